@@ -1,0 +1,25 @@
+"""cinnlite: tensor expressions, compiled to vectorized and threaded C."""
+
+from cinnlite import pe
+from cinnlite.driver import auto_schedule, build
+from cinnlite.errors import (
+    ArgumentError, BoundsError, CompileError, DTypeError, Error, OutOfMemoryError, ScheduleError, ShapeError, TraceError,
+)
+from cinnlite.kernel import Kernel
+from cinnlite.lang.compute import compute, placeholder, var
+from cinnlite.lang.reducers import all, any, argmax, argmin, max, min, prod, reduce, reduce_axis, sum
+from cinnlite.lang.tensor import Tensor
+from cinnlite.pe.choice import select
+from cinnlite.schedules.schedule import Schedule
+from cinnlite.threads import get_num_threads, set_num_threads
+from cinnlite.timing import benchmark
+from cinnlite.version import VERSION
+
+__version__ = VERSION
+
+__all__ = [
+    "ArgumentError", "BoundsError", "CompileError", "DTypeError", "Error", "Kernel", "OutOfMemoryError", "Schedule",
+    "ScheduleError", "ShapeError", "Tensor", "TraceError", "all", "any", "argmax", "argmin", "auto_schedule",
+    "benchmark", "build", "compute", "get_num_threads", "max", "min", "pe", "placeholder", "prod", "reduce",
+    "reduce_axis", "select", "set_num_threads", "sum", "var",
+]

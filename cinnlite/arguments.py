@@ -1,0 +1,162 @@
+"""Checking a call's arguments, and putting them in the form that a kernel takes."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cinnlite import shapes
+from cinnlite.errors import ArgumentError, DTypeError, ShapeError
+from cinnlite.ir.definition import Definition
+from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import Size, poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.text import show_shape
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+class Sizes(NamedTuple):
+    values: dict[Node, int]
+    ordered: tuple[int, ...]
+    outputs: tuple[Shape, ...]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{size.name} = {n}" for size, n in self.values.items() if isinstance(size, Size))
+
+
+class Signature:
+    def __init__(self, name: str, definition: Definition) -> None:
+        self.name, self.definition = name, definition
+        self._dtypes = {stage: stage.dtypes[0].numpy for stage in definition.inputs + definition.outputs}
+        self.output_dtypes = [self._dtypes[stage] for stage in definition.outputs]
+        self._shapes = {stage.shape: stage for stage in definition.names if stage.shape}
+        self._sizes = lru_cache(maxsize=256)(self._solve)
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(self._title(a) for a in self.definition.arguments)})"
+
+    def bind(self, arguments: Sequence[Any]) -> tuple[list[Array], list[int], Sizes]:
+        """The input arrays, the strides that go with them in elements, and the sizes."""
+        wanted = self.definition.arguments
+        if len(arguments) != len(wanted):
+            missing = [self._title(a) for a in wanted[len(arguments) :]]
+            raise ArgumentError(
+                f"{self} takes {len(wanted)} arguments, and got {len(arguments)}. "
+                + (f"It lacks {', '.join(missing)}." if missing else "Arrays for results go in out=.")
+            )
+        arrays, key = [], []
+        for parameter, value in zip(wanted, arguments, strict=True):
+            if isinstance(parameter, Stage):
+                if type(value) is not np.ndarray or value.dtype is not self._dtypes[parameter]:
+                    value = self._array(parameter, value)
+                arrays.append(value)
+                key.append(value.shape)
+            else:
+                key.append((self._size(parameter, value),))
+        sizes = self._sizes(tuple(key))
+        strides = []
+        for n, stage in enumerate(self.definition.inputs):
+            array = arrays[n]
+            flags = array.flags
+            if not flags.aligned or not (flags.c_contiguous or _is_dense_enough(stage, array)):
+                array = arrays[n] = array.copy()
+            strides += [array.strides[d] // array.itemsize for d in stage.strided_axes]
+        return arrays, strides, sizes
+
+    def check_out(self, out: Any, sizes: Sizes) -> list[Array]:
+        outputs = self.definition.outputs
+        arrays = list(out) if isinstance(out, tuple | list) else [out]
+        if len(arrays) != len(outputs):
+            raise ArgumentError(f"{self} has {len(outputs)} results, so out= takes as many arrays, not {len(arrays)}.")
+        for n, (array, stage, shape) in enumerate(zip(arrays, outputs, sizes.outputs, strict=True)):
+            what = f"{self.name}: out for {self._title(stage)!r}"
+            if not isinstance(array, np.ndarray) or hasattr(array, "mask"):
+                raise ArgumentError(f"{what} must be a plain NumPy array, not {type(array).__name__}.")
+            if array.dtype.newbyteorder("=") != self._dtypes[stage]:
+                raise DTypeError(f"{what} is {array.dtype}, and must be {self._dtypes[stage]}.")
+            if array.shape != shape:
+                raise ShapeError(f"{what} has shape {array.shape}, and must have {shape}.")
+            if not array.flags.writeable:
+                raise ArgumentError(f"{what} is read-only. Pass a writeable array, or leave out= out.")
+            if any(np.shares_memory(array, other) for other in arrays[:n]):
+                raise ArgumentError(f"{what} overlaps an earlier one. Give each result an array of its own.")
+        return arrays
+
+    def _title(self, parameter: Stage | Size) -> str:
+        return self.definition.names[parameter] if isinstance(parameter, Stage) else parameter.name
+
+    def _size(self, size: Size, value: Any) -> int:
+        is_int = isinstance(value, int | np.integer) and not isinstance(value, bool)
+        if not is_int or not 0 <= value <= shapes.MAX_ELEMENTS:
+            raise (ShapeError if is_int else DTypeError)(
+                f"{self.name}: the size {size.name!r} is an int from 0 to 2**48, not {reprlib.repr(value)}."
+            )
+        return int(value)
+
+    def _array(self, stage: Stage, value: Any) -> Array:
+        dtype, what = self._dtypes[stage], f"{self.name}: {self._title(stage)!r}"
+        if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+            raise DTypeError(f"{what} is a masked array, whose mask would be lost. Pass its .filled(...).")
+        try:
+            with np.errstate(over="ignore"):
+                array = np.asarray(value)
+                # Python's numbers are weak, alone or in lists, and so is a NumPy scalar of the same kind.
+                if isinstance(value, int | float | list | tuple | np.number):
+                    order = "buif".replace("u", "") if array.dtype.kind != "u" else "buf"
+                    kind = dtype.kind if dtype.kind in "bf" else order[1]
+                    if not array.size or array.dtype.kind in order[: order.index(kind) + 1]:
+                        array = np.array(array.tolist(), dtype)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise DTypeError(f"{what} takes {dtype}, and got {reprlib.repr(value)}: {error}.") from None
+        if array.dtype.newbyteorder("=") != dtype:
+            got = array.dtype if array.dtype.kind in "biufc" else reprlib.repr(value)
+            raise DTypeError(f"{what} takes {dtype}, and got {got}. Pass an array of {dtype}, as from .astype({str(dtype)!r}).")
+        return array.astype(dtype, copy=False)
+
+    def _solve(self, given: tuple[Shape, ...]) -> Sizes:
+        definition = self.definition
+        wanted = [a.shape if isinstance(a, Stage) else (poly(a),) for a in definition.arguments]
+        rows = list(zip(definition.arguments, wanted, given, strict=True))
+
+        def mismatch(parameter: Stage | Size, shape: Sequence[Node], got: Shape, detail: str = "") -> ShapeError:
+            return ShapeError(f"{self.name}: {self._title(parameter)!r} has shape {got}, and must have {show_shape(shape)}{detail}.")
+
+        for parameter, shape, got in rows:
+            if len(shape) != len(got):
+                raise mismatch(parameter, shape, got)
+        values: dict[Node, int] = {a: got[0] for a, _, got in rows if isinstance(a, Size)}
+        shapes.solve([pair for _, shape, got in rows for pair in zip(shape, got, strict=True)], values)
+        for size in definition.sizes:
+            if size not in values:
+                raise ShapeError(
+                    f"{self.name}: the shapes {list(given)} give no one value for the size {size.name!r}. "
+                    "Check them, or list it among the inputs and pass it as an int."
+                )
+        ordered = tuple(values[size] for size in definition.sizes)
+        sizes = Sizes(values, ordered, tuple(shapes.concrete(stage.shape, values) for stage in definition.outputs))
+        for parameter, shape, got in rows:
+            if (expected := shapes.concrete(shape, values)) != got:
+                raise mismatch(parameter, shape, got, f", which is {expected} with {sizes}" * any(n.free for n in shape))
+        for shape, stage in self._shapes.items():
+            if math.prod(n or 1 for n in shapes.concrete(shape, values)) > shapes.MAX_ELEMENTS:
+                raise ShapeError(f"{self.name}: with {sizes}, {self._title(stage)!r} has over 2**48 elements.")
+        return sizes
+
+
+def _is_dense_enough(stage: Stage, array: Array) -> bool:
+    """Whether a kernel can read `array` where it lies."""
+    dense = array.itemsize
+    for d in reversed(range(array.ndim)):
+        length, stride = array.shape[d], array.strides[d]
+        if length > 1 and (stride % array.itemsize if d in stage.strided_axes else stride != dense):
+            return False
+        dense *= length
+    return True

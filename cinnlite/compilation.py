@@ -1,0 +1,61 @@
+"""The way from a definition to a loaded library. Each step is taken only when it is needed."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from cinnlite import cache
+from cinnlite.codegen.export import pool_library_source
+from cinnlite.codegen.loader import load
+from cinnlite.codegen.printer import Printer
+from cinnlite.codegen.toolchain import Compiler
+from cinnlite.errors import CompileError
+from cinnlite.ir.definition import Definition
+from cinnlite.ir.stmt import Function
+from cinnlite.schedules.auto import schedule_automatically
+from cinnlite.schedules.lower import lower
+from cinnlite.schedules.state import State
+from cinnlite.target import TARGETS, Target, cpu_features
+
+_process: dict[str, Any] = {}  # holds the one thread pool
+
+
+class Compilation:
+    def __init__(self, definition: Definition, by_hand: State | None, name: str, target: Target) -> None:
+        self.definition, self._by_hand, self.name, self.target = definition, by_hand, name, target
+
+    @cached_property
+    def state(self) -> State:
+        return self._by_hand or schedule_automatically(self.definition, self.target)
+
+    @cached_property
+    def function(self) -> Function:
+        return lower(self.state, self.target)
+
+    def printer(self) -> Printer:
+        return Printer(self.function, self.name, self.target)
+
+    @cached_property
+    def source(self) -> str:
+        return self.printer().library_source()
+
+    def load(self) -> tuple[Any, Any]:
+        """The library and the thread pool. A target that cannot run here gets C, and neither."""
+        if not self.target.runs_here:
+            return self.source and None, None
+        compiler, plain = Compiler.find(), TARGETS["portable"]
+        steps = self._by_hand and self._by_hand.steps
+        key = self.definition.fingerprint, steps, self.name, self.target, sorted(cpu_features())
+        library = cache.fetch((key, compiler.identity(self.target)), lambda: compiler.compile(self.source, self.target))
+        if "pool" not in _process:
+            pool = cache.fetch(compiler.identity(plain), lambda: compiler.compile(pool_library_source(), plain))
+            _process.setdefault("pool", load(pool, forever=True).cinnlite_get_pool())
+        return load(library), _process["pool"]
+
+    def cannot_run(self) -> CompileError:
+        lacking = ", ".join(f for f in self.target.features if f not in cpu_features())
+        return CompileError(
+            f"{self.name} was built for {self.target.name}, and this processor lacks {lacking}. "
+            'Export it, or build it with target="host".'
+        )

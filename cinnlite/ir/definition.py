@@ -1,0 +1,132 @@
+"""A whole computation: its inputs, its outputs, and the stages between them."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from cinnlite.errors import ArgumentError, ShapeError
+from cinnlite.ir.graph import Reduce, Requirement, Stage, producers
+from cinnlite.ir.index import Axis, Size
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import find, postorder
+
+
+class Definition:
+    """`arguments` are input stages, and sizes that the caller passes as ints."""
+
+    def __init__(self, arguments: Sequence[Stage | Size], outputs: Sequence[Stage]) -> None:
+        self.arguments = tuple(arguments)
+        self.inputs = tuple(a for a in arguments if isinstance(a, Stage))
+        self.results = tuple(outputs)  # as they were listed
+        self.outputs = _own_stages(outputs)
+        reached = postorder(self.outputs, lambda stage: producers(stage.body))
+        #: The computed stages, each after those that it reads.
+        self.stages = tuple(stage for stage in reached if not stage.is_input)
+        self.names = _unique_names(self.inputs + self.stages)
+        for stage in reached:
+            if stage.is_input and stage not in self.names:
+                raise ArgumentError(
+                    f"{stage.line}: the placeholder {stage.name!r} is read, but is not among the "
+                    f"inputs {[a.name for a in arguments]}. Add it to that list."
+                )
+        self.requirements: tuple[Requirement, ...] = tuple(
+            {r.condition: r for stage in self.names for r in stage.requires}.values()
+        )
+        self.sizes = self._find_sizes()
+
+    def _find_sizes(self) -> tuple[Size, ...]:
+        """The sizes, in order of first appearance among the arguments."""
+        shapes = (a.shape if isinstance(a, Stage) else [a] for a in self.arguments)
+        given = find(Size, [node for shape in shapes for node in shape])
+        bodies = [expr for stage in self.stages for expr in stage.body]
+        axes = [axis for owner in (*self.stages, *find(Reduce, bodies)) for axis in owner.axes]
+        conditions = [requirement.condition for requirement in self.requirements]
+        by_name: dict[str, Size] = {}
+        for size in find(Size, [*given, *bodies, *conditions, *(axis.extent for axis in axes)]):
+            if by_name.setdefault(size.name, size) is not size:
+                raise ShapeError(
+                    f"the size {size.name!r} is declared with two different estimates. "
+                    "Make it once with cl.var, and use that one everywhere."
+                )
+            if size not in given:
+                raise ArgumentError(
+                    f"no input's shape gives the size {size.name!r}. "
+                    "List it among the inputs, and pass it as an int."
+                )
+        return tuple(given)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that a kernel depends on, and the same in every process."""
+        roots = [*self.arguments, *self.outputs]
+        numbers: dict[Any, int] = {}
+
+        def encode(value: Any) -> Any:
+            if isinstance(value, Node | Stage):
+                return [numbers[value]]
+            if isinstance(value, tuple):
+                return tuple(map(encode, value))
+            return f"{value.__module__}.{value.__name__}" if callable(value) else value
+
+        digest = hashlib.sha256()
+        for item in postorder(roots, lambda item: _parts(_fields(item))):
+            numbers[item] = len(numbers)
+            digest.update(ascii((type(item).__name__, encode(_fields(item)))).encode())
+        digest.update(ascii(encode((self.arguments, self.outputs))).encode())
+        return digest.hexdigest()
+
+
+def fresh_name(name: str, taken: Collection[str]) -> str:
+    """`name`, with a number after it if it is taken."""
+    if name not in taken:
+        return name
+    low, high = 1, 2  # the numbers in use are mostly a run from 2 up: search for its end
+    while f"{name}_{high}" in taken:
+        low, high = high, 2 * high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if f"{name}_{middle}" in taken else (low, middle)
+    return f"{name}_{high}"
+
+
+def _unique_names(stages: Sequence[Stage]) -> dict[Stage, str]:
+    """A name of its own for each stage. The names that users chose come first."""
+    owners = {stage.name: stage for stage in reversed(stages) if stage.named}
+    names, taken = {}, set(owners)
+    for stage in stages:
+        is_owner = owners.get(stage.name) is stage
+        names[stage] = stage.name if is_owner else fresh_name(stage.name, taken)
+        taken.add(names[stage])
+    return names
+
+
+def _own_stages(outputs: Sequence[Stage]) -> tuple[Stage, ...]:
+    """The outputs, with a copy for each that is an input or is listed again."""
+    own: dict[Stage, None] = {}
+    for stage in outputs:
+        if stage.is_input or stage in own:
+            axes = tuple(Axis(axis.name, axis.extent) for axis in stage.axes)
+            body = (stage.read(axes),)
+            own[Stage(f"{stage.name}_copy", axes, stage.dtypes, body, stage.line)] = None
+        else:
+            own[stage] = None
+    return tuple(own)
+
+
+def _fields(item: Any) -> tuple[Any, ...]:
+    if isinstance(item, Stage):
+        conditions = tuple(requirement.condition for requirement in item.requires)
+        return item.name, item.named, item.axes, item.dtypes, item.body, conditions
+    return tuple(getattr(item, field.name) for field in dataclasses.fields(item))
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, Node | Stage):
+        yield value
+    elif isinstance(value, tuple):
+        for element in value:
+            yield from _parts(element)

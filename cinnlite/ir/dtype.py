@@ -1,0 +1,78 @@
+"""The types of values."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class DType(NamedTuple):
+    """A scalar or vector type. A vector of bools is a mask: each lane has all its bits alike."""
+
+    kind: str  # NumPy's letter: b, i, u or f
+    bits: int
+    lanes: int = 1
+
+    @property
+    def bytes(self) -> int:
+        return self.bits // 8
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "f"
+
+    @property
+    def is_bool(self) -> bool:
+        return self.kind == "b"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in "iu"
+
+    @property
+    def scalar(self) -> DType:
+        return self.with_lanes(1)
+
+    @property
+    def mask(self) -> DType:
+        """What comparing two values of this type gives."""
+        return self.with_kind("b").with_lanes(self.lanes)
+
+    @property
+    def storage(self) -> DType:
+        """The type that holds such a value in memory."""
+        return UINT8 if self == BOOL else self
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+        if self.is_float:
+            return -np.inf, np.inf
+        if self.kind == "i":
+            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
+        return 0, 1 if self.is_bool else (1 << self.bits) - 1
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return np.dtype(f"{self.kind}{self.scalar.bytes}")
+
+    def with_lanes(self, lanes: int) -> DType:
+        return BOOL if self.is_bool and lanes == 1 else self._replace(lanes=lanes)
+
+    def with_kind(self, kind: str) -> DType:
+        return self._replace(kind=kind)
+
+    def __str__(self) -> str:
+        return self.numpy.name + (f"x{self.lanes}" if self.lanes > 1 else "")
+
+
+BOOL = DType("b", 8)
+UINT8 = DType("u", 8)
+INT32 = DType("i", 32)
+INT64 = DType("i", 64)
+FLOAT32 = DType("f", 32)
+FLOAT64 = DType("f", 64)
+
+#: The types that a tensor may have.
+DTYPES = (BOOL, *(DType(k, bits) for k in "iu" for bits in (8, 16, 32, 64)), FLOAT32, FLOAT64)

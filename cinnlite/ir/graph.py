@@ -1,0 +1,138 @@
+"""The graph: pure stages, with no loop order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from cinnlite.errors import Error
+from cinnlite.ir.dtype import DType
+from cinnlite.ir.expr import Expr, Temp
+from cinnlite.ir.index import ONE, Axis, Poly, poly, product
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import find
+
+#: Rows of an input up to this length, such as pixels, lie end to end: vectors can span them.
+MAX_DENSE_ROW = 16
+
+
+class Requirement(NamedTuple):
+    """Something that must hold of the sizes, and the error for a call where it does not."""
+
+    condition: Expr
+    error: type[Error]
+    message: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stage:
+    """A tensor: an input, or `body` at every point of `axes`.
+
+    A body has several values where a reducer keeps a tuple. It holds at most one `Reduce`.
+    """
+
+    name: str
+    axes: tuple[Axis, ...]
+    dtypes: tuple[DType, ...]
+    body: tuple[Expr, ...]
+    line: str  # the user's file and line
+    named: bool = False  # whether the user chose the name
+    requires: tuple[Requirement, ...] = ()
+
+    @property
+    def is_input(self) -> bool:
+        return not self.body
+
+    @property
+    def shape(self) -> tuple[Poly, ...]:
+        return tuple(axis.extent for axis in self.axes)
+
+    @cached_property
+    def strided_axes(self) -> tuple[int, ...]:
+        """The axes whose strides come with the argument. Along the others it must be dense."""
+        rows = [product(self.shape[d + 1 :]).constant for d in range(len(self.axes))]
+        return tuple(
+            d for d, row in enumerate(rows)
+            if self.is_input and self.shape[d] is not ONE and (row is None or row > MAX_DENSE_ROW)
+        )
+
+    def read(self, indices: Sequence[Node], part: int = 0) -> Read:
+        return Read(self.dtypes[part], self, tuple(map(poly, indices)), part)
+
+
+class Read(Expr):
+    stage: Stage
+    indices: tuple[Poly, ...]
+    part: int
+
+    @property
+    def args(self) -> tuple[Poly, ...]:
+        return self.indices
+
+    def rebuild(self, args: Sequence[Poly]) -> Read:
+        return self.stage.read(args, self.part)
+
+
+class Reducer(Node):
+    """A fold: from `initial`, each item turns `state` into `combined`."""
+
+    name: str
+    state: tuple[Temp, ...]
+    item: tuple[Temp, ...]
+    combined: tuple[Expr, ...]
+    initial: tuple[Expr, ...]
+    commutative: bool  # and associative, with `initial` its identity: any order will do
+    needs_items: bool  # whether folding nothing is an error
+
+    @property
+    def is_float_sum(self) -> bool:
+        return self.name == "sum" and self.state[0].dtype.is_float
+
+
+class Reduce(Node):
+    """`items` folded over `axes`, at the points where no polynomial of `where` is negative."""
+
+    reducer: Reducer
+    items: tuple[Expr, ...]
+    axes: tuple[Axis, ...]
+    where: tuple[Poly, ...]
+
+    @property
+    def args(self) -> tuple[Node, ...]:
+        return self.items + self.where
+
+    def rebuild(self, args: Sequence[Any]) -> Reduce:
+        count = len(self.items)
+        return Reduce(self.reducer, tuple(args[:count]), self.axes, tuple(args[count:]))
+
+    def find_free(self) -> frozenset[Node]:
+        return super().find_free().difference(self.axes)
+
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        return tuple(Part(item.dtype, self, part) for part, item in enumerate(self.items))
+
+
+class Part(Expr):
+    """One value of a reduction's result."""
+
+    reduce: Reduce
+    part: int
+
+    @property
+    def args(self) -> tuple[Reduce]:
+        return (self.reduce,)
+
+    def rebuild(self, args: Sequence[Reduce]) -> Expr:
+        return args[0].parts[self.part]
+
+
+def reduction_of(body: Sequence[Expr]) -> Reduce | None:
+    return next(iter(find(Reduce, body)), None)
+
+
+def producers(body: Sequence[Expr]) -> list[Stage]:
+    """The stages that `body` reads."""
+    return list(dict.fromkeys(read.stage for read in find(Read, body)))

@@ -1,0 +1,67 @@
+"""Under which condition on the indices each part of a body is evaluated.
+
+A `select` evaluates only the side that it takes, so its condition guards the reads there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cinnlite.ir.expr import FALSE, TRUE, Const, Expr, NonNegative, Op, conjunction, nonnegative
+from cinnlite.ir.graph import Read, Reduce
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import postorder
+
+
+def guards(body: Sequence[Expr], enter_reductions: bool = True) -> dict[Node, Expr]:
+    """For each node, a condition that holds wherever its value is used. Data is left out of it."""
+
+    def enters(node: Node) -> bool:
+        return enter_reductions or not isinstance(node, Reduce)
+
+    order = postorder(list[Node](body), lambda node: node.args if enters(node) else ())
+    implied = _implied(order)
+    guard: dict[Node, Expr] = dict.fromkeys(body, TRUE)
+    for node in filter(enters, reversed(order)):
+        own = [guard[node]] * len(node.args)
+        if isinstance(node, Op) and node.name == "select":
+            if_true, if_false = implied.get(node.operands[0], (TRUE, TRUE))
+            own[1:] = own[1] & if_true, own[2] & if_false
+        elif isinstance(node, Reduce):
+            own = [guard[node] & conjunction([nonnegative(p) for p in node.where])] * len(own)
+        for arg, condition in zip(node.args, own, strict=True):
+            guard[arg] = _either(guard.get(arg, FALSE), condition)
+    return guard
+
+
+def guarded_reads(body: Sequence[Expr]) -> dict[Read, Expr]:
+    """The reads of `body` that are outside any reduction, each with its guard."""
+    return {node: g for node, g in guards(body, False).items() if isinstance(node, Read)}
+
+
+def _either(a: Expr, b: Expr) -> Expr:
+    """`a | b`, kept small where one only narrows the other or the two are opposites."""
+    for wide, narrow in ((a, b), (b, a)):
+        if isinstance(narrow, Op) and narrow.name == "and" and narrow.operands[0] is wide:
+            return wide
+    return TRUE if a is ~b else a | b
+
+
+def _implied(order: Sequence[Node]) -> dict[Node, tuple[Expr, Expr]]:
+    """For each condition, what is known of the indices when it is true and when it is false."""
+    known: dict[Node, tuple[Expr, Expr]] = {}
+    for node in order:
+        if isinstance(node, NonNegative | Const) and node.dtype.is_bool:
+            known[node] = node, ~node
+        elif isinstance(node, Op) and not known.keys().isdisjoint(node.operands):
+            (yes, no), *rest = (known.get(operand, (TRUE, TRUE)) for operand in node.operands)
+            match node.name, rest:
+                case "not", _:
+                    known[node] = no, yes
+                case "and", [(also, nor)]:
+                    known[node] = yes & also, no | nor
+                case "or", [(also, nor)]:
+                    known[node] = yes | also, no & nor
+                case "xor", [(also, nor)]:
+                    known[node] = yes & nor | no & also, yes & also | no & nor
+    return known

@@ -1,0 +1,281 @@
+"""Indices and extents: int64 polynomials in one canonical form.
+
+The atoms of a polynomial are variables, the four `IndexOp`s, and any other int64 expression,
+about which nothing is known. Division rounds down, and dividing by zero gives zero.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from cinnlite.ir.node import Node
+
+Monomial = tuple[Node, ...]
+
+
+class Var(Node):
+    """An integer variable that is never negative."""
+
+    interned = False
+    name: str
+
+    def find_free(self) -> frozenset[Node]:
+        return frozenset([self])
+
+
+class Size(Var):
+    """An extent that is known at the call. Sizes of one name are the same size."""
+
+    interned = True
+    estimate: int | None
+
+
+class Axis(Var):
+    """A variable that runs over `range(extent)`."""
+
+    extent: Poly
+
+
+class IndexOp(Node):
+    name: str  # floordiv, mod, min or max
+    operands: tuple[Poly, ...]
+
+    @property
+    def args(self) -> tuple[Poly, ...]:
+        return self.operands
+
+    def rebuild(self, args: Sequence[Poly]) -> Poly:
+        return _INDEX_OPS[self.name](*args)
+
+    @cached_property
+    def order(self) -> tuple[Any, ...]:
+        return (1, self.name, tuple(operand.order for operand in self.operands))
+
+
+class Poly(Node):
+    """A sum of terms, each a product of atoms times a coefficient. Build one with `poly`."""
+
+    terms: tuple[tuple[Monomial, int], ...]
+
+    @cached_property
+    def args(self) -> tuple[Node, ...]:
+        return tuple(dict.fromkeys(atom for monomial, _ in self.terms for atom in monomial))
+
+    def rebuild(self, args: Sequence[Node]) -> Poly:
+        new = dict(zip(self.args, args, strict=True))
+        return total(
+            math.prod((new[atom] for atom in monomial), start=poly(coefficient))
+            for monomial, coefficient in self.terms
+        )
+
+    @cached_property
+    def order(self) -> tuple[Any, ...]:
+        return tuple((_monomial_order(monomial), c) for monomial, c in self.terms)
+
+    @cached_property
+    def weight(self) -> int:
+        """How many terms it takes to write the polynomial out, nested ones included."""
+        nested = (atom for monomial, _ in self.terms for atom in monomial)
+        return len(self.terms) + sum(
+            operand.weight for op in nested if isinstance(op, IndexOp) for operand in op.operands
+        )
+
+    @cached_property
+    def is_nonnegative(self) -> bool:
+        """Whether its form alone shows that it is never negative."""
+        return all(c > 0 and all(map(_is_nonnegative, monomial)) for monomial, c in self.terms)
+
+    @property
+    def offset(self) -> int:
+        """The constant term."""
+        return self.terms[-1][1] if self.terms and not self.terms[-1][0] else 0
+
+    @property
+    def constant(self) -> int | None:
+        return None if self.args else self.offset
+
+    @property
+    def atom(self) -> Node | None:
+        """The atom that this is, if it is no more than one."""
+        match self.terms:
+            case (((atom,), 1),):
+                return atom
+        return None
+
+    def slope(self, var: Node) -> Poly | None:
+        """The `a` of `a * var + b`, or None if `var` enters in any other way."""
+        terms = {}
+        for monomial, coefficient in self.terms:
+            others = tuple(atom for atom in monomial if var not in atom.free)
+            if len(others) < len(monomial):
+                if len(others) + 1 < len(monomial) or var not in monomial:
+                    return None
+                terms[others] = coefficient
+        return _from_terms(terms)
+
+    def extrema(self) -> Iterable[tuple[IndexOp, int]]:
+        """The terms that are just a multiple of a min or a max."""
+        for monomial, coefficient in self.terms:
+            match monomial:
+                case (IndexOp(name="min" | "max") as op,):
+                    yield op, coefficient
+
+    def __add__(self, other: Node | int) -> Poly:
+        return total([self, poly(other)])
+
+    def __mul__(self, other: Node | int) -> Poly:
+        terms: dict[Monomial, int] = {}
+        for right, b in poly(other).terms:
+            for left, a in self.terms:
+                monomial = tuple(sorted(left + right, key=_atom_order))
+                terms[monomial] = terms.get(monomial, 0) + a * b
+        return _from_terms(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Poly:
+        return Poly(tuple((monomial, -c) for monomial, c in self.terms))
+
+    def __sub__(self, other: Node | int) -> Poly:
+        return self + -poly(other)
+
+    def __rsub__(self, other: int) -> Poly:
+        return -self + other
+
+    def __floordiv__(self, other: Poly | int) -> Poly:
+        divisor = poly(other).constant
+        if divisor is None:
+            return poly(IndexOp("floordiv", (self, poly(other)))) if self.terms else ZERO
+        if divisor <= 0:
+            return -self // -divisor if divisor else ZERO
+        whole, rest = self._take_multiples(divisor)
+        if rest.constant is not None:
+            return whole
+        common = math.gcd(divisor, *(c for monomial, c in rest.terms if monomial))
+        rest = _from_terms({monomial: c // common for monomial, c in rest.terms})
+        divisor //= common
+        inner = (rest - rest.offset).atom
+        if isinstance(inner, IndexOp) and inner.name == "floordiv":
+            numerator, first = inner.operands
+            if first.constant:
+                return whole + (numerator + first * rest.offset) // (first * divisor)
+        return whole + IndexOp("floordiv", (rest, poly(divisor)))
+
+    def __mod__(self, other: Poly | int) -> Poly:
+        divisor = poly(other).constant
+        if divisor is None:
+            return poly(IndexOp("mod", (self, poly(other)))) if self.terms else ZERO
+        if divisor <= 0:
+            return -(-self % -divisor) if divisor else ZERO
+        rest = self._take_multiples(divisor)[1]
+        return rest if rest.constant is not None else poly(IndexOp("mod", (rest, poly(divisor))))
+
+    def ceildiv(self, divisor: int) -> Poly:
+        return (self + divisor - 1) // divisor
+
+    def _take_multiples(self, divisor: int) -> tuple[Poly, Poly]:
+        """`whole` and `rest` such that this is `whole * divisor + rest`."""
+        whole = _from_terms({m: c // divisor for m, c in self.terms if not m or c % divisor == 0})
+        return whole, self - whole * divisor
+
+
+def poly(value: Node | int) -> Poly:
+    if isinstance(value, Poly):
+        return value
+    return _from_terms({(): value} if isinstance(value, int) else {(value,): 1})
+
+
+def total(polys: Iterable[Poly]) -> Poly:
+    terms: dict[Monomial, int] = {}
+    for p in polys:
+        for monomial, coefficient in p.terms:
+            terms[monomial] = terms.get(monomial, 0) + coefficient
+    return _from_terms(terms)
+
+
+def product(polys: Iterable[Poly]) -> Poly:
+    return math.prod(polys, start=ONE)
+
+
+def minimum(*operands: Poly | int) -> Poly:
+    return _extremum("min", operands)
+
+
+def maximum(*operands: Poly | int) -> Poly:
+    return _extremum("max", operands)
+
+
+def unclamped(extent: Poly) -> Poly:
+    """`n` for `max(n, 0)`: as the end of a range, the two mean the same."""
+    op = extent.atom
+    if isinstance(op, IndexOp) and op.name == "max" and ZERO in op.operands:
+        return maximum(*(operand for operand in op.operands if operand is not ZERO))
+    return extent
+
+
+def evaluate(p: Poly, values: Mapping[Node, int]) -> int:
+    """The value of `p`, given those of its variables."""
+
+    def value(atom: Node) -> int:
+        if not isinstance(atom, IndexOp):
+            return values[atom]
+        operands = [evaluate(operand, values) for operand in atom.operands]
+        if atom.name in ("min", "max"):
+            return min(operands) if atom.name == "min" else max(operands)
+        return divmod(*operands)[atom.name == "mod"] if operands[1] else 0
+
+    return sum(c * math.prod(map(value, monomial)) for monomial, c in p.terms)
+
+
+def _extremum(name: str, operands: Iterable[Poly | int]) -> Poly:
+    sign = 1 if name == "max" else -1
+    pending, kept = [poly(operand) for operand in operands], list[Poly]()
+    while pending:
+        p = pending.pop()
+        nested = [(op, c) for op, c in p.extrema() if (op.name == name) == (c > 0)]
+        if len(nested) == 1:  # max(max(a, b) + c, d) is max(a + c, b + c, d)
+            op, c = nested[0]
+            pending += [p + (operand - op) * c for operand in op.operands]
+        elif not any(((other - p) * sign).is_nonnegative for other in kept):
+            kept = [other for other in kept if not ((p - other) * sign).is_nonnegative] + [p]
+    if len(kept) == 1:
+        return kept[0]
+    return poly(IndexOp(name, tuple(sorted(kept, key=lambda p: (not p.args, p.order)))))
+
+
+def _is_nonnegative(atom: Node) -> bool:
+    if not isinstance(atom, IndexOp):
+        return isinstance(atom, Var)
+    signs = [operand.is_nonnegative for operand in atom.operands]
+    return signs[1] if atom.name == "mod" else any(signs) if atom.name == "max" else all(signs)
+
+
+def _atom_order(atom: Node) -> tuple[Any, ...]:
+    if isinstance(atom, IndexOp):
+        return atom.order
+    return (2, atom.name) if isinstance(atom, Size) else (0, atom.serial)
+
+
+def _monomial_order(monomial: Monomial) -> tuple[Any, ...]:
+    return (-len(monomial), tuple(map(_atom_order, monomial)))
+
+
+def _from_terms(terms: Mapping[Monomial, int]) -> Poly:
+    kept = [term for term in terms.items() if term[1]]
+    if len(kept) > 1:
+        kept.sort(key=lambda term: _monomial_order(term[0]))
+    return Poly(tuple(kept))
+
+
+_INDEX_OPS: dict[str, Callable[..., Poly]] = {
+    "floordiv": Poly.__floordiv__,
+    "mod": Poly.__mod__,
+    "min": minimum,
+    "max": maximum,
+}
+ZERO = poly(0)
+ONE = poly(1)

@@ -1,0 +1,263 @@
+"""The loop IR. It knows nothing of C. A body is a tuple of statements, run in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from cinnlite.ir.dtype import UINT8, DType
+from cinnlite.ir.expr import TRUE, Expr, Temp
+from cinnlite.ir.graph import Reducer, Requirement
+from cinnlite.ir.index import ZERO, Poly, Var, product
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import substitute_all
+
+Kind = Literal["serial", "unrolled", "vector", "parallel"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Buffer:
+    """A run of elements in memory or, with no size, a variable."""
+
+    name: str
+    dtype: DType
+    size: Poly | None
+    role: Literal["in", "out", "local"] = "local"
+
+    def at(self, offset: Poly = ZERO, predicate: Expr = TRUE) -> Load:
+        return Load(self.dtype, self, offset, ZERO, predicate)
+
+
+class Load(Expr):
+    """The elements at `offset + stride * lane`. Where `predicate` is false, none is touched."""
+
+    buffer: Buffer
+    offset: Poly
+    stride: Poly
+    predicate: Expr
+
+    @property
+    def args(self) -> tuple[Poly, Poly, Expr]:
+        return (self.offset, self.stride, self.predicate)
+
+    def rebuild(self, args: Sequence[Any]) -> Load:
+        return Load(self.dtype, self.buffer, *args)
+
+    def where(self, condition: Expr) -> Load:
+        return self.rebuild([self.offset, self.stride, self.predicate & condition])
+
+
+@dataclass(frozen=True)
+class Write:
+    """`targets = values` or, with a reducer, `values` folded into `targets`.
+
+    Vectors folded into scalars are folded across their lanes.
+    """
+
+    targets: tuple[Load, ...]
+    values: tuple[Expr, ...]
+    reducer: Reducer | None = None
+    slot: int = 0  # writes to one target from different slots may keep separate accumulators
+
+
+@dataclass(frozen=True)
+class Store:
+    """Independent writes, to be done side by side: every value is read before any is written."""
+
+    writes: tuple[Write, ...]
+    prefetches: tuple[Load, ...] = ()
+
+
+@dataclass(frozen=True)
+class For:
+    """`for var in range(stop)`."""
+
+    var: Var
+    stop: Poly
+    body: Body
+    kind: Kind = "serial"
+    reduces: bool = False  # whether its iterations fold into the same elements
+    lanes: int = 1  # of a vector loop: the lanes in a vector,
+    vectors: int | None = None  # and how many vectors go side by side, if the schedule says
+    least: int = 0  # bounds on the number of iterations, as far as they are known
+    most: int | None = None
+
+
+@dataclass(frozen=True)
+class If:
+    condition: Expr
+    body: Body
+    otherwise: Body = ()
+
+
+@dataclass(frozen=True)
+class Produce:
+    """The statements that compute one stage."""
+
+    name: str
+    body: Body
+
+
+@dataclass(frozen=True)
+class Let:
+    """Names a value for the rest of the body."""
+
+    name: Temp | Var
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Allocate:
+    """Makes a buffer for the rest of the body: on the stack, or at a byte of the scratch memory."""
+
+    buffer: Buffer
+    place: Poly | None = None
+
+
+@dataclass(frozen=True)
+class Fail:
+    """Ends the function with the error of `requirement`."""
+
+    requirement: Requirement
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Runs the iterations of `loop` on the thread pool, as a function of `captures`."""
+
+    name: str
+    loop: For
+    captures: tuple[Buffer | Temp | Var, ...]
+    work: Poly  # roughly how many cycles one iteration takes
+
+
+Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch
+Body = tuple[Stmt, ...]
+
+#: How many threads the call may use, and which of them runs a parallel iteration.
+THREADS = Var("threads")
+WORKER = Var("worker")
+#: The call's heap memory.
+SCRATCH = Buffer("scratch", UINT8, ZERO)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An array argument. The `Temp`s among its strides are arguments too."""
+
+    buffer: Buffer
+    shape: tuple[Poly, ...]
+    strides: tuple[Poly, ...]
+
+
+@dataclass(frozen=True)
+class Function:
+    sizes: tuple[Var, ...]
+    parameters: tuple[Parameter, ...]
+    checks: Body  # run first: only these can fail
+    body: Body
+    scratch: Poly = ZERO  # bytes of heap
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        return [stmt.requirement for stmt in statements(self.checks) if isinstance(stmt, Fail)]
+
+
+def dense_strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def assign(target: Load, value: Expr) -> Store:
+    return Store((Write((target,), (value,)),))
+
+
+def bodies(stmt: Stmt) -> tuple[Body, ...]:
+    match stmt:
+        case If():
+            return stmt.body, stmt.otherwise
+        case For() | Produce():
+            return (stmt.body,)
+        case Launch():
+            return ((stmt.loop,),)
+    return ()
+
+
+def statements(body: Body) -> Iterator[Stmt]:
+    """Every statement in `body`, each before those inside it."""
+    for stmt in body:
+        yield stmt
+        for inner in bodies(stmt):
+            yield from statements(inner)
+
+
+def writes(body: Body) -> list[Write]:
+    return [write for stmt in statements(body) if isinstance(stmt, Store) for write in stmt.writes]
+
+
+def own_nodes(stmt: Stmt) -> list[Node]:
+    """The expressions of `stmt`, without those of the statements inside it."""
+    match stmt:
+        case Store():
+            return [*(e for w in stmt.writes for e in w.values + w.targets), *stmt.prefetches]
+        case For():
+            return [stmt.stop]
+        case If():
+            return [stmt.condition]
+        case Let():
+            return [stmt.value]
+        case Allocate(place=Poly() as place) | Launch(work=place):
+            return [place]
+    return []
+
+
+def all_nodes(body: Body) -> list[Node]:
+    return [node for stmt in statements(body) for node in own_nodes(stmt)]
+
+
+def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
+    """`stmt` with `new` in place of its `own_nodes`."""
+    match stmt:
+        case Store():
+            rest = iter(new)
+            changed = [
+                replace(
+                    write,
+                    values=tuple(next(rest) for _ in write.values),
+                    targets=tuple(next(rest) for _ in write.targets),
+                )
+                for write in stmt.writes
+            ]
+            return Store(tuple(changed), tuple(rest))
+        case For():
+            return replace(stmt, stop=new[0])
+        case If():
+            return replace(stmt, condition=new[0])
+        case Let():
+            return replace(stmt, value=new[0])
+        case Allocate(place=Poly()):
+            return replace(stmt, place=new[0])
+    return stmt
+
+
+def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
+    match stmt:
+        case If():
+            return If(stmt.condition, change(stmt.body), change(stmt.otherwise))
+        case For() | Produce():
+            return replace(stmt, body=change(stmt.body))
+    return stmt
+
+
+def transform(body: Body, rule: Callable[[Stmt], Body]) -> Body:
+    """Replace each statement with what `rule` makes of it, from the inside out."""
+    inner = (map_bodies(stmt, lambda inside: transform(inside, rule)) for stmt in body)
+    return tuple(new for stmt in inner for new in rule(stmt))
+
+
+def map_nodes(body: Body, change: Callable[[Sequence[Node]], Sequence[Node]]) -> Body:
+    return transform(body, lambda stmt: (with_nodes(stmt, change(own_nodes(stmt))),))
+
+
+def substitute_in(body: Body, values: Mapping[Any, Node]) -> Body:
+    return map_nodes(body, lambda roots: substitute_all(roots, values))

@@ -1,0 +1,1 @@
+"""The language: tensors, scalar expressions, computes and reducers."""

@@ -1,0 +1,157 @@
+"""From what users type to the IR: dtypes, numbers, indices, extents and names."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
+from cinnlite.ir.dtype import DTYPES, FLOAT64, INT64, DType
+from cinnlite.ir.expr import Const, Expr, Index, const, index_value
+from cinnlite.ir.graph import Read, Reduce
+from cinnlite.ir.index import Axis, Poly, maximum, poly
+from cinnlite.ir.text import show
+from cinnlite.ir.walk import nodes
+from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.shapes import MAX_ELEMENTS, from_sympy, is_sympy
+
+MAX_RANK = 32
+
+#: A scalar operand. Python's numbers stay as they are until they meet a dtype.
+Number = Scalar | int | float
+
+_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES}
+
+
+def as_dtype(value: Any) -> DType:
+    try:
+        return _BY_NUMPY[np.dtype(value).newbyteorder("=")]
+    except (TypeError, ValueError, KeyError, SyntaxError):
+        raise DTypeError(
+            f"{user_line()}: {value!r} is not a dtype that cinnlite has. "
+            f"Choose from {', '.join(map(str, DTYPES))}."
+        ) from None
+
+
+def as_name(name: Any, default: str) -> str:
+    if name is not None and not isinstance(name, str):
+        raise ArgumentError(f"{user_line()}: a name must be a str, not {reprlib.repr(name)}.")
+    return name or default
+
+
+def as_number(value: Any) -> Number:
+    """A scalar operand. A tensor will do if it has no axes."""
+    if isinstance(value, Scalar):
+        return value
+    if isinstance(value, Tensor):
+        if value.ndim:
+            raise ShapeError(
+                f"{user_line()}: one value is needed here, not {value!r}. Inside cl.compute, give "
+                "it an index for each axis. To reduce a whole tensor, use pe.reduce_sum or its kin."
+            )
+        return Scalar(value._stage.read(()))
+    if isinstance(value, bool | np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
+        array = np.asarray(value)
+        return Scalar(const(array.item(), as_dtype(array.dtype)))
+    if isinstance(value, int | float):
+        return value
+    if is_sympy(value):
+        return float(value) if value.is_number and not value.is_integer else weak(from_sympy(value))
+    arrays = " Pass an array to the kernel, through a cl.placeholder."
+    raise DTypeError(
+        f"{user_line()}: expected a tensor, an expression or a real number, "
+        f"not {reprlib.repr(value)}.{arrays * isinstance(value, np.ndarray | list | tuple)}"
+    )
+
+
+def as_expr(value: Any) -> Expr:
+    """A scalar in the dtype that NumPy gives it when it stands alone."""
+    number = as_number(value)
+    if isinstance(number, Scalar):
+        return number._expr
+    if isinstance(number, float):
+        return const(number, FLOAT64)
+    return literal(number, INT64 if number < 2**63 else INT64.with_kind("u"))
+
+
+def literal(number: float, dtype: DType) -> Expr:
+    """A Python number as a constant of `dtype`, which must hold it."""
+    low, high = (-(2**1023), 2**1023) if dtype.is_float else dtype.limits
+    if isinstance(number, int) and not low <= number <= high:
+        raise DTypeError(
+            f"{user_line()}: the Python integer {reprlib.repr(number)} does not fit in {dtype}. "
+            "Cast the other operand to a wider dtype first, with .astype."
+        )
+    return const(float(number) if dtype.is_float else number, dtype)
+
+
+def weak(index: Poly) -> Scalar:
+    return Scalar(index_value(index), weak=True)
+
+
+def polynomial(number: Number) -> Poly | None:
+    """The polynomial that a weak integer is, if it is one."""
+    if isinstance(number, Scalar):
+        expr = number._expr
+        if number._weak and isinstance(expr, Index):
+            return expr.poly
+        return poly(expr.value) if number._weak and isinstance(expr, Const) and expr.dtype == INT64 else None
+    return poly(number) if isinstance(number, int) else None
+
+
+def as_index(value: Any) -> Poly:
+    expr = as_expr(value)
+    if not expr.dtype.is_integer:
+        raise DTypeError(
+            f"{user_line()}: an index or extent must be an integer, not {expr.dtype}. "
+            "Divide with //, and choose by a condition with cl.select."
+        )
+    if isinstance(expr, Const | Index):
+        return poly(expr.value) if isinstance(expr, Const) else expr.poly
+    if any(isinstance(node, Read | Reduce) for node in nodes([expr])):
+        raise DTypeError(
+            f"{user_line()}: an index or extent cannot come from a tensor's data. "
+            "Compute it from the compute's indices and from sizes made with cl.var."
+        )
+    return poly(expr.cast(INT64))
+
+
+def as_size(value: Any) -> Poly:
+    """An integer that depends on sizes alone."""
+    size = as_index(value)
+    if any(isinstance(node, Axis | Expr) for node in nodes([size])):
+        raise ShapeError(
+            f"{user_line()}: {show(size)} cannot be an extent or a slice's bound. Make it from "
+            "ints and cl.var with +, -, *, //, %, pe.minimum and pe.maximum."
+        )
+    return size
+
+
+def as_extent(value: Any) -> Poly:
+    """An extent. A symbolic one stops at zero, so that `n - 2` serves every `n`."""
+    extent = as_size(value)
+    if extent.constant is not None and not 0 <= extent.constant <= MAX_ELEMENTS:
+        raise ShapeError(f"{user_line()}: an extent is from 0 to 2**48, not {extent.constant}.")
+    return maximum(extent, 0)
+
+
+def as_shape(shape: Any) -> tuple[Poly, ...]:
+    several = isinstance(shape, Iterable) and not isinstance(shape, Scalar | Tensor | str)
+    extents = tuple(map(as_extent, shape if several else [shape]))
+    if len(extents) > MAX_RANK:
+        raise ShapeError(f"{user_line()}: a tensor has at most {MAX_RANK} axes, not {len(extents)}.")
+    if math.prod(extent.constant or 1 for extent in extents) > MAX_ELEMENTS:
+        raise ShapeError(f"{user_line()}: a tensor has at most 2**48 elements; {shape} has more.")
+    return extents
+
+
+def as_axis(axis: Any, rank: int, who: str) -> int:
+    """The number of an axis, counted from the end if negative."""
+    if isinstance(axis, bool) or not isinstance(axis, int | np.integer) or not -rank <= axis < rank:
+        choices = f"an int from {-rank} to {rank - 1}" if rank else "none"
+        raise ShapeError(f"{user_line()}: {who} got axis {axis!r}; with {rank} axes it takes {choices}.")
+    return int(axis) % rank

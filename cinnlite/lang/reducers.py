@@ -1,0 +1,190 @@
+"""Reductions inside a compute."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from cinnlite.errors import ArgumentError, DTypeError, user_line
+from cinnlite.ir.dtype import BOOL, INT64, DType
+from cinnlite.ir.expr import Expr, Temp, const, index_value, select
+from cinnlite.ir.graph import Read, Reduce, Reducer
+from cinnlite.ir.index import ZERO, Axis, Var, poly
+from cinnlite.ir.walk import find, nodes, substitute_all
+from cinnlite.lang.convert import as_expr, as_extent, as_name, as_number, literal
+from cinnlite.lang.tensor import Scalar
+from cinnlite.maths import exact
+
+
+class ReduceAxis(Scalar):
+    """An index that a reducer runs over."""
+
+    def __init__(self, axis: Axis) -> None:
+        super().__init__(index_value(poly(axis)), weak=True)
+        self._axis = axis
+        # A reducer binds a copy, by its depth of nesting, so that one axis can serve nested ones.
+        self._bound = cache(lambda depth: Axis(axis.name, axis.extent))
+
+
+Axes = ReduceAxis | Sequence[ReduceAxis]
+
+
+def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
+    """An axis over `range(extent)`, for a reducer inside a compute."""
+    return ReduceAxis(Axis(as_name(name, "k"), as_extent(extent)))
+
+
+def sum(expr: Any, axis: Axes) -> Scalar:
+    """The sum of `expr` over `axis`. Bools and narrow integers are summed in 64 bits."""
+    return fold("sum", _widened(as_expr(expr)), axis)
+
+
+def prod(expr: Any, axis: Axes) -> Scalar:
+    """The product of `expr` over `axis`. Bools and narrow integers are multiplied in 64 bits."""
+    return fold("prod", _widened(as_expr(expr)), axis)
+
+
+def max(expr: Any, axis: Axes) -> Scalar:
+    """The greatest value of `expr` over `axis`, or NaN if there is one."""
+    return fold("max", as_expr(expr), axis)
+
+
+def min(expr: Any, axis: Axes) -> Scalar:
+    """The least value of `expr` over `axis`, or NaN if there is one."""
+    return fold("min", as_expr(expr), axis)
+
+
+def all(expr: Any, axis: Axes) -> Scalar:
+    """Whether `expr` is true all along `axis`."""
+    return fold("all", exact.convert(as_expr(expr), BOOL), axis)
+
+
+def any(expr: Any, axis: Axes) -> Scalar:
+    """Whether `expr` is true anywhere along `axis`."""
+    return fold("any", exact.convert(as_expr(expr), BOOL), axis)
+
+
+def argmax(expr: Any, axis: Axes) -> Scalar:
+    """Where the first greatest value, or the first NaN, is. Several axes count as one, flattened."""
+    return _position("argmax", as_expr(expr), axis)
+
+
+def argmin(expr: Any, axis: Axes) -> Scalar:
+    """Where the first least value, or the first NaN, is. Several axes count as one, flattened."""
+    return _position("argmin", as_expr(expr), axis)
+
+
+def reduce(
+    combine: Callable[[Any, Any], Any], initial: Any, expr: Any, axis: Axes, *, commutative: bool = False
+) -> Any:
+    """Fold `expr` along `axis`, in order: `state = combine(state, expr)`, from `initial`.
+
+    `initial` and `expr` may be tuples of one length; `combine` then takes and returns tuples.
+    `commutative=True` promises that `combine` is associative and commutative and that `initial`
+    is its identity, which lets the fold use vector lanes and threads.
+    """
+    several = isinstance(expr, tuple | list)
+    items = [as_expr(item) for item in (expr if several else [expr])]
+    state, item = _variables([item.dtype for item in items])
+
+    def wrapped(values: Sequence[Expr]) -> Any:
+        return tuple(map(Scalar, values)) if several else Scalar(values[0])
+
+    def unwrapped(values: Any, what: str) -> tuple[Expr, ...]:
+        values = values if isinstance(values, tuple | list) else [values]
+        if len(values) != len(items) or not items:
+            raise ArgumentError(f"{user_line()}: cl.reduce folds {len(items)} values, but {what} has {len(values)}.")
+        return tuple(_as_state(v, x.dtype, what, state + item) for v, x in zip(values, items, strict=True))
+
+    if not callable(combine):
+        raise ArgumentError(f"{user_line()}: cl.reduce takes a function first, then `initial`, the expression and its axis.")
+    combined = unwrapped(combine(wrapped(state), wrapped(item)), "the result of `combine`")
+    reducer = Reducer("reduce", state, item, combined, unwrapped(initial, "`initial`"), bool(commutative), False)
+    return wrapped(_reduce(reducer, items, axis))
+
+
+def fold(name: str, item: Expr, axis: Axes) -> Scalar:
+    """One of the reducers of a single value, in the dtype of `item`."""
+    return Scalar(_reduce(simple_reducer(name, item.dtype), [item], axis)[0])
+
+
+@cache
+def simple_reducer(name: str, dtype: DType) -> Reducer:
+    (a,), (b,) = _variables([dtype])
+    lowest, highest = dtype.limits
+    combined, identity = {
+        "sum": (a + b, 0),
+        "prod": (a * b, 1),
+        "max": (exact.maximum(b, a), lowest),
+        "min": (exact.minimum(b, a), highest),
+        "all": (a & b, 1),
+        "any": (a | b, 0),
+    }[name]
+    return Reducer(name, (a,), (b,), (combined,), (const(identity, dtype),), True, name in ("max", "min"))
+
+
+@cache
+def _position_reducer(name: str, dtype: DType) -> Reducer:
+    (a, i), (b, j) = _variables([dtype, INT64])
+    low, high = (a, b) if name == "argmax" else (b, a)
+    better = exact.less(low, high) | exact.isnan(b) & ~exact.isnan(a)
+    no_worse = exact.less_equal(low, high) | exact.isnan(b)
+    take = better | no_worse & (j < i)
+    initial = const(dtype.limits[name == "argmin"], dtype), const(INT64.limits[1], INT64)
+    return Reducer(name, (a, i), (b, j), (select(take, b, a), select(take, j, i)), initial, True, True)
+
+
+def _position(name: str, item: Expr, axis: Axes) -> Scalar:
+    flat = ZERO
+    for k in _axes(axis):
+        flat = flat * k._axis.extent + k._axis
+    return Scalar(_reduce(_position_reducer(name, item.dtype), [item, index_value(flat)], axis)[1])
+
+
+def _reduce(reducer: Reducer, items: Sequence[Expr], axis: Axes) -> tuple[Expr, ...]:
+    depth = len(find(Reduce, items))
+    bound = {k._axis: k._bound(depth) for k in _axes(axis)}
+    return Reduce(reducer, substitute_all(items, bound), tuple(bound.values()), ()).parts
+
+
+def _axes(axis: Any) -> list[ReduceAxis]:
+    axes = list(axis) if isinstance(axis, tuple | list) else [axis]
+    if not builtins.all(isinstance(k, ReduceAxis) for k in axes) or len(set(map(id, axes))) < len(axes):
+        raise ArgumentError(
+            f"{user_line()}: a reducer's axis is a cl.reduce_axis, or a list of different ones, not "
+            f"{axis!r}. To reduce a tensor along a numbered axis, use pe.reduce_sum or its kin."
+        )
+    return axes
+
+
+def _variables(dtypes: Sequence[DType]) -> tuple[tuple[Temp, ...], tuple[Temp, ...]]:
+    return tuple(Temp(t, "state") for t in dtypes), tuple(Temp(t, "item") for t in dtypes)
+
+
+def _widened(item: Expr) -> Expr:
+    if item.dtype.is_float:
+        return item
+    return item.cast(INT64.with_kind("u") if item.dtype.kind == "u" else INT64)
+
+
+def _as_state(value: Any, dtype: DType, what: str, variables: Sequence[Temp]) -> Expr:
+    """`value` as a reducer's state, which has the dtype of its items."""
+    number = as_number(value)
+    given = as_expr(number) if isinstance(number, Scalar) else None
+    if given is None and (dtype.is_float or isinstance(number, int)):
+        assert not isinstance(number, Scalar)
+        return literal(number, dtype)
+    if given is None or given.dtype != dtype:
+        raise DTypeError(
+            f"{user_line()}: cl.reduce folds {dtype} values, but {what} is {as_expr(number).dtype}. "
+            "Cast one of them with .astype."
+        )
+    for node in nodes([given]):
+        if isinstance(node, Read | Var | Reduce) or (isinstance(node, Temp) and node not in variables):
+            raise ArgumentError(
+                f"{user_line()}: in cl.reduce, {what} may use only constants and the arguments of "
+                "`combine`. Fold whatever else it needs as one more value of a tuple."
+            )
+    return given

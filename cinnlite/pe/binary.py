@@ -1,0 +1,142 @@
+"""The emitters of two operands.
+
+With `axis=-1` shapes align on the right, as in NumPy. With another `axis`, the operand of lower
+rank starts at that axis of the other.
+"""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from cinnlite.errors import DTypeError, user_line
+from cinnlite.ir import expr, index
+from cinnlite.ir.expr import Expr, constant_value, nonnegative
+from cinnlite.maths import exact
+from cinnlite.pe.rows import binary, comparison
+
+
+@binary(np.add, operator.add)
+def add(x: Expr, y: Expr) -> Expr:
+    """`x + y`."""
+    return x | y if x.dtype.is_bool else x + y
+
+
+@binary(np.subtract, operator.sub)
+def subtract(x: Expr, y: Expr) -> Expr:
+    """`x - y`."""
+    return x - y
+
+
+@binary(np.multiply, operator.mul)
+def multiply(x: Expr, y: Expr) -> Expr:
+    """`x * y`."""
+    return x & y if x.dtype.is_bool else x * y
+
+
+@binary(np.divide)
+def divide(x: Expr, y: Expr) -> Expr:
+    """`x / y`, a float even for integers."""
+    return x / y
+
+
+@binary(np.floor_divide, operator.floordiv)
+def floor_divide(x: Expr, y: Expr) -> Expr:
+    """`x // y`. An integer divided by 0 gives 0."""
+    return exact.floor_divmod(x, y)[0]
+
+
+@binary(np.mod, operator.mod)
+def mod(x: Expr, y: Expr) -> Expr:
+    """`x % y`, with the sign of `y`. An integer modulo 0 gives 0."""
+    return exact.floor_divmod(x, y)[1]
+
+
+@binary(np.power)
+def pow(x: Expr, y: Expr) -> Expr:
+    """`x ** y`. Integer powers are exact and wrap."""
+    if x.dtype.is_integer and (constant_value(y) or 0) < 0:
+        raise DTypeError(
+            f"{user_line()}: pow cannot raise {x.dtype} to the negative power {constant_value(y)}. "
+            "Convert it to a float first, with .astype."
+        )
+    return exact.power(x, y)
+
+
+@binary(np.maximum, index.maximum)
+def maximum(x: Expr, y: Expr) -> Expr:
+    """The greater of the two, or NaN if either is."""
+    return exact.maximum(x, y)
+
+
+@binary(np.minimum, index.minimum)
+def minimum(x: Expr, y: Expr) -> Expr:
+    """The lesser of the two, or NaN if either is."""
+    return exact.minimum(x, y)
+
+
+@binary(np.bitwise_and)
+def bitwise_and(x: Expr, y: Expr) -> Expr:
+    """`x & y`."""
+    return x & y
+
+
+@binary(np.bitwise_or)
+def bitwise_or(x: Expr, y: Expr) -> Expr:
+    """`x | y`."""
+    return x | y
+
+
+@binary(np.bitwise_xor)
+def bitwise_xor(x: Expr, y: Expr) -> Expr:
+    """`x ^ y`."""
+    return x ^ y
+
+
+@binary(np.left_shift)
+def left_shift(x: Expr, y: Expr) -> Expr:
+    """`x << y`. A count outside the width gives 0."""
+    return exact.left_shift(x, y)
+
+
+@binary(np.right_shift)
+def right_shift(x: Expr, y: Expr) -> Expr:
+    """`x >> y`. A count outside the width gives 0, or -1 for a negative `x`."""
+    return exact.right_shift(x, y)
+
+
+@comparison(lambda i, j: nonnegative(j - i - 1))
+def less(x: Expr, y: Expr) -> Expr:
+    """`x < y`."""
+    return exact.less(x, y)
+
+
+@comparison(lambda i, j: nonnegative(j - i))
+def less_equal(x: Expr, y: Expr) -> Expr:
+    """`x <= y`."""
+    return exact.less_equal(x, y)
+
+
+@comparison(lambda i, j: nonnegative(i - j - 1))
+def greater(x: Expr, y: Expr) -> Expr:
+    """`x > y`."""
+    return exact.less(y, x)
+
+
+@comparison(lambda i, j: nonnegative(i - j))
+def greater_equal(x: Expr, y: Expr) -> Expr:
+    """`x >= y`."""
+    return exact.less_equal(y, x)
+
+
+@comparison(expr.equal)
+def equal(x: Expr, y: Expr) -> Expr:
+    """`x == y`."""
+    return exact.equal(x, y)
+
+
+@comparison(lambda i, j: ~expr.equal(i, j))
+def not_equal(x: Expr, y: Expr) -> Expr:
+    """`x != y`."""
+    return ~exact.equal(x, y)

@@ -1,0 +1,81 @@
+"""The emitters that reduce tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from cinnlite.errors import ShapeError, user_line
+from cinnlite.ir.dtype import FLOAT64
+from cinnlite.ir.expr import index_value
+from cinnlite.ir.index import ONE, Axis, product
+from cinnlite.lang import reducers
+from cinnlite.lang.compute import as_tensor, define, new_axes
+from cinnlite.lang.convert import as_axis, as_dtype
+from cinnlite.lang.reducers import ReduceAxis
+from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.maths import exact
+from cinnlite.pe.broadcast import Meeting, stretched
+
+Axes = int | Sequence[int] | None
+
+
+class Reduction(Protocol):
+    def __call__(
+        self, x: Tensor, axis: Axes = None, keepdims: bool = False, *, name: str | None = None
+    ) -> Tensor: ...
+
+
+def _row(what: str, reducer: Callable[[Scalar, list[ReduceAxis]], Scalar], doc: str) -> Reduction:
+    def emitter(x: Tensor, axis: Axes = None, keepdims: bool = False, *, name: str | None = None) -> Tensor:
+        stage = as_tensor(x)._stage
+        rank = len(stage.axes)
+        listed = range(rank) if axis is None else axis if isinstance(axis, tuple | list) else [axis]
+        gone = sorted(as_axis(a, rank, what) for a in listed)
+        if len(set(gone)) < len(gone):
+            raise ShapeError(f"{user_line()}: {what} got axis {axis}. It takes each axis once.")
+        kept = [d for d in range(rank) if keepdims or d not in gone]
+        axes = new_axes([ONE if d in gone else stage.shape[d] for d in kept])
+        along = {d: Axis("k" if len(gone) == 1 else f"k{d}", stage.shape[d]) for d in gone}
+        element = stage.read([along.get(d) or axes[kept.index(d)] for d in range(rank)])
+        return define(what, name, axes, reducer(Scalar(element), list(map(ReduceAxis, along.values()))))
+
+    emitter.__name__ = emitter.__qualname__ = what
+    emitter.__doc__ = f"{doc} along `axis`: an int, several, or None for all."
+    return emitter
+
+
+def _mean(element: Scalar, axes: list[ReduceAxis]) -> Scalar:
+    value = element._expr if element._expr.dtype.is_float else element._expr.cast(FLOAT64)
+    count = index_value(product(k._axis.extent for k in axes))
+    return Scalar(reducers.fold("sum", value, axes)._expr / count.cast(value.dtype))
+
+
+reduce_sum = _row("reduce_sum", reducers.sum, "The sum")
+reduce_prod = _row("reduce_prod", reducers.prod, "The product")
+reduce_mean = _row("reduce_mean", _mean, "The mean")
+reduce_max = _row("reduce_max", reducers.max, "The greatest value")
+reduce_min = _row("reduce_min", reducers.min, "The least value")
+reduce_all = _row("reduce_all", reducers.all, "Whether all are true")
+reduce_any = _row("reduce_any", reducers.any, "Whether any is true")
+
+
+def matmul(x: Tensor, y: Tensor, *, name: str | None = None) -> Tensor:
+    """`x @ y`, with NumPy's rules for vectors and for stacks of matrices."""
+    x, y = as_tensor(x), as_tensor(y)
+    if not x.ndim or not y.ndim:
+        raise ShapeError(f"{user_line()}: matmul takes tensors with an axis or more, not {x!r} and {y!r}. Use * to scale.")
+    a, b, meeting = x._stage.shape, y._stage.shape, Meeting("matmul", [x, y])
+    k = Axis("k", meeting.same(a[-1], b[-2:][0]))
+    stack = meeting.broadcast([a[:-2], b[:-2]])
+    axes = new_axes(stack + a[-2:-1] + (b[-1:] if y.ndim > 1 else ()))
+    outer, inner = axes[: len(stack)], axes[len(stack) :]
+    left = x._stage.read([*stretched(a[:-2], outer), *inner[: x.ndim > 1], k])
+    right = y._stage.read([*stretched(b[:-2], outer), k, *inner[x.ndim > 1 :]])
+    dtype = as_dtype(np.matmul.resolve_dtypes((x.dtype, y.dtype, None))[-1])
+    p, q = exact.convert(left, dtype), exact.convert(right, dtype)
+    reducer, item = ("any", p & q) if dtype.is_bool else ("sum", p * q)
+    total: Any = reducers.fold(reducer, item, ReduceAxis(k))
+    return define("matmul", name, axes, total, meeting.requires)

@@ -1,0 +1,52 @@
+"""The processors that a kernel can be made for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+
+from cinnlite.errors import ArgumentError
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    vector_bytes: int
+    registers: int
+    features: tuple[str, ...] = ()  # as C compilers name them
+
+    @property
+    def has_fma(self) -> bool:
+        return "fma" in self.features
+
+    @property
+    def runs_here(self) -> bool:
+        return cpu_features().issuperset(self.features)
+
+
+#: From the widest vectors to the narrowest.
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("avx512", 64, 32, ("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl")),
+        Target("avx2", 32, 16, ("avx2", "fma")),
+        Target("portable", 16, 16),
+    )
+}
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    """What this CPU and its operating system support, as NumPy found when it loaded."""
+    found = import_module("numpy._core._multiarray_umath").__cpu_features__
+    return frozenset(name.lower().replace("fma3", "fma") for name in found if found[name])
+
+
+def find_target(name: str) -> Target:
+    key = str(name).strip().lower()
+    if key == "host":
+        return next(target for target in TARGETS.values() if target.runs_here)
+    if key not in TARGETS:
+        raise ArgumentError(f"there is no target {name!r}. Choose from {['host', *TARGETS]}.")
+    return TARGETS[key]

@@ -1,0 +1,89 @@
+"""`cl.benchmark`."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cinnlite.errors import ArgumentError, Error
+
+ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Timings:
+    """The median seconds of a call, by name. The function under test comes first."""
+
+    seconds: dict[str, float]
+
+    def __repr__(self) -> str:
+        ours, width = next(iter(self.seconds.values())), max(map(len, self.seconds))
+        return "\n".join(
+            f"{name:<{width}}  {seconds * 1e3:10.4f} ms" + f"  {seconds / ours:6.2f}x as long" * (n > 0)
+            for n, (name, seconds) in enumerate(self.seconds.items())
+        )
+
+
+def benchmark(
+    f: Callable[..., Any],
+    *arguments: Any,
+    against: Mapping[str, Callable[..., Any]] | None = None,
+    seconds: float = 0.5,
+    tolerance: float | None = None,
+) -> Timings:
+    """Check that `f` and the functions `against` agree on `arguments`, then time them in turn.
+
+    Each runs for about `seconds`. Floats agree within `tolerance` of the largest finite value, by
+    default the square root of their epsilon; other dtypes must be equal.
+    """
+    against = {} if against is None else against
+    if not isinstance(against, Mapping) or "cinnlite" in against or not all(map(callable, [f, *against.values()])):
+        raise ArgumentError('call cl.benchmark(f, *arguments, against={"name": function}), with names other than "cinnlite".')
+    ours = f(*arguments)
+    for name, other in against.items():
+        check_agreement(ours, other(*arguments), str(name), tolerance)
+    functions = {"cinnlite": f, **{str(name): other for name, other in against.items()}}
+    samples: dict[str, list[float]] = {name: [] for name in functions}
+    for _ in range(ROUNDS):
+        for name, function in functions.items():
+            samples[name] += _sample(function, arguments, seconds / ROUNDS)
+    return Timings({name: statistics.median(times) for name, times in samples.items()})
+
+
+def check_agreement(ours: Any, theirs: Any, name: str, tolerance: float | None = None) -> None:
+    ours, theirs = (list(r) if isinstance(r, tuple | list) else [r] for r in (ours, theirs))
+    if len(ours) != len(theirs):
+        raise Error(f"{name} gives {len(theirs)} results, not {len(ours)}.")
+    for a, b in zip(map(np.asarray, ours), map(np.asarray, theirs), strict=True):
+        if a.shape != b.shape:
+            raise Error(f"{name} gives a result of shape {b.shape}, not {a.shape}.")
+        agree = a == b
+        if epsilons := [np.finfo(x.dtype).eps for x in (a, b) if x.dtype.kind == "f"]:
+            scale = float(np.abs(b[np.isfinite(b)].astype(float)).max(initial=0))
+            slack = float(max(epsilons)) ** 0.5 if tolerance is None else tolerance
+            agree = np.isclose(a, b, rtol=0, atol=slack * scale, equal_nan=True)
+        if not agree.all():
+            at = tuple(map(int, np.argwhere(~agree)[0]))
+            raise Error(
+                f"the results differ, so nothing was timed: at {at}, {name} gives {b[at]}, not {a[at]}. "
+                "If that is only rounding, pass a larger tolerance=."
+            )
+
+
+def _sample(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float) -> list[float]:
+    times, deadline = [], time.perf_counter() + seconds
+    while True:
+        start = time.perf_counter()
+        result = function(*arguments)
+        for array in result if isinstance(result, tuple | list) else (result,):
+            np.asarray(array)  # an asynchronous engine has finished only now
+        end = time.perf_counter()
+        del result, array
+        times.append(end - start)
+        if end > deadline:
+            return times

@@ -1,0 +1,194 @@
+"""Expressions as C."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cinnlite.codegen.helpers import Helpers, libm
+from cinnlite.codegen.names import Names
+from cinnlite.ir.dtype import DType
+from cinnlite.ir.expr import TRUE, Const, Expr, Index, NonNegative, Op, Ramp, Shuffle, constant_value
+from cinnlite.ir.index import ONE, ZERO, IndexOp, Poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.stmt import Load
+from cinnlite.ir.text import sides, sum_text
+
+# How tightly C binds. Operators below SUM always get brackets, as compilers' warnings ask.
+LOOSE, COMPARISON, SUM, PRODUCT, PREFIX, ATOM = range(6)
+
+_INFIX = {
+    "add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "div": ("/", PRODUCT),
+    "lt": ("<", COMPARISON), "le": ("<=", COMPARISON), "eq": ("==", COMPARISON), "ne": ("!=", COMPARISON),
+    "and": ("&", LOOSE), "or": ("|", LOOSE), "xor": ("^", LOOSE), "shl": ("<<", LOOSE), "shr": (">>", LOOSE),
+}  # fmt: skip
+
+
+class Code(NamedTuple):
+    text: str
+    binding: int = ATOM
+
+    def at_least(self, binding: int) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+class Expressions:
+    def __init__(self, helpers: Helpers, names: Names) -> None:
+        self.helpers, self.names = helpers, names
+
+    def text(self, node: Node) -> str:
+        return self.code(node).text
+
+    def code(self, node: Node) -> Code:
+        match node:
+            case Const():
+                return _constant(node)
+            case Poly():
+                if node.atom is not None:
+                    return self.code(node.atom)
+                text = sum_text(node, lambda atom: self.code(atom).at_least(PREFIX))
+                return Code(text, ATOM if text.isdigit() else SUM)
+            case IndexOp():
+                return self._index_op(node)
+            case Index():
+                return self.code(node.poly)
+            case NonNegative():
+                lesser, relation, greater = sides(node.poly)
+                return Code(f"{self.code(lesser).at_least(SUM)} {relation} {self.code(greater).at_least(SUM)}", COMPARISON)
+            case Ramp():
+                return self._call(self.helpers("ramp", node.dtype), node.base, node.stride)
+            case Shuffle():
+                operands = [self.helpers.type(node.dtype.mask), self.text(node.left), self.text(node.right)]
+                return Code(f"{self.helpers.shuffle()}({', '.join([*operands, *map(str, node.picks)])})")
+            case Load():
+                return self._load(node)
+            case Op():
+                return self._op(node)
+        return Code(self.names[node])
+
+    def address(self, load: Load) -> str:
+        name = self.names[load.buffer]
+        return name if load.offset is ZERO else f"&{name}[{self.text(load.offset)}]"
+
+    def store(self, target: Load, value: Expr) -> str:
+        if target.buffer.size is None or target.dtype.lanes == 1:
+            text = f"{self._element(target)} = {self.text(value)};"
+        else:
+            text = f"{self._vector_access('store', target, self.text(value))};"
+        return f"if ({self.text(target.predicate)}) {text}" if _has_scalar_guard(target) else text
+
+    def _load(self, load: Load) -> Code:
+        is_element = load.buffer.size is None or load.dtype.lanes == 1
+        text = self._element(load) if is_element else self._vector_access("load", load)
+        if not _has_scalar_guard(load):
+            return Code(text)
+        zero = "0" if load.dtype.lanes == 1 else f"({self.helpers.type(load.dtype)}){{0}}"
+        return Code(f"{self.code(load.predicate).at_least(COMPARISON)} ? {text} : {zero}", LOOSE)
+
+    def _element(self, load: Load) -> str:
+        name = self.names[load.buffer]
+        return name if load.buffer.size is None else f"{name}[{self.text(load.offset)}]"
+
+    def _vector_access(self, verb: str, load: Load, *value: str) -> str:
+        operation, operands = verb, [self.address(load)]
+        if load.stride is not ONE:
+            operation += "_strided"
+            operands.append(self.text(load.stride))
+        if load.predicate.dtype.lanes > 1:
+            operation += "_masked"
+            operands.append(self.text(load.predicate))
+        return f"{self.helpers(operation, load.dtype)}({', '.join([*operands, *value])})"
+
+    def _call(self, function: str, *operands: Node) -> Code:
+        return Code(f"{function}({', '.join(map(self.text, operands))})")
+
+    def _index_op(self, op: IndexOp) -> Code:
+        *others, last = op.operands
+        if op.name in ("min", "max"):
+            text = self.text(last)
+            for operand in reversed(others):
+                text = f"{self.helpers.index('i' + op.name)}({self.text(operand)}, {text})"
+            return Code(text)
+        if last.constant and others[0].is_nonnegative:
+            sign = "%" if op.name == "mod" else "/"
+            return Code(f"{self.code(others[0]).at_least(PREFIX)} {sign} {last.constant}", PRODUCT)
+        return self._call(self.helpers.index("floormod" if op.name == "mod" else "floordiv"), *op.operands)
+
+    def _op(self, node: Op) -> Code:
+        name, dtype, operands, helpers = node.name, node.dtype, node.operands, self.helpers
+        first, is_vector = operands[0], dtype.lanes > 1
+        if name in ("add", "sub", "mul", "shl") and _may_overflow(dtype):
+            return self._call(helpers(name, dtype), *operands)
+        if name in _INFIX:
+            return self._infix(node)
+        match name:
+            case "neg":
+                return Code(f"-{self.code(first).at_least(ATOM)}", PREFIX) if dtype.is_float else self.code(first.like(0) - first)
+            case "not":
+                text = f"{'!' if dtype.is_bool and not is_vector else '~'}{self.code(first).at_least(ATOM)}"
+                return Code(f"({helpers.type(dtype)}){text}" if dtype.is_integer and dtype.bits < 32 else text, PREFIX)
+            case "muladd" if not helpers.target.has_fma:
+                return self.code(first * operands[1] + operands[2])
+            case "muladd" | "sqrt" | "floor" | "fmod" | "pow" if not is_vector:
+                return self._call(libm(name.replace("muladd", "fma"), dtype), *operands)
+            case "select" if first.dtype.lanes == 1:
+                return Code("{} ? {} : {}".format(*(self.code(e).at_least(COMPARISON) for e in operands)), LOOSE)
+            case "cast" if is_vector and (dtype.bits != first.dtype.bits or dtype.is_float or first.dtype.is_float):
+                return self._call(helpers.convert(first.dtype, dtype), first)
+            case "bitcast" if not is_vector and (dtype.is_float or first.dtype.is_float):
+                return self._call(helpers.bitcast(first.dtype, dtype), first)
+            case "cast" | "bitcast":
+                return Code(f"({helpers.type(dtype)}){self.code(first).at_least(PREFIX)}", PREFIX)
+            case "broadcast":
+                return Code(f"{helpers('splat', dtype)}({self._as_lane(first)})")
+            case "pack":
+                return Code(f"({helpers.type(dtype)}){{{', '.join(map(self._as_lane, operands))}}}", PREFIX)
+            case "lane":
+                return Code(f"{self.code(first).at_least(ATOM)}[{constant_value(operands[1])}]")
+            case "any":
+                return self._call(helpers(name, first.dtype), first)
+        return self._call(helpers(name, dtype), *operands)
+
+    def _infix(self, node: Op) -> Code:
+        sign, binding = _INFIX[node.name]
+        left, right = node.operands
+        if node.dtype == TRUE.dtype and node.name in ("and", "or"):
+            chained = isinstance(left, Op) and left.name == node.name
+            return Code(f"{self.code(left).at_least(LOOSE if chained else COMPARISON)} {sign * 2} {self.code(right).at_least(COMPARISON)}", LOOSE)
+        if not left.dtype.is_bool:  # C itself spreads a constant over a vector
+            if constant_value(right) is not None:
+                right = right.operands[0] if isinstance(right, Op) else right
+            elif constant_value(left) is not None and node.name not in ("shl", "shr"):
+                left = left.operands[0] if isinstance(left, Op) else left
+        least = binding if binding >= SUM else SUM if binding == COMPARISON else PREFIX
+        return Code(f"{self.code(left).at_least(least)} {sign} {self.code(right).at_least(least + (binding >= SUM))}", binding)
+
+    def _as_lane(self, value: Expr) -> str:
+        return f"{self.code(value).at_least(COMPARISON)} ? -1 : 0" if value.dtype.is_bool else self.text(value)
+
+
+def _has_scalar_guard(load: Load) -> bool:
+    return load.predicate is not TRUE and load.predicate.dtype.lanes == 1
+
+
+def _may_overflow(dtype: DType) -> bool:
+    """Whether C's own arithmetic on it is signed, or has a wider result."""
+    return dtype.kind == "i" or (dtype.kind == "u" and dtype.lanes == 1 and dtype.bits < 32)
+
+
+def _constant(node: Const) -> Code:
+    value, dtype = node.value, node.dtype
+    if dtype.is_float:
+        size, negative = abs(value), math.copysign(1, value) < 0
+        if math.isfinite(value):  # the shortest digits that read back as the same bits
+            text = f"{np.float32(size)!s}f" if dtype.bits == 32 else repr(size)
+        else:
+            text = f"{libm('inf', dtype)}()" if math.isinf(value) else f'{libm("nan", dtype)}("")'
+        return Code(f"-{text}", PREFIX) if negative else Code(text)
+    if dtype.kind == "i" and value == dtype.limits[0]:
+        return Code(f"INT{dtype.bits}_MIN")
+    if dtype.bits == 64:
+        return Code(f"{'U' * (dtype.kind == 'u')}INT64_C({value})", PREFIX if value < 0 else ATOM)
+    return Code(f"{int(value)}{'u' * (dtype.kind == 'u' and dtype.bits == 32)}", PREFIX if value < 0 else ATOM)

@@ -1,0 +1,46 @@
+"""Loading compiled libraries, through cffi.
+
+`_ffi.py` holds `DECLARATIONS` already parsed, so that no start pays for a C parser.
+`python -m cinnlite.codegen.loader` writes it again.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from cinnlite.codegen._ffi import ffi
+from cinnlite.errors import CompileError
+
+DECLARATIONS = """
+int cinnlite_entry(const char *args, void *parallel_for, int64_t threads);
+void *cinnlite_get_pool(void);
+"""
+
+
+def load(library: bytes, forever: bool = False) -> Any:
+    """Load from a private file, which nothing can change or cut short under the process."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="cinnlite-") as folder:
+            path = Path(folder, "kernel.so")
+            path.write_bytes(library)
+            return ffi.dlopen(str(path), ffi.RTLD_NOW | ffi.RTLD_NODELETE * forever)
+    except OSError as error:
+        raise CompileError(
+            f"a compiled kernel could not be loaded: {error}. Check that CC compiles for this "
+            "machine, and that TMPDIR names a folder that can be written to and run from."
+        ) from None
+
+
+def write_declarations(path: Path) -> None:
+    import cffi
+
+    builder = cffi.FFI()
+    builder.cdef(DECLARATIONS)
+    builder.set_source("cinnlite.codegen._ffi", None)
+    builder.emit_python_code(str(path))
+
+
+if __name__ == "__main__":
+    write_declarations(Path(__file__).with_name("_ffi.py"))

@@ -1,0 +1,64 @@
+"""The C compiler."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from cinnlite.errors import CompileError
+from cinnlite.target import Target
+
+_FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", "-fno-math-errno")
+_UNSAFE = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations", "-ffinite-math-only", "-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"}
+_WAY_OUT = "Install gcc or clang, or name a C compiler in the CC environment variable."
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+
+    @classmethod
+    def find(cls) -> Compiler:
+        chosen = os.environ.get("CC", "").strip()
+        if not chosen:
+            for name in ("cc", "gcc", "clang"):
+                if path := shutil.which(name):
+                    return cls((path,))
+            raise CompileError(f"there is no C compiler on the PATH. {_WAY_OUT}")
+        try:
+            program, *flags = [chosen] if shutil.which(chosen) else shlex.split(chosen)
+        except ValueError as error:
+            raise CompileError(f"CC={chosen!r} is not a command: {error}.") from None
+        if (path := shutil.which(program)) is None:
+            raise CompileError(f"there is no C compiler {program!r}, which CC names. {_WAY_OUT}")
+        if unsafe := _UNSAFE.intersection(flags):
+            raise CompileError(f"CC has {', '.join(sorted(unsafe))}, which would change results. Remove it.")
+        return cls((path, *flags))
+
+    def identity(self, target: Target) -> str:
+        """What tells this compiler and its flags from another, found without running it."""
+        programs = [Path(path).resolve() for word in self.command if (path := shutil.which(word))]
+        stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in programs]
+        return ascii((self._command_line(target), stamps))
+
+    def compile(self, source: str, target: Target) -> bytes:
+        """`source` as a shared library."""
+        try:
+            with tempfile.TemporaryDirectory(prefix="cinnlite-") as folder:
+                c_file, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
+                c_file.write_text(source, "utf-8")
+                command = [*self._command_line(target), str(c_file), "-o", str(library), "-lm"]
+                run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False)
+                if run.returncode == 0 and library.exists():
+                    return library.read_bytes()
+        except OSError as error:
+            raise CompileError(f"the C compiler {self.command[0]} could not be run: {error}. Check CC and TMPDIR.") from None
+        raise CompileError(f"the C compiler {shlex.join(self.command)} failed. {_WAY_OUT} It said:\n{run.stderr[:2000]}")
+
+    def _command_line(self, target: Target) -> list[str]:
+        return [*self.command, *_FLAGS, *(f"-m{feature}" for feature in target.features)]

@@ -1,0 +1,1 @@
+"""Schedules, and their lowering to the loop IR."""

@@ -1,0 +1,30 @@
+"""The automatic scheduler. It decides from access patterns and sizes, through the public primitives.
+
+First `fusion` inlines what is cheap. Then, from the outputs back, `placing` puts each stored stage
+in a loop of its readers, and `tiling` arranges its own loops for the region that it has there.
+"""
+
+from __future__ import annotations
+
+from cinnlite.ir.definition import Definition
+from cinnlite.schedules.auto.fusion import fuse
+from cinnlite.schedules.auto.placing import choose_place
+from cinnlite.schedules.auto.tiling import Tiler
+from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.regions import Placement
+from cinnlite.schedules.state import State
+from cinnlite.target import Target
+
+
+def schedule_automatically(definition: Definition, target: Target) -> State:
+    state, typical = State(definition), Typical.of(definition)
+    pipeline = fuse(state, typical)
+    placement = Placement(state)
+    pending = [plan.stage for plan in state.in_order() if not plan.inlined]
+    while pending:
+        stage = pending.pop()
+        if stage in placement.uses or stage in definition.outputs:
+            shape = choose_place(placement, stage, pipeline, typical, target)
+            pending += Tiler(state, stage, shape, pipeline, typical, target).run()
+            placement.place(state.plans[stage])
+    return state

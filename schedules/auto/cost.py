@@ -1,0 +1,90 @@
+"""Rough costs, in vector instructions: of a body, and of running its lanes along each axis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op
+from cinnlite.ir.graph import Read, reduction_of
+from cinnlite.ir.index import Axis
+from cinnlite.ir.walk import find, nodes
+from cinnlite.schedules.inlining import expand
+from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.passes.access import MAX_INTERLEAVE
+from cinnlite.schedules.plan import Plan
+from cinnlite.schedules.state import State
+from cinnlite.target import Target
+
+MATHS_FUNCTION = 20
+_SLOW = {"div": 4, "sqrt": 4, "fmod": 100, "pow": 100, "bitcast": 0}
+#: A stride for an index that is not linear.
+SCATTERED = 2**40
+
+
+def operations(body: Sequence[Expr]) -> int:
+    return sum(
+        MATHS_FUNCTION if isinstance(node, Call) else _SLOW.get(node.name, 1)
+        for node in nodes(body)
+        if isinstance(node, Call | Op)
+    )
+
+
+class Accesses:
+    """How a stage, with what is inlined into it, moves through memory over a region of `shape`."""
+
+    def __init__(self, state: State, plan: Plan, shape: Sequence[int], typical: Typical, target: Target) -> None:
+        self.body, self._typical = expand(plan, state.plans), typical
+        reduce = reduction_of(self.body)
+        self.data, self.folded = plan.stage.axes, reduce.axes if reduce else ()
+        self.extents: Mapping[Axis, int] = {
+            **dict(zip(self.data, shape, strict=True)),
+            **{axis: max(1, typical(axis.extent)) for axis in self.folded},
+        }
+        self.depth = math.prod(self.extents[axis] for axis in self.folded)  # items in each result
+        inner = reduce.items if reduce else self.body
+        self.reads, self.operations = find(Read, inner), operations(inner) + bool(reduce)
+        self.write = plan.stage.read(self.data)
+        values = [e for e in find(Expr, [*inner, self.write]) if any(isinstance(v, Axis) for v in e.free)]
+        self.lanes = target.vector_bytes * 8 // max((value.dtype.bits for value in values), default=32)
+        #: The axes that conditions or values depend on, beyond their part in addresses.
+        self.counted = {v for e in values if isinstance(e, Index | NonNegative) for v in e.free}
+
+    def stride(self, read: Read, axis: Axis) -> int:
+        """How many elements apart `read` lies from one step of `axis` to the next."""
+        total = 0
+        for index, extent in zip(read.indices, read.stage.shape, strict=True):
+            if (slope := index.slope(axis)) is None:
+                return SCATTERED
+            total = total * max(1, self._typical(extent)) + self._typical(slope)
+        return total
+
+    def best_axis(self, may_reorder: bool) -> Axis | None:
+        """The axis that is cheapest to vectorize, the innermost among equals."""
+        axes = [*self.folded * may_reorder, *self.data]
+        return min((a for a in reversed(axes) if self.extents[a] > 1), key=self._cost, default=None)
+
+    def tile_partner(self, lanes: Axis) -> Axis | None:
+        """In a contraction, the axis that shares what the lanes read, as they share what it reads."""
+        varying = [read.free for read in self.reads if not read.free.isdisjoint(self.folded)]
+        partners = [
+            axis for axis in self.data
+            if self.extents[axis] > 1
+            and any(lanes in free and axis not in free for free in varying)
+            and any(axis in free and lanes not in free for free in varying)
+        ]
+        return partners[-1] if partners and self.depth >= 8 else None
+
+    def _cost(self, axis: Axis) -> float:
+        def moving(read: Read) -> float:
+            stride = self.stride(read, axis)
+            return 1 if abs(stride) <= 1 else 2 if 0 < stride <= MAX_INTERLEAVE else self.lanes
+
+        extent = self.extents[axis]
+        steps = -(-extent // self.lanes)
+        # What a contraction reads along its lanes is reused, and can be packed.
+        is_packed = axis in self.data and self.tile_partner(axis) is not None
+        step = self.operations + sum(0.5 if is_packed else moving(read) for read in self.reads)
+        if axis in self.folded:
+            return (step * steps / extent) + 2 * math.log2(self.lanes) / self.depth
+        return (step + 1.1 * moving(self.write) / self.depth) * steps / extent

@@ -1,0 +1,262 @@
+"""The loops of one stage: which takes the lanes, which are tiled, and which go to threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from cinnlite.ir.dtype import FLOAT64
+from cinnlite.ir.graph import Read, Stage
+from cinnlite.ir.index import Axis, Poly, Size, poly, product, unclamped
+from cinnlite.ir.walk import find
+from cinnlite.lang.tensor import Tensor
+from cinnlite.schedules.auto.cost import Accesses
+from cinnlite.schedules.auto.fusion import Pipeline
+from cinnlite.schedules.auto.placing import FEW_TASKS, WORTH_THREADS
+from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.passes.access import MAX_INTERLEAVE
+from cinnlite.schedules.plan import Loop
+from cinnlite.schedules.primitives import StageSchedule
+from cinnlite.schedules.state import State
+from cinnlite.target import Target
+
+#: How many floats an accumulator adds in a row before its sum is set aside, which bounds the error.
+SUM_RUN = 64
+CONTRACTION_RUN = 2048
+#: Rows that a reduction down columns streams at once.
+STREAMS = 8
+#: The longest reduction, or group of short inner axes, that is written out.
+SHORT = 16
+MANY_TASKS = 64
+TASK_WORK = 2**16
+MAX_BLOCK = 4096  # elements of a row: a few stages of them stay in L1
+MAX_STRIP = 64  # rows
+CACHE_BLOCK = 256  # of a contraction's depth, and of a transpose's row
+
+
+class Tiler:
+    def __init__(
+        self, state: State, stage: Stage, shape: Sequence[int], pipeline: Pipeline, typical: Typical, target: Target
+    ) -> None:
+        self.state, self.stage, self.shape = state, stage, shape
+        self.pipeline, self.typical, self.target = pipeline, typical, target
+        self.s = StageSchedule(state, stage)
+        self.is_root = state.plans[stage].computed_at is None
+        self.added: list[Stage] = []
+        self._look()
+
+    def _look(self) -> None:
+        self.plan = self.state.plans[self.stage]
+        self.accesses = Accesses(self.state, self.plan, self.shape, self.typical, self.target)
+        self.may_reorder = self.plan.reduce is None or self.plan.reduce.reducer.commutative
+        self.axis = self.accesses.best_axis(self.may_reorder)
+        self.loop = dict(self.plan.roots)
+        self.extent = {loop: self.accesses.extents[axis] for axis, loop in self.loop.items()}
+
+    def run(self) -> list[Stage]:
+        """Schedule the loops, and return the stages that this adds, each after those that it reads."""
+        if self.plan.reduce is not None and self.may_reorder:
+            self._cut_long_reduction()
+        accesses, axis = self.accesses, self.axis
+        outer = [self.loop[a] for a in accesses.data if a is not axis]
+        folded = [self.loop[a] for a in accesses.folded if a is not axis]
+        if axis is None:
+            self._share_out(outer, None, folded)
+        elif axis in accesses.folded:
+            self._share_out(outer, None, [*folded, self.loop[axis]])
+            self.s.vectorize(self.loop[axis], self._vectors(self.loop[axis]))
+        elif (partner := accesses.tile_partner(axis)) is not None:
+            self._contraction(partner, axis, folded)
+        else:
+            self._across_data(axis, outer, folded)
+        return self.added
+
+    def _cut_long_reduction(self) -> None:
+        """Sum blocks apart, for accuracy; and fold blocks apart if that is the only work for threads."""
+        assert self.plan.reduce is not None
+        reducer, accesses, axis = self.plan.reduce.reducer, self.accesses, self.axis
+        run = SUM_RUN
+        if axis in accesses.folded:
+            run *= 4 * accesses.lanes
+        elif axis is not None and accesses.tile_partner(axis) is not None:
+            run = CONTRACTION_RUN
+        depth = product(k.extent for k in accesses.folded).constant
+        if reducer.is_float_sum and (depth is None or depth > run) and self.stage not in self.pipeline.blocked:
+            self._set_blocks_aside(run)
+            # float32 blocks are merged in float64. Those of float64 need one more level.
+            depth = self.accesses.folded[0].extent.constant
+            if reducer.state[0].dtype == FLOAT64 and (depth is None or depth > SUM_RUN):
+                self._set_blocks_aside(4 * SUM_RUN)
+        elif self.is_root and self.pipeline.work[self.stage] > WORTH_THREADS and accesses.depth >= FEW_TASKS * run:
+            tasks = math.prod(n // MAX_BLOCK + 1 if a is axis else n for a, n in accesses.extents.items() if a in accesses.data)
+            if tasks < FEW_TASKS and self.stage not in self.pipeline.blocked:
+                self._set_blocks_aside(max(run, min(4 * run, accesses.depth // MANY_TASKS // run * run)))
+
+    def _set_blocks_aside(self, run: int) -> None:
+        """rfactor the reduction into blocks of `run` items at most."""
+        axes = sorted(self.accesses.folded, key=lambda a: a is self.axis)
+        if tuple(axes) != self.accesses.folded:
+            self.s.reorder(*(self.loop[a] for a in axes))
+        while len(axes) > 1 and (extent := axes[-1].extent.constant) and extent <= run:
+            run //= extent
+            axes.pop()
+        loops = [self.loop[a] for a in axes]
+        if run > 1:
+            loops[-1] = self.s.split(loops[-1], run)[0]
+        blocks = loops[0]
+        for loop in loops[1:]:
+            blocks = self.s.fuse(blocks, loop)
+        partial = self._adopt(self.s.rfactor(blocks), self.pipeline.work[self.stage])
+        self.pipeline.blocked.add(partial)
+        self._look()
+
+    def _across_data(self, axis: Axis, outer: list[Loop], folded: list[Loop]) -> None:
+        accesses, lanes = self.accesses, self.loop[axis]
+        after = accesses.data[accesses.data.index(axis) + 1 :]
+        short = [self.loop[a] for a in after] if _is_short(after) else []
+        outer = [loop for loop in outer if loop not in short]
+        if short and self._is_one_run([axis, *after]):
+            for loop in short:
+                lanes = self._fuse(lanes, loop)
+            short = []
+        around, inside = list[Loop](), folded + short
+        vectors = self._vectors(lanes) if math.prod(self.extent[loop] for loop in short) == 1 else 1
+        unrolled = short + folded * (_is_short(accesses.folded) and accesses.depth * accesses.operations <= 4 * SHORT)
+        if accesses.depth > SHORT and self.extent[lanes] > vectors * accesses.lanes and self._streams_rows():
+            rows, streams = self._split(folded[-1], STREAMS)
+            around, inside = [*folded[:-1], rows], [streams, *short]
+        elif not folded and not short and (across := self._transposed_axis(axis)) is not None:
+            outer.remove(self.loop[across])
+            rows, columns, tile_rows, lanes = self.s.tile(self.loop[across], lanes, 8 * accesses.lanes, CACHE_BLOCK)
+            self.extent[rows] = -(-self.extent[self.loop[across]] // (8 * accesses.lanes))
+            self.extent[columns] = -(-accesses.extents[axis] // CACHE_BLOCK)
+            tiles, square = self.s.split(tile_rows, accesses.lanes)
+            self._share_out([*outer, rows, columns], None, [tiles, lanes, square])
+            self.s.vectorize(lanes, 1)
+            self.s.unroll(square)
+            return
+        self.s.vectorize(lanes, vectors)
+        self._share_out(outer, lanes, inside, around)
+        for loop in unrolled:
+            if self.extent[loop] > 1:
+                self.s.unroll(loop)
+
+    def _contraction(self, rows: Axis, lanes: Axis, folded: list[Loop]) -> None:
+        """A tile of results in registers. What its lanes read is packed, a panel at a time."""
+        accesses, s = self.accesses, self.s
+        vectors = min(self.target.registers // 8, -(-accesses.extents[lanes] // accesses.lanes))
+        width, height = vectors * accesses.lanes, min(6, accesses.extents[rows])
+        batch = [self.loop[a] for a in accesses.data if a not in (rows, lanes)]
+        (io, ii), (jo, ji) = self._split(self.loop[rows], height), self._split(self.loop[lanes], width)
+        around = []
+        if self.extent[folded[0]] > 2 * CACHE_BLOCK:
+            ko, folded[0] = self._split(folded[0], CACHE_BLOCK)
+            around = [ko]
+        outer = [*batch, jo]
+        if math.prod(self.extent[loop] for loop in outer) < FEW_TASKS and self.extent[io] >= 4 * FEW_TASKS:
+            blocks, io = self._split(io, 16)
+            outer.append(blocks)
+        self._share_out(outer, None, [*around, io, *folded, ii, ji], strips=False)
+        s.unroll(ii)
+        s.vectorize(ji, vectors)
+        for read in find(Read, self.plan.body) if self.is_root and self.extent[io] > 2 else ():
+            along = [d for d, index in enumerate(read.indices) if lanes in index.free]
+            is_panel = len(along) == 1 and read.indices[along[0]] is poly(lanes) and rows not in read.free
+            if is_panel and not read.free.isdisjoint(accesses.folded) and sum(r.stage is read.stage for r in find(Read, self.plan.body)) == 1:
+                others = [d for d in range(len(read.indices)) if d != along[0]]
+                self._adopt(s.cache_read(Tensor(read.stage), [along[0], *others, (along[0], width)]), 0)
+
+    def _share_out(
+        self, outer: list[Loop], lanes: Loop | None, inside: Sequence[Loop], around: Sequence[Loop] = (), strips: bool = True
+    ) -> None:
+        """Order the loops as `outer, around, lanes, inside`, cut into tasks if the stage is a root."""
+        within: list[Loop] = []
+        if self.is_root:
+            if strips and (rows := self._stencil_rows(outer)) is not None:
+                at = outer.index(rows)
+                strip, row = self._split(rows, max(8, min(MAX_STRIP, self.extent[rows] // 16)))
+                outer, within = [*outer[:at], strip], [row, *outer[at + 1 :]]
+            if lanes is not None and (block := self._block(outer, lanes, bool(around))) is not None:
+                blocks, lanes = self._split(lanes, block)
+                outer = [*outer, blocks]
+        order = (*outer, *within, *around, *([lanes] if lanes else []), *inside)
+        if order != self.s.loops:
+            self.s.reorder(*order)
+        if self.is_root and outer and self._may_need_threads():
+            tasks, rest = outer[0], outer[1:]
+            while rest and (self.extent[tasks] < MANY_TASKS or (len(rest) > 1 and tasks in self._guessed())):
+                tasks = self._fuse(tasks, rest.pop(0))
+            self.s.parallel(tasks)
+
+    def _block(self, outer: Sequence[Loop], lanes: Loop, streams: bool) -> int | None:
+        """The length to cut rows to, if they are too few for threads or too long for the cache."""
+        few = math.prod(self.extent[loop] for loop in outer) < 2 * FEW_TASKS
+        per_point = self.pipeline.work[self.stage] / math.prod(self.shape)
+        block = MAX_BLOCK
+        while few and not streams and block * per_point > TASK_WORK and block > 2 * self.accesses.lanes:
+            block //= 2
+        return block if self.extent[lanes] > (block if few else 2 * MAX_BLOCK) else None
+
+    def _vectors(self, lanes: Loop) -> int:
+        """Enough vectors side by side to hide the latency of a chain, and no more code than that."""
+        accesses = self.accesses
+        wanted = 4 if accesses.folded or accesses.operations > 12 else 2
+        wanted = min(wanted, max(1, 320 // (accesses.operations + len(accesses.reads) + 1)))
+        return min(wanted, -(-self.extent[lanes] // accesses.lanes))
+
+    def _stencil_rows(self, outer: Sequence[Loop]) -> Loop | None:
+        """The outermost loop along which a stencil reads a stored stage."""
+        halos = [unclamped(n) for source in self.plan.sources for n in self.pipeline.halos.get(source, ())]
+        for axis, loop in self.loop.items():
+            margins = [(n - unclamped(axis.extent)).constant for n in halos]
+            if loop in outer and self.extent[loop] >= 16 and any(m is not None and abs(m) <= self.extent[loop] // 2 for m in margins):
+                return loop
+        return None
+
+    def _transposed_axis(self, lanes: Axis) -> Axis | None:
+        """An axis along which memory is dense where it is far apart along the lanes."""
+        accesses = self.accesses
+        far = [r for r in (*accesses.reads, accesses.write) if abs(accesses.stride(r, lanes)) > MAX_INTERLEAVE]
+        dense = (a for a in accesses.data if accesses.extents[a] >= accesses.lanes and any(accesses.stride(r, a) == 1 for r in far))
+        return next(dense, None) if accesses.lanes <= 16 and accesses.operations <= 40 else None
+
+    def _is_one_run(self, axes: Sequence[Axis]) -> bool:
+        """Whether `axes` together run through every array as one axis would."""
+        accesses = self.accesses
+        return accesses.counted.isdisjoint(axes) and all(
+            accesses.stride(read, a) == accesses.stride(read, b) * accesses.extents[b]
+            for read in accesses.reads
+            for a, b in zip(axes, axes[1:], strict=False)
+        ) and all(accesses.extents[a] == a.extent.constant for a in axes[1:])
+
+    def _streams_rows(self) -> bool:
+        """Whether the reduction goes down rows that lie far apart, and not along a window."""
+        accesses = self.accesses
+        return any(abs(accesses.stride(read, accesses.folded[-1])) > 4 * accesses.lanes for read in accesses.reads)
+
+    def _may_need_threads(self) -> bool:
+        return self.pipeline.work[self.stage] > WORTH_THREADS / 2 or any(a.extent.free for a in self.loop) or bool(self.state.definition.sizes)
+
+    def _guessed(self) -> list[Loop]:
+        """The loops whose extents nothing tells: any of them may well be 1."""
+        return [loop for axis, loop in self.loop.items() if any(s.estimate is None for s in find(Size, [axis.extent]))]
+
+    def _split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
+        outer, inner = self.s.split(loop, factor)
+        self.extent[outer], self.extent[inner] = -(-self.extent[loop] // factor), min(factor, self.extent[loop])
+        return outer, inner
+
+    def _fuse(self, outer: Loop, inner: Loop) -> Loop:
+        fused = self.s.fuse(outer, inner)
+        self.extent[fused] = self.extent[outer] * self.extent[inner]
+        return fused
+
+    def _adopt(self, tensor: Tensor, work: float) -> Stage:
+        stage = tensor._stage
+        self.pipeline.work[stage], self.pipeline.halos[stage] = work, set()
+        self.added.append(stage)
+        return stage
+
+
+def _is_short(axes: Sequence[Axis]) -> bool:
+    return 0 < (product(axis.extent for axis in axes).constant or 0) <= SHORT

@@ -1,0 +1,94 @@
+"""What is known at a point of a loop nest, and the simplifications that it allows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from cinnlite.ir import index
+from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, nonnegative
+from cinnlite.ir.index import IndexOp, Poly, Var, poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import rebuilt, rewrite
+from cinnlite.schedules.isl import System, Undecided
+
+N = TypeVar("N", bound=Node)
+
+
+class Facts:
+    """Conditions on indices that hold. What cannot be decided counts as not proved."""
+
+    def __init__(self, conditions: Sequence[Expr] = ()) -> None:
+        self.conditions = tuple(c for c in dict.fromkeys(conditions) if c is not TRUE)
+        self._simplified: dict[Node, Node] = {}
+
+    def assuming(self, *conditions: Expr) -> Facts:
+        return Facts(self.conditions + conditions)
+
+    def inside(self, var: Var, stop: Poly) -> Facts:
+        """The facts in the body of `for var in range(stop)`."""
+        return self.assuming(nonnegative(stop - 1 - var))
+
+    def excludes(self, condition: Expr) -> bool:
+        if condition is TRUE or condition is FALSE:
+            return condition is FALSE
+        try:
+            return System([condition, *self._about(condition)]).is_empty()
+        except Undecided:
+            return False
+
+    def proves(self, p: Poly) -> bool:
+        """Whether `p` is never negative."""
+        return nonnegative(p) in self.conditions or self.excludes(nonnegative(-1 - p))
+
+    def greatest(self, p: Poly) -> int | None:
+        """A constant that `p` never exceeds."""
+        if p.constant is not None:
+            return p.constant
+        try:
+            return System(self._about(p), [p]).greatest()
+        except Undecided:
+            return None
+
+    def simplify(self, node: N) -> N:
+        return self.simplify_all([node])[0]
+
+    def simplify_all(self, roots: Sequence[N]) -> tuple[N, ...]:
+        def rule(node: Any) -> Node:
+            if isinstance(node, Poly):
+                return rebuilt(node, [self._simplest(atom) for atom in node.args])
+            return self._simplest(node)
+
+        return rewrite(roots, rule)
+
+    def _simplest(self, node: Node) -> Node:
+        if isinstance(node, IndexOp | NonNegative) and node not in self._simplified:
+            self._simplified[node] = self._decide(node)
+        return self._simplified.get(node, node)
+
+    def _decide(self, node: IndexOp | NonNegative) -> Node:
+        if isinstance(node, NonNegative):
+            return TRUE if self.proves(node.poly) else FALSE if self.excludes(node) else node
+        if node.name in ("min", "max"):
+            sign, kept = 1 if node.name == "max" else -1, list(node.operands)
+            for p in node.operands:
+                if any(self.proves((other - p) * sign) for other in kept if other is not p):
+                    kept.remove(p)
+            return node if len(kept) == len(node.operands) else node.rebuild(kept)
+        a, b = node.operands
+        if b.constant:
+            most = self.greatest(a)
+            quotient = None if most is None else poly(most) // b
+        else:
+            quotient = index.ZERO if self.proves(b - 1 - a) else None
+        if quotient is None or not self.proves(a - quotient * b):
+            return node
+        return quotient if node.name == "floordiv" else a - quotient * b
+
+    def _about(self, node: Node) -> list[Expr]:
+        """The conditions that bear on `node`, directly or through one another."""
+        reach, count = set(node.free), -1
+        while count < len(reach):
+            count = len(reach)
+            reach.update(*(c.free for c in self.conditions if not c.free.isdisjoint(reach)))
+        return [c for c in self.conditions if not c.free.isdisjoint(reach)]

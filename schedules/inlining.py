@@ -1,0 +1,48 @@
+"""Putting the bodies of inlined stages where they are read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cinnlite.errors import ScheduleError
+from cinnlite.ir.expr import Expr
+from cinnlite.ir.graph import Read, Stage
+from cinnlite.ir.index import Poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import find, postorder, substitute_all
+from cinnlite.schedules.plan import Plan
+
+#: How many different elements of inlined stages one element may need, and how long an index
+#: may grow. Only chains of stencils or of shuffles, inlined by hand, come near either.
+MAX_INLINED = 100_000
+MAX_INDEX_WEIGHT = 500
+
+
+def at_point(plan: Plan, indices: Sequence[Poly]) -> tuple[Expr, ...]:
+    """The body of `plan` at `indices`."""
+    return substitute_all(plan.body, dict(zip(plan.stage.axes, indices, strict=True)))
+
+
+def expand(plan: Plan, plans: Mapping[Stage, Plan]) -> tuple[Expr, ...]:
+    """The body of `plan`, reading only what is stored. Each element is expanded just once."""
+    bodies: dict[Read, Expr] = {}
+    inner: dict[Read, list[Read]] = {}
+
+    def inlined_reads(body: Sequence[Expr]) -> list[Read]:
+        return [r for r in find(Read, body) if not r.stage.is_input and plans[r.stage].inlined]
+
+    def children(read: Read) -> list[Read]:
+        if len(bodies) > MAX_INLINED or any(i.weight > MAX_INDEX_WEIGHT for i in read.indices):
+            raise ScheduleError(
+                f"too much is inlined into {plan.name!r}. Store a stage of the chain, such as "
+                f"{plans[read.stage].name!r}, with compute_at or compute_root."
+            )
+        bodies[read] = at_point(plans[read.stage], read.indices)[read.part]
+        inner[read] = inlined_reads([bodies[read]])
+        return inner[read]
+
+    values: dict[Any, Node] = {}
+    for read in postorder(inlined_reads(plan.body), children):
+        values[read] = substitute_all([bodies[read]], {r: values[r] for r in inner[read]})[0]
+    return substitute_all(plan.body, {r: values[r] for r in inlined_reads(plan.body)})

@@ -1,0 +1,110 @@
+"""Where a stage's elements lie in memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cinnlite.ir.definition import Definition
+from cinnlite.ir.dtype import INT64, DType
+from cinnlite.ir.expr import Temp
+from cinnlite.ir.graph import Reduce, Stage
+from cinnlite.ir.index import ONE, ZERO, IndexOp, Poly, Size, maximum, minimum, poly, product, total, unclamped
+from cinnlite.ir.stmt import Buffer, Load, dense_strides
+from cinnlite.ir.walk import substitute
+from cinnlite.schedules import intervals
+from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.regions import Level, Site, Span, ranges
+
+#: A buffer gets constant extents, even beyond the tensor's own, up to this many elements.
+MAX_ROUNDED_UP = 2**20
+
+
+class Layout(NamedTuple):
+    buffers: tuple[Buffer, ...]  # one for each value of the stage
+    shape: tuple[Poly, ...]
+    strides: tuple[Poly, ...]
+    origin: tuple[Poly, ...]
+    ring: int | None = None  # an axis that wraps around
+
+    @classmethod
+    def of_argument(cls, stage: Stage, definition: Definition) -> Layout:
+        name, strides = definition.names[stage], list(dense_strides(stage.shape))
+        for d in stage.strided_axes:
+            strides[d] = poly(Temp(INT64, f"{name}_stride{d}"))
+        size = None if stage.is_input and not stage.axes else product(stage.shape)
+        buffer = Buffer(name, stage.dtypes[0].storage, size, "in" if stage.is_input else "out")
+        return cls((buffer,), stage.shape, tuple(strides), (ZERO,) * len(strides))
+
+    @classmethod
+    def of_site(cls, site: Site) -> Layout:
+        stage, box, d = site.plan.stage, list(site.needed), site.slides
+        is_ring = d is not None and d < len(box) - 1  # a ring of elements would break up vectors
+        if d is not None and not is_ring:
+            var, last = site.outer[-1].loop._var, site.outer[-1].stop - 1
+            box[d] = Span(substitute(box[d].first, {var: ZERO}), substitute(box[d].last, {var: last}))
+        shape = _bounded([span.extent for span in box], stage.shape, site.outer, site.facts)
+        return cls(
+            _buffers(site.plan.name, stage.dtypes, shape),
+            tuple(shape),
+            _strides(shape),
+            tuple(span.first for span in box),
+            d if is_ring else None,
+        )
+
+    def offset(self, indices: Sequence[Poly]) -> Poly:
+        local = [index - first for index, first in zip(indices, self.origin, strict=True)]
+        if self.ring is not None:
+            local[self.ring] = indices[self.ring] % self.shape[self.ring]
+        return _rejoined(total(i * stride for i, stride in zip(local, self.strides, strict=True)), self.shape)
+
+
+def accumulators(site: Site, reduce: Reduce) -> tuple[Load, ...]:
+    """Running results: one for each iteration of the data loops that are inside the reduction."""
+    inner = site.data_levels[site.first_reduction :]
+    whole = site.plan.unfold(site.plan.stage.shape).extents
+    limits = [maximum(whole[level.loop], 0) for level in inner]
+    shape = _bounded([level.stop for level in inner], limits, site.outer + site.data_levels, site.facts)
+    offset = total(stride * level.loop._var for stride, level in zip(_strides(shape), inner, strict=True))
+    buffers = _buffers(f"{site.plan.name}_acc", [item.dtype for item in reduce.items], shape)
+    return tuple(buffer.at(offset) for buffer in buffers)
+
+
+def _bounded(extents: Sequence[Poly], limits: Sequence[Poly], levels: Sequence[Level], facts: Facts) -> list[Poly]:
+    """Bounds on `extents` in terms of sizes alone, and constants where those are not wasteful."""
+    constants = [facts.greatest(extent) for extent in extents]
+    round_up = math.prod(most or 1 for most in constants) <= MAX_ROUNDED_UP
+    shape = []
+    for extent, limit, most in zip(extents, limits, constants, strict=True):
+        if most is not None and round_up:
+            shape.append(poly(max(most, 0)))
+        else:
+            bound = intervals.upper(extent, ranges(levels)) if most is None else poly(most)
+            known = bound is not None and all(isinstance(var, Size) for var in bound.free)
+            shape.append(maximum(minimum(bound, unclamped(limit)), 0) if bound and known else limit)
+    return shape
+
+
+def _buffers(name: str, dtypes: Sequence[DType], shape: Sequence[Poly]) -> tuple[Buffer, ...]:
+    size = product(shape)
+    return tuple(Buffer(name, dtype.storage, None if size is ONE else size) for dtype in dtypes)
+
+
+def _strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:
+    return tuple(ZERO if n is ONE else stride for n, stride in zip(shape, dense_strides(shape), strict=True))
+
+
+def _rejoined(offset: Poly, extents: Sequence[Poly]) -> Poly:
+    """`offset` with `n * (i // n) + i % n` as `i`, so that a fused loop over dense axes is dense.
+
+    The two differ where `n` is 0, so `n` must be a constant or one of the buffer's `extents`: an
+    empty buffer is never addressed.
+    """
+    for atom in offset.args:
+        if isinstance(atom, IndexOp) and atom.name == "mod":
+            a, b = atom.operands
+            joined = substitute(offset, {atom: a - a // b * b})
+            if (b.constant or b in extents) and joined.weight < offset.weight - a.weight:
+                return _rejoined(joined, extents)
+    return offset

@@ -1,0 +1,48 @@
+"""From a schedule to the loop IR that a back end prints."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from cinnlite.errors import ScheduleError
+from cinnlite.ir.stmt import Body, For, Function, bodies
+from cinnlite.ir.text import show
+from cinnlite.ir.verify import verify
+from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.passes.access import access
+from cinnlite.schedules.passes.accumulate import accumulate
+from cinnlite.schedules.passes.nest import Nester
+from cinnlite.schedules.passes.outline import outline
+from cinnlite.schedules.passes.partition import partition
+from cinnlite.schedules.passes.share import share
+from cinnlite.schedules.passes.simplify import simplify
+from cinnlite.schedules.passes.storage import assign_storage
+from cinnlite.schedules.passes.strip import strip
+from cinnlite.schedules.passes.unroll import check_unrolling, unroll
+from cinnlite.schedules.passes.vectorize import vectorize
+from cinnlite.schedules.proofs import checks
+from cinnlite.schedules.regions import Placement
+from cinnlite.schedules.state import State
+from cinnlite.target import Target
+
+
+def lower(state: State, target: Target) -> Function:
+    entry_checks = share(checks(state.definition))
+    placement = Placement.of(state)
+    nester, facts = Nester(placement), placement.facts
+
+    body = simplify(nester.stages_in(None), facts)
+    check_unrolling(body)
+    body = strip(body, target)
+    body = partition(body, facts, Typical.of(state.definition))
+    body = unroll(body)
+    body = vectorize(body)
+    body = accumulate(body)
+    body = access(body)
+    body, scratch = assign_storage(body)
+    body = share(body)
+    body = outline(body)
+
+    function = Function(state.definition.sizes, nester.parameters, entry_checks, body, scratch)
+    verify(function)
+    return function

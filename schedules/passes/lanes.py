@@ -1,0 +1,56 @@
+"""Turning scalar expressions into vector ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from cinnlite.ir.dtype import DType
+from cinnlite.ir.expr import Expr, Op, broadcast, const, op, select
+from cinnlite.ir.graph import Reducer
+from cinnlite.ir.walk import postorder
+
+
+def widen(roots: Sequence[Expr], leaf: Callable[[Expr], Expr]) -> list[Expr]:
+    """`roots` over what `leaf` makes of all but the primitives. What no lane changes stays scalar."""
+    new: dict[Expr, Expr] = {}
+    for node in postorder(roots, lambda e: e.operands if isinstance(e, Op) else ()):
+        new[node] = _widened(node, [new[e] for e in node.operands]) if isinstance(node, Op) else leaf(node)
+    return [new[root] for root in roots]
+
+
+def to_vector(value: Expr, dtype: DType) -> Expr:
+    """`value` in every lane if it is a scalar, and in the right width if it is a mask."""
+    if value.dtype.lanes < dtype.lanes:
+        return broadcast(value, dtype)
+    if isinstance(value, Op) and value.name in ("prefix", "broadcast"):
+        return Op(dtype, value.name, value.operands)
+    return value.cast(dtype)
+
+
+def combine(reducer: Reducer, state: Sequence[Expr], item: Sequence[Expr]) -> list[Expr]:
+    """One step of a fold, on scalars or on vectors."""
+    value = item[0]
+    if reducer.is_float_sum and isinstance(value, Op) and value.name == "mul":
+        return [op("muladd", *value.operands, state[0])]
+    given: dict[Expr, Expr] = dict(zip(reducer.state + reducer.item, (*state, *item), strict=True))
+    results = widen(reducer.combined, lambda node: given.get(node, node))
+    return [to_vector(result, old.dtype) for result, old in zip(results, state, strict=True)]
+
+
+def _widened(node: Op, operands: list[Expr]) -> Expr:
+    lanes = max(operand.dtype.lanes for operand in operands)
+    if lanes == 1:
+        return op(node.name, *operands, dtype=node.dtype)
+    masks = [e.dtype for e in operands if e.dtype.is_bool and e.dtype.lanes > 1]
+
+    def vector(value: Expr) -> Expr:
+        return to_vector(value, max(masks) if value.dtype.is_bool else value.dtype.with_lanes(lanes))
+
+    dtype = node.dtype.with_lanes(lanes)
+    match node.name, operands:
+        case "select", [condition, *sides]:
+            then, otherwise = map(vector, sides)
+            return select(to_vector(condition, then.dtype.mask) if condition.dtype.lanes > 1 else condition, then, otherwise)
+        case "cast", [mask] if masks:
+            return select(to_vector(mask, dtype.mask), const(1, dtype), 0)
+    return op(node.name, *map(vector, operands), dtype=None if node.dtype.is_bool else dtype)

@@ -1,0 +1,118 @@
+"""From placed stages to loops, loads and stores."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from cinnlite.ir.dtype import INT64
+from cinnlite.ir.expr import TRUE, Call, Expr, Temp, conjunction, nonnegative, within
+from cinnlite.ir.graph import Read, Reduce, Reducer, Stage, reduction_of
+from cinnlite.ir.guards import guarded_reads
+from cinnlite.ir.index import ONE, ZERO, Poly, maximum, minimum, poly, product, total, unclamped
+from cinnlite.ir.node import Node
+from cinnlite.ir.stmt import Allocate, Body, Buffer, For, If, Load, Parameter, Produce, Store, Write, dense_strides
+from cinnlite.ir.walk import find, rewrite, substitute, substitute_all
+from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.layout import Layout, accumulators
+from cinnlite.schedules.plan import Loop
+from cinnlite.schedules.regions import Level, Placement, Site
+
+
+class Nester:
+    def __init__(self, placement: Placement) -> None:
+        definition, self.placement = placement.state.definition, placement
+        self.layouts = {stage: Layout.of_argument(stage, definition) for stage in definition.inputs + definition.outputs}
+        self.parameters = tuple(
+            Parameter(layout.buffers[0], stage.shape, layout.strides) for stage, layout in self.layouts.items()
+        )
+        for sites in placement.stored_in.values():
+            self.layouts.update({site.plan.stage: Layout.of_site(site) for site in sites})
+
+    def stages_in(self, loop: Loop | None) -> Body:
+        """The stages that are stored or computed at `loop`, or at the root."""
+        kept, computed = self.placement.stored_in[loop], self.placement.computed_in[loop]
+        here = set(kept).intersection(computed)
+        body = tuple(stmt for site in kept if site not in here for stmt in self._allocate(site))
+        for site in computed:
+            body += (*(self._allocate(site) if site in here else ()), Produce(site.plan.name, self._stage(site)))
+        return body
+
+    def _allocate(self, site: Site) -> Body:
+        return tuple(map(Allocate, self.layouts[site.plan.stage].buffers))
+
+    def _loops(self, levels: Sequence[Level], body: Body, hosts: bool = True) -> Body:
+        for level in reversed(levels):
+            body = (*self.stages_in(level.loop), *body) if hosts else body
+            if level.guards:
+                body = (If(conjunction([nonnegative(guard) for guard in level.guards]), body),)
+            kind, vectors = level.mark
+            body = (For(level.loop._var, level.stop, body, kind, level.loop.reduces, vectors=vectors),)
+        return body
+
+    def _stage(self, site: Site) -> Body:
+        layout, reduce, first = self.layouts[site.plan.stage], reduction_of(site.body), site.first_reduction
+        facts = site.data_levels[-1].facts if site.data_levels else site.facts
+        targets = facts.simplify_all([buffer.at(layout.offset(site.point)) for buffer in layout.buffers])
+        if reduce is None:
+            return self._loops(site.levels, (self._store(site, targets, site.body, facts),))
+
+        # The result accumulates in place if it is spread over loops and needs no finishing.
+        inner = site.data_levels[first:]
+        in_place = bool(inner) and site.body == reduce.parts
+        sums = targets if in_place else accumulators(site, reduce)
+        reducer = _in_storage_types(reduce.reducer)
+        fold: Body = (self._store(site, sums, reduce.items, site.levels[-1].facts if site.levels else facts, reducer),)
+        if first == len(site.levels):  # with no reduction loop, nothing has tested these yet
+            fold = (If(conjunction([nonnegative(p) for p in reduce.where]), fold),)
+        body = (
+            *self._loops(inner, (Store((Write(sums, reducer.initial),)),), hosts=False),
+            *self._loops(site.levels[first:], fold),
+        )
+        if not in_place:
+            results = {part: _loaded(load, part) for part, load in zip(reduce.parts, sums, strict=True)}
+            finish = self._store(site, targets, substitute_all(site.body, results), facts)
+            body = (*(Allocate(load.buffer) for load in sums), *body, *self._loops(inner, (finish,), hosts=False))
+        return self._loops(site.levels[:first], body)
+
+    def _store(
+        self, site: Site, targets: Sequence[Load], values: Sequence[Expr], facts: Facts, reducer: Reducer | None = None
+    ) -> Store:
+        values = facts.simplify_all(values)
+        loads: dict[Any, Node] = {}
+        for read, guard in guarded_reads(values).items():
+            # A guarded read is in bounds wherever it is used, so it may skip wherever it is not.
+            bounds = [within(i, unclamped(n)) for i, n in zip(read.indices, read.stage.shape, strict=True)]
+            layout = self.layouts[read.stage]
+            load = layout.buffers[read.part].at(layout.offset(read.indices))
+            loads[read] = _loaded(facts.simplify(load if guard is TRUE else load.where(conjunction(bounds))), read)
+        values = _expand_calls([v.cast(v.dtype.storage) for v in substitute_all(values, loads)])
+        around = {level.loop for level in site.outer + site.levels}
+        prefetches = [
+            load.buffer.at(substitute(load.offset, {loop._var: poly(loop._var) + distance}))
+            for source, loop, distance in site.plan.prefetches
+            if source in self.layouts and loop in around
+            for load in find(Load, values)
+            if load.buffer in self.layouts[source].buffers and loop._var in load.offset.free
+        ]
+        return Store((Write(tuple(targets), values, reducer),), tuple(prefetches))
+
+
+def _loaded(stored: Expr, like: Expr) -> Expr:
+    """A value from memory, where a bool is any byte."""
+    return stored.ne(0) if like.dtype.is_bool else stored
+
+
+def _expand_calls(values: Sequence[Expr]) -> tuple[Expr, ...]:
+    return rewrite(values, lambda node: node.function(*node.operands) if isinstance(node, Call) else node)
+
+
+def _in_storage_types(reducer: Reducer) -> Reducer:
+    """The same reducer over values as they are stored."""
+    new = {old: Temp(old.dtype.storage, old.name) for old in reducer.state + reducer.item}
+    combined = substitute_all(reducer.combined, {old: _loaded(new[old], old) for old in new})
+    state, item = (tuple(new[old] for old in group) for group in (reducer.state, reducer.item))
+    combined, initial = (_expand_calls([v.cast(v.dtype.storage) for v in vs]) for vs in (combined, reducer.initial))
+    return Reducer(reducer.name, state, item, combined, initial, reducer.commutative, reducer.needs_items)

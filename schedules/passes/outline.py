@@ -1,0 +1,50 @@
+"""Make each parallel loop a task for the thread pool."""
+
+from __future__ import annotations
+
+from cinnlite.ir.expr import Expr, Temp
+from cinnlite.ir.index import ZERO, Poly, Var, poly, total
+from cinnlite.ir.stmt import SCRATCH, WORKER, Allocate, Body, Buffer, For, If, Launch, Let, Load, Produce, Stmt, all_nodes, map_bodies, own_nodes, statements
+from cinnlite.ir.walk import find, nodes, substitute
+
+
+def outline(body: Body, stage: str = "") -> Body:
+    return tuple(_statement(stmt, stage) for stmt in body)
+
+
+def _statement(stmt: Stmt, stage: str) -> Stmt:
+    if isinstance(stmt, For) and stmt.kind == "parallel":
+        work = substitute(_work(stmt.body), {stmt.var: ZERO})
+        return Launch(stage, stmt, _captures(stmt), work)
+    return map_bodies(stmt, lambda body: outline(body, stmt.name if isinstance(stmt, Produce) else stage))
+
+
+def _captures(loop: For) -> tuple[Buffer | Temp | Var, ...]:
+    bound: set[object] = {WORKER}
+    used: list[Buffer | Temp | Var] = []
+    for stmt in statements((loop,)):
+        match stmt:
+            case For(var=name) | Let(name=name) | Allocate(buffer=name):
+                bound.add(name)
+        if isinstance(stmt, Allocate) and stmt.place is not None:
+            used.append(SCRATCH)
+    for node in nodes(all_nodes(loop.body)):
+        if isinstance(node, Load | Temp | Var):
+            used.append(node.buffer if isinstance(node, Load) else node)
+    free = [thing for thing in dict.fromkeys(used) if thing not in bound]
+    return tuple(sorted(free, key=lambda thing: not isinstance(thing, Buffer)))
+
+
+def _work(body: Body) -> Poly:
+    """Roughly how many operations `body` takes, in its first iterations where that varies."""
+    counts = []
+    for stmt in body:
+        match stmt:
+            case For():
+                trips = stmt.stop if stmt.most is None or stmt.most > 256 else poly(stmt.most)
+                counts.append(trips * substitute(_work(stmt.body), {stmt.var: ZERO}))
+            case If() | Produce():
+                counts.append(_work(stmt.body))
+            case _:
+                counts.append(poly(sum(bool(node.args) for node in find(Expr, own_nodes(stmt)))))
+    return total(counts)

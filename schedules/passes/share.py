@@ -1,0 +1,152 @@
+"""Name what is used twice, and put the work of each `Store` in order, one write to a statement.
+
+Independent writes take turns, step by step: a long chain of dependent operations leaves a core
+idle, and C compilers do not interleave chains themselves. Divisions, minima and maxima of indices
+move out to the loop that they depend on.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any
+
+from cinnlite.ir.expr import Const, Expr, Index, Op, Temp, constant_value, index_value
+from cinnlite.ir.dtype import INT64
+from cinnlite.ir.index import IndexOp, Poly, Var, poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.stmt import Body, For, Let, Load, Stmt, Store, assign, map_bodies, own_nodes, with_nodes
+from cinnlite.ir.walk import find, nodes, postorder, rebuilt, rewrite
+
+SIDE_BY_SIDE = 4  # more chains at once would only spill registers
+MAX_NESTING = 2  # of operations in one statement
+MAX_CONDITION_NESTING = 16
+CACHE_LINE = 64
+
+
+class _Scope:
+    """A loop's body, or the function's, as it is written."""
+
+    def __init__(self, var: Var | None) -> None:
+        self.var = var
+        self.lets: list[Stmt] = []  # to go before the statement in hand
+        self.names: dict[Node, Node] = {}
+
+
+def share(body: Body) -> Body:
+    return _scoped(body, [_Scope(None)])
+
+
+def _scoped(body: Body, scopes: list[_Scope]) -> Body:
+    result: list[Stmt] = []
+    for stmt in body:
+        new = _statement(stmt, scopes)
+        result += [*scopes[-1].lets, *new]
+        scopes[-1].lets.clear()
+    return tuple(result)
+
+
+def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
+    if isinstance(stmt, For):
+        return (replace(stmt, body=_scoped(stmt.body, [*scopes, _Scope(stmt.var)])),)
+    if not isinstance(stmt, Store):
+        stmt = map_bodies(stmt, lambda body: tuple(n for s in body for n in _statement(s, scopes)))
+        namer = _Namer(_worth_naming(own_nodes(stmt), MAX_CONDITION_NESTING))
+        stmt = with_nodes(stmt, [namer.emit(node) for node in own_nodes(stmt)])
+        return (*namer.body, stmt)
+
+    def hoist(node: Any) -> Node:
+        if isinstance(node, Poly):
+            return rebuilt(node, [_named(atom, scopes) if isinstance(atom, IndexOp) else atom for atom in node.args])
+        return node
+
+    store = with_nodes(stmt, rewrite(own_nodes(stmt), hoist))
+    assert isinstance(store, Store)
+    return _prefetches(store.prefetches) + _in_order(store)
+
+
+def _named(op: IndexOp, scopes: list[_Scope]) -> Node:
+    used = set(nodes([op]))
+    scope = next((s for s in reversed(scopes) if s.var in used or not used.isdisjoint(s.names.values())), scopes[0])
+    if op not in scope.names:
+        name = {"floordiv": "q", "mod": "r"}.get(op.name, "m")
+        variable = Var(name) if poly(op).is_nonnegative else Temp(INT64, name)
+        scope.names[op] = variable
+        scope.lets.append(Let(variable, index_value(poly(op))))
+    return scope.names[op]
+
+
+def _prefetches(loads: Sequence[Load]) -> Body:
+    """One for each cache line."""
+    lines = {(p.buffer, p.offset - p.offset.offset, p.offset.offset * p.dtype.bytes // CACHE_LINE): p for p in reversed(loads)}
+    return (Store((), tuple(reversed(lines.values()))),) if lines else ()
+
+
+def _in_order(store: Store) -> Body:
+    pairs = [pair for write in store.writes for pair in zip(write.targets, write.values, strict=True)]
+    roots = [node for target, value in pairs for node in (value, *target.args)]
+    named = _worth_naming(roots, MAX_NESTING)
+    written = {target.buffer for target, _ in pairs}
+    # If a value reads what another write changes, every value is found before any is written.
+    tangled = len(pairs) > 1 and any(
+        load.buffer in written and load is not target
+        for target, value in pairs for load in find(Load, [value])
+    )
+    if tangled:
+        named.update(value for _, value in pairs if constant_value(value) is None)
+    namer = _Namer(named)
+    size = len(pairs) if tangled else SIDE_BY_SIDE
+    for group in (pairs[at : at + size] for at in range(0, len(pairs), size)):
+        # Loads and broadcasts wait for their first use, and so hold no register before it.
+        chains = [[n for n in namer.pending(v) if n in named and not _is_fetch(n)] for _, v in group]
+        for node in (node for turn in zip_longest(*chains) for node in turn if node is not None):
+            namer.emit(node)
+        for _, value in group if tangled else ():
+            namer.emit(value)
+        for target, value in group:
+            store = assign(target.rebuild([namer.emit(arg) for arg in target.args]), namer.emit(value))
+            namer.body.append(store)
+    return tuple(namer.body)
+
+
+class _Namer:
+    """Writes a `Let` for each of `named`, when it is first needed."""
+
+    def __init__(self, named: set[Node]) -> None:
+        self.named = named
+        self.new: dict[Node, Any] = {}
+        self.body: list[Stmt] = []
+
+    def pending(self, root: Node) -> list[Node]:
+        if root in self.new:
+            return []
+        return postorder([root], lambda node: [arg for arg in node.args if arg not in self.new])
+
+    def emit(self, root: Node) -> Any:
+        for node in self.pending(root):
+            value = self.new[node] = rebuilt(node, [self.new[arg] for arg in node.args])
+            if node in self.named and isinstance(value, Expr):
+                name = self.new[node] = Temp(value.dtype, "t")
+                self.body.append(Let(name, value))
+        return self.new[root]
+
+
+def _worth_naming(roots: Sequence[Node], max_nesting: int) -> set[Node]:
+    order, outermost = nodes(roots), set(roots)
+    uses = Counter([*roots, *(arg for node in order for arg in node.args)])
+    named, nesting = set[Node](), dict[Node, int]()
+    for node in order:
+        inner = max((nesting[arg] for arg in node.args), default=0)
+        nesting[node] = inner + (isinstance(node, Expr) and not _is_fetch(node) and bool(node.args))
+        is_plain = not isinstance(node, Expr) or isinstance(node, Temp | Const) or constant_value(node) is not None
+        is_variable = isinstance(node, Load) and node.buffer.size is None
+        if not is_plain and not is_variable and (uses[node] > 1 or (nesting[node] >= max_nesting and node not in outermost)):
+            named.add(node)
+            nesting[node] = 0
+    return named
+
+
+def _is_fetch(node: Node) -> bool:
+    return isinstance(node, Load | Index) or (isinstance(node, Op) and node.name == "broadcast")

@@ -1,0 +1,124 @@
+"""What a schedule has decided for one stage."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from cinnlite.ir.definition import fresh_name
+from cinnlite.ir.expr import Expr
+from cinnlite.ir.graph import Reduce, Stage, producers, reduction_of
+from cinnlite.ir.index import Axis, Poly, Var, maximum, minimum, poly, unclamped
+from cinnlite.ir.stmt import Kind
+
+
+class Loop:
+    """A handle on one loop of a schedule. It goes stale when the loop is split or fused."""
+
+    def __init__(self, name: str, reduces: bool) -> None:
+        self.name = name
+        self.reduces = reduces
+        self._var = Var(name)
+
+    def __repr__(self) -> str:
+        return f"<loop {self.name!r}>"
+
+
+class Split(NamedTuple):
+    whole: Loop
+    outer: Loop
+    inner: Loop
+    factor: int
+
+
+class Fuse(NamedTuple):
+    outer: Loop
+    inner: Loop
+    whole: Loop
+
+
+class Mark(NamedTuple):
+    kind: Kind = "serial"
+    vectors: int | None = None
+
+
+class Prefetch(NamedTuple):
+    source: Stage
+    loop: Loop
+    distance: int
+
+
+class Unfolded(NamedTuple):
+    """A stage's axes in terms of its loops."""
+
+    values: dict[Axis, Poly]
+    extents: dict[Loop, Poly]
+    limits: list[tuple[Poly, bool]]  # each must not be negative; with whether it is of a reduction
+    implied: list[Poly]  # these then are not negative either
+
+
+@dataclass(frozen=True)
+class Plan:
+    stage: Stage
+    name: str
+    body: tuple[Expr, ...]  # the stage's own, unless a step has rewritten it
+    roots: Mapping[Axis, Loop]  # the loop that each axis began as
+    loops: tuple[Loop, ...]
+    cuts: tuple[Split | Fuse, ...] = ()
+    marks: Mapping[Loop, Mark] = field(default_factory=dict)
+    prefetches: tuple[Prefetch, ...] = ()
+    inlined: bool = False
+    computed_at: Loop | None = None
+    stored_at: Loop | Literal["root"] | None = None
+
+    @classmethod
+    def plain(cls, stage: Stage, name: str, kept: Mapping[Axis, Loop] = {}) -> Plan:
+        """A serial loop for each axis. Those in `kept` have theirs already."""
+        reduce, roots = reduction_of(stage.body), dict[Axis, Loop]()
+        for axis in stage.axes + (reduce.axes if reduce else ()):
+            taken = [loop.name for loop in (*roots.values(), *kept.values())]
+            roots[axis] = kept.get(axis) or Loop(fresh_name(axis.name, taken), axis not in stage.axes)
+        return cls(stage, name, stage.body, roots, tuple(roots.values()))
+
+    @cached_property
+    def reduce(self) -> Reduce | None:
+        return reduction_of(self.body)
+
+    @cached_property
+    def sources(self) -> list[Stage]:
+        return producers(self.body)
+
+    @property
+    def every_loop(self) -> list[Loop]:
+        """The loops that it has, and those that it had."""
+        made = [loop for cut in self.cuts for loop in cut if isinstance(loop, Loop)]
+        return list(dict.fromkeys([*self.roots.values(), *made]))
+
+    def mark(self, loop: Loop) -> Mark:
+        return self.marks.get(loop, Mark())
+
+    def unfold(self, shape: Sequence[Poly]) -> Unfolded:
+        """The loops that run over a box of `shape`."""
+        given = dict(zip(self.stage.axes, shape, strict=True))
+        extents = {loop: unclamped(given.get(axis, axis.extent)) for axis, loop in self.roots.items()}
+        for cut in self.cuts:
+            if isinstance(cut, Split):
+                whole = extents[cut.whole]
+                extents[cut.outer] = whole.ceildiv(cut.factor)
+                extents[cut.inner] = poly(cut.factor) if whole.constant is None else minimum(whole, cut.factor)
+            else:
+                extents[cut.whole] = maximum(extents[cut.outer], 0) * maximum(extents[cut.inner], 0)
+        value = {loop: poly(loop._var) for loop in self.loops}
+        limits, implied = [], []
+        for cut in reversed(self.cuts):
+            if isinstance(cut, Split):
+                value[cut.whole] = value[cut.outer] * cut.factor + value[cut.inner]
+                limits.append((extents[cut.whole] - 1 - value[cut.whole], cut.whole.reduces))
+            else:
+                width = maximum(extents[cut.inner], 0)
+                value[cut.outer], value[cut.inner] = value[cut.whole] // width, value[cut.whole] % width
+                implied += [extents[part] - 1 - value[part] for part in (cut.outer, cut.inner)]
+        values = {axis: value[loop] for axis, loop in self.roots.items()}
+        return Unfolded(values, {loop: extents[loop] for loop in self.loops}, limits, implied)

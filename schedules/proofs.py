@@ -1,0 +1,92 @@
+"""The proof that a definition reads within bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from cinnlite.errors import BoundsError
+from cinnlite.ir.definition import Definition
+from cinnlite.ir.expr import TRUE, Expr, conjunction, nonnegative
+from cinnlite.ir.graph import Read, Requirement, Stage, reduction_of
+from cinnlite.ir.guards import guarded_reads
+from cinnlite.ir.index import Axis, Poly, Size, poly, unclamped
+from cinnlite.ir.stmt import Body, Fail, For, If
+from cinnlite.ir.text import show, show_all, show_shape
+from cinnlite.ir.walk import find
+from cinnlite.schedules import intervals
+from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.isl import System, Undecided
+from cinnlite.shapes import MAX_ELEMENTS
+
+
+def checks(definition: Definition) -> Body:
+    """Prove every read in bounds, and return what is left to check at the start of a call.
+
+    A read such as `x[3]`, which fails only for small sizes, is left to the call. So is one that
+    isl cannot decide. Any other that can fail raises `BoundsError`, with an example.
+    """
+    facts = Facts([requirement.condition for requirement in definition.requirements])
+    body: list[If | For] = [If(~r.condition, (Fail(r),)) for r in definition.requirements]
+    for stage in definition.stages:
+        for read, axes, guard in _reads(stage):
+            domain = facts.assuming(*(nonnegative(unclamped(a.extent) - 1 - a) for a in axes))
+            margins = [m for i, n in zip(read.indices, read.stage.shape, strict=True) for m in (i, unclamped(n) - 1 - i)]
+            unproved = [m for m in margins if not _proves(m, axes, domain, guard)]
+            if unproved:
+                message = (
+                    f"{stage.line}: {definition.names[stage]!r} reads {definition.names[read.stage]}"
+                    f"[{show_all(read.indices)}] outside shape {show_shape(read.stage.shape)}"
+                )
+                for margin in unproved:
+                    _refute([*domain.conditions, guard, ~nonnegative(margin)], axes, message, definition.names[stage])
+                fails = guard & ~conjunction([nonnegative(margin) for margin in unproved])
+                body.append(_search(fails, axes, Requirement(~fails, BoundsError, message)))
+    return tuple(body)
+
+
+def _reads(stage: Stage) -> Iterator[tuple[Read, tuple[Axis, ...], Expr]]:
+    """Each read, with the axes around it and the guard that it is under."""
+    reduce = reduction_of(stage.body)
+    if reduce is not None:
+        for read, guard in guarded_reads(reduce.items).items():
+            yield read, stage.axes + reduce.axes, guard
+    for read, guard in guarded_reads(stage.body).items():
+        yield read, stage.axes, guard
+
+
+def _proves(margin: Poly, axes: Sequence[Axis], domain: Facts, guard: Expr) -> bool:
+    least = intervals.lower(margin, [(axis, unclamped(axis.extent)) for axis in axes])
+    if least is not None and least.is_nonnegative:
+        return True
+    known = domain.assuming(guard)
+    return known.proves(margin) or (least is not None and known.proves(least))
+
+
+def _refute(failing: Sequence[Expr], axes: Sequence[Axis], message: str, name: str) -> None:
+    """Raise, if there is an example of `failing` and no sizes are large enough to rule one out."""
+    sizes = find(Size, failing)
+    try:
+        large = System([*failing, *(nonnegative(poly(size) - MAX_ELEMENTS) for size in sizes)])
+        if not large.exact or large.is_empty():
+            return
+        roomy = [*failing, *(nonnegative(poly(size) - 5) for size in sizes)]
+        point = System(roomy, [poly(var) for var in (*sizes, *axes)]).example()
+    except Undecided:
+        return
+    at, when = (", ".join(f"{show(var)} = {point[var]}" for var in group) for group in (axes, sizes))
+    raise BoundsError(
+        f"{message}{', for example' * bool(at or when)}{f' at {at}' * bool(at)}{f' when {when}' * bool(when)}.\n"
+        f"Shrink {name!r}, or guard the read with cl.select."
+    )
+
+
+def _search(fails: Expr, axes: Sequence[Axis], requirement: Requirement) -> If:
+    """Loops that look for a point where `fails` is true."""
+    body: Body = (If(fails, (Fail(requirement),)),)
+    others = TRUE
+    for axis in reversed(axes):
+        if axis in fails.free:
+            body = (For(axis, unclamped(axis.extent), body),)
+        else:
+            others &= nonnegative(unclamped(axis.extent) - 1)
+    return If(others, body)

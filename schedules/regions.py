@@ -1,0 +1,276 @@
+"""Where each stage runs, and over which region: inferred from its readers, last stage first."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cinnlite.errors import ScheduleError
+from cinnlite.ir.expr import Expr, nonnegative
+from cinnlite.ir.graph import Read, Stage, reduction_of
+from cinnlite.ir.guards import guarded_reads
+from cinnlite.ir.index import ZERO, Poly, Size, Var, maximum, minimum, poly, unclamped
+from cinnlite.ir.walk import find, substitute, substitute_all
+from cinnlite.schedules import intervals
+from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.inlining import expand
+from cinnlite.schedules.plan import Loop, Mark, Plan, Unfolded
+from cinnlite.schedules.state import State
+
+MAX_DEPTH = 64  # of loops in loops, through all the stages
+
+
+class Level(NamedTuple):
+    """One loop, in its place."""
+
+    loop: Loop
+    owner: str
+    mark: Mark
+    stop: Poly
+    guards: tuple[Poly, ...]  # the body runs where none is negative
+    facts: Facts  # what holds in the body
+
+
+Levels = tuple[Level, ...]
+
+
+class Span(NamedTuple):
+    """The indices from `first` to `last`, both included."""
+
+    first: Poly
+    last: Poly
+
+    @property
+    def extent(self) -> Poly:
+        return self.last - self.first + 1
+
+
+Box = tuple[Span, ...]
+
+
+class Use(NamedTuple):
+    """A read, in terms of the loops around it."""
+
+    reader: str
+    read: Read
+    levels: Levels
+    reach: int  # how many of `levels` a producer can be computed in
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A stage in its place. `body` and `point` are in terms of loops."""
+
+    plan: Plan
+    outer: Levels  # of other stages
+    levels: Levels
+    data_levels: Levels  # the same without the reduction, to start and to finish one
+    facts: Facts  # what holds outside its own loops
+    region: Box  # what it computes each time
+    point: tuple[Poly, ...]
+    body: tuple[Expr, ...]
+    needed: Box  # what must be in storage each time: more than `region` in a sliding window
+    slides: int | None  # the axis that the window slides along
+    store_depth: int
+
+    @property
+    def first_reduction(self) -> int:
+        return next((d for d, level in enumerate(self.levels) if level.loop.reduces), len(self.levels))
+
+    def uses(self) -> list[Use]:
+        name, reduce = self.plan.name, reduction_of(self.body)
+        inside = self.outer + self.levels
+        uses = [Use(name, read, inside, len(inside)) for read in find(Read, reduce.items if reduce else ())]
+        levels, reach = self.outer + self.data_levels, len(self.outer) + self.first_reduction
+        return uses + [Use(name, read, levels, reach) for read in guarded_reads(self.body)]
+
+
+def ranges(levels: Sequence[Level]) -> list[tuple[Var, Poly]]:
+    return [(level.loop._var, level.stop) for level in levels]
+
+
+class Placement:
+    """The sites of the stages placed so far. A stage is placed after all of its readers."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.facts = Facts([r.condition for r in state.definition.requirements])
+        self.sites: dict[Stage, Site] = {}
+        #: The sites in each loop, or at the root, in the order that they run. Outputs need no storage.
+        self.computed_in: defaultdict[Loop | None, list[Site]] = defaultdict(list)
+        self.stored_in: defaultdict[Loop | None, list[Site]] = defaultdict(list)
+        self.uses: defaultdict[Stage, list[Use]] = defaultdict(list)
+        self._unslid_uses: defaultdict[Stage, list[Use]] = defaultdict(list)
+
+    @classmethod
+    def of(cls, state: State) -> Placement:
+        placement = cls(state)
+        for plan in reversed(state.in_order()):
+            if not plan.inlined:
+                placement.place(plan)
+        return placement
+
+    def shared_levels(self, stage: Stage) -> Levels:
+        """The loops that are around every read of `stage`: where it can be computed."""
+        first, *others = self.uses[stage]
+        shared = first.levels[: first.reach]
+        for use in others:
+            same = [a is b for a, b in zip(shared, use.levels[: use.reach], strict=False)]
+            shared = shared[: [*same, False].index(False)]
+        return shared
+
+    def region(self, stage: Stage, outer: Levels, unslid: bool = False) -> Box:
+        """The box around what is read of `stage` in one iteration of the last of `outer`."""
+        uses = (self._unslid_uses if unslid else self.uses)[stage]
+        box = []
+        for d, extent in enumerate(stage.shape):
+            first, last = ZERO, unclamped(extent) - 1
+            if outer:
+                reads = [(use.read.indices[d], ranges(use.levels[len(outer) :])) for use in uses]
+                lows = [intervals.lower(*read) for read in reads]
+                highs = [intervals.upper(*read) for read in reads]
+                if None not in lows:
+                    first = maximum(minimum(*filter(None, lows)), first)
+                if None not in highs:
+                    last = minimum(maximum(*filter(None, highs)), last)
+                first, last = outer[-1].facts.simplify_all([first, last])
+            box.append(Span(first, last))
+        return tuple(box)
+
+    def place(self, plan: Plan) -> None:
+        stage = plan.stage
+        if stage not in self.uses and stage not in self.state.definition.outputs:
+            return  # it is read only by a side of a select that is never taken
+        outer = self._outer_levels(plan)
+        if len(outer) + len(plan.loops) > MAX_DEPTH:
+            raise ScheduleError(
+                f"{plan.name!r} would be inside more than {MAX_DEPTH} loops. Compute it further out."
+            )
+        store_depth = self._store_depth(plan, outer)
+        needed = region = self.region(stage, outer)
+        slides = None
+        if store_depth < len(outer):
+            whole = self.region(stage, outer, unslid=True)
+            if (window := slide(whole, outer[-1])) is not None:
+                needed, (slides, region) = whole, window
+        body = expand(plan, self.state.plans)
+        site = self.sites[stage] = self._site(plan, body, outer, region, needed, slides, store_depth)
+        places = [None, *(level.loop for level in outer)]
+        self.computed_in[places[-1]].insert(0, site)
+        if stage not in self.state.definition.outputs:
+            self.stored_in[places[store_depth]].insert(0, site)
+        uses = site.uses()
+        for use in uses:
+            self.uses[use.read.stage].append(use)
+        if slides is not None:  # a window inside a window follows the whole of that, to stay simple
+            uses = self._site(plan, body, outer, needed, needed, None, store_depth).uses()
+        for use in uses:
+            self._unslid_uses[use.read.stage].append(use)
+
+    def _outer_levels(self, plan: Plan) -> Levels:
+        if plan.computed_at is None:
+            return ()
+        shared = self.shared_levels(plan.stage)
+        for depth, level in enumerate(shared, 1):
+            if level.loop is plan.computed_at:
+                return shared[:depth]
+        host = self.state.owner(plan.computed_at)
+        outside = [
+            use.reader for use in self.uses[plan.stage]
+            if not any(level.loop is plan.computed_at for level in use.levels[: use.reach])
+        ]
+        reason = "that stage is inlined" if host and host.inlined else f"{outside[0]!r} reads it outside that loop"
+        raise ScheduleError(
+            f"{plan.name!r} cannot be computed at loop {plan.computed_at.name!r} of "
+            f"{host.name if host else ''!r}: {reason}. It can be computed {_places(shared)}."
+        )
+
+    def _store_depth(self, plan: Plan, outer: Levels) -> int:
+        """How many of `outer` are around the stage's storage."""
+        if plan.stored_at is None:
+            return len(outer)
+        places: list[object] = ["root", *(level.loop for level in outer)]
+        shared = [d for d, level in enumerate(outer, 1) if level.mark.kind in ("parallel", "vector")]
+        least = max(shared, default=0)
+        if plan.stored_at in places[least:]:
+            return places.index(plan.stored_at)
+        if plan.stored_at in places:
+            level = outer[least - 1]
+            reason = f"the iterations of the {level.mark.kind} loop {level.loop.name!r} would race for it"
+        else:
+            reason = "it is not computed inside that loop"
+        where = "the root" if plan.stored_at == "root" else f"loop {plan.stored_at.name!r}"
+        raise ScheduleError(
+            f"{plan.name!r} cannot be stored at {where}: {reason}. "
+            f"It can be stored {_places(outer[max(least - 1, 0) :], root=not least)}."
+        )
+
+    def _site(
+        self, plan: Plan, body: Sequence[Expr], outer: Levels, region: Box, needed: Box, slides: int | None, store_depth: int
+    ) -> Site:
+        facts = outer[-1].facts if outer else self.facts
+        unfolded = plan.unfold(facts.simplify_all([span.extent for span in region]))
+        values = dict(unfolded.values)
+        for axis, span in zip(plan.stage.axes, region, strict=True):
+            values[axis] += span.first
+        body = substitute_all(body, values)
+        reduce = reduction_of(body)
+
+        data = [p for p, reduces in unfolded.limits if not reduces]
+        data_levels = _levels(plan, unfolded, [k for k in plan.loops if not k.reduces], data, facts)
+        first = next((d for d, loop in enumerate(plan.loops) if loop.reduces), len(plan.loops))
+        rest, levels = plan.loops[first:], data_levels[:first]
+        limits = [p for p, _ in unfolded.limits] + list(reduce.where if reduce else ())
+        levels += _levels(plan, unfolded, rest, limits, levels[-1].facts if levels else facts)
+        point = tuple(values[axis] for axis in plan.stage.axes)
+        return Site(plan, outer, levels, data_levels, facts, region, point, tuple(body), needed, slides, store_depth)
+
+
+def _levels(plan: Plan, unfolded: Unfolded, loops: Sequence[Loop], limits: Sequence[Poly], facts: Facts) -> Levels:
+    """`loops` in turn. Each limit goes to the first where it can be tested, as its stop if it can."""
+    levels, pending = [], list(limits)
+    unbound = {loop._var for loop in loops}
+    for loop in loops:
+        var, stop, guards = loop._var, unfolded.extents[loop], []
+        unbound.remove(var)
+        for limit in [p for p in pending if p.free.isdisjoint(unbound)]:
+            pending.remove(limit)
+            slope = limit.slope(var)
+            if slope is not None and (slope.constant or 0) < 0:
+                stop = minimum(stop, (limit - slope * var) // -slope + 1)
+            else:
+                guards.append(limit)
+        stop = facts.simplify(stop)
+        facts = facts.inside(var, stop)
+        guards = [guard for guard in guards if not facts.proves(guard)]
+        implied = [p for p in unfolded.implied if var in p.free and p.free.isdisjoint(unbound)]
+        facts = facts.assuming(*map(nonnegative, guards + implied))
+        levels.append(Level(loop, plan.name, plan.mark(loop), stop, tuple(guards), facts))
+    return tuple(levels)
+
+
+def slide(needed: Box, level: Level) -> tuple[int, Box] | None:
+    """The axis along which `needed` moves on with `level`, and the part that each step adds."""
+    var, facts = level.loop._var, level.facts
+    moving = [d for d, span in enumerate(needed) if any(var in end.free for end in span)]
+    if len(moving) != 1 or level.guards:
+        return None
+    (d,), later = moving, facts.assuming(nonnegative(poly(var) - 1))
+    span = needed[d]
+    before = Span(*substitute_all(span, {var: poly(var) - 1}))
+    window = facts.greatest(span.extent)
+    if window is None or window < 1 or later.proves(span.first - before.last - 1):
+        return None
+    if not all(later.proves(now - then) for now, then in zip(span, before, strict=True)):
+        return None
+    # The first iteration computes all that it needs: the second term of the min sees to that.
+    resume = minimum(before.last + 1, substitute(span.first, {var: ZERO}) + poly(var) * window)
+    fresh = Span(facts.simplify(maximum(span.first, resume)), span.last)
+    return d, (*needed[:d], fresh, *needed[d + 1 :])
+
+
+def _places(levels: Sequence[Level], root: bool = True) -> str:
+    loops = [f"at loop {level.loop.name!r} of {level.owner!r}" for level in levels]
+    return ", or ".join(["at the root"] * root + loops)

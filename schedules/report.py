@@ -1,0 +1,148 @@
+"""A schedule for people to read: its loop nest, and what became of each stage."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from cinnlite.ir.expr import Expr, Op, conjunction, constant_value, nonnegative
+from cinnlite.ir.graph import Read, reduction_of
+from cinnlite.ir.index import ZERO, product
+from cinnlite.ir.node import Node
+from cinnlite.ir.stmt import THREADS, Body, Function, Load, Produce, bodies, own_nodes
+from cinnlite.ir.text import show, show_all
+from cinnlite.ir.walk import find, nodes
+from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.layout import Layout
+from cinnlite.schedules.passes.access import is_strided
+from cinnlite.schedules.plan import Loop
+from cinnlite.schedules.regions import Placement, Site
+from cinnlite.schedules.state import State
+
+MAX_LISTED = 8
+
+
+def loop_nest(state: State) -> str:
+    return "\n".join(_Nest(Placement.of(state)).stages_in(None))
+
+
+class _Nest:
+    def __init__(self, placement: Placement) -> None:
+        self.placement, self.names = placement, placement.state.names
+
+    def stages_in(self, loop: Loop | None) -> Iterator[str]:
+        for site in self.placement.stored_in[loop]:
+            if site not in self.placement.computed_in[loop]:
+                yield self._allocation(site)
+        for site in self.placement.computed_in[loop]:
+            if site in self.placement.stored_in[loop]:
+                yield self._allocation(site)
+            yield from self._loops(site, 0)
+
+    def _allocation(self, site: Site) -> str:
+        window = "" if site.slides is None else f"  # slides along axis {site.slides}"
+        return f"allocate {site.plan.name}[{show_all(Layout.of_site(site).shape)}]{window}"
+
+    def _loops(self, site: Site, depth: int) -> Iterator[str]:
+        reduce = reduction_of(site.body)
+        if depth == len(site.levels):
+            fold = "=" if reduce is None else "+=" if reduce.reducer.name == "sum" else f"{reduce.reducer.name}="
+            reads = _some([f"{self.names[r.stage]}[{show_all(r.indices)}]" for r in find(Read, site.body)])
+            value = reads if isinstance((reduce.items if reduce else site.body)[0], Read) and len(find(Read, site.body)) == 1 else f"f({reads})"
+            yield f"{site.plan.name}[{show_all(site.point)}] {fold} {value}"
+            return
+        level = site.levels[depth]
+        kind, vectors = level.mark
+        mark = "" if kind == "serial" else f"{kind}{f' x{vectors}' * ((vectors or 1) > 1)} "
+        ahead = [f"prefetch {self.names[p.source]} {p.distance} ahead in {p.loop.name}" for p in site.plan.prefetches]
+        yield f"{mark}for {level.loop.name} in range({show(level.stop)}):" + f"  # {', '.join(ahead)}" * (bool(ahead) and level is site.levels[-1])
+        if level.guards:
+            yield f"  if {show(conjunction([nonnegative(guard) for guard in level.guards]))}:"
+        indent = "    " if level.guards else "  "
+        yield from (indent + line for line in (*self.stages_in(level.loop), *self._loops(site, depth + 1)))
+
+
+def paths(state: State, function: Function) -> dict[str, str]:
+    code = _code_by_stage(function.body)
+    stored = (plan.name for plan in state.in_order() if not plan.inlined)
+    return {name: "vector" if any(map(_is_vector, code[name])) else "scalar" for name in stored}
+
+
+def explain(state: State, function: Function) -> str:
+    placement, code, path = Placement.of(state), _code_by_stage(function.body), paths(state, function)
+    lines, notes = [], []
+    for plan in state.in_order():
+        site = placement.sites.get(plan.stage)
+        if site is None:
+            lines.append(f"  {plan.name}: {'inlined' if plan.inlined else 'never read'}")
+            continue
+        is_output = plan.stage in state.definition.outputs
+        where = "an output" if is_output else "stored whole"
+        if site.outer:
+            where = f"computed at loop {site.outer[-1].loop.name} of {site.outer[-1].owner}"
+        window = ", in a sliding window" * (site.slides is not None)
+        lines.append(f"  {plan.name}: {where}{window}, {path[plan.name]}")
+        notes += [f"  {plan.name}: {note}" for note in _scalar_notes(site, code[plan.name], path[plan.name])]
+    scratch = f"{show(function.scratch)} bytes"
+    if function.scratch.free:
+        typical = Typical({**Typical.of(state.definition), THREADS: 1})
+        scratch += f" ({typical(function.scratch)} on one thread{', at the estimated sizes' * (function.scratch.free != {THREADS})})"
+    sections = [
+        "\n".join(_Nest(placement).stages_in(None)),
+        "\n".join(["Stages:", *lines]),
+        f"Scratch memory: {scratch}",
+        "\n".join(["What stays scalar:", *(notes or ["  nothing"])]),
+    ]
+    return "\n\n".join(sections)
+
+
+def _scalar_notes(site: Site, code: Sequence[Node], path: str) -> Iterator[str]:
+    marked = [level for level in site.outer + site.levels if level.mark.kind == "vector"]
+    if path == "scalar":
+        if all(level.stop.constant is not None and level.stop.constant <= 1 for level in site.levels):
+            yield "all of it, as it is one value each time that it is computed"
+        elif marked:
+            yield f"all of it, as loop {marked[0].loop.name} has one iteration at most"
+        elif site.plan.reduce and not site.plan.reduce.reducer.commutative:
+            yield "all of it, as no loop is vectorized and its reducer folds in order"
+        else:
+            yield "all of it, as no loop is vectorized"
+    for kind, outside in (("vector", ("vector",)), ("parallel", ("vector", "parallel"))):
+        levels = site.outer + site.levels
+        for depth, level in enumerate(levels[len(site.outer) :], len(site.outer)):
+            around = [other for other in levels[:depth] if other.mark.kind in outside]
+            if level.mark.kind == kind and around:
+                yield f"loop {level.loop.name} is serial, as it is inside the {around[0].mark.kind} loop {around[0].loop.name}"
+    reasons = {}
+    for node in code:
+        if isinstance(node, Load) and is_strided(node):
+            where = " in masked vectors" * (node.predicate.dtype.lanes > 1)
+            reasons[f"{node.buffer.name} moves a lane at a time{where}, as its stride is {show(node.stride)}"] = None
+        elif isinstance(node, Op) and node.name == "pack":
+            reasons["some lanes are found one by one, as an index is not linear in the vector loop"] = None
+        elif isinstance(node, Op) and node.name in ("fmod", "pow"):
+            reasons[f"{node.name} calls the C library for each element"] = None
+        elif isinstance(node, Op) and node.name == "div" and node.dtype.is_integer and constant_value(node.operands[1]) is None:
+            reasons["integers are divided one by one, as processors have no vector form of that"] = None
+    yield from reasons
+
+
+def _code_by_stage(body: Body) -> dict[str, list[Node]]:
+    code: dict[str, list[Node]] = defaultdict(list)
+
+    def collect(body: Body, stage: str) -> None:
+        for stmt in body:
+            code[stage] += nodes(own_nodes(stmt))
+            for inner in bodies(stmt):
+                collect(inner, stmt.name if isinstance(stmt, Produce) else stage)
+
+    collect(body, "")
+    return code
+
+
+def _is_vector(node: Node) -> bool:
+    return isinstance(node, Expr) and node.dtype.lanes > 1
+
+
+def _some(items: Sequence[str]) -> str:
+    return ", ".join(items[:MAX_LISTED]) + f" and {len(items) - MAX_LISTED} more" * (len(items) > MAX_LISTED)

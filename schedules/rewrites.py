@@ -1,0 +1,113 @@
+"""The steps that add a stage. Each returns the old stage's plan, changed, and the new one's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cinnlite.ir.dtype import FLOAT32, FLOAT64
+from cinnlite.ir.expr import Expr, conjunction, nonnegative, select
+from cinnlite.ir.graph import Read, Reduce, Stage
+from cinnlite.ir.index import ZERO, Axis, Poly, maximum, poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import rewrite, substitute_all
+from cinnlite.lang.reducers import simple_reducer
+from cinnlite.schedules.plan import Loop, Plan
+
+#: One axis of a layout: an axis of the source, and the size of the block if it runs within one.
+Layout = Sequence[tuple[int, int | None]]
+
+
+def rfactor(plan: Plan, loop: Loop, name: str) -> tuple[Plan, Plan]:
+    """A stage of partial results, one for each iteration of `loop`, and a stage that merges them."""
+    reduce, stage = plan.reduce, plan.stage
+    assert reduce is not None
+    unfolded = plan.unfold(stage.shape)
+    axes = {k: Axis(k.name, maximum(unfolded.extents[k], 0)) for k in plan.loops if k.reduces}
+    own = _copies(stage.axes)
+    in_axes = {k._var: axis for k, axis in axes.items()}
+    values: dict[Node, Node] = dict(zip(stage.axes, own, strict=True))
+    values.update(zip(reduce.axes, substitute_all([unfolded.values[k] for k in reduce.axes], in_axes), strict=True))
+    limits = substitute_all([p for p, reduces in unfolded.limits if reduces], in_axes)
+    others = {axis: k for k, axis in axes.items() if k is not loop}
+    where = substitute_all(reduce.where, values) + limits
+    partial = Reduce(reduce.reducer, substitute_all(reduce.items, values), tuple(others), where)
+
+    # The new axis goes last if its loop was innermost, as for lanes; else first, as for threads.
+    def placed(data: Sequence[Axis], k: Axis) -> tuple[Axis, ...]:
+        return (*data, k) if loop is plan.loops[-1] and others else (k, *data)
+
+    new = _stage(name, placed(own, axes[loop]), partial.parts, stage)
+    k = Axis(loop.name, axes[loop].extent)
+    items: list[Expr] = [new.read(placed(stage.axes, k), part) for part in range(len(new.dtypes))]
+    if reduce.reducer.is_float_sum and items[0].dtype == FLOAT32:  # the merge then adds no error
+        wide = Reduce(simple_reducer("sum", FLOAT64), (items[0].cast(FLOAT64),), (k,), ())
+        merged: Sequence[Expr] = [wide.parts[0].cast(FLOAT32)]
+    else:
+        merged = Reduce(reduce.reducer, tuple(items), (k,), ()).parts
+    body = substitute_all(plan.body, dict(zip(reduce.parts, merged, strict=True)))
+    data = _without_reduction(plan, body)
+    merge = replace(
+        data,
+        roots={**data.roots, k: loop},
+        loops=tuple(other for other in plan.loops if other is loop or not other.reduces),
+    )
+    return merge, replace(Plan.plain(new, name, others), marks=plan.marks)
+
+
+def cache_write(plan: Plan, name: str) -> tuple[Plan, Plan]:
+    """A stage that does the work, reduction loops and all, and a stage that copies its result."""
+    own = _copies(plan.stage.axes)
+    body = substitute_all(plan.body, dict(zip(plan.stage.axes, own, strict=True)))
+    new = _stage(name, own, body, plan.stage)
+    work = Plan.plain(new, name, {axis: k for axis, k in plan.roots.items() if k.reduces})
+    work = replace(
+        work,
+        loops=work.loops[: len(own)] + tuple(k for k in plan.loops if k.reduces),
+        cuts=tuple(cut for cut in plan.cuts if cut.whole.reduces),
+        marks=plan.marks,
+        prefetches=plan.prefetches,
+    )
+    copy = [new.read(plan.stage.axes, part) for part in range(len(body))]
+    return replace(_without_reduction(plan, copy), prefetches=()), work
+
+
+def cache_read(plan: Plan, source: Stage, layout: Layout, name: str) -> tuple[Plan, Plan]:
+    """A copy of `source` in `layout`, its last blocks padded with zeros, for `plan` to read."""
+    blocks = {d: size for d, size in layout if size}
+    own, indices = [], [ZERO] * len(source.axes)
+    for d, size in layout:
+        axis, step = source.axes[d], 1 if size else blocks.get(d, 1)
+        suffix = "i" if size else "o" if d in blocks else ""
+        own.append(Axis(axis.name + suffix, poly(size) if size else axis.extent.ceildiv(step)))
+        indices[d] += poly(own[-1]) * step
+    inside = conjunction([nonnegative(source.shape[d] - 1 - indices[d]) for d in blocks])
+    body = [select(inside, source.read(indices, part), 0) for part in range(len(source.dtypes))]
+    new = _stage(name, own, body, plan.stage)
+
+    def packed(at: Sequence[Poly]) -> list[Poly]:
+        return [at[d] % size if size else at[d] // blocks.get(d, 1) for d, size in layout]
+
+    def redirect(node: Node) -> Node:
+        is_source = isinstance(node, Read) and node.stage is source
+        return new.read(packed(node.indices), node.part) if isinstance(node, Read) and is_source else node
+
+    return replace(plan, body=rewrite(plan.body, redirect)), Plan.plain(new, name)
+
+
+def _copies(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    return tuple(Axis(axis.name, axis.extent) for axis in axes)
+
+
+def _stage(name: str, axes: Sequence[Axis], body: Sequence[Expr], origin: Stage) -> Stage:
+    return Stage(name, tuple(axes), tuple(value.dtype for value in body), tuple(body), origin.line)
+
+
+def _without_reduction(plan: Plan, body: Sequence[Expr]) -> Plan:
+    return replace(
+        plan,
+        body=tuple(body),
+        roots={axis: loop for axis, loop in plan.roots.items() if not loop.reduces},
+        loops=tuple(loop for loop in plan.loops if not loop.reduces),
+        cuts=tuple(cut for cut in plan.cuts if not cut.whole.reduces),
+    )

@@ -1,0 +1,76 @@
+"""The schedule that users hold."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from cinnlite.errors import ScheduleError, user_line
+from cinnlite.lang.compute import as_definition
+from cinnlite.lang.tensor import Tensor
+from cinnlite.schedules import report, stored
+from cinnlite.schedules.primitives import StageSchedule, find_stage
+from cinnlite.schedules.state import State
+
+
+class Schedule:
+    """How to run a definition. It starts plain: each stage is a serial loop nest of its own."""
+
+    def __init__(self, inputs: Any, outputs: Any) -> None:
+        self._state = State(as_definition(inputs, outputs))
+        self._several = isinstance(outputs, list | tuple)
+
+    @classmethod
+    def _of(cls, state: State, several: bool) -> Schedule:
+        schedule = object.__new__(cls)
+        schedule._state, schedule._several = state, several
+        return schedule
+
+    def __getitem__(self, tensor: Tensor | str | StageSchedule) -> StageSchedule:
+        """The loops of a computed tensor, given itself or its name."""
+        stage = find_stage(self._state, tensor)
+        if stage.is_input:
+            raise ScheduleError(
+                f"{user_line()}: {self._state.names[stage]!r} is an input, so it has no loops. "
+                "Schedule a stage that reads it, or a copy from that stage's cache_read."
+            )
+        return StageSchedule(self._state, stage)
+
+    @property
+    def stages(self) -> tuple[StageSchedule, ...]:
+        """Every computed stage, each after those that it reads."""
+        return tuple(StageSchedule(self._state, plan.stage) for plan in self._state.in_order())
+
+    def __str__(self) -> str:
+        """The loop nest."""
+        try:
+            return report.loop_nest(self._state)
+        except ScheduleError as error:
+            return f"# This schedule cannot be built as it stands: {error}\n{self.as_python()}"
+
+    def __repr__(self) -> str:
+        return f"<schedule of {len(self._state.plans)} stages, in {len(self._state.steps)} steps>"
+
+    def as_python(self) -> str:
+        """Source that rebuilds this schedule as `s`, given `cl` and the inputs and outputs by name."""
+        return stored.as_python(self._state, self._several)
+
+    def to_json(self) -> str:
+        return stored.to_json(self._state)
+
+    @classmethod
+    def from_json(cls, text: str | bytes, inputs: Any, outputs: Any) -> Schedule:
+        """The schedule that `to_json` gave, on the same definition made anew."""
+        schedule = cls(inputs, outputs)
+        stored.replay_json(text, schedule._state)
+        return schedule
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_json()` to a file, whole or not at all."""
+        stored.write(path, self.to_json())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], inputs: Any, outputs: Any) -> Schedule:
+        """The schedule that `save` wrote, on the same definition made anew."""
+        return cls.from_json(stored.read(path), inputs, outputs)

@@ -1,0 +1,137 @@
+"""A schedule's steps as text: as Python, and as JSON that later releases will still read."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import keyword
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from cinnlite.errors import ScheduleError
+from cinnlite.ir.definition import Definition, fresh_name
+from cinnlite.ir.graph import producers, reduction_of
+from cinnlite.ir.text import show_shape
+from cinnlite.schedules.primitives import PRIMITIVES, StageSchedule, find_stage
+from cinnlite.schedules.state import State
+from cinnlite.version import source_hash
+
+FORMAT = "cinnlite schedule"
+VERSION = 1
+
+
+def as_python(state: State, several: bool) -> str:
+    definition, variables = state.definition, dict[Any, str]()
+    for thing in (*definition.arguments, *definition.results):
+        name = re.sub(r"\W|^(?=\d)", "_", state.names.get(thing, thing.name))  # type: ignore[arg-type]
+        name = name if name.isidentifier() and not keyword.iskeyword(name) else "tensor"
+        variables.setdefault(thing, fresh_name(name, {"cl", *variables.values()}))
+    inputs, outputs = (", ".join(map(variables.__getitem__, group)) for group in (definition.arguments, definition.results))
+    lines = [f"s = cl.Schedule([{inputs}], {f'[{outputs}]' if several else outputs})"]
+    lines += [f"s[{stage!r}].{primitive}({', '.join(map(repr, arguments))})" for primitive, stage, arguments in state.steps]
+    return "\n".join(lines) + "\n"
+
+
+def to_json(state: State) -> str:
+    head = {
+        "format": FORMAT,
+        "version": VERSION,
+        "fingerprints": {source_hash()[:16]: state.definition.fingerprint[:16]},
+    }
+    lists = {
+        "definition": _outline(state.definition),
+        "steps": [[stage, primitive, *arguments] for primitive, stage, arguments in state.steps],
+    }
+    rows = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
+    for key, items in lists.items():
+        rows.append(f'  "{key}": [' + ",".join(f"\n    {json.dumps(item)}" for item in items) + "\n  ]")
+    return "{\n" + ",\n".join(rows) + "\n}\n"
+
+
+def replay_json(text: str | bytes, state: State) -> None:
+    try:
+        saved = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ScheduleError(f"the saved schedule is not JSON: {error}. Save it again.") from None
+    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+        raise ScheduleError(f'this is not a saved schedule: it lacks "format": "{FORMAT}".')
+    if saved.get("version") != VERSION:
+        raise ScheduleError(
+            f"the saved schedule has format version {saved.get('version')!r}, and this cinnlite reads "
+            f"version {VERSION}. Upgrade cinnlite."
+        )
+    for key, kind in (("definition", list), ("steps", list), ("fingerprints", dict)):
+        if not isinstance(saved.get(key), kind):
+            raise ScheduleError(f"the saved schedule is damaged: it lacks its {key}. Save it again.")
+    _check_definition(saved, state.definition)
+    for number, step in enumerate(saved["steps"], 1):
+        try:
+            _replay(step, state)
+        except ScheduleError as error:
+            raise ScheduleError(f"the saved schedule is damaged at step {number}, {step!r}: {error}") from None
+
+
+def read(path: str | os.PathLike[str]) -> bytes:
+    try:
+        return Path(path).expanduser().read_bytes()
+    except (OSError, TypeError, ValueError) as error:
+        raise ScheduleError(f"no schedule can be read from {path!r}: {error}.") from None
+
+
+def write(path: str | os.PathLike[str], text: str) -> None:
+    try:
+        place = Path(path).expanduser().resolve()
+        with tempfile.TemporaryDirectory(dir=place.parent) as folder:
+            Path(folder, place.name).write_text(text, "utf-8")
+            Path(folder, place.name).replace(place)
+    except (OSError, TypeError, ValueError) as error:
+        raise ScheduleError(f"the schedule cannot be saved to {path!r}: {getattr(error, 'strerror', error)}.") from None
+
+
+def _outline(definition: Definition) -> list[str]:
+    """What the steps rely on, in the user's terms, which do not change between releases."""
+    names, lines = definition.names, []
+    for stage in definition.inputs + definition.stages:
+        line = f"{names[stage]}: {', '.join(map(str, stage.dtypes))} {show_shape(stage.shape)}"
+        if (reduce := reduction_of(stage.body)) is not None:
+            line += f", {reduce.reducer.name} over {show_shape([axis.extent for axis in reduce.axes])}"
+        if sources := sorted(names[source] for source in producers(stage.body)):
+            line += f", from {', '.join(sources)}"
+        lines.append(line + ", output" * (stage in definition.outputs))
+    return lines
+
+
+def _check_definition(saved: dict[str, Any], definition: Definition) -> None:
+    theirs, ours = sorted(map(str, saved["definition"])), sorted(_outline(definition))
+    # A fingerprint covers the arithmetic too, but only the code that made it can compare it.
+    fingerprint = definition.fingerprint[:16]
+    if theirs != ours:
+        was, now = (sorted(set(a) - set(b))[:3] for a, b in ((theirs, ours), (ours, theirs)))
+        difference = f"it has {was} where this one has {now}"
+    elif saved["fingerprints"].get(source_hash()[:16], fingerprint) != fingerprint:
+        difference = "its stages have the same names and shapes, but are not defined alike"
+    else:
+        return
+    raise ScheduleError(
+        f"the saved schedule is for another definition: {difference}. Load it with its own, "
+        "and carry its steps over with as_python()."
+    )
+
+
+def _replay(step: Any, state: State) -> None:
+    match step:
+        case [str(name), str(primitive), *arguments] if primitive in PRIMITIVES:
+            stage = find_stage(state, name)
+            method = getattr(StageSchedule(state, stage), primitive)
+            try:
+                inspect.signature(method).bind(*arguments)
+            except TypeError as error:
+                raise ScheduleError(f"{error}.") from None
+            if stage.is_input:
+                raise ScheduleError(f"{name!r} is an input, so it has no loops.")
+            method(*arguments)
+        case _:
+            raise ScheduleError(f"a step is a stage's name, one of {PRIMITIVES}, and its arguments.")
