@@ -3,11 +3,30 @@
 from cinnlite import pe
 from cinnlite.driver import auto_schedule, build
 from cinnlite.errors import (
-    ArgumentError, BoundsError, CompileError, DTypeError, Error, OutOfMemoryError, ScheduleError, ShapeError, TraceError,
+    ArgumentError,
+    BoundsError,
+    CompileError,
+    DTypeError,
+    Error,
+    OutOfMemoryError,
+    ScheduleError,
+    ShapeError,
+    TraceError,
 )
 from cinnlite.kernel import Kernel
 from cinnlite.lang.compute import compute, placeholder, var
-from cinnlite.lang.reducers import all, any, argmax, argmin, max, min, prod, reduce, reduce_axis, sum
+from cinnlite.lang.reducers import (
+    all,
+    any,
+    argmax,
+    argmin,
+    max,
+    min,
+    prod,
+    reduce,
+    reduce_axis,
+    sum,
+)
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.choice import select
 from cinnlite.schedules.schedule import Schedule

@@ -7,8 +7,8 @@ from typing import Any
 from cinnlite.compilation import Compilation
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.kernel import Kernel
-from cinnlite.lang.convert import as_name
 from cinnlite.lang.compute import as_definition
+from cinnlite.lang.convert import as_name
 from cinnlite.schedules.auto import schedule_automatically
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.target import find_target

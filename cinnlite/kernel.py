@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from cinnlite.arguments import Array, Signature, Sizes
 from cinnlite.codegen.export import exported_files
 from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY
 from cinnlite.compilation import Compilation
-from cinnlite.errors import ArgumentError, CompileError, Error, OutOfMemoryError
+from cinnlite.errors import ArgumentError, Error, OutOfMemoryError
 from cinnlite.schedules import report
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.threads import get_num_threads

@@ -10,7 +10,17 @@ import numpy as np
 from cinnlite.codegen.helpers import Helpers, libm
 from cinnlite.codegen.names import Names
 from cinnlite.ir.dtype import DType
-from cinnlite.ir.expr import TRUE, Const, Expr, Index, NonNegative, Op, Ramp, Shuffle, constant_value
+from cinnlite.ir.expr import (
+    TRUE,
+    Const,
+    Expr,
+    Index,
+    NonNegative,
+    Op,
+    Ramp,
+    Shuffle,
+    constant_value,
+)
 from cinnlite.ir.index import ONE, ZERO, IndexOp, Poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import Load

@@ -116,11 +116,11 @@ class Helpers:
                 m = self.type(dtype.mask)
                 return t, two, f"{m} m = {test}; return ({t})((m & ({m})a) | (~m & ({m})b));"
             case "muladd":
-                return t, f"{two}, {t} c", f"{each} a[l] = {libm('fma', dtype)}(a[l], b[l], c[l]); return a;"
+                return t, f"{two}, {t} c", f"{each} {{ a[l] = {libm('fma', dtype)}(a[l], b[l], c[l]); }} return a;"
             case "sqrt" | "floor":
-                return t, one, f"{each} a[l] = {libm(operation, dtype)}(a[l]); return a;"
+                return t, one, f"{each} {{ a[l] = {libm(operation, dtype)}(a[l]); }} return a;"
             case "fmod" | "pow":
-                return t, two, f"{each} a[l] = {libm(operation, dtype)}(a[l], b[l]); return a;"
+                return t, two, f"{each} {{ a[l] = {libm(operation, dtype)}(a[l], b[l]); }} return a;"
             case "splat":
                 return t, f"{e} a", f"return a - ({t}){{0}};"
             case "ramp":
@@ -128,7 +128,7 @@ class Helpers:
             case "prefix":
                 return t, "int64_t n", f"return {iota} < ({e})(n < 0 ? 0 : n > {lanes} ? {lanes} : n);"
             case "any":
-                return "_Bool", f"{t} m", f"{e} r = 0; {each} r |= m[l]; return r != 0;"
+                return "_Bool", f"{t} m", f"{e} r = 0; {each} {{ r |= m[l]; }} return r != 0;"
             case "load":
                 return t, f"const {e} *p", f"{t} v; __builtin_memcpy(&v, p, sizeof v); return v;"
             case "store":
@@ -143,4 +143,4 @@ class Helpers:
             return "void", f"{e} *p{stride}{mask}, {t} v", f"{each}{test} {element} = v[l];"
         if not mask:
             return t, f"const {e} *p{stride}", f"return ({t}){{{', '.join(f'p[{n} * stride]' for n in range(lanes))}}};"
-        return t, f"const {e} *p{stride}{mask}", f"{e} v[{lanes}] = {{0}}; {each}{test} v[l] = {element}; return {self('load', dtype)}(v);"
+        return t, f"const {e} *p{stride}{mask}", f"{e} v[{lanes}] = {{0}}; {each} {{{test} v[l] = {element}; }} return {self('load', dtype)}(v);"

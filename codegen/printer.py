@@ -10,9 +10,30 @@ from cinnlite.codegen.expressions import SUM, Expressions
 from cinnlite.codegen.helpers import Helpers
 from cinnlite.codegen.names import Names, identifier, public_identifier
 from cinnlite.ir.dtype import INT64
-from cinnlite.ir.expr import Temp
+from cinnlite.ir.expr import TRUE, Temp
 from cinnlite.ir.index import ZERO, Var
-from cinnlite.ir.stmt import SCRATCH, THREADS, WORKER, Allocate, Body, Buffer, Fail, For, Function, If, Launch, Let, Produce, Stmt, Store, statements
+from cinnlite.ir.stmt import (
+    SCRATCH,
+    THREADS,
+    WORKER,
+    Allocate,
+    Body,
+    Buffer,
+    Fail,
+    For,
+    Function,
+    If,
+    Launch,
+    Let,
+    Load,
+    Produce,
+    Stmt,
+    Store,
+    Write,
+    all_nodes,
+    statements,
+)
+from cinnlite.ir.walk import find
 from cinnlite.target import Target
 
 #: What a kernel returns: 0, this, or `FIRST_REQUIREMENT` plus the number of the one that failed.
@@ -124,7 +145,21 @@ class Printer:
         return f"{'const ' * (thing.role == 'in')}{self.helpers.type(thing.dtype)} *"
 
     def _lines(self, body: Body) -> Iterator[str]:
-        for stmt in body:
+        """A variable is declared where it is first needed, with its value if it gets one there."""
+        waiting: dict[Buffer, Allocate] = {}
+        for stmt in _flattened(body):
+            if isinstance(stmt, Allocate) and stmt.buffer.size is None:
+                waiting[stmt.buffer] = stmt
+                continue
+            match stmt:
+                case Store((Write((target,), (value,)),)) if target.buffer in waiting and target.predicate is TRUE:
+                    if waiting.keys().isdisjoint(load.buffer for load in find(Load, [value])):
+                        name = self.names.declare(waiting.pop(target.buffer).buffer, target.buffer.name)
+                        yield f"{self._type(target.buffer)}{name} = {self.expressions.text(value)};"
+                        continue
+            for load in find(Load, all_nodes((stmt,))) if waiting else ():
+                if load.buffer in waiting:
+                    yield from self._statement(waiting.pop(load.buffer))
             yield from self._statement(stmt)
 
     def _block(self, body: Body) -> list[str]:
@@ -149,8 +184,8 @@ class Printer:
             case If(condition, body, otherwise):
                 yield from [f"if ({text(condition)}) {{", *self._block(body)]
                 yield from ["} else {", *self._block(otherwise), "}"] if otherwise else ["}"]
-            case Produce(name, body):
-                yield from [f"/* {identifier(name)} */", *self._lines(body)]
+            case Produce(name):
+                yield f"/* {identifier(name).rstrip('_')} */"
             case Allocate(buffer, place):
                 element, name = self.helpers.type(buffer.dtype), self.names.declare(buffer, buffer.name)
                 if buffer.size is None:
@@ -198,6 +233,16 @@ def listed(start: str, items: Sequence[str], end: str, separator: str = ", ") ->
     text = start.replace(" ", "\0") + separator.join(item.replace(" ", "\0") for item in items) + end
     wrapped = textwrap.fill(text, 100, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False)
     return wrapped.replace("\0", " ")
+
+
+def _flattened(body: Body) -> Iterator[Stmt]:
+    """`body` with the statements of each stage after an empty one, which stands for its comment."""
+    for stmt in body:
+        if not isinstance(stmt, Produce):
+            yield stmt
+            continue
+        own = max((n + 1 for n, s in enumerate(stmt.body) if isinstance(s, Produce)), default=0)
+        yield from [*_flattened(stmt.body[:own]), Produce(stmt.name, ()), *stmt.body[own:]]
 
 
 def _declaration(argument: Argument) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from cinnlite.ir import index
-from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, nonnegative
+from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, conjunction, nonnegative
 from cinnlite.ir.index import IndexOp, Poly, Var, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import rebuilt, rewrite
@@ -68,6 +68,10 @@ class Facts:
 
     def _decide(self, node: IndexOp | NonNegative) -> Node:
         if isinstance(node, NonNegative):
+            match list(node.poly.extrema()):
+                case [(op, c)] if (op.name == "min") == (c > 0):  # `x <= min(a, b)` is two conditions
+                    cases = [nonnegative(node.poly + (p - op) * c) for p in op.operands]
+                    return conjunction(self.simplify_all(cases))
             return TRUE if self.proves(node.poly) else FALSE if self.excludes(node) else node
         if node.name in ("min", "max"):
             sign, kept = 1 if node.name == "max" else -1, list(node.operands)

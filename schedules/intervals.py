@@ -6,7 +6,18 @@ import math
 from collections.abc import Iterable
 
 from cinnlite.ir.definition import Definition
-from cinnlite.ir.index import ONE, ZERO, IndexOp, Poly, Size, Var, evaluate, maximum, minimum, poly, total
+from cinnlite.ir.index import (
+    ONE,
+    ZERO,
+    IndexOp,
+    Poly,
+    Var,
+    evaluate,
+    maximum,
+    minimum,
+    poly,
+    total,
+)
 from cinnlite.ir.node import Node
 
 TYPICAL_ELEMENTS = 2**22

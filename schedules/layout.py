@@ -10,7 +10,19 @@ from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import INT64, DType
 from cinnlite.ir.expr import Temp
 from cinnlite.ir.graph import Reduce, Stage
-from cinnlite.ir.index import ONE, ZERO, IndexOp, Poly, Size, maximum, minimum, poly, product, total, unclamped
+from cinnlite.ir.index import (
+    ONE,
+    ZERO,
+    IndexOp,
+    Poly,
+    Size,
+    maximum,
+    minimum,
+    poly,
+    product,
+    total,
+    unclamped,
+)
 from cinnlite.ir.stmt import Buffer, Load, dense_strides
 from cinnlite.ir.walk import substitute
 from cinnlite.schedules import intervals

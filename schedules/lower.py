@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from cinnlite.errors import ScheduleError
-from cinnlite.ir.stmt import Body, For, Function, bodies
-from cinnlite.ir.text import show
+from cinnlite.ir.stmt import Function
 from cinnlite.ir.verify import verify
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.access import access
@@ -18,7 +14,7 @@ from cinnlite.schedules.passes.share import share
 from cinnlite.schedules.passes.simplify import simplify
 from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.passes.strip import strip
-from cinnlite.schedules.passes.unroll import check_unrolling, unroll
+from cinnlite.schedules.passes.unroll import unroll
 from cinnlite.schedules.passes.vectorize import vectorize
 from cinnlite.schedules.proofs import checks
 from cinnlite.schedules.regions import Placement
@@ -32,7 +28,6 @@ def lower(state: State, target: Target) -> Function:
     nester, facts = Nester(placement), placement.facts
 
     body = simplify(nester.stages_in(None), facts)
-    check_unrolling(body)
     body = strip(body, target)
     body = partition(body, facts, Typical.of(state.definition))
     body = unroll(body)

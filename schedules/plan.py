@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.expr import Expr
 from cinnlite.ir.graph import Reduce, Stage, producers, reduction_of
-from cinnlite.ir.index import Axis, Poly, Var, maximum, minimum, poly, unclamped
+from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Var, maximum, minimum, poly, unclamped
 from cinnlite.ir.stmt import Kind
 
 
@@ -110,7 +110,7 @@ class Plan:
                 extents[cut.inner] = poly(cut.factor) if whole.constant is None else minimum(whole, cut.factor)
             else:
                 extents[cut.whole] = maximum(extents[cut.outer], 0) * maximum(extents[cut.inner], 0)
-        value = {loop: poly(loop._var) for loop in self.loops}
+        value = {loop: ZERO if extents[loop] is ONE else poly(loop._var) for loop in self.loops}
         limits, implied = [], []
         for cut in reversed(self.cuts):
             if isinstance(cut, Split):

@@ -11,12 +11,14 @@ from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Expr, nonnegative
 from cinnlite.ir.graph import Read, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads
-from cinnlite.ir.index import ZERO, Poly, Size, Var, maximum, minimum, poly, unclamped
+from cinnlite.ir.index import ZERO, Poly, Var, maximum, minimum, poly, unclamped
+from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.plan import Loop, Mark, Plan, Unfolded
+from cinnlite.schedules.primitives import MAX_UNROLL
 from cinnlite.schedules.state import State
 
 MAX_DEPTH = 64  # of loops in loops, through all the stages
@@ -224,6 +226,7 @@ class Placement:
         rest, levels = plan.loops[first:], data_levels[:first]
         limits = [p for p, _ in unfolded.limits] + list(reduce.where if reduce else ())
         levels += _levels(plan, unfolded, rest, limits, levels[-1].facts if levels else facts)
+        _check_unrolling(outer + levels)
         point = tuple(values[axis] for axis in plan.stage.axes)
         return Site(plan, outer, levels, data_levels, facts, region, point, tuple(body), needed, slides, store_depth)
 
@@ -249,6 +252,21 @@ def _levels(plan: Plan, unfolded: Unfolded, loops: Sequence[Loop], limits: Seque
         facts = facts.assuming(*map(nonnegative, guards + implied))
         levels.append(Level(loop, plan.name, plan.mark(loop), stop, tuple(guards), facts))
     return tuple(levels)
+
+
+def _check_unrolling(levels: Levels) -> None:
+    copies = 1
+    for level in levels:
+        if level.mark.kind == "unrolled":
+            most = level.facts.greatest(level.stop)
+            if (most is None and not level.facts.proves(-level.stop)) or copies * (most or 1) > MAX_UNROLL:
+                around = f", the loops around it make {copies} copies" * (copies > 1)
+                raise ScheduleError(
+                    f"loop {level.loop.name!r} of {level.owner!r} cannot be unrolled: its extent is "
+                    f"{show(level.stop)}{around}, and the limit is {MAX_UNROLL} copies in all. "
+                    "Split it, and unroll the inner loop."
+                )
+            copies *= most or 1
 
 
 def slide(needed: Box, level: Level) -> tuple[int, Box] | None:

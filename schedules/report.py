@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from cinnlite.ir.expr import Expr, Op, conjunction, constant_value, nonnegative
 from cinnlite.ir.graph import Read, reduction_of
-from cinnlite.ir.index import ZERO, product
+from cinnlite.ir.index import Poly, Var
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import THREADS, Body, Function, Load, Produce, bodies, own_nodes
 from cinnlite.ir.text import show, show_all
-from cinnlite.ir.walk import find, nodes
+from cinnlite.ir.walk import find, nodes, substitute, substitute_all
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.layout import Layout
 from cinnlite.schedules.passes.access import is_strided
@@ -23,43 +23,55 @@ MAX_LISTED = 8
 
 
 def loop_nest(state: State) -> str:
-    return "\n".join(_Nest(Placement.of(state)).stages_in(None))
+    return "\n".join(_Nest(Placement.of(state)).stages_in(None, {}))
 
 
 class _Nest:
     def __init__(self, placement: Placement) -> None:
         self.placement, self.names = placement, placement.state.names
 
-    def stages_in(self, loop: Loop | None) -> Iterator[str]:
-        for site in self.placement.stored_in[loop]:
-            if site not in self.placement.computed_in[loop]:
+    def stages_in(self, loop: Loop | None, renamed: Mapping[Var, Var]) -> Iterator[str]:
+        """`renamed` has the loops around, under names that tell them apart."""
+        stored, computed = self.placement.stored_in[loop], self.placement.computed_in[loop]
+        yield from (self._allocation(site) for site in stored if site not in computed)
+        for site in computed:
+            if site in stored:
                 yield self._allocation(site)
-        for site in self.placement.computed_in[loop]:
-            if site in self.placement.stored_in[loop]:
-                yield self._allocation(site)
-            yield from self._loops(site, 0)
+            yield from self._loops(site, 0, renamed)
 
     def _allocation(self, site: Site) -> str:
         window = "" if site.slides is None else f"  # slides along axis {site.slides}"
         return f"allocate {site.plan.name}[{show_all(Layout.of_site(site).shape)}]{window}"
 
-    def _loops(self, site: Site, depth: int) -> Iterator[str]:
-        reduce = reduction_of(site.body)
+    def _loops(self, site: Site, depth: int, renamed: Mapping[Var, Var]) -> Iterator[str]:
         if depth == len(site.levels):
-            fold = "=" if reduce is None else "+=" if reduce.reducer.name == "sum" else f"{reduce.reducer.name}="
-            reads = _some([f"{self.names[r.stage]}[{show_all(r.indices)}]" for r in find(Read, site.body)])
-            value = reads if isinstance((reduce.items if reduce else site.body)[0], Read) and len(find(Read, site.body)) == 1 else f"f({reads})"
-            yield f"{site.plan.name}[{show_all(site.point)}] {fold} {value}"
+            yield from self._statement(site, renamed)
             return
         level = site.levels[depth]
-        kind, vectors = level.mark
+        name, (kind, vectors) = level.loop.name, level.mark
+        while any(var.name == name for var in renamed.values()):
+            name += "'"
+        renamed = {**renamed, level.loop._var: Var(name)}
         mark = "" if kind == "serial" else f"{kind}{f' x{vectors}' * ((vectors or 1) > 1)} "
-        ahead = [f"prefetch {self.names[p.source]} {p.distance} ahead in {p.loop.name}" for p in site.plan.prefetches]
-        yield f"{mark}for {level.loop.name} in range({show(level.stop)}):" + f"  # {', '.join(ahead)}" * (bool(ahead) and level is site.levels[-1])
+        yield f"{mark}for {name} in range({show(substitute(level.stop, renamed))}):"
         if level.guards:
-            yield f"  if {show(conjunction([nonnegative(guard) for guard in level.guards]))}:"
-        indent = "    " if level.guards else "  "
-        yield from (indent + line for line in (*self.stages_in(level.loop), *self._loops(site, depth + 1)))
+            yield f"  if {show(substitute(conjunction([nonnegative(p) for p in level.guards]), renamed))}:"
+        inside = (*self.stages_in(level.loop, renamed), *self._loops(site, depth + 1, renamed))
+        yield from ("  " * (1 + bool(level.guards)) + line for line in inside)
+
+    def _statement(self, site: Site, renamed: Mapping[Var, Var]) -> Iterator[str]:
+        def element(name: str, indices: Sequence[Poly]) -> str:
+            facts = site.levels[-1].facts if site.levels else site.facts
+            return f"{name}[{show_all(substitute_all(facts.simplify_all(indices), renamed))}]"
+
+        for source, loop, distance in site.plan.prefetches:
+            yield f"prefetch {self.names[source]}, {distance} ahead in {renamed.get(loop._var, loop).name}"
+        reduce, reads = reduction_of(site.body), find(Read, site.body)
+        fold = "" if reduce is None else "+" if reduce.reducer.name == "sum" else reduce.reducer.name
+        value = ", ".join(element(self.names[read.stage], read.indices) for read in reads[:MAX_LISTED])
+        value += f" and {len(reads) - MAX_LISTED} more" * (len(reads) > MAX_LISTED)
+        is_copy = list(reduce.items if reduce else site.body) == reads
+        yield f"{element(site.plan.name, site.point)} {fold}= {value if is_copy else f'f({value})'}"
 
 
 def paths(state: State, function: Function) -> dict[str, str]:
@@ -88,7 +100,7 @@ def explain(state: State, function: Function) -> str:
         typical = Typical({**Typical.of(state.definition), THREADS: 1})
         scratch += f" ({typical(function.scratch)} on one thread{', at the estimated sizes' * (function.scratch.free != {THREADS})})"
     sections = [
-        "\n".join(_Nest(placement).stages_in(None)),
+        "\n".join(_Nest(placement).stages_in(None, {})),
         "\n".join(["Stages:", *lines]),
         f"Scratch memory: {scratch}",
         "\n".join(["What stays scalar:", *(notes or ["  nothing"])]),
@@ -142,7 +154,3 @@ def _code_by_stage(body: Body) -> dict[str, list[Node]]:
 
 def _is_vector(node: Node) -> bool:
     return isinstance(node, Expr) and node.dtype.lanes > 1
-
-
-def _some(items: Sequence[str]) -> str:
-    return ", ".join(items[:MAX_LISTED]) + f" and {len(items) - MAX_LISTED} more" * (len(items) > MAX_LISTED)

@@ -26,7 +26,7 @@ class Definition:
         reached = postorder(self.outputs, lambda stage: producers(stage.body))
         #: The computed stages, each after those that it reads.
         self.stages = tuple(stage for stage in reached if not stage.is_input)
-        self.names = _unique_names(self.inputs + self.stages)
+        self.names = _unique_names(self.inputs + self.stages, self.outputs)
         for stage in reached:
             if stage.is_input and stage not in self.names:
                 raise ArgumentError(
@@ -93,13 +93,14 @@ def fresh_name(name: str, taken: Collection[str]) -> str:
     return f"{name}_{high}"
 
 
-def _unique_names(stages: Sequence[Stage]) -> dict[Stage, str]:
+def _unique_names(stages: Sequence[Stage], outputs: Sequence[Stage]) -> dict[Stage, str]:
     """A name of its own for each stage. The names that users chose come first."""
     owners = {stage.name: stage for stage in reversed(stages) if stage.named}
     names, taken = {}, set(owners)
     for stage in stages:
         is_owner = owners.get(stage.name) is stage
-        names[stage] = stage.name if is_owner else fresh_name(stage.name, taken)
+        name = "out" if stage in outputs and not stage.named else stage.name
+        names[stage] = name if is_owner else fresh_name(name, taken)
         taken.add(names[stage])
     return names
 

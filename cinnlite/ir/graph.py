@@ -107,9 +107,6 @@ class Reduce(Node):
         count = len(self.items)
         return Reduce(self.reducer, tuple(args[:count]), self.axes, tuple(args[count:]))
 
-    def find_free(self) -> frozenset[Node]:
-        return super().find_free().difference(self.axes)
-
     @property
     def parts(self) -> tuple[Expr, ...]:
         return tuple(Part(item.dtype, self, part) for part, item in enumerate(self.items))
@@ -131,6 +128,12 @@ class Part(Expr):
 
 def reduction_of(body: Sequence[Expr]) -> Reduce | None:
     return next(iter(find(Reduce, body)), None)
+
+
+def open_axes(node: Node) -> set[Axis]:
+    """The axes in `node` that no reduction inside it runs over."""
+    bound = {axis for reduce in find(Reduce, [node]) for axis in reduce.axes}
+    return {var for var in node.free if isinstance(var, Axis)} - bound
 
 
 def producers(body: Sequence[Expr]) -> list[Stage]:

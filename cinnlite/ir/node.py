@@ -37,7 +37,7 @@ class Node(metaclass=_Interning):
 
     interned: ClassVar[bool] = True  # False for variables: two of one name are still two
     serial: int  # the order of creation
-    free: frozenset[Node]  # the index variables that the node depends on
+    free: frozenset[Node]  # the index variables that occur in the node
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False, repr=False)(cls)

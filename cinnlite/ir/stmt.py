@@ -9,7 +9,7 @@ from typing import Any, Literal
 from cinnlite.ir.dtype import UINT8, DType
 from cinnlite.ir.expr import TRUE, Expr, Temp
 from cinnlite.ir.graph import Reducer, Requirement
-from cinnlite.ir.index import ZERO, Poly, Var, product
+from cinnlite.ir.index import ONE, ZERO, Poly, Var, product
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import substitute_all
 
@@ -170,6 +170,11 @@ def dense_strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:
 
 def assign(target: Load, value: Expr) -> Store:
     return Store((Write((target,), (value,)),))
+
+
+def as_one_reduction(body: Body) -> Body:
+    """The pieces of a reduction loop in a loop of one iteration, so that they share accumulators."""
+    return (For(Var("once"), ONE, body, reduces=True),)
 
 
 def bodies(stmt: Stmt) -> tuple[Body, ...]:

@@ -6,7 +6,20 @@ from cinnlite.ir.expr import PRIMITIVES, Call, Expr, Op, Temp
 from cinnlite.ir.graph import Part, Read
 from cinnlite.ir.index import Var
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import THREADS, WORKER, Allocate, Body, For, Function, Launch, Let, Load, Produce, Store, bodies, own_nodes
+from cinnlite.ir.stmt import (
+    THREADS,
+    WORKER,
+    Allocate,
+    Body,
+    For,
+    Function,
+    Launch,
+    Let,
+    Load,
+    Store,
+    bodies,
+    own_nodes,
+)
 from cinnlite.ir.walk import find, nodes
 
 

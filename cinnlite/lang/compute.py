@@ -12,7 +12,7 @@ import numpy as np
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, index_value, nonnegative, select
-from cinnlite.ir.graph import Part, Reduce, Requirement, Stage
+from cinnlite.ir.graph import Part, Reduce, Requirement, Stage, open_axes
 from cinnlite.ir.guards import guards
 from cinnlite.ir.index import ONE, Axis, Poly, Size, poly
 from cinnlite.ir.node import Node
@@ -59,12 +59,11 @@ def define(
     """The tensor that is `value` over `axes`. It is called `what` unless it has a `name`."""
     title, body, line = as_name(name, what), as_expr(value), user_line()
     as_shape([weak(axis.extent) for axis in axes])
-    for stray in find(Axis, [body]):
-        if stray in body.free and stray not in axes:
-            raise ShapeError(
-                f"{line}: {title!r} uses the axis {stray.name!r}, which is not one of its own. "
-                f"Reduce over it, as in cl.sum(..., axis={stray.name}), or make it an axis of {title!r}."
-            )
+    if strays := sorted(axis.name for axis in open_axes(body).difference(axes)):
+        raise ShapeError(
+            f"{line}: {title!r} uses the axis {strays[0]!r}, which is not one of its own. "
+            f"Reduce over it, as in cl.sum(..., axis={strays[0]}), or make it an axis of {title!r}."
+        )
     reductions = find(Reduce, [body])
     requires = [*requires, *(r for reduce in reductions for r in _needs_items(reduce, title, line))]
     if reductions:
@@ -144,8 +143,8 @@ def _separate_reductions(title: str, line: str, axes: tuple[Axis, ...], body: Ex
         if isinstance(node, Reduce):
             original = next(originals)
             if not (stays and original is last):
-                condition = _about(guard[original], node.free | set(axes))
-                used = [a for a in node.free | condition.free if isinstance(a, Axis)]
+                condition = _about(guard[original], open_axes(node).union(axes))
+                used = list(open_axes(node) | open_axes(condition))
                 used.sort(key=lambda a: (a not in axes, a.serial))
                 items = [select(condition, item, 0) for item in node.items]
                 own = tuple(Axis(axis.name, axis.extent) for axis in used)
@@ -158,11 +157,10 @@ def _separate_reductions(title: str, line: str, axes: tuple[Axis, ...], body: Ex
     return rewrite([body], separate)[0]
 
 
-def _about(condition: Expr, axes: frozenset[Node]) -> Expr:
+def _about(condition: Expr, axes: set[Axis]) -> Expr:
     """What a guard says without the axes that are not among `axes`."""
 
     def weaken(node: Node) -> Node:
-        foreign = any(isinstance(var, Axis) for var in node.free - axes)
-        return TRUE if isinstance(node, NonNegative) and foreign else node
+        return TRUE if isinstance(node, NonNegative) and not open_axes(node) <= axes else node
 
     return rewrite([condition], weaken)[0]

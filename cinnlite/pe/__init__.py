@@ -2,12 +2,37 @@
 
 from cinnlite.lang.tensor import OPERATORS as _OPERATORS
 from cinnlite.pe.binary import (
-    add, bitwise_and, bitwise_or, bitwise_xor, divide, equal, floor_divide, greater, greater_equal,
-    left_shift, less, less_equal, maximum, minimum, mod, multiply, not_equal, pow, right_shift, subtract,
+    add,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    divide,
+    equal,
+    floor_divide,
+    greater,
+    greater_equal,
+    left_shift,
+    less,
+    less_equal,
+    maximum,
+    minimum,
+    mod,
+    multiply,
+    not_equal,
+    pow,
+    right_shift,
+    subtract,
 )
 from cinnlite.pe.choice import cast, where
 from cinnlite.pe.reduce import (
-    matmul, reduce_all, reduce_any, reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum,
+    matmul,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
 )
 from cinnlite.pe.shape import subscript as _subscript
 from cinnlite.pe.shape import transpose

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cinnlite.ir.dtype import FLOAT64
 from cinnlite.ir.graph import Read, Stage
-from cinnlite.ir.index import Axis, Poly, Size, poly, product, unclamped
+from cinnlite.ir.index import Axis, Size, poly, product, unclamped
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.cost import Accesses

@@ -13,10 +13,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cinnlite.ir.expr import TRUE, Expr, lane, select, shuffle
+from cinnlite.ir.expr import Expr, lane, select, shuffle
 from cinnlite.ir.graph import Reducer
-from cinnlite.ir.index import ONE
-from cinnlite.ir.stmt import Allocate, Body, Buffer, For, If, Load, Stmt, Store, Write, bodies, map_bodies, statements, transform, writes
+from cinnlite.ir.index import ONE, ZERO
+from cinnlite.ir.stmt import (
+    Allocate,
+    Body,
+    Buffer,
+    For,
+    Load,
+    Stmt,
+    Store,
+    Write,
+    bodies,
+    map_bodies,
+    statements,
+    substitute_in,
+    transform,
+    writes,
+)
 from cinnlite.schedules.passes.lanes import combine, to_vector
 
 Targets = tuple[Load, ...]
@@ -34,7 +49,10 @@ def _promote_all(body: Body) -> Body:
         if isinstance(stmt, For) and stmt.reduces:
             before, stmt, after = _promote(stmt)
         stmt = map_bodies(stmt, _promote_all)
-        result += [*before, *(stmt.body if isinstance(stmt, For) and stmt.stop is ONE else [stmt]), *after]
+        if isinstance(stmt, For) and stmt.stop is ONE:
+            result += [*before, *substitute_in(stmt.body, {stmt.var: ZERO}), *after]
+        else:
+            result += [*before, stmt, *after]
     return tuple(result)
 
 

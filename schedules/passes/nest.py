@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import TRUE, Call, Expr, Temp, conjunction, nonnegative, within
-from cinnlite.ir.graph import Read, Reduce, Reducer, Stage, reduction_of
+from cinnlite.ir.graph import Reducer, reduction_of
 from cinnlite.ir.guards import guarded_reads
-from cinnlite.ir.index import ONE, ZERO, Poly, maximum, minimum, poly, product, total, unclamped
+from cinnlite.ir.index import poly, unclamped
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import Allocate, Body, Buffer, For, If, Load, Parameter, Produce, Store, Write, dense_strides
+from cinnlite.ir.stmt import (
+    Allocate,
+    Body,
+    For,
+    If,
+    Load,
+    Parameter,
+    Produce,
+    Store,
+    Write,
+)
 from cinnlite.ir.walk import find, rewrite, substitute, substitute_all
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.layout import Layout, accumulators
@@ -59,9 +66,9 @@ class Nester:
         if reduce is None:
             return self._loops(site.levels, (self._store(site, targets, site.body, facts),))
 
-        # The result accumulates in place if it is spread over loops and needs no finishing.
+        # A result that needs no finishing accumulates in place, unless a variable would be better.
         inner = site.data_levels[first:]
-        in_place = bool(inner) and site.body == reduce.parts
+        in_place = site.body == reduce.parts and (bool(inner) or targets[0].buffer.size is None)
         sums = targets if in_place else accumulators(site, reduce)
         reducer = _in_storage_types(reduce.reducer)
         fold: Body = (self._store(site, sums, reduce.items, site.levels[-1].facts if site.levels else facts, reducer),)

@@ -4,7 +4,24 @@ from __future__ import annotations
 
 from cinnlite.ir.expr import Expr, Temp
 from cinnlite.ir.index import ZERO, Poly, Var, poly, total
-from cinnlite.ir.stmt import SCRATCH, WORKER, Allocate, Body, Buffer, For, If, Launch, Let, Load, Produce, Stmt, all_nodes, map_bodies, own_nodes, statements
+from cinnlite.ir.stmt import (
+    SCRATCH,
+    WORKER,
+    Allocate,
+    Body,
+    Buffer,
+    For,
+    If,
+    Launch,
+    Let,
+    Load,
+    Produce,
+    Stmt,
+    all_nodes,
+    map_bodies,
+    own_nodes,
+    statements,
+)
 from cinnlite.ir.walk import find, nodes, substitute
 
 

@@ -62,7 +62,7 @@ def _wishes(stmt: Stmt, typical: Typical, tile: Ranges, long: frozenset[Var]) ->
     """
     margins: list[Poly] = []
     if isinstance(stmt, For) and stmt.kind in ("vector", "unrolled") and stmt.most and stmt.least < stmt.most:
-        margins = [stmt.stop - stmt.most]
+        margins = [stmt.stop - stmt.most] * (stmt.most % stmt.lanes == 0)
     elif isinstance(stmt, If | Store):
         margins = list(_likely(stmt, typical, {var for var, _ in tile}))
     for margin in margins:

@@ -1,8 +1,8 @@
 """Name what is used twice, and put the work of each `Store` in order, one write to a statement.
 
 Independent writes take turns, step by step: a long chain of dependent operations leaves a core
-idle, and C compilers do not interleave chains themselves. Divisions, minima and maxima of indices
-move out to the loop that they depend on.
+idle, and C compilers do not interleave chains themselves. Divisions, minima and maxima of indices,
+and the starts of rows, move out to the loop that they depend on.
 """
 
 from __future__ import annotations
@@ -13,17 +13,29 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
-from cinnlite.ir.expr import Const, Expr, Index, Op, Temp, constant_value, index_value
 from cinnlite.ir.dtype import INT64
+from cinnlite.ir.expr import Const, Expr, Index, Op, Temp, constant_value, index_value
 from cinnlite.ir.index import IndexOp, Poly, Var, poly
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import Body, For, Let, Load, Stmt, Store, assign, map_bodies, own_nodes, with_nodes
+from cinnlite.ir.stmt import (
+    Body,
+    For,
+    Let,
+    Load,
+    Stmt,
+    Store,
+    assign,
+    map_bodies,
+    own_nodes,
+    with_nodes,
+)
 from cinnlite.ir.walk import find, nodes, postorder, rebuilt, rewrite
 
 SIDE_BY_SIDE = 4  # more chains at once would only spill registers
 MAX_NESTING = 2  # of operations in one statement
 MAX_CONDITION_NESTING = 16
 CACHE_LINE = 64
+_STEMS = {"floordiv": "q", "mod": "r", "min": "m", "max": "m"}
 
 
 class _Scope:
@@ -59,7 +71,13 @@ def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
 
     def hoist(node: Any) -> Node:
         if isinstance(node, Poly):
-            return rebuilt(node, [_named(atom, scopes) if isinstance(atom, IndexOp) else atom for atom in node.args])
+            return rebuilt(node, [_named(poly(a), _STEMS[a.name], scopes) if isinstance(a, IndexOp) else a for a in node.args])
+        if isinstance(node, Load) and len(scopes) > 1:
+            inner = {scopes[-1].var, *scopes[-1].names.values()}
+            row = Poly(tuple((m, c) for m, c in node.offset.terms if m and inner.isdisjoint(nodes(m))))
+            if len(row.terms) > 1:
+                offset = node.offset - row + _named(row, f"{node.buffer.name}_at", scopes)
+                return node.rebuild([offset, node.stride, node.predicate])
         return node
 
     store = with_nodes(stmt, rewrite(own_nodes(stmt), hoist))
@@ -67,15 +85,14 @@ def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
     return _prefetches(store.prefetches) + _in_order(store)
 
 
-def _named(op: IndexOp, scopes: list[_Scope]) -> Node:
-    used = set(nodes([op]))
+def _named(index: Poly, stem: str, scopes: list[_Scope]) -> Node:
+    """A variable for `index`, in the outermost scope where it has a value."""
+    used = set(nodes([index]))
     scope = next((s for s in reversed(scopes) if s.var in used or not used.isdisjoint(s.names.values())), scopes[0])
-    if op not in scope.names:
-        name = {"floordiv": "q", "mod": "r"}.get(op.name, "m")
-        variable = Var(name) if poly(op).is_nonnegative else Temp(INT64, name)
-        scope.names[op] = variable
-        scope.lets.append(Let(variable, index_value(poly(op))))
-    return scope.names[op]
+    if index not in scope.names:
+        variable = scope.names[index] = Var(stem) if index.is_nonnegative else Temp(INT64, stem)
+        scope.lets.append(Let(variable, index_value(index)))
+    return scope.names[index]
 
 
 def _prefetches(loads: Sequence[Load]) -> Body:

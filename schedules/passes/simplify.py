@@ -38,7 +38,9 @@ def _loop(loop: For, facts: Facts) -> Body:
     if stop.constant is None and (loop.kind in ("vector", "unrolled") or most == 1):
         least = max(0, -(facts.greatest(-stop) or 0))
         stop = poly(least) if least == most else stop
-    if stop is ONE:
-        return simplify(substitute_in(loop.body, {loop.var: ZERO}), facts)
-    body = simplify(loop.body, facts.inside(loop.var, stop))
-    return (replace(loop, stop=stop, body=body, least=least, most=most),) if body else ()
+    body = substitute_in(loop.body, {loop.var: ZERO}) if stop is ONE else loop.body
+    body = simplify(body, facts.inside(loop.var, stop))
+    if not body or (stop is ONE and not (loop.reduces and len(body) > 1)):  # see `as_one_reduction`
+        return body
+    kind = "serial" if stop is ONE else loop.kind
+    return (replace(loop, stop=stop, body=body, kind=kind, least=least, most=most),)

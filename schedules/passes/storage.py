@@ -7,9 +7,21 @@ from __future__ import annotations
 
 from functools import partial
 
-from cinnlite.ir.index import ZERO, Poly, maximum, total
-from cinnlite.ir.stmt import THREADS, WORKER, Allocate, Body, Buffer, For, Load, Stmt, all_nodes, map_bodies, statements, substitute_in
-from cinnlite.ir.index import Var, poly
+from cinnlite.ir.index import ZERO, Poly, Var, maximum, poly, total
+from cinnlite.ir.stmt import (
+    THREADS,
+    WORKER,
+    Allocate,
+    Body,
+    Buffer,
+    For,
+    Load,
+    Stmt,
+    all_nodes,
+    map_bodies,
+    statements,
+    substitute_in,
+)
 from cinnlite.ir.walk import find
 
 ALIGNMENT = 64

@@ -1,7 +1,8 @@
 """Give each vector loop its lanes, and cut the long ones into strips of whole vectors.
 
-    vector for j in range(n):   ->   for jv in range(ceil(n / 32)):
-                                         vector for j in range(min(32, n - 32 * jv)):
+    vector for j in range(n):   ->   for jv in range(n // 32):
+                                         vector for j in range(32): ...
+                                     vector for j in range(n % 32): ...
 
 A vector or parallel loop that cannot be one where it stands becomes serial.
 """
@@ -11,8 +12,19 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cinnlite.ir.expr import Index, Op
-from cinnlite.ir.index import Var, minimum, poly
-from cinnlite.ir.stmt import Allocate, Body, For, Load, Stmt, map_bodies, statements, substitute_in, writes
+from cinnlite.ir.index import ZERO, Poly, Var, maximum, poly
+from cinnlite.ir.stmt import (
+    Allocate,
+    Body,
+    For,
+    Load,
+    Stmt,
+    as_one_reduction,
+    map_bodies,
+    statements,
+    substitute_in,
+    writes,
+)
 from cinnlite.ir.walk import postorder
 from cinnlite.target import Target
 
@@ -21,28 +33,35 @@ MAX_WRITTEN_OUT = 8
 
 
 def strip(body: Body, target: Target, banned: tuple[str, ...] = ()) -> Body:
-    return tuple(_statement(stmt, target, banned) for stmt in body)
+    return tuple(new for stmt in body for new in _statement(stmt, target, banned))
 
 
-def _statement(stmt: Stmt, target: Target, banned: tuple[str, ...]) -> Stmt:
+def _statement(stmt: Stmt, target: Target, banned: tuple[str, ...]) -> Body:
     if not isinstance(stmt, For):
-        return map_bodies(stmt, lambda body: strip(body, target, banned))
+        return (map_bodies(stmt, lambda body: strip(body, target, banned)),)
     if stmt.kind in banned or (stmt.kind != "unrolled" and stmt.most == 1):
         stmt = replace(stmt, kind="serial")
     banned += {"vector": ("vector", "parallel"), "parallel": ("parallel",)}.get(stmt.kind, ())
     loop = replace(stmt, body=strip(stmt.body, target, banned))
     if loop.kind != "vector":
-        return loop
+        return (loop,)
     lanes = target.vector_bytes * 8 // widest(loop)
     while loop.most is not None and lanes >= 2 * loop.most and lanes > 2:
         lanes //= 2
     if loop.most is not None and loop.most <= lanes * (loop.vectors or MAX_WRITTEN_OUT):
-        return replace(loop, lanes=lanes)
+        return (replace(loop, lanes=lanes),)
     width, outer = lanes * (loop.vectors or 1), Var(f"{loop.var.name}v")
-    start = poly(outer) * width
-    body = substitute_in(loop.body, {loop.var: start + loop.var})
-    inner = replace(loop, stop=minimum(width, loop.stop - start), body=body, lanes=lanes, least=1, most=width)
-    return For(outer, loop.stop.ceildiv(width), (inner,), reduces=loop.reduces)
+    count = maximum(loop.stop, 0)
+
+    def part(start: Poly, stop: Poly, least: int, most: int) -> For:
+        body = substitute_in(loop.body, {loop.var: start + loop.var})
+        return replace(loop, stop=stop, body=body, lanes=lanes, least=least, most=most)
+
+    whole = part(poly(outer) * width, poly(width), width, width)
+    parts = [For(outer, count // width, (whole,), reduces=loop.reduces)]
+    if (rest := count % width) is not ZERO:
+        parts.append(part(count - rest, rest, rest.constant or 0, rest.constant or width - 1))
+    return as_one_reduction(tuple(parts)) if loop.reduces else tuple(parts)
 
 
 def widest(loop: For) -> int:

@@ -9,30 +9,22 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import TRUE, Expr, nonnegative
-from cinnlite.ir.index import ONE, Var, poly
+from cinnlite.ir.index import Var, poly
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import Allocate, Body, Buffer, For, Load, Produce, Stmt, Store, bodies, map_nodes, statements, substitute_in, transform
+from cinnlite.ir.stmt import (
+    Allocate,
+    Body,
+    For,
+    Load,
+    Store,
+    as_one_reduction,
+    map_nodes,
+    statements,
+    substitute_in,
+    transform,
+)
 from cinnlite.ir.walk import rewrite
-from cinnlite.ir.text import show
-from cinnlite.schedules.primitives import MAX_UNROLL
-
-
-def check_unrolling(body: Body, stage: str = "", copies: int = 1) -> None:
-    for stmt in body:
-        inside = copies
-        if isinstance(stmt, For) and stmt.kind == "unrolled":
-            inside *= stmt.most or MAX_UNROLL + 1
-            if inside > MAX_UNROLL:
-                around = f", with {copies} copies from the loops around it" * (copies > 1)
-                raise ScheduleError(
-                    f"loop {stmt.var.name!r} of {stage!r} cannot be unrolled: its extent is "
-                    f"{show(stmt.stop)}{around}, and the limit is {MAX_UNROLL} copies. "
-                    "Split it, and unroll the inner loop."
-                )
-        for inner in bodies(stmt):
-            check_unrolling(inner, stmt.name if isinstance(stmt, Produce) else stage, inside)
 
 
 def unroll(body: Body) -> Body:
@@ -49,8 +41,7 @@ def _unrolled(loop: For) -> Body:
     if loop.stop.constant is None:
         return (replace(loop, kind="serial"),)
     body = tuple(stmt for copy in copies for stmt in _with_own_buffers(copy))
-    # A reduction stays inside a loop, of one iteration, for its accumulators to be kept around.
-    return (For(loop.var, ONE, body, reduces=True),) if loop.reduces else body
+    return as_one_reduction(body) if loop.reduces else body
 
 
 def _can_jam(body: Body, var: Var) -> bool:

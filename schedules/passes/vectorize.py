@@ -11,10 +11,35 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cinnlite.ir.dtype import BOOL, INT64, DType
-from cinnlite.ir.expr import TRUE, Expr, Index, NonNegative, Op, Ramp, constant_value, index_value, lane, nonnegative, op, select
+from cinnlite.ir.expr import (
+    TRUE,
+    Expr,
+    Index,
+    NonNegative,
+    Ramp,
+    constant_value,
+    index_value,
+    lane,
+    nonnegative,
+    op,
+    select,
+)
 from cinnlite.ir.index import ZERO, Poly, Var, poly
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import Allocate, Body, Buffer, For, If, Load, Stmt, Store, Write, map_bodies, map_nodes, statements
+from cinnlite.ir.stmt import (
+    Allocate,
+    Body,
+    Buffer,
+    For,
+    If,
+    Load,
+    Stmt,
+    Store,
+    Write,
+    map_bodies,
+    map_nodes,
+    statements,
+)
 from cinnlite.ir.walk import rewrite, substitute
 from cinnlite.schedules import intervals
 from cinnlite.schedules.passes.lanes import to_vector, widen
@@ -34,7 +59,7 @@ def _statement(stmt: Stmt, in_reduction: bool) -> Body:
     assert stmt.most is not None
     lanes, count = stmt.lanes, -(-stmt.most // stmt.lanes)
     # An edge takes a vector at a time, which is less code, unless it is part of a register tile.
-    if stmt.stop.constant is None and count > 1 and (stmt.reduces or not in_reduction):
+    if stmt.stop.constant is None and (stmt.reduces or not in_reduction):
         step = Var(f"{stmt.var.name}e")
         body = _Vectorizer(stmt, [(poly(step) * lanes, 1)]).body()
         return (For(step, stmt.stop.ceildiv(lanes), body, reduces=stmt.reduces, most=count),)
