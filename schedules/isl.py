@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
-from cinnlite.ir.expr import FALSE, Expr, NonNegative, Op
+from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, Op
 from cinnlite.ir.index import IndexOp, Monomial, Poly, Var, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import postorder
@@ -18,6 +18,8 @@ MAX_OPERATIONS = 200_000
 MAX_TEXT = 20_000
 
 _lock = threading.Lock()
+
+Claim = tuple[Expr, bool]  # a condition, and whether it holds
 
 
 class Undecided(Exception):
@@ -64,17 +66,21 @@ class System:
         return f"{{ [{names}] : {' and '.join(self._constraints) or 'true'} }}"
 
     def _formula(self, condition: Expr) -> str:
-        text: dict[Expr, str] = {}
-        for node in postorder([condition], lambda n: n.operands if _is_logic(n) else ()):
+        """`condition`, with each `not` moved inward, so that what is not understood can be `true`."""
+        text: dict[Claim, str] = {}
+        for claim in postorder([(condition, True)], _parts):
+            node, holds = claim
             if isinstance(node, NonNegative):
-                text[node] = self._nonnegative(node.poly)
-            elif isinstance(node, Op) and _is_logic(node):
-                text[node] = f"({f' {node.name} '.join(text[arg] for arg in node.operands)})"
+                text[claim] = self._nonnegative(node.poly if holds else -1 - node.poly)
+            elif isinstance(node, Op) and (parts := _parts(claim)):
+                joint = " and " if (node.name == "and") == holds else " or "
+                text[claim] = f"({joint.join(text[part] for part in parts)})"
             else:
-                text[node] = "false" if node is FALSE else "true"
-            if len(text[node]) > MAX_TEXT:
+                self.exact &= node is TRUE or node is FALSE
+                text[claim] = "false" if node is (FALSE if holds else TRUE) else "true"
+            if len(text[claim]) > MAX_TEXT:
                 raise Undecided
-        return text[condition]
+        return text[condition, True]
 
     def _nonnegative(self, p: Poly) -> str:
         extrema = list(p.extrema())
@@ -116,8 +122,11 @@ class System:
         return f"{x} >= 0" if Poly(((monomial, 1),)).is_nonnegative else "true"
 
 
-def _is_logic(node: Node) -> bool:
-    return isinstance(node, Op) and node.name in ("and", "or")
+def _parts(claim: Claim) -> list[Claim]:
+    node, holds = claim
+    if isinstance(node, Op) and node.name in ("and", "or", "not"):
+        return [(operand, holds != (node.name == "not")) for operand in node.operands]
+    return []
 
 
 @cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cinnlite.ir.stmt import Function
 from cinnlite.ir.verify import verify
+from cinnlite.schedules.audit import audit
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.access import access
 from cinnlite.schedules.passes.accumulate import accumulate
@@ -25,6 +26,7 @@ from cinnlite.target import Target
 def lower(state: State, target: Target) -> Function:
     entry_checks = share(checks(state.definition))
     placement = Placement.of(state)
+    audit(placement)
     nester, facts = Nester(placement), placement.facts
 
     body = simplify(nester.stages_in(None), facts)

@@ -73,8 +73,9 @@ class StageSchedule:
         (x, x_factor), (y, y_factor) = self._cuttable("tile", x, x_factor), self._cuttable("tile", y, y_factor)
         if x is y:
             self._refuse("tile", x, "it is given twice. Tile two different loops, or split this one")
-        if x.reduces and y.reduces:
-            self._need_any_order("tile", x)
+        halves = [loop for loop in self.loops for _ in range(1 + (loop in (x, y)))]
+        tiled = iter([x, y, x, y])
+        self._keep_fold_order("tile", halves, [next(tiled) if loop in (x, y) else loop for loop in halves])
         (xo, xi), (yo, yi) = self._split(x, x_factor), self._split(y, y_factor)
         self._change(loops=self._reordered([xo, yo, xi, yi]))
         self._record("tile", x, y, x_factor, y_factor)
@@ -112,9 +113,7 @@ class StageSchedule:
             if listed.count(loop) > 1:
                 self._refuse("reorder", loop, f"it is given twice. Name each of {self._loop_names} once at most")
         order = self._reordered(listed)
-        for old, new in zip(*([k for k in ks if k.reduces] for ks in (self.loops, order)), strict=True):
-            if old is not new:
-                self._need_any_order("reorder", new)
+        self._keep_fold_order("reorder", self.loops, order)
         self._change(loops=order)
         self._record("reorder", *listed)
 
@@ -352,6 +351,11 @@ class StageSchedule:
         if len(self._plan.cuts) + len(self._plan.roots) >= MAX_LOOPS:
             self._refuse(primitive, loop, f"a stage's axes, splits and fuses may come to {MAX_LOOPS} at most")
         return loop, self._count(primitive, loop, "the factor", factor, MAX_FACTOR)
+
+    def _keep_fold_order(self, primitive: str, before: Sequence[Loop], after: Sequence[Loop]) -> None:
+        for old, new in zip(*([k for k in ks if k.reduces] for ks in (before, after)), strict=True):
+            if old is not new:
+                self._need_any_order(primitive, new)
 
     def _need_any_order(self, primitive: str, loop: Loop) -> None:
         if self._plan.reduce is not None and not self._plan.reduce.reducer.commutative:

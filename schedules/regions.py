@@ -72,6 +72,7 @@ class Site:
     facts: Facts  # what holds outside its own loops
     region: Box  # what it computes each time
     point: tuple[Poly, ...]
+    folded: tuple[Poly, ...]  # the same for the axes of its reduction
     body: tuple[Expr, ...]
     needed: Box  # what must be in storage each time: more than `region` in a sliding window
     slides: int | None  # the axis that the window slides along
@@ -228,7 +229,8 @@ class Placement:
         levels += _levels(plan, unfolded, rest, limits, levels[-1].facts if levels else facts)
         _check_unrolling(outer + levels)
         point = tuple(values[axis] for axis in plan.stage.axes)
-        return Site(plan, outer, levels, data_levels, facts, region, point, tuple(body), needed, slides, store_depth)
+        folded = tuple(values[axis] for axis in (reduce.axes if reduce else ()))
+        return Site(plan, outer, levels, data_levels, facts, region, point, folded, tuple(body), needed, slides, store_depth)
 
 
 def _levels(plan: Plan, unfolded: Unfolded, loops: Sequence[Loop], limits: Sequence[Poly], facts: Facts) -> Levels:

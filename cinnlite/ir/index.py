@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from cinnlite.ir.node import Node
 
 Monomial = tuple[Node, ...]
+
+_REMEMBERED = 4096  # recent results: lowering does the same few sums again and again
 
 
 class Var(Node):
@@ -124,21 +126,16 @@ class Poly(Node):
                     yield op, coefficient
 
     def __add__(self, other: Node | int) -> Poly:
-        return total([self, poly(other)])
+        return _add(self, other)
 
     def __mul__(self, other: Node | int) -> Poly:
-        terms: dict[Monomial, int] = {}
-        for right, b in poly(other).terms:
-            for left, a in self.terms:
-                monomial = tuple(sorted(left + right, key=_atom_order))
-                terms[monomial] = terms.get(monomial, 0) + a * b
-        return _from_terms(terms)
+        return _multiply(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
 
     def __neg__(self) -> Poly:
-        return Poly(tuple((monomial, -c) for monomial, c in self.terms))
+        return self * -1
 
     def __sub__(self, other: Node | int) -> Poly:
         return self + -poly(other)
@@ -183,6 +180,7 @@ class Poly(Node):
         return whole, self - whole * divisor
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def poly(value: Node | int) -> Poly:
     if isinstance(value, Poly):
         return value
@@ -229,6 +227,21 @@ def evaluate(p: Poly, values: Mapping[Node, int]) -> int:
         return divmod(*operands)[atom.name == "mod"] if operands[1] else 0
 
     return sum(c * math.prod(map(value, monomial)) for monomial, c in p.terms)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _add(p: Poly, q: Node | int) -> Poly:
+    return total([p, poly(q)])
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _multiply(p: Poly, q: Node | int) -> Poly:
+    terms: dict[Monomial, int] = {}
+    for right, b in poly(q).terms:
+        for left, a in p.terms:
+            monomial = tuple(sorted(left + right, key=_atom_order))
+            terms[monomial] = terms.get(monomial, 0) + a * b
+    return _from_terms(terms)
 
 
 def _extremum(name: str, operands: Iterable[Poly | int]) -> Poly:

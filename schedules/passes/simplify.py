@@ -23,7 +23,7 @@ def _statement(stmt: Stmt, facts: Facts) -> Body:
             if condition is TRUE or condition is FALSE:
                 return simplify(body if condition is TRUE else otherwise, facts)
             body = simplify(body, facts.assuming(condition))
-            otherwise = simplify(otherwise, facts.assuming(~condition) if isinstance(condition, NonNegative) else facts)
+            otherwise = simplify(otherwise, facts.assuming(~condition))
             return (If(condition, body, otherwise),) if body or otherwise else ()
         case Produce(name, body):
             return (Produce(name, simplify(body, facts)),)

@@ -1,6 +1,7 @@
 """Random steps on a schedule."""
 
 import cinnlite as cl
+from cinnlite.schedules.regions import Placement
 
 FACTORS = [1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 16, 16, 32, 100]
 
@@ -27,10 +28,11 @@ class RandomSchedule:
         except cl.ScheduleError:
             assert self.schedule.to_json() == saved, "a refused step changed the schedule"
             return
-        if str(self.schedule).startswith("#"):  # it says that it cannot be built
-            self.schedule = cl.Schedule.from_json(saved, self.inputs, self.outputs)
-        else:
+        try:
+            Placement.of(self.schedule._state)  # all that `build` can refuse is refused here
             self.accepted += 1
+        except cl.ScheduleError:
+            self.schedule = cl.Schedule.from_json(saved, self.inputs, self.outputs)
 
     def _stored(self):
         return [stage for stage in self.schedule.stages if not stage._plan.inlined]

@@ -1,0 +1,39 @@
+# Each target makes a virtual environment of its own under .venv/, with the extras that it needs.
+PYTHON ?= python3
+SCHEDULES ?= 5000
+
+.PHONY: demo test lint bench sweep fuzz fuzz-sanitized
+.PRECIOUS: .venv/%/ready
+
+demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
+	.venv/demo/bin/python examples/corners.py $(if $(value PICTURE),-- "$$CORNERS_PICTURE")
+demo: export CORNERS_PICTURE := $(value PICTURE)
+unexport PICTURE
+
+test: .venv/test/ready
+	.venv/test/bin/python -m pytest -q -n auto
+
+lint: .venv/lint/ready
+	.venv/lint/bin/ruff check .
+	.venv/lint/bin/ruff format --check .
+	.venv/lint/bin/mypy -p cinnlite
+	.venv/lint/bin/lint-imports
+
+bench: .venv/bench/ready
+	.venv/bench/bin/python -m benchmarks
+
+sweep: .venv/test/ready  ## every float32 through each maths function
+	.venv/test/bin/python -m tests.maths.sweep
+
+fuzz: .venv/test/ready
+	.venv/test/bin/python -m tests.fuzz.run 0 $(SCHEDULES)
+
+fuzz-sanitized: .venv/test/ready
+	CC="gcc -fsanitize=address,undefined -fno-sanitize-recover=all" ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+	.venv/test/bin/python -m tests.fuzz.run 0 $(SCHEDULES)
+
+.venv/%/ready: setup.cfg pyproject.toml
+	$(PYTHON) -m venv .venv/$*
+	.venv/$*/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@
