@@ -15,14 +15,18 @@ def matmul(a: cl.Tensor, b: cl.Tensor) -> cl.Schedule:
     s = cl.Schedule([a, b], c)
     i, j, k = s[c].loops
     io, jo, ii, ji = s[c].tile(i, j, 6, width)
-    ko, ki = s[c].split(k, 256)
-    s[c].reorder(jo, ko, io, ki, ii, ji)
+    ko, ki = s[c].split(k, 4)
+    s[c].reorder(jo, io, ko, ki, ii, ji)
+    s[c].parallel(jo)
+    s[c].unroll(ki)
     s[c].unroll(ii)
     s[c].vectorize(ji)
-    s[c].parallel(jo)
-    panel = s[c].cache_read(b, layout=[1, 0, (1, width)])
-    s[panel].compute_at(c, ko)
-    s[panel].vectorize(s[panel].loops[-1])
+    columns = s[s[c].cache_read(b, layout=[1, 0, (1, width)])]
+    columns.compute_at(c, jo)
+    columns.vectorize(columns.loops[-1])
+    rows = s[s[c].cache_read(a, layout=[0, 1, (0, 6)])]
+    rows.parallel(rows.loops[0])
+    rows.unroll(rows.loops[-1])
     return s
 
 
@@ -55,4 +59,6 @@ def blur(im: cl.Tensor) -> cl.Schedule:
     s[h].compute_at(v, row)
     s[h].store_at(v, strip)
     s[h].vectorize(s[h].loops[-1], 2)
+    s[h].prefetch(im, row)
+    s[v].prefetch(v, row)
     return s

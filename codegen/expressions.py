@@ -139,10 +139,12 @@ class Expressions:
             case "not":
                 text = f"{'!' if dtype.is_bool and not is_vector else '~'}{self.code(first).at_least(ATOM)}"
                 return Code(f"({helpers.type(dtype)}){text}" if dtype.is_integer and dtype.bits < 32 else text, PREFIX)
-            case "muladd" if not helpers.target.has_fma:
+            case "muladd" | "accumulate" if not helpers.target.has_fma:
                 return self.code(first * operands[1] + operands[2])
-            case "muladd" | "sqrt" | "floor" | "fmod" | "pow" if not is_vector:
-                return self._call(libm(name.replace("muladd", "fma"), dtype), *operands)
+            case "muladd" | "accumulate" if not is_vector:
+                return self._call(libm("fma", dtype), *operands)
+            case "sqrt" | "floor" | "fmod" | "pow" if not is_vector:
+                return self._call(libm(name, dtype), *operands)
             case "select" if first.dtype.lanes == 1:
                 return Code("{} ? {} : {}".format(*(self.code(e).at_least(COMPARISON) for e in operands)), LOOSE)
             case "cast" if is_vector and (dtype.bits != first.dtype.bits or dtype.is_float or first.dtype.is_float):

@@ -87,7 +87,7 @@ class Helpers:
                 function = f"__builtin_ia32_{builtin.name}"
                 raw = f"typedef {builtin.element} raw __attribute__((vector_size({dtype.bytes * dtype.lanes})));\n    "
                 use = raw * bool(builtin.element) + builtin.use.format(f=function, t=self.type(dtype))
-                body = f"#if HAS_BUILTIN({function})\n    {use}\n#else\n    {body}\n#endif"
+                body = f"#if {builtin.test or f'HAS_BUILTIN({function})'}\n    {use}\n#else\n    {body}\n#endif"
             self._define(name, result, parameters, body)
         return name
 
@@ -117,6 +117,8 @@ class Helpers:
                 return t, two, f"{m} m = {test}; return ({t})((m & ({m})a) | (~m & ({m})b));"
             case "muladd":
                 return t, f"{two}, {t} c", f"{each} {{ a[l] = {libm('fma', dtype)}(a[l], b[l], c[l]); }} return a;"
+            case "accumulate":
+                return t, f"{two}, {t} c", f"return {self('muladd', dtype)}(a, b, c);"
             case "sqrt" | "floor":
                 return t, one, f"{each} {{ a[l] = {libm(operation, dtype)}(a[l]); }} return a;"
             case "fmod" | "pow":

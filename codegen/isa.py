@@ -15,6 +15,7 @@ class Builtin(NamedTuple):
     name: str
     use: str  # `{f}` is the builtin, and `raw` the vector type that it takes
     element: str = ""  # of `raw`
+    test: str = ""  # for the preprocessor, if not whether the builtin exists
 
 
 def find_builtin(operation: str, dtype: DType, target: Target) -> Builtin | None:
@@ -44,6 +45,10 @@ def _candidates(operation: str, dtype: DType) -> list[Builtin]:
             if width == 512:  # every lane, in the current rounding mode
                 return [Builtin(feature, f"{name}{floats}512_mask", f"return {{f}}({operands}{passed}, -1, 4);")]
             return [Builtin("fma" if name == "vfmadd" else feature, f"{name}{floats}{size}", f"return {{f}}({operands});")]
+        case "accumulate":  # left to itself, gcc moves a tile's sums between registers, and spills one
+            use = f'__asm__("vfmadd231{floats} %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));\n    return c;'
+            macro = "__AVX512F__" if width == 512 else "__FMA__"
+            return [Builtin(feature or "fma", "", use, test=f"defined({macro}) && !defined(__clang__)")]
         case "floor" if width < 512:
             return [Builtin("avx2", f"round{floats}{size}", "return {f}(a, 9);")]
         case "any" if width < 512:

@@ -58,6 +58,7 @@ _PRELUDE = """\
 #pragma GCC optimize("fp-contract=off", "no-tree-ter")
 {gcc}#endif
 #define INLINE static inline __attribute__((always_inline))
+#define LIKELY(condition) __builtin_expect(condition, 1)
 #ifdef __has_builtin
 #define HAS_BUILTIN(name) __has_builtin(name)
 #else
@@ -182,7 +183,8 @@ class Printer:
             case If(condition, (Fail(requirement),), ()):
                 yield f"if ({text(condition)}) return {self._codes[requirement]};"
             case If(condition, body, otherwise):
-                yield from [f"if ({text(condition)}) {{", *self._block(body)]
+                test = f"LIKELY({text(condition)})" if otherwise else text(condition)
+                yield from [f"if ({test}) {{", *self._block(body)]
                 yield from ["} else {", *self._block(otherwise), "}"] if otherwise else ["}"]
             case Produce(name):
                 yield f"/* {identifier(name).rstrip('_')} */"

@@ -161,12 +161,12 @@ class StageSchedule:
         self._mark("serial", self._loop("serial", loop), Mark())
 
     def prefetch(self, tensor: TensorLike, loop: LoopLike, distance: int = 1) -> None:
-        """With each read of `tensor`, ask the cache for the one `distance` iterations of `loop` on.
+        """With each access to `tensor`, ask the cache for the one `distance` iterations of `loop` on.
 
-        The loop is one of this stage's, or one that the stage is computed in.
+        The tensor is one that the stage reads, or its own. The loop is one of this stage's, or one that the stage is computed in.
         """
         source, around = find_stage(self._state, tensor), self._enclosing_loops()
-        if source not in self._state.upstream(self._plan.sources):
+        if source not in self._state.upstream([self._stage]):
             self._refuse("prefetch", None, f"it does not read {self._state.names[source]!r}. It reads {self._source_names}")
         found = [other for other in around if other is loop or self._path(other) == loop]
         loop = found[0] if found else self._loop("prefetch", loop)

@@ -22,6 +22,7 @@ PRIMITIVES = {
     "div": 2,  # integers: toward zero, and never by 0 or -1
     "neg": 1,
     "muladd": 3,  # a * b + c, rounded once where the target has fma
+    "accumulate": 3,  # the same, where c is a running sum that the result replaces
     "lesser": 2,  # a if a < b else b
     "greater": 2,  # a if a > b else b
     **dict.fromkeys(["lt", "le", "eq", "ne"], 2),

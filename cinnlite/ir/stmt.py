@@ -86,6 +86,8 @@ class For:
 
 @dataclass(frozen=True)
 class If:
+    """Where there is an `otherwise`, it is the rarer way."""
+
     condition: Expr
     body: Body
     otherwise: Body = ()

@@ -2,6 +2,7 @@
 
 First `fusion` inlines what is cheap. Then, from the outputs back, `placing` puts each stored stage
 in a loop of its readers, and `tiling` arranges its own loops for the region that it has there.
+Last, `prefetching` keeps memory busy.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 from cinnlite.ir.definition import Definition
 from cinnlite.schedules.auto.fusion import fuse
 from cinnlite.schedules.auto.placing import choose_place
+from cinnlite.schedules.auto.prefetching import prefetch_next_rows
 from cinnlite.schedules.auto.tiling import Tiler
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.regions import Placement
@@ -27,4 +29,5 @@ def schedule_automatically(definition: Definition, target: Target) -> State:
             shape = choose_place(placement, stage, pipeline, typical, target)
             pending += Tiler(state, stage, shape, pipeline, typical, target).run()
             placement.place(state.plans[stage])
+    prefetch_next_rows(placement, typical)
     return state

@@ -16,7 +16,7 @@ from cinnlite.schedules.primitives import StageSchedule
 from cinnlite.schedules.state import State
 
 #: What storing an element and loading it again is worth, in operations.
-STORE_AND_LOAD = 4
+STORE_AND_LOAD = 6
 # Limits on what is inlined into one stage, which keep the C compiler's time linear.
 MAX_COPIES = 32
 MAX_OPERATIONS = 200

@@ -31,7 +31,7 @@ MANY_TASKS = 64
 TASK_WORK = 2**16
 MAX_BLOCK = 4096  # elements of a row: a few stages of them stay in L1
 MAX_STRIP = 64  # rows
-CACHE_BLOCK = 256  # of a contraction's depth, and of a transpose's row
+TRANSPOSE_BLOCK = 256  # columns
 
 
 class Tiler:
@@ -127,9 +127,9 @@ class Tiler:
             around, inside = [*folded[:-1], rows], [streams, *short]
         elif not folded and not short and (across := self._transposed_axis(axis)) is not None:
             outer.remove(self.loop[across])
-            rows, columns, tile_rows, lanes = self.s.tile(self.loop[across], lanes, 8 * accesses.lanes, CACHE_BLOCK)
+            rows, columns, tile_rows, lanes = self.s.tile(self.loop[across], lanes, 8 * accesses.lanes, TRANSPOSE_BLOCK)
             self.extent[rows] = -(-self.extent[self.loop[across]] // (8 * accesses.lanes))
-            self.extent[columns] = -(-accesses.extents[axis] // CACHE_BLOCK)
+            self.extent[columns] = -(-accesses.extents[axis] // TRANSPOSE_BLOCK)
             tiles, square = self.s.split(tile_rows, accesses.lanes)
             self._share_out([*outer, rows, columns], None, [tiles, lanes, square])
             self.s.vectorize(lanes, 1)
@@ -142,29 +142,41 @@ class Tiler:
                 self.s.unroll(loop)
 
     def _contraction(self, rows: Axis, lanes: Axis, folded: list[Loop]) -> None:
-        """A tile of results in registers. What its lanes read is packed, a panel at a time."""
+        """A tile of results in registers. Operands that are read many times are packed."""
         accesses, s = self.accesses, self.s
         vectors = min(self.target.registers // 8, -(-accesses.extents[lanes] // accesses.lanes))
         width, height = vectors * accesses.lanes, min(6, accesses.extents[rows])
         batch = [self.loop[a] for a in accesses.data if a not in (rows, lanes)]
         (io, ii), (jo, ji) = self._split(self.loop[rows], height), self._split(self.loop[lanes], width)
-        around = []
-        if self.extent[folded[0]] > 2 * CACHE_BLOCK:
-            ko, folded[0] = self._split(folded[0], CACHE_BLOCK)
-            around = [ko]
         outer = [*batch, jo]
         if math.prod(self.extent[loop] for loop in outer) < FEW_TASKS and self.extent[io] >= 4 * FEW_TASKS:
             blocks, io = self._split(io, 16)
             outer.append(blocks)
-        self._share_out(outer, None, [*around, io, *folded, ii, ji], strips=False)
+        if self.extent[folded[-1]] >= 64 and accesses.operations <= 4:
+            folded[-1:] = self._split(folded[-1], 4)
+            s.unroll(folded[-1])
+        self._share_out(outer, None, [io, *folded, ii, ji], strips=False)
         s.unroll(ii)
         s.vectorize(ji, vectors)
-        for read in find(Read, self.plan.body) if self.is_root and self.extent[io] > 2 else ():
-            along = [d for d, index in enumerate(read.indices) if lanes in index.free]
-            is_panel = len(along) == 1 and read.indices[along[0]] is poly(lanes) and rows not in read.free
-            if is_panel and not read.free.isdisjoint(accesses.folded) and sum(r.stage is read.stage for r in find(Read, self.plan.body)) == 1:
-                others = [d for d in range(len(read.indices)) if d != along[0]]
-                self._adopt(s.cache_read(Tensor(read.stage), [along[0], *others, (along[0], width)]), 0)
+        if self.is_root and self.extent[io] > 2:
+            self._pack(lanes, width, reused_along=rows)
+        if self.is_root and self.extent[jo] >= 4 * FEW_TASKS:
+            self._pack(rows, height, reused_along=lanes)
+
+    def _pack(self, axis: Axis, width: int, reused_along: Axis) -> None:
+        """Copy the operands that `axis` indexes into panels, each as wide as a tile."""
+        reads = find(Read, self.plan.body)
+        for read in reads:
+            along = [d for d, index in enumerate(read.indices) if axis in index.free]
+            if (
+                [read.indices[d] for d in along] == [poly(axis)]
+                and reused_along not in read.free
+                and not read.free.isdisjoint(self.accesses.folded)
+                and sum(other.stage is read.stage for other in reads) == 1
+            ):
+                others = [d for d in range(len(read.indices)) if d not in along]
+                panels = self.s.cache_read(Tensor(read.stage), [*along, *others, (along[0], width)])
+                self._adopt(panels, self.typical.volume(read.stage.shape))
 
     def _share_out(
         self, outer: list[Loop], lanes: Loop | None, inside: Sequence[Loop], around: Sequence[Loop] = (), strips: bool = True

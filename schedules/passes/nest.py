@@ -101,7 +101,7 @@ class Nester:
             load.buffer.at(substitute(load.offset, {loop._var: poly(loop._var) + distance}))
             for source, loop, distance in site.plan.prefetches
             if source in self.layouts and loop in around
-            for load in find(Load, values)
+            for load in find(Load, [*values, *targets])
             if load.buffer in self.layouts[source].buffers and loop._var in load.offset.free
         ]
         return Store((Write(tuple(targets), values, reducer),), tuple(prefetches))

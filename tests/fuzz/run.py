@@ -65,7 +65,7 @@ def fuzz(seed, automatic=False, plain=False):
 def main(first, count):
     totals = Counter()
     for seed in range(first, first + count):
-        print(f"\rseed {seed}", end=" ", file=sys.stderr, flush=True)
+        print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # in case of a crash
         try:
             totals += fuzz(seed, plain=seed % 10 == 0)
             if seed % 5 == 0:

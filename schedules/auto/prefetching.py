@@ -1,0 +1,47 @@
+"""Prefetching for rows that are worked on in several passes.
+
+While a pass runs in the cache, memory stands idle. So the passes ask for the next row.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from cinnlite.ir.graph import Read, Stage
+from cinnlite.ir.walk import find
+from cinnlite.lang.tensor import Tensor
+from cinnlite.schedules.auto.cost import operations
+from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.plan import Loop
+from cinnlite.schedules.primitives import StageSchedule
+from cinnlite.schedules.regions import Placement, Site
+
+#: Smaller tensors are likely in the cache already, and longer rows would be gone before their use.
+MIN_TENSOR_BYTES = 2**20
+MAX_ROW_BYTES = 2**16
+MAX_STREAMS = 8
+
+
+def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
+    groups: defaultdict[str, list[Site]] = defaultdict(list)
+    for site in placement.sites.values():
+        groups[site.outer[0].owner if site.outer else site.plan.name].append(site)
+    for root, *passes in groups.values():
+        depth = max((sum(level.owner == root.plan.name for level in p.outer) for p in passes), default=0)
+        if not depth or root.levels[depth - 1].loop.reduces:
+            continue
+        row, count = root.levels[depth - 1].loop, typical.volume(level.stop for level in root.levels[:depth])
+        streams: dict[Stage, Site] = {root.plan.stage: root}
+        for site in sorted([root, *passes], key=lambda site: operations(site.body)):
+            for read in find(Read, site.body) if _runs_in(site, row) else ():
+                is_whole = read.stage.is_input or not placement.sites[read.stage].outer
+                if is_whole and any(level.loop._var in read.free for level in root.levels[:depth]):
+                    streams[read.stage] = site  # the longest pass that reads it is left
+        for stage, site in streams.items() if len(streams) <= MAX_STREAMS else ():
+            size = typical.volume(stage.shape) * stage.dtypes[0].bytes
+            if MIN_TENSOR_BYTES <= size <= MAX_ROW_BYTES * count:
+                StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(stage), row)
+
+
+def _runs_in(site: Site, loop: Loop) -> bool:
+    return any(level.loop is loop for level in site.outer + site.levels)
