@@ -13,7 +13,7 @@ from pathlib import Path
 from cinnlite.errors import CompileError
 from cinnlite.target import Target
 
-_FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", "-fno-math-errno")
+_FLAGS = ("-std=gnu11", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", "-fno-math-errno")
 _UNSAFE = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations", "-ffinite-math-only", "-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"}
 _WAY_OUT = "Install gcc or clang, or name a C compiler in the CC environment variable."
 
@@ -61,4 +61,5 @@ class Compiler:
         raise CompileError(f"the C compiler {shlex.join(self.command)} failed. {_WAY_OUT} It said:\n{run.stderr[:2000]}")
 
     def _command_line(self, target: Target) -> list[str]:
-        return [*self.command, *_FLAGS, *(f"-m{feature}" for feature in target.features)]
+        level = [] if any(word.startswith("-O") for word in self.command) else ["-O2"]
+        return [*self.command, *level, *_FLAGS, *(f"-m{feature}" for feature in target.features)]

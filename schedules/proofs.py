@@ -29,8 +29,11 @@ def checks(definition: Definition) -> Body:
     body: list[If | For] = [If(~r.condition, (Fail(r),)) for r in definition.requirements]
     for stage in definition.stages:
         for read, axes, guard in _reads(stage):
+            pairs = [(i, n) for i, n in zip(read.indices, read.stage.shape, strict=True) if not _spans(i, n)]
+            if not pairs:
+                continue
             domain = facts.assuming(*(nonnegative(unclamped(a.extent) - 1 - a) for a in axes))
-            margins = [m for i, n in zip(read.indices, read.stage.shape, strict=True) for m in (i, unclamped(n) - 1 - i)]
+            margins = [m for i, n in pairs for m in (i, unclamped(n) - 1 - i)]
             unproved = [m for m in margins if not _proves(m, axes, domain, guard)]
             if unproved:
                 message = (
@@ -52,6 +55,10 @@ def _reads(stage: Stage) -> Iterator[tuple[Read, tuple[Axis, ...], Expr]]:
             yield read, stage.axes + reduce.axes, guard
     for read, guard in guarded_reads(stage.body).items():
         yield read, stage.axes, guard
+
+
+def _spans(index: Poly, extent: Poly) -> bool:
+    return isinstance(index.atom, Axis) and index.atom.extent is extent
 
 
 def _proves(margin: Poly, axes: Sequence[Axis], domain: Facts, guard: Expr) -> bool:

@@ -21,6 +21,8 @@ def guards(body: Sequence[Expr], enter_reductions: bool = True) -> dict[Node, Ex
 
     order = postorder(list[Node](body), lambda node: node.args if enters(node) else ())
     implied = _implied(order)
+    if not implied and not any(isinstance(node, Reduce) and node.where for node in order):
+        return dict.fromkeys(order, TRUE)
     guard: dict[Node, Expr] = dict.fromkeys(body, TRUE)
     for node in filter(enters, reversed(order)):
         own = [guard[node]] * len(node.args)

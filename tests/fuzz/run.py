@@ -83,4 +83,5 @@ def main(first, count):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache, np.errstate(all="ignore"):
         os.environ["CINNLITE_CACHE_DIR"] = cache
+        os.environ.pop("LD_PRELOAD", None)  # the sanitizers' runtime is for this process, not for gcc
         sys.exit(main(*map(int, sys.argv[1:3])))
