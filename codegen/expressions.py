@@ -71,16 +71,18 @@ class Expressions:
                 return self._call(self.helpers("ramp", node.dtype), node.base, node.stride)
             case Shuffle():
                 operands = [self.helpers.type(node.dtype.mask), self.text(node.left), self.text(node.right)]
-                return Code(f"{self.helpers.shuffle()}({', '.join([*operands, *map(str, node.picks)])})")
+                return Code(f"{self.helpers.macro('SHUFFLE')}({', '.join([*operands, *map(str, node.picks)])})")
             case Load():
                 return self._load(node)
             case Op():
                 return self._op(node)
         return Code(self.names[node])
 
-    def address(self, load: Load) -> str:
-        name = self.names[load.buffer]
-        return name if load.offset is ZERO else f"&{name}[{self.text(load.offset)}]"
+    def address(self, load: Load, may_stray: bool = False) -> str:
+        name, offset = self.names[load.buffer], self.text(load.offset)
+        if load.offset is ZERO:
+            return name
+        return f"{self.helpers.macro('NEAR')}({name}, {offset})" if may_stray else f"&{name}[{offset}]"
 
     def store(self, target: Load, value: Expr) -> str:
         if target.buffer.size is None or target.dtype.lanes == 1:
@@ -102,7 +104,7 @@ class Expressions:
         return name if load.buffer.size is None else f"{name}[{self.text(load.offset)}]"
 
     def _vector_access(self, verb: str, load: Load, *value: str) -> str:
-        operation, operands = verb, [self.address(load)]
+        operation, operands = verb, [self.address(load, may_stray=load.predicate.dtype.lanes > 1)]
         if load.stride is not ONE:
             operation += "_strided"
             operands.append(self.text(load.stride))

@@ -12,12 +12,17 @@ _INDEX_HELPERS = {
     "floordiv": "return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));",
     "floormod": "return b == 0 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);",
 }
-_SHUFFLE = """\
+_MACROS = {
+    "SHUFFLE": """\
 #ifdef __clang__
 #define SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
 #define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
-#endif"""
+#endif""",
+    "NEAR": """\
+/* &a[i], where a mask or a prefetch lets i be outside the array. */
+#define NEAR(a, i) ((void *)((uintptr_t)(a) + (uintptr_t)(i) * sizeof *(a)))""",
+}
 _WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
 
 
@@ -54,9 +59,9 @@ class Helpers:
     def index(self, name: str) -> str:
         return self._define(name, "int64_t", "int64_t a, int64_t b", _INDEX_HELPERS[name])
 
-    def shuffle(self) -> str:
-        self.functions["SHUFFLE"] = _SHUFFLE
-        return "SHUFFLE"
+    def macro(self, name: str) -> str:
+        self.functions[name] = _MACROS[name]
+        return name
 
     def convert(self, source: DType, dtype: DType) -> str:
         """A vector cast, in the steps that C compilers turn into few instructions."""
@@ -127,8 +132,9 @@ class Helpers:
                 return t, f"{e} a", f"return a - ({t}){{0}};"
             case "ramp":
                 return t, "int64_t base, int64_t stride", f"return base + stride * {iota};"
-            case "prefix":
-                return t, "int64_t n", f"return {iota} < ({e})(n < 0 ? 0 : n > {lanes} ? {lanes} : n);"
+            case "prefix":  # by the sign, as gcc 12 can crash on a shuffled comparison under SSE2
+                count = f"({e})(n < 0 ? 0 : n > {lanes} ? {lanes} : n)"
+                return t, "int64_t n", f"return ({iota} - {count}) >> {dtype.bits - 1};"
             case "any":
                 return "_Bool", f"{t} m", f"{e} r = 0; {each} {{ r |= m[l]; }} return r != 0;"
             case "load":

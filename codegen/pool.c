@@ -79,7 +79,8 @@ static void cinnlite_parallel_for(cinnlite_task *task, const void *args, int64_t
     for (pthread_t id; POOL.workers < threads - 1 && !pthread_create(&id, 0, cinnlite_worker, 0); POOL.workers++)
         pthread_detach(id);
     POOL.task = task, POOL.args = args, POOL.count = count, POOL.threads = threads;
-    POOL.next = 0, POOL.seats = 1;
+    POOL.next = 0;
+    POOL.seats = 1;
     POOL.state += CINNLITE_OPEN;
     POOL.jobs = (POOL.jobs + 1) % CINNLITE_OPEN;
     if (POOL.sleepers) {

@@ -171,7 +171,7 @@ class Printer:
         text = self.expressions.text
         match stmt:
             case Store(writes, prefetches):
-                yield from (f"__builtin_prefetch({self.expressions.address(load)});" for load in prefetches)
+                yield from (f"__builtin_prefetch({self.expressions.address(load, may_stray=True)});" for load in prefetches)
                 for write in writes:
                     yield from map(self.expressions.store, write.targets, write.values)
             case Let(name, value):

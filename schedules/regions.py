@@ -285,9 +285,10 @@ def slide(needed: Box, level: Level) -> tuple[int, Box] | None:
         return None
     if not all(later.proves(now - then) for now, then in zip(span, before, strict=True)):
         return None
-    # The first iteration computes all that it needs: the second term of the min sees to that.
-    resume = minimum(before.last + 1, substitute(span.first, {var: ZERO}) + poly(var) * window)
-    fresh = Span(facts.simplify(maximum(span.first, resume)), span.last)
+    # Nothing is kept for the first iteration: the second term of the min sees to that.
+    moved = span.first - substitute(span.first, {var: ZERO})
+    kept = minimum(before.last + 1 - span.first, poly(var) * window - moved)
+    fresh = Span(span.first + facts.simplify(maximum(kept, 0)), span.last)
     return d, (*needed[:d], fresh, *needed[d + 1 :])
 
 

@@ -27,7 +27,7 @@ def _both_ways(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 class Operand:
     """NumPy's operators, with NumPy's broadcasting and promotion."""
 
-    __array_ufunc__ = None  # so that `np.float32(2) * x` comes here
+    __array_priority__ = 1000  # so that `np.float32(2) * x` comes here
 
     __add__, __radd__ = _both_ways("add")
     __sub__, __rsub__ = _both_ways("subtract")

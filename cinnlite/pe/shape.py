@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from cinnlite.errors import BoundsError, ShapeError, user_line
 from cinnlite.ir.expr import FALSE, within
 from cinnlite.ir.index import ONE, ZERO, Axis, Poly, maximum, minimum, poly
@@ -12,6 +14,7 @@ from cinnlite.ir.text import show, show_shape
 from cinnlite.lang.compute import as_tensor, define, new_axes
 from cinnlite.lang.convert import as_axis, as_index, as_size
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.shapes import MAX_ELEMENTS
 
 
 def transpose(x: Tensor, axes: Sequence[int] | None = None, *, name: str | None = None) -> Tensor:
@@ -78,19 +81,24 @@ def _index(x: Tensor, item: Any, extent: Poly) -> Poly:
     return counted
 
 
+def _size(value: Any) -> Poly:
+    """Beyond the longest axis, one int in a slice is as good as another."""
+    if isinstance(value, int | np.integer):
+        return poly(max(-2 * MAX_ELEMENTS, min(int(value), 2 * MAX_ELEMENTS)))
+    return as_size(value)
+
+
 def _slice(item: slice, n: Poly) -> tuple[Poly, int, Poly]:
     """The start, step and length of a slice of `range(n)`."""
-    step = 1 if item.step is None else as_size(item.step).constant
+    step = 1 if item.step is None else _size(item.step).constant
     if not step:
         raise ShapeError(f"{user_line()}: a slice's step must be an int other than 0, not {item.step!r}.")
 
     def bound(value: Any, default: Poly, least: Poly | None, most: Poly | None) -> Poly:
         if value is None:
             return default
-        at = as_size(value)
-        if at.constant is not None:
-            at = poly(max(-(2**49), min(at.constant, 2**49)))
-            at = at + n if at.offset < 0 else at
+        at = _size(value)
+        at = at + n if (at.constant or 0) < 0 else at
         at = at if least is None else maximum(at, least)
         return at if most is None else minimum(at, most)
 
@@ -101,5 +109,4 @@ def _slice(item: slice, n: Poly) -> tuple[Poly, int, Poly]:
     else:
         start = bound(item.start, n - 1, None, n - 1)
         span = start - bound(item.stop, -ONE, -ONE, None)
-    step = max(-(2**49), min(step, 2**49))
     return start, step, maximum(span.ceildiv(abs(step)), 0)

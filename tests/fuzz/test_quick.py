@@ -1,0 +1,18 @@
+import pytest
+
+from tests.fuzz.run import fuzz
+
+
+def test_random_schedules_agree_with_numpy_and_most_steps_are_accepted():
+    counts = [fuzz(seed, plain=True) for seed in range(20)]
+    assert sum(c["accepted"] for c in counts) >= 0.8 * sum(c["tried"] for c in counts) > 0
+
+
+@pytest.mark.parametrize("seed", [*range(20, 80), 449])
+def test_a_random_schedule_agrees_with_numpy(seed):
+    fuzz(seed)
+
+
+@pytest.mark.parametrize("seed", range(100, 180))
+def test_the_automatic_schedule_agrees_with_numpy(seed):
+    fuzz(seed, automatic=True)

@@ -1,0 +1,206 @@
+import itertools
+import operator
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import cinnlite as cl
+from cinnlite import pe
+from tests.support import DTYPES, FLOATS, INTEGERS, RUNNABLE, assert_same, corners, like, random_array, run, steps_apart
+
+COMPARISONS = ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
+BINARY = [
+    *COMPARISONS, "add", "subtract", "multiply", "divide", "floor_divide", "mod", "maximum", "minimum",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift",
+]
+UNARY = ["negative", "abs", "bitwise_not", "sqrt"]
+
+
+def reference(name, *operands):
+    """NumPy's result, or None where it has none that cinnlite has a dtype for."""
+    try:
+        result = getattr(np, name)(*operands)
+    except (TypeError, OverflowError):
+        return None
+    if name in ("maximum", "minimum"):  # of two zeros, the second
+        result = np.where(np.equal(*operands), np.asarray(operands[1], result.dtype), result)
+    return None if result.dtype == "float16" else result
+
+
+def all_pairs(a, b):
+    return [grid.ravel() for grid in np.meshgrid(corners(a), corners(b))]
+
+
+def check(cases, arrays, **options):
+    """Each case is an emitter's name, and its operands as numbers of `arrays` or as (constant,)."""
+    inputs, outputs, expected = like(*arrays), [], []
+    for name, *picks in cases:
+        wanted = reference(name, *(arrays[p] if isinstance(p, int) else p[0] for p in picks))
+        operands = [inputs[p] if isinstance(p, int) else p[0] for p in picks]
+        if wanted is None:
+            with pytest.raises(cl.DTypeError):
+                getattr(pe, name)(*operands)
+        else:
+            outputs.append(getattr(pe, name)(*operands))
+            expected.append(wanted)
+    plain = options.pop("plain", False)
+    kernel = cl.build(cl.Schedule(inputs, outputs), **options) if plain else cl.build(inputs, outputs, **options)
+    assert set(kernel.paths.values()) == {"scalar" if plain else "vector"}
+    for got, wanted in zip(kernel(*arrays), expected, strict=True):
+        assert_same(got, wanted)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("way", [*RUNNABLE, "scalar"])
+def test_every_emitter_on_all_pairs_of_corner_values(dtype, way):
+    arrays = [np.resize(a, max(len(a), 131)) for a in all_pairs(dtype, dtype)]
+    cases = [(name, 0, 1) for name in BINARY] + [(name, 0) for name in UNARY]
+    check(cases, arrays, **({"plain": True} if way == "scalar" else {"target": way}))
+
+
+@pytest.mark.parametrize("left", DTYPES)
+def test_promotion_between_dtypes(left):
+    pairs = [all_pairs(left, right) for right in DTYPES]
+    cases = [(name, 2 * n, 2 * n + 1) for n in range(len(pairs)) for name in ("add", "less", "equal")]
+    check(cases, [array for pair in pairs for array in pair])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_python_numbers_are_weak_and_numpy_scalars_are_not(dtype):
+    constants = [0, 1, 3, 8, -1, -7, 300, 2**40, 2.5, True, np.float64(2), np.int16(5)]
+    cases = [(name, 0, (c,)) for name in ("multiply", "floor_divide", "mod", "right_shift", "greater") for c in constants]
+    cases += [("subtract", (c,), 0) for c in constants]
+    check([case for case in cases if (case[0], dtype) != ("greater", "bool")], [corners(dtype)])
+
+
+@pytest.mark.parametrize("source", DTYPES)
+def test_casts(source, target):
+    values = corners(source)
+    if source in FLOATS:
+        edges = [sign * (2.0**bits + step) for bits in (7, 8, 15, 31, 32, 63, 64) for step in (-1, 0) for sign in (1, -1)]
+        values = np.concatenate([values, np.array(edges, source)])
+
+    def converted(value, dtype):
+        if source not in FLOATS or dtype not in INTEGERS:
+            return value.astype(dtype)
+        info = np.iinfo(dtype if np.dtype(dtype).itemsize >= 4 else "int32")
+        whole = 0 if np.isnan(value) else int(max(info.min, min(float(value), info.max)))
+        return np.array(whole, info.dtype).astype(dtype)
+
+    results = run(lambda x: [x.astype(dtype) for dtype in DTYPES], values, target=target)
+    for dtype, got in zip(DTYPES, results, strict=True):
+        assert_same(got, np.array([converted(value, dtype) for value in values], dtype))
+
+
+def test_integer_division_has_no_faults():
+    a, b = np.int32([-7, 7, -(2**31), 5]), np.int32([3, -3, -1, 0])
+    quotient, rest = run(lambda a, b: divmod(a, b), a, b)
+    assert quotient.tolist() == [-3, -3, -(2**31), 0]
+    assert rest.tolist() == [2, -2, 0, 0]
+
+
+def test_shifts_past_the_width():
+    x, counts = np.int32([5, -5]), [np.int32([32, 32]), np.int32([40, 40])]
+    assert [r.tolist() for r in run(lambda x, a, b: [x << a, x >> b], x, *counts)] == [[0, 0], [0, -1]]
+
+
+def test_fusion_does_not_widen():
+    assert run(lambda a: (a + a).astype("int32"), np.int8([90])).tolist() == [-76]
+
+
+def test_powers():
+    assert run(lambda x: x**21, np.int64([7])).tolist() == [558545864083284007]
+    base, exponent = np.int32([3, -2, 1, -1, -1, 5, 0]), np.int32([40, 5, -3, -3, -4, -1, 0])
+    assert run(operator.pow, base, exponent).tolist() == [3**40 % 2**32, -32, 1, -1, 1, 0, 1]
+    x = corners("float32")
+    square, root, inverse, other = run(lambda x: [x**2, x**0.5, x**-1, x**1.5], x)
+    for got, expected in ((square, x * x), (root, np.sqrt(x)), (inverse, 1 / x)):
+        assert_same(got, expected)
+    assert steps_apart(other, np.power(x.astype("float64"), 1.5).astype("float32")).max() <= 2
+    with pytest.raises(cl.DTypeError, match="negative power"):
+        cl.placeholder(3, "int32") ** -1
+
+
+def test_bools_are_logical_and_stored_as_0_or_1():
+    a, b = np.uint8([0, 0, 7, 255] * 20).view(bool), np.uint8([0, 2, 0, 1] * 20).view(bool)
+    nand, either = run(lambda a, b: [~(a * b), a + b], a, b)
+    assert nand.view("uint8").tolist() == [1, 1, 1, 0] * 20
+    assert either.view("uint8").tolist() == [0, 1, 1, 1] * 20
+
+
+def test_no_identity_is_assumed_of_floats():
+    assert run(lambda x: 1 / (x + 0), np.float32([-0.0])).tolist() == [np.inf]
+    assert_same(run(lambda x: x * 0, np.float32([np.nan, np.inf, -2])), np.float32([np.nan, np.nan, -0.0]))
+
+
+def test_products_are_never_contracted(target):
+    def softmax(x):
+        e = pe.exp(x * 0.7 - pe.reduce_max(x * 0.7))
+        return e / pe.reduce_sum(e)
+
+    assert run(softmax, np.float32([1.1e11, 3.3e11]), target=target).tolist() == [0, 1]
+
+
+def test_constants_are_exact_in_the_c():
+    constants = [np.inf, -np.inf, np.nan, 5e-324, np.e, -0.0, np.float32(1e-45), np.float32(np.e), -(2**63), 2**64 - 1]
+    results = cl.build([], [cl.compute(9, lambda i, c=c: c) for c in constants])()
+    for got, constant in zip(results, constants, strict=True):
+        assert_same(got, np.full(9, constant))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((4, 5), 2), ((3, 4), 1), ((2,), 0), ((2, 1), 0), ((5,), -1), ((), 4)])
+def test_axis_says_where_the_shorter_operand_starts(shape, axis, rng):
+    x, y = random_array(rng, (2, 3, 4, 5)), random_array(rng, shape)
+    aligned = y if axis == -1 else y.reshape(shape + (1,) * (4 - axis - len(shape)))
+    first, second = run(lambda x, y: [pe.subtract(x, y, axis=axis), pe.less(y, x, axis=axis)], x, y)
+    assert_same(first, x - aligned)
+    assert_same(second, aligned < x)
+
+
+def test_where_broadcasts_and_promotes(rng):
+    c, x, y = random_array(rng, (7, 1), "int8"), random_array(rng, 33, "uint8"), random_array(rng, (), "int8")
+    mixed, weak = run(lambda c, x, y: [pe.where(c, x, y), pe.where(c > 0, x, 0.5)], c, x, y)
+    assert_same(mixed, np.where(c, x, y))
+    assert_same(weak, np.where(c > 0, x, 0.5))
+
+
+expressions = st.recursive(
+    st.integers(0, 2),
+    lambda inner: (
+        st.tuples(st.sampled_from(BINARY), inner, inner | st.sampled_from([[2], [-3], [0.25]]))
+        | st.tuples(st.sampled_from(UNARY), inner)
+        | st.tuples(st.just("where"), inner, inner, inner)
+    ),
+    max_leaves=7,
+)
+
+
+@settings(max_examples=60)
+@given(st.lists(expressions, min_size=5, max_size=5), st.lists(st.sampled_from(DTYPES), min_size=3, max_size=3), st.integers(0, 80))
+def test_random_expressions_agree_with_numpy(trees, dtypes, length):
+    rng = np.random.default_rng(length)
+    shapes = [(3, length), (length,), (3, 1)]
+    arrays = [rng.choice(np.concatenate([corners(t), random_array(rng, 30, t)]), s) for t, s in zip(dtypes, shapes, strict=True)]
+    inputs = like(*arrays)
+
+    def both(tree):
+        """A tensor and an array. An operation that NumPy refuses gives its first operand."""
+        if not isinstance(tree, tuple):
+            return (tree[0],) * 2 if isinstance(tree, list) else (inputs[tree], arrays[tree])
+        tensors, values = zip(*map(both, tree[1:]), strict=True)
+        expected = reference(tree[0], *values)
+        return (tensors[0], values[0]) if expected is None else (getattr(pe, tree[0])(*tensors), expected)
+
+    outputs, expected = zip(*map(both, trees), strict=True)
+    for target in RUNNABLE:
+        for got, wanted in zip(cl.build(inputs, outputs, target=target)(*arrays), expected, strict=True):
+            assert_same(got, wanted)
+
+
+@pytest.mark.parametrize(("a", "b"), list(itertools.product(["int64", "uint64", "uint8"], [-1, 2**63, 2**70])))
+def test_integers_compare_by_their_true_values(a, b):
+    x = corners(a)
+    for name, got in zip(COMPARISONS, run(lambda x: [getattr(pe, name)(b, x) for name in COMPARISONS], x), strict=True):
+        assert got.tolist() == [getattr(np, name)(b, int(value), dtype=object) for value in x]

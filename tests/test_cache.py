@@ -1,0 +1,111 @@
+import errno
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cinnlite as cl
+from cinnlite import compilation
+from cinnlite.codegen.toolchain import Compiler
+from tests.support import finish, python, run, start_python
+
+BUILD = """
+import hashlib, sys
+x = cl.placeholder((2 * cl.var("n") + 1, 100))
+f = cl.build([x], x / pe.reduce_sum(x, 1, keepdims=True))
+print(f(np.ones((3, 100), "float32")).sum().round())
+"""
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    add(0.5)  # the pool is loaded by now, so it adds no entry
+    monkeypatch.setenv("CINNLITE_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def add(constant):
+    return run(lambda x: x + constant, np.float32([-0.0]))[0]
+
+
+def test_a_warm_start_compiles_nothing_and_imports_nothing_heavy(cache):
+    heavy = "print([name for name in ('sympy', 'islpy', 'pycparser') if name in sys.modules])"
+    assert python(BUILD) == "3.0"
+    assert python("cl.codegen.toolchain.Compiler.compile = None" + BUILD + heavy).splitlines() == ["3.0", "[]"]
+
+
+def test_the_c_depends_on_the_definition_alone():
+    digest = "print(hashlib.sha256(f.source.encode()).hexdigest())"
+    other = "y = cl.placeholder((7, cl.var('n')))\ncl.build([y], pe.reduce_sum(y)).source"
+    assert python(BUILD + digest, PYTHONHASHSEED=1) == python(other + BUILD + digest, PYTHONHASHSEED=2)
+
+
+def test_eight_processes_on_an_empty_cache(cache):
+    assert [finish(p) for p in [start_python(BUILD) for _ in range(8)]] == ["3.0"] * 8
+    assert len(list(cache.iterdir())) == 2  # the kernel and the pool
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[:-1] + b"?"])
+def test_a_damaged_entry_is_rebuilt(damage, cache):
+    x = cl.placeholder(1)
+    earlier = cl.build([x], x + 1)
+    (entry,) = cache.iterdir()
+    damaged = damage(entry.read_bytes())
+    entry.write_bytes(damaged)
+    assert cl.build([x], x + 1)([1]) == earlier([1]) == 2
+    assert entry.read_bytes() != damaged
+
+
+def test_an_entry_under_another_name_is_not_used(cache):
+    add(1), add(2)
+    shutil.copy(*cache.iterdir())
+    assert (add(1), add(2)) == (1, 2)
+
+
+def test_a_cache_that_cannot_be_made(cache):
+    cache.write_text("a file is in the way")
+    assert add(1) == 1
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS])
+def test_a_full_or_read_only_cache(code, cache, monkeypatch):
+    write = Path.write_bytes
+
+    def failing(path, data):
+        if cache in path.parents:
+            write(path, data[:10])
+            raise OSError(code, "no room")
+        return write(path, data)
+
+    monkeypatch.setattr(Path, "write_bytes", failing)
+    assert add(1) == 1
+    assert not list(cache.iterdir())
+
+
+def test_what_differs_gets_an_entry_of_its_own(cache, monkeypatch):
+    assert [np.signbit(add(zero)) for zero in (0.0, -0.0, 0.0)] == [False, True, False]
+    assert len(list(cache.iterdir())) == 2
+    monkeypatch.setenv("CC", f"{Compiler.find().command[0]} -g")
+    add(0.0)
+    monkeypatch.setattr(compilation, "cpu_features", lambda: frozenset(["another"]))
+    add(0.0)
+    assert len(list(cache.iterdir())) == 4
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "words"),
+    [
+        ("PATH", "", "no C compiler on the PATH. Install gcc"),
+        ("CC", "absent-cc", "no C compiler 'absent-cc'"),
+        ("CC", "false", "failed"),
+        ("CC", "true", "failed"),
+        ("CC", "cc -Ofast", "would change results"),
+        ("CC", "cc 'unclosed", "not a command"),
+    ],
+)
+def test_a_missing_or_broken_compiler(variable, value, words, cache, monkeypatch):
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(cl.CompileError, match=words):
+        add(1)

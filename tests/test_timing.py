@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+import cinnlite as cl
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    x = cl.placeholder(3)
+    return cl.build([x], x * 2)
+
+
+def test_each_function_is_timed(kernel):
+    timings = cl.benchmark(kernel, np.float32([1, np.nan, np.inf]), against={"numpy": lambda x: x + x}, seconds=0.01)
+    assert list(timings.seconds) == ["cinnlite", "numpy"] and min(timings.seconds.values()) > 0
+    assert "numpy" in str(timings)
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [(lambda x: x * 2.01, "differ"), (lambda x: x[:2], "shape"), (lambda x: x * np.nan, "nan"), (lambda x: (x, x), "2 results")],
+)
+def test_results_must_agree(other, words, kernel):
+    with pytest.raises(cl.Error, match=words):
+        cl.benchmark(kernel, np.float32([1, 2, 3]), against={"other": other})
