@@ -10,7 +10,9 @@ VECTOR_BYTES = find_target("host").vector_bytes
 
 def matmul(a: cl.Tensor, b: cl.Tensor) -> cl.Schedule:
     k = cl.reduce_axis(a.shape[1], name="k")
-    c = cl.compute((a.shape[0], b.shape[1]), lambda i, j: cl.sum(a[i, k] * b[k, j], axis=k), name="c")
+    c = cl.compute(
+        (a.shape[0], b.shape[1]), lambda i, j: cl.sum(a[i, k] * b[k, j], axis=k), name="c"
+    )
     width = VECTOR_BYTES // 16 * VECTOR_BYTES // a.dtype.itemsize  # 2 vectors of AVX2, 4 of AVX-512
     s = cl.Schedule([a, b], c)
     i, j, k = s[c].loops
@@ -35,7 +37,7 @@ def transpose_add(a: cl.Tensor, b: cl.Tensor) -> cl.Schedule:
     lanes = VECTOR_BYTES // a.dtype.itemsize
     s = cl.Schedule([a, b], c)
     i, j = s[c].loops
-    io, ii = s[c].split(i, 32)
+    io, _ = s[c].split(i, 32)
     s[c].parallel(io)
     s[c].vectorize(j, 2)
     panel = s[c].cache_read(a, layout=[1, 0])
@@ -49,8 +51,12 @@ def transpose_add(a: cl.Tensor, b: cl.Tensor) -> cl.Schedule:
 
 def blur(im: cl.Tensor) -> cl.Schedule:
     n, m = im.shape
-    h = cl.compute((n, m - 2), lambda i, j: (im[i, j] + im[i, j + 1] + im[i, j + 2]) * (1 / 3), name="h")
-    v = cl.compute((n - 2, m - 2), lambda i, j: (h[i, j] + h[i + 1, j] + h[i + 2, j]) * (1 / 3), name="v")
+    h = cl.compute(
+        (n, m - 2), lambda i, j: (im[i, j] + im[i, j + 1] + im[i, j + 2]) * (1 / 3), name="h"
+    )
+    v = cl.compute(
+        (n - 2, m - 2), lambda i, j: (h[i, j] + h[i + 1, j] + h[i + 2, j]) * (1 / 3), name="v"
+    )
     s = cl.Schedule([im], v)
     i, j = s[v].loops
     strip, row = s[v].split(i, 64)

@@ -18,7 +18,9 @@ SUITES = {
         "matmul_float64": Workload(matmul, SQUARE, "float64", by_hand.matmul),
         "matmul_odd": Workload(matmul, ODD, "float32", by_hand.matmul),
         "matmul_odd_float64": Workload(matmul, ODD, "float64", by_hand.matmul),
-        "transpose_add": Workload(transpose_add, ((2000, 2000),) * 2, "float32", by_hand.transpose_add),
+        "transpose_add": Workload(
+            transpose_add, ((2000, 2000),) * 2, "float32", by_hand.transpose_add
+        ),
         "blur_by_hand": Workload(blur, ((1538, 2562),), "float32", by_hand.blur),
     },
 }

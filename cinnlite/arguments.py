@@ -22,6 +22,8 @@ from cinnlite.ir.text import show_shape
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
+_KINDS_TAKEN = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}
+
 
 class Sizes(NamedTuple):
     values: dict[Node, int]
@@ -29,13 +31,17 @@ class Sizes(NamedTuple):
     outputs: tuple[Shape, ...]
 
     def __str__(self) -> str:
-        return ", ".join(f"{size.name} = {n}" for size, n in self.values.items() if isinstance(size, Size))
+        return ", ".join(
+            f"{size.name} = {n}" for size, n in self.values.items() if isinstance(size, Size)
+        )
 
 
 class Signature:
     def __init__(self, name: str, definition: Definition) -> None:
         self.name, self.definition = name, definition
-        self._dtypes = {stage: stage.dtypes[0].numpy for stage in definition.inputs + definition.outputs}
+        self._dtypes = {
+            stage: stage.dtypes[0].numpy for stage in definition.inputs + definition.outputs
+        }
         self.output_dtypes = [self._dtypes[stage] for stage in definition.outputs]
         self._shapes = {stage.shape: stage for stage in definition.names if stage.shape}
         self._sizes = lru_cache(maxsize=256)(self._solve)
@@ -50,7 +56,11 @@ class Signature:
             missing = [self._title(a) for a in wanted[len(arguments) :]]
             raise ArgumentError(
                 f"{self} takes {len(wanted)} arguments, and got {len(arguments)}. "
-                + (f"It lacks {', '.join(missing)}." if missing else "Arrays for results go in out=.")
+                + (
+                    f"It lacks {', '.join(missing)}."
+                    if missing
+                    else "Arrays for results go in out=."
+                )
             )
         arrays, key = [], []
         for parameter, value in zip(wanted, arguments, strict=True):
@@ -75,19 +85,28 @@ class Signature:
         outputs = self.definition.outputs
         arrays = list(out) if isinstance(out, tuple | list) else [out]
         if len(arrays) != len(outputs):
-            raise ArgumentError(f"{self} has {len(outputs)} results, so out= takes as many arrays, not {len(arrays)}.")
+            raise ArgumentError(
+                f"{self} has {len(outputs)} results, so out= takes as many arrays, "
+                f"not {len(arrays)}."
+            )
         for n, (array, stage, shape) in enumerate(zip(arrays, outputs, sizes.outputs, strict=True)):
             what = f"{self.name}: out for {self._title(stage)!r}"
             if not isinstance(array, np.ndarray) or hasattr(array, "mask"):
-                raise ArgumentError(f"{what} must be a plain NumPy array, not {type(array).__name__}.")
+                raise ArgumentError(
+                    f"{what} must be a plain NumPy array, not {type(array).__name__}."
+                )
             if array.dtype.newbyteorder("=") != self._dtypes[stage]:
                 raise DTypeError(f"{what} is {array.dtype}, and must be {self._dtypes[stage]}.")
             if array.shape != shape:
                 raise ShapeError(f"{what} has shape {array.shape}, and must have {shape}.")
             if not array.flags.writeable:
-                raise ArgumentError(f"{what} is read-only. Pass a writeable array, or leave out= out.")
+                raise ArgumentError(
+                    f"{what} is read-only. Pass a writeable array, or leave out= out."
+                )
             if any(np.shares_memory(array, other) for other in arrays[:n]):
-                raise ArgumentError(f"{what} overlaps an earlier one. Give each result an array of its own.")
+                raise ArgumentError(
+                    f"{what} overlaps an earlier one. Give each result an array of its own."
+                )
         return arrays
 
     def _title(self, parameter: Stage | Size) -> str:
@@ -97,28 +116,35 @@ class Signature:
         is_int = isinstance(value, int | np.integer) and not isinstance(value, bool)
         if not is_int or not 0 <= value <= shapes.MAX_ELEMENTS:
             raise (ShapeError if is_int else DTypeError)(
-                f"{self.name}: the size {size.name!r} is an int from 0 to 2**48, not {reprlib.repr(value)}."
+                f"{self.name}: the size {size.name!r} is an int from 0 to 2**48, "
+                f"not {reprlib.repr(value)}."
             )
         return int(value)
 
     def _array(self, stage: Stage, value: Any) -> Array:
         dtype, what = self._dtypes[stage], f"{self.name}: {self._title(stage)!r}"
         if isinstance(value, np.ndarray) and hasattr(value, "mask"):
-            raise DTypeError(f"{what} is a masked array, whose mask would be lost. Pass its .filled(...).")
+            raise DTypeError(
+                f"{what} is a masked array, whose mask would be lost. Pass its .filled(...)."
+            )
         try:
             with np.errstate(over="ignore"):
                 array = np.asarray(value)
-                # Python's numbers are weak, alone or in lists, and so is a NumPy scalar of the same kind.
-                if isinstance(value, int | float | list | tuple | np.number):
-                    order = "buif".replace("u", "") if array.dtype.kind != "u" else "buf"
-                    kind = dtype.kind if dtype.kind in "bf" else order[1]
-                    if not array.size or array.dtype.kind in order[: order.index(kind) + 1]:
-                        array = np.array(array.tolist(), dtype)
+                # Numbers, alone or in lists, take the dtype unless it is of a lower kind.
+                if isinstance(value, int | float | list | tuple | np.number) and (
+                    not array.size or array.dtype.kind in _KINDS_TAKEN[dtype.kind]
+                ):
+                    array = np.array(array.tolist(), dtype)
         except (ValueError, TypeError, OverflowError) as error:
-            raise DTypeError(f"{what} takes {dtype}, and got {reprlib.repr(value)}: {error}.") from None
+            raise DTypeError(
+                f"{what} takes {dtype}, and got {reprlib.repr(value)}: {error}."
+            ) from None
         if array.dtype.newbyteorder("=") != dtype:
             got = array.dtype if array.dtype.kind in "biufc" else reprlib.repr(value)
-            raise DTypeError(f"{what} takes {dtype}, and got {got}. Pass an array of {dtype}, as from .astype({str(dtype)!r}).")
+            raise DTypeError(
+                f"{what} takes {dtype}, and got {got}. Pass an array of {dtype}, "
+                f"as from .astype({str(dtype)!r})."
+            )
         return array.astype(dtype, copy=False)
 
     def _solve(self, given: tuple[Shape, ...]) -> Sizes:
@@ -126,28 +152,47 @@ class Signature:
         wanted = [a.shape if isinstance(a, Stage) else (poly(a),) for a in definition.arguments]
         rows = list(zip(definition.arguments, wanted, given, strict=True))
 
-        def mismatch(parameter: Stage | Size, shape: Sequence[Node], got: Shape, detail: str = "") -> ShapeError:
-            return ShapeError(f"{self.name}: {self._title(parameter)!r} has shape {got}, and must have {show_shape(shape)}{detail}.")
+        def mismatch(
+            parameter: Stage | Size, shape: Sequence[Node], got: Shape, detail: str = ""
+        ) -> ShapeError:
+            return ShapeError(
+                f"{self.name}: {self._title(parameter)!r} has shape {got}, "
+                f"and must have {show_shape(shape)}{detail}."
+            )
 
         for parameter, shape, got in rows:
             if len(shape) != len(got):
                 raise mismatch(parameter, shape, got)
         values: dict[Node, int] = {a: got[0] for a, _, got in rows if isinstance(a, Size)}
-        shapes.solve([pair for _, shape, got in rows for pair in zip(shape, got, strict=True)], values)
+        shapes.solve(
+            [pair for _, shape, got in rows for pair in zip(shape, got, strict=True)], values
+        )
         for size in definition.sizes:
             if size not in values:
                 raise ShapeError(
-                    f"{self.name}: the shapes {list(given)} give no one value for the size {size.name!r}. "
+                    f"{self.name}: the shapes {list(given)} give no one value for the "
+                    f"size {size.name!r}. "
                     "Check them, or list it among the inputs and pass it as an int."
                 )
         ordered = tuple(values[size] for size in definition.sizes)
-        sizes = Sizes(values, ordered, tuple(shapes.concrete(stage.shape, values) for stage in definition.outputs))
+        sizes = Sizes(
+            values,
+            ordered,
+            tuple(shapes.concrete(stage.shape, values) for stage in definition.outputs),
+        )
         for parameter, shape, got in rows:
             if (expected := shapes.concrete(shape, values)) != got:
-                raise mismatch(parameter, shape, got, f", which is {expected} with {sizes}" * any(n.free for n in shape))
+                raise mismatch(
+                    parameter,
+                    shape,
+                    got,
+                    f", which is {expected} with {sizes}" * any(n.free for n in shape),
+                )
         for shape, stage in self._shapes.items():
             if math.prod(n or 1 for n in shapes.concrete(shape, values)) > shapes.MAX_ELEMENTS:
-                raise ShapeError(f"{self.name}: with {sizes}, {self._title(stage)!r} has over 2**48 elements.")
+                raise ShapeError(
+                    f"{self.name}: with {sizes}, {self._title(stage)!r} has over 2**48 elements."
+                )
         return sizes
 
 

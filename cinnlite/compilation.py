@@ -22,7 +22,9 @@ _process: dict[str, Any] = {}  # holds the one thread pool
 
 
 class Compilation:
-    def __init__(self, definition: Definition, by_hand: State | None, name: str, target: Target) -> None:
+    def __init__(
+        self, definition: Definition, by_hand: State | None, name: str, target: Target
+    ) -> None:
         self.definition, self._by_hand, self.name, self.target = definition, by_hand, name, target
 
     @cached_property
@@ -47,9 +49,14 @@ class Compilation:
         compiler, plain = Compiler.find(), TARGETS["portable"]
         steps = self._by_hand and self._by_hand.steps
         key = self.definition.fingerprint, steps, self.name, self.target, sorted(cpu_features())
-        library = cache.fetch((key, compiler.identity(self.target)), lambda: compiler.compile(self.source, self.target))
+        library = cache.fetch(
+            (key, compiler.identity(self.target)),
+            lambda: compiler.compile(self.source, self.target),
+        )
         if "pool" not in _process:
-            pool = cache.fetch(compiler.identity(plain), lambda: compiler.compile(pool_library_source(), plain))
+            pool = cache.fetch(
+                compiler.identity(plain), lambda: compiler.compile(pool_library_source(), plain)
+            )
             _process.setdefault("pool", load(pool, forever=True).cinnlite_get_pool())
         return load(library), _process["pool"]
 

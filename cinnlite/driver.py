@@ -14,18 +14,28 @@ from cinnlite.schedules.schedule import Schedule
 from cinnlite.target import find_target
 
 
-def build(inputs: Any, outputs: Any = None, *, name: str | None = None, target: str = "host") -> Kernel:
-    """Compile `outputs` as a function of `inputs`, scheduled automatically; or compile a `Schedule`.
+def build(
+    inputs: Any, outputs: Any = None, *, name: str | None = None, target: str = "host"
+) -> Kernel:
+    """Compile `outputs` from `inputs` under the automatic schedule, or compile a `Schedule`.
 
     A list of outputs makes the kernel return a tuple.
     """
     if isinstance(inputs, Schedule) != (outputs is None):
-        raise ArgumentError(f"{user_line()}: call cl.build(inputs, outputs), or cl.build(schedule).")
+        raise ArgumentError(
+            f"{user_line()}: call cl.build(inputs, outputs), or cl.build(schedule)."
+        )
     if isinstance(inputs, Schedule):
         definition, state, several = inputs._state.definition, inputs._state.copy(), inputs._several
     else:
-        definition, state, several = as_definition(inputs, outputs), None, isinstance(outputs, list | tuple)
-    return Kernel(Compilation(definition, state, as_name(name, "kernel"), find_target(target)), several)
+        definition, state, several = (
+            as_definition(inputs, outputs),
+            None,
+            isinstance(outputs, list | tuple),
+        )
+    return Kernel(
+        Compilation(definition, state, as_name(name, "kernel"), find_target(target)), several
+    )
 
 
 def auto_schedule(inputs: Any, outputs: Any, *, target: str = "host") -> Schedule:

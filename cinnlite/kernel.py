@@ -69,20 +69,28 @@ class Kernel:
 
     def __call__(self, *arguments: Any, out: Any = None, **others: Any) -> Any:
         if others:
-            raise ArgumentError(f"{self._signature} takes its arguments by position, not as {', '.join(others)}=.")
+            raise ArgumentError(
+                f"{self._signature} takes its arguments by position, not as {', '.join(others)}=."
+            )
         try:
             inputs, strides, sizes = self._signature.bind(arguments)
             given = None if out is None else self._signature.check_out(out, sizes)
             results = [
-                given[n] if given and _can_write_directly(given[n], inputs) else np.empty(shape, dtype)
-                for n, (shape, dtype) in enumerate(zip(sizes.outputs, self._signature.output_dtypes, strict=True))
+                given[n]
+                if given and _can_write_directly(given[n], inputs)
+                else np.empty(shape, dtype)
+                for n, (shape, dtype) in enumerate(
+                    zip(sizes.outputs, self._signature.output_dtypes, strict=True)
+                )
             ]
         except MemoryError as error:
             raise OutOfMemoryError(f"{self.name}: {error}.") from None
         if self._library is None:
             raise self._compilation.cannot_run()
         words = (*sizes.ordered, *[array.ctypes.data for array in inputs + results], *strides)
-        code = self._library.cinnlite_entry(struct.pack(f"{len(words)}q", *words), self._pool, get_num_threads())
+        code = self._library.cinnlite_entry(
+            struct.pack(f"{len(words)}q", *words), self._pool, get_num_threads()
+        )
         if code:
             raise self._failure(code, sizes)
         if given is None:
@@ -96,10 +104,16 @@ class Kernel:
     def _failure(self, code: int, sizes: Sizes) -> Error:
         when = f" with {sizes}" * bool(sizes.values)
         if code == OUT_OF_MEMORY:
-            return OutOfMemoryError(f"{self.name}: there is no room for its scratch memory{when}. See explain().")
+            return OutOfMemoryError(
+                f"{self.name}: there is no room for its scratch memory{when}. See explain()."
+            )
         _, error, message = self._compilation.function.requirements[code - FIRST_REQUIREMENT]
         return error(f"{message}, in a call of {self.name}{when}.")
 
 
 def _can_write_directly(out: Array, inputs: Sequence[Array]) -> bool:
-    return out.flags.carray and out.dtype.isnative and not any(np.may_share_memory(out, x) for x in inputs)
+    return (
+        out.flags.carray
+        and out.dtype.isnative
+        and not any(np.may_share_memory(out, x) for x in inputs)
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -33,13 +33,14 @@ def from_sympy(expr: Any) -> Poly:
     if expr.func in (sympy.floor, sympy.ceiling):
         top, bottom = map(from_sympy, sympy.fraction(sympy.together(expr.args[0])))
         return top // bottom if expr.func is sympy.floor else -(-top // bottom)
-    combine = {
+    combiners: dict[Any, Callable[[list[Poly]], Poly]] = {
         sympy.Add: index.total,
         sympy.Mul: index.product,
         sympy.Min: lambda args: index.minimum(*args),
         sympy.Max: lambda args: index.maximum(*args),
         sympy.Mod: lambda args: args[0] % args[1],
-    }.get(expr.func)
+    }
+    combine = combiners.get(expr.func)
     if combine is None:
         raise ShapeError(
             f"{user_line()}: {expr} need not be an integer. An extent may use +, -, *, //, %, "

@@ -24,7 +24,8 @@ class Timings:
     def __repr__(self) -> str:
         ours, width = next(iter(self.seconds.values())), max(map(len, self.seconds))
         return "\n".join(
-            f"{name:<{width}}  {seconds * 1e3:10.4f} ms" + f"  {seconds / ours:6.2f}x as long" * (n > 0)
+            f"{name:<{width}}  {seconds * 1e3:10.4f} ms"
+            + f"  {seconds / ours:6.2f}x as long" * (n > 0)
             for n, (name, seconds) in enumerate(self.seconds.items())
         )
 
@@ -42,8 +43,15 @@ def benchmark(
     default the square root of their epsilon; other dtypes must be equal.
     """
     against = {} if against is None else against
-    if not isinstance(against, Mapping) or "cinnlite" in against or not all(map(callable, [f, *against.values()])):
-        raise ArgumentError('call cl.benchmark(f, *arguments, against={"name": function}), with names other than "cinnlite".')
+    if (
+        not isinstance(against, Mapping)
+        or "cinnlite" in against
+        or not all(map(callable, [f, *against.values()]))
+    ):
+        raise ArgumentError(
+            'call cl.benchmark(f, *arguments, against={"name": function}), '
+            'with names other than "cinnlite".'
+        )
     ours = f(*arguments)
     for name, other in against.items():
         check_agreement(ours, other(*arguments), str(name), tolerance)
@@ -70,12 +78,15 @@ def check_agreement(ours: Any, theirs: Any, name: str, tolerance: float | None =
         if not agree.all():
             at = tuple(map(int, np.argwhere(~agree)[0]))
             raise Error(
-                f"the results differ, so nothing was timed: at {at}, {name} gives {b[at]}, not {a[at]}. "
+                f"the results differ, so nothing was timed: at {at}, {name} gives {b[at]}, "
+                f"not {a[at]}. "
                 "If that is only rounding, pass a larger tolerance=."
             )
 
 
-def _sample(function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float) -> list[float]:
+def _sample(
+    function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float
+) -> list[float]:
     times, deadline = [], time.perf_counter() + seconds
     while True:
         start = time.perf_counter()

@@ -30,10 +30,20 @@ from cinnlite.ir.text import sides, sum_text
 LOOSE, COMPARISON, SUM, PRODUCT, PREFIX, ATOM = range(6)
 
 _INFIX = {
-    "add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "div": ("/", PRODUCT),
-    "lt": ("<", COMPARISON), "le": ("<=", COMPARISON), "eq": ("==", COMPARISON), "ne": ("!=", COMPARISON),
-    "and": ("&", LOOSE), "or": ("|", LOOSE), "xor": ("^", LOOSE), "shl": ("<<", LOOSE), "shr": (">>", LOOSE),
-}  # fmt: skip
+    "add": ("+", SUM),
+    "sub": ("-", SUM),
+    "mul": ("*", PRODUCT),
+    "div": ("/", PRODUCT),
+    "lt": ("<", COMPARISON),
+    "le": ("<=", COMPARISON),
+    "eq": ("==", COMPARISON),
+    "ne": ("!=", COMPARISON),
+    "and": ("&", LOOSE),
+    "or": ("|", LOOSE),
+    "xor": ("^", LOOSE),
+    "shl": ("<<", LOOSE),
+    "shr": (">>", LOOSE),
+}
 
 
 class Code(NamedTuple):
@@ -66,12 +76,17 @@ class Expressions:
                 return self.code(node.poly)
             case NonNegative():
                 lesser, relation, greater = sides(node.poly)
-                return Code(f"{self.code(lesser).at_least(SUM)} {relation} {self.code(greater).at_least(SUM)}", COMPARISON)
+                return Code(
+                    f"{self.code(lesser).at_least(SUM)} {relation} "
+                    f"{self.code(greater).at_least(SUM)}",
+                    COMPARISON,
+                )
             case Ramp():
                 return self._call(self.helpers("ramp", node.dtype), node.base, node.stride)
             case Shuffle():
-                operands = [self.helpers.type(node.dtype.mask), self.text(node.left), self.text(node.right)]
-                return Code(f"{self.helpers.macro('SHUFFLE')}({', '.join([*operands, *map(str, node.picks)])})")
+                macro, mask = self.helpers.macro("SHUFFLE"), self.helpers.type(node.dtype.mask)
+                operands = [mask, *map(self.text, node.args), *map(str, node.picks)]
+                return Code(f"{macro}({', '.join(operands)})")
             case Load():
                 return self._load(node)
             case Op():
@@ -82,7 +97,9 @@ class Expressions:
         name, offset = self.names[load.buffer], self.text(load.offset)
         if load.offset is ZERO:
             return name
-        return f"{self.helpers.macro('NEAR')}({name}, {offset})" if may_stray else f"&{name}[{offset}]"
+        return (
+            f"{self.helpers.macro('NEAR')}({name}, {offset})" if may_stray else f"&{name}[{offset}]"
+        )
 
     def store(self, target: Load, value: Expr) -> str:
         if target.buffer.size is None or target.dtype.lanes == 1:
@@ -126,7 +143,9 @@ class Expressions:
         if last.constant and others[0].is_nonnegative:
             sign = "%" if op.name == "mod" else "/"
             return Code(f"{self.code(others[0]).at_least(PREFIX)} {sign} {last.constant}", PRODUCT)
-        return self._call(self.helpers.index("floormod" if op.name == "mod" else "floordiv"), *op.operands)
+        return self._call(
+            self.helpers.index("floormod" if op.name == "mod" else "floordiv"), *op.operands
+        )
 
     def _op(self, node: Op) -> Code:
         name, dtype, operands, helpers = node.name, node.dtype, node.operands, self.helpers
@@ -137,10 +156,19 @@ class Expressions:
             return self._infix(node)
         match name:
             case "neg":
-                return Code(f"-{self.code(first).at_least(ATOM)}", PREFIX) if dtype.is_float else self.code(first.like(0) - first)
+                return (
+                    Code(f"-{self.code(first).at_least(ATOM)}", PREFIX)
+                    if dtype.is_float
+                    else self.code(first.like(0) - first)
+                )
             case "not":
-                text = f"{'!' if dtype.is_bool and not is_vector else '~'}{self.code(first).at_least(ATOM)}"
-                return Code(f"({helpers.type(dtype)}){text}" if dtype.is_integer and dtype.bits < 32 else text, PREFIX)
+                text = ("!" if dtype == TRUE.dtype else "~") + self.code(first).at_least(ATOM)
+                return Code(
+                    f"({helpers.type(dtype)}){text}"
+                    if dtype.is_integer and dtype.bits < 32
+                    else text,
+                    PREFIX,
+                )
             case "muladd" | "accumulate" if not helpers.target.has_fma:
                 return self.code(first * operands[1] + operands[2])
             case "muladd" | "accumulate" if not is_vector:
@@ -148,8 +176,13 @@ class Expressions:
             case "sqrt" | "floor" | "fmod" | "pow" if not is_vector:
                 return self._call(libm(name, dtype), *operands)
             case "select" if first.dtype.lanes == 1:
-                return Code("{} ? {} : {}".format(*(self.code(e).at_least(COMPARISON) for e in operands)), LOOSE)
-            case "cast" if is_vector and (dtype.bits != first.dtype.bits or dtype.is_float or first.dtype.is_float):
+                return Code(
+                    "{} ? {} : {}".format(*(self.code(e).at_least(COMPARISON) for e in operands)),
+                    LOOSE,
+                )
+            case "cast" if is_vector and (
+                dtype.bits != first.dtype.bits or dtype.is_float or first.dtype.is_float
+            ):
                 return self._call(helpers.convert(first.dtype, dtype), first)
             case "bitcast" if not is_vector and (dtype.is_float or first.dtype.is_float):
                 return self._call(helpers.bitcast(first.dtype, dtype), first)
@@ -158,7 +191,9 @@ class Expressions:
             case "broadcast":
                 return Code(f"{helpers('splat', dtype)}({self._as_lane(first)})")
             case "pack":
-                return Code(f"({helpers.type(dtype)}){{{', '.join(map(self._as_lane, operands))}}}", PREFIX)
+                return Code(
+                    f"({helpers.type(dtype)}){{{', '.join(map(self._as_lane, operands))}}}", PREFIX
+                )
             case "lane":
                 return Code(f"{self.code(first).at_least(ATOM)}[{constant_value(operands[1])}]")
             case "any":
@@ -170,17 +205,29 @@ class Expressions:
         left, right = node.operands
         if node.dtype == TRUE.dtype and node.name in ("and", "or"):
             chained = isinstance(left, Op) and left.name == node.name
-            return Code(f"{self.code(left).at_least(LOOSE if chained else COMPARISON)} {sign * 2} {self.code(right).at_least(COMPARISON)}", LOOSE)
+            return Code(
+                f"{self.code(left).at_least(LOOSE if chained else COMPARISON)} {sign * 2} "
+                f"{self.code(right).at_least(COMPARISON)}",
+                LOOSE,
+            )
         if not left.dtype.is_bool:  # C itself spreads a constant over a vector
             if constant_value(right) is not None:
                 right = right.operands[0] if isinstance(right, Op) else right
             elif constant_value(left) is not None and node.name not in ("shl", "shr"):
                 left = left.operands[0] if isinstance(left, Op) else left
         least = binding if binding >= SUM else SUM if binding == COMPARISON else PREFIX
-        return Code(f"{self.code(left).at_least(least)} {sign} {self.code(right).at_least(least + (binding >= SUM))}", binding)
+        return Code(
+            f"{self.code(left).at_least(least)} {sign} "
+            f"{self.code(right).at_least(least + (binding >= SUM))}",
+            binding,
+        )
 
     def _as_lane(self, value: Expr) -> str:
-        return f"{self.code(value).at_least(COMPARISON)} ? -1 : 0" if value.dtype.is_bool else self.text(value)
+        return (
+            f"{self.code(value).at_least(COMPARISON)} ? -1 : 0"
+            if value.dtype.is_bool
+            else self.text(value)
+        )
 
 
 def _has_scalar_guard(load: Load) -> bool:
@@ -205,4 +252,7 @@ def _constant(node: Const) -> Code:
         return Code(f"INT{dtype.bits}_MIN")
     if dtype.bits == 64:
         return Code(f"{'U' * (dtype.kind == 'u')}INT64_C({value})", PREFIX if value < 0 else ATOM)
-    return Code(f"{int(value)}{'u' * (dtype.kind == 'u' and dtype.bits == 32)}", PREFIX if value < 0 else ATOM)
+    return Code(
+        f"{int(value)}{'u' * (dtype.kind == 'u' and dtype.bits == 32)}",
+        PREFIX if value < 0 else ATOM,
+    )

@@ -53,7 +53,9 @@ class Helpers:
         if dtype.lanes == 1:
             return scalar_type(dtype)
         name, size = suffix(dtype), dtype.bytes * dtype.lanes
-        self.types[name] = f"typedef {scalar_type(dtype)} {name} __attribute__((vector_size({size})));"
+        self.types[name] = (
+            f"typedef {scalar_type(dtype)} {name} __attribute__((vector_size({size})));"
+        )
         return name
 
     def index(self, name: str) -> str:
@@ -81,7 +83,9 @@ class Helpers:
     def bitcast(self, source: DType, dtype: DType) -> str:
         t = self.type(dtype)
         body = f"{t} r; __builtin_memcpy(&r, &a, sizeof r); return r;"
-        return self._define(f"bits_as_{suffix(dtype)}_from_{suffix(source)}", t, f"{self.type(source)} a", body)
+        return self._define(
+            f"bits_as_{suffix(dtype)}_from_{suffix(source)}", t, f"{self.type(source)} a", body
+        )
 
     def __call__(self, operation: str, dtype: DType) -> str:
         """The name of the function that does `operation` on `dtype`."""
@@ -90,9 +94,17 @@ class Helpers:
             result, parameters, body = self._portable(operation, dtype)
             if (builtin := find_builtin(operation, dtype, self.target)) is not None:
                 function = f"__builtin_ia32_{builtin.name}"
-                raw = f"typedef {builtin.element} raw __attribute__((vector_size({dtype.bytes * dtype.lanes})));\n    "
-                use = raw * bool(builtin.element) + builtin.use.format(f=function, t=self.type(dtype))
-                body = f"#if {builtin.test or f'HAS_BUILTIN({function})'}\n    {use}\n#else\n    {body}\n#endif"
+                raw = (
+                    f"typedef {builtin.element} raw "
+                    f"__attribute__((vector_size({dtype.bytes * dtype.lanes})));\n    "
+                )
+                use = raw * bool(builtin.element) + builtin.use.format(
+                    f=function, t=self.type(dtype)
+                )
+                body = (
+                    f"#if {builtin.test or f'HAS_BUILTIN({function})'}\n    {use}\n#else\n  "
+                    f"  {body}\n#endif"
+                )
             self._define(name, result, parameters, body)
         return name
 
@@ -111,7 +123,9 @@ class Helpers:
         iota = f"({t}){{{', '.join(map(str, range(lanes)))}}}"
         one, two = f"{t} a", f"{t} a, {t} b"
         match operation:
-            case "add" | "sub" | "mul" | "shl":  # unsigned, and never promoted to int, so that it wraps
+            case (
+                "add" | "sub" | "mul" | "shl"
+            ):  # unsigned, and never promoted to int, so that it wraps
                 u = self.type(DType("u", dtype.bits if lanes > 1 else max(dtype.bits, 32), lanes))
                 return t, two, f"return ({t})(({u})a {_WRAPPING[operation]} ({u})b);"
             case "lesser" | "greater":
@@ -121,13 +135,21 @@ class Helpers:
                 m = self.type(dtype.mask)
                 return t, two, f"{m} m = {test}; return ({t})((m & ({m})a) | (~m & ({m})b));"
             case "muladd":
-                return t, f"{two}, {t} c", f"{each} {{ a[l] = {libm('fma', dtype)}(a[l], b[l], c[l]); }} return a;"
+                return (
+                    t,
+                    f"{two}, {t} c",
+                    f"{each} {{ a[l] = {libm('fma', dtype)}(a[l], b[l], c[l]); }} return a;",
+                )
             case "accumulate":
                 return t, f"{two}, {t} c", f"return {self('muladd', dtype)}(a, b, c);"
             case "sqrt" | "floor":
                 return t, one, f"{each} {{ a[l] = {libm(operation, dtype)}(a[l]); }} return a;"
             case "fmod" | "pow":
-                return t, two, f"{each} {{ a[l] = {libm(operation, dtype)}(a[l], b[l]); }} return a;"
+                return (
+                    t,
+                    two,
+                    f"{each} {{ a[l] = {libm(operation, dtype)}(a[l], b[l]); }} return a;",
+                )
             case "splat":
                 return t, f"{e} a", f"return a - ({t}){{0}};"
             case "ramp":
@@ -145,10 +167,23 @@ class Helpers:
                 m = self.type(dtype.mask)
                 return t, f"{m} m, {two}", f"return ({t})((m & ({m})a) | (~m & ({m})b));"
         verb, *ways = operation.split("_")
-        stride, element = (", int64_t stride", "p[l * stride]") if "strided" in ways else ("", "p[l]")
-        mask, test = (f", {self.type(dtype.mask)} m", " if (m[l])") if "masked" in ways else ("", "")
+        stride, element = (
+            (", int64_t stride", "p[l * stride]") if "strided" in ways else ("", "p[l]")
+        )
+        mask, test = (
+            (f", {self.type(dtype.mask)} m", " if (m[l])") if "masked" in ways else ("", "")
+        )
         if verb == "store":
             return "void", f"{e} *p{stride}{mask}, {t} v", f"{each}{test} {element} = v[l];"
         if not mask:
-            return t, f"const {e} *p{stride}", f"return ({t}){{{', '.join(f'p[{n} * stride]' for n in range(lanes))}}};"
-        return t, f"const {e} *p{stride}{mask}", f"{e} v[{lanes}] = {{0}}; {each} {{{test} v[l] = {element}; }} return {self('load', dtype)}(v);"
+            return (
+                t,
+                f"const {e} *p{stride}",
+                f"return ({t}){{{', '.join(f'p[{n} * stride]' for n in range(lanes))}}};",
+            )
+        return (
+            t,
+            f"const {e} *p{stride}{mask}",
+            f"{e} v[{lanes}] = {{0}}; {each} {{{test} v[l] = {element}; }} return "
+            f"{self('load', dtype)}(v);",
+        )

@@ -9,7 +9,7 @@ from cinnlite.target import Target
 
 
 class Builtin(NamedTuple):
-    """C statements for a helper, whose parameters are `a`, `b`, `c`, or `p`, `v` and the mask `m`."""
+    """C for a helper whose parameters are `a`, `b` and `c`, or `p`, `v` and the mask `m`."""
 
     feature: str | None  # what the target must have; None for any x86-64
     name: str
@@ -43,12 +43,31 @@ def _candidates(operation: str, dtype: DType) -> list[Builtin]:
                 "muladd": ("vfmadd", "a, b, c", ""),
             }[operation]
             if width == 512:  # every lane, in the current rounding mode
-                return [Builtin(feature, f"{name}{floats}512_mask", f"return {{f}}({operands}{passed}, -1, 4);")]
-            return [Builtin("fma" if name == "vfmadd" else feature, f"{name}{floats}{size}", f"return {{f}}({operands});")]
-        case "accumulate":  # left to itself, gcc moves a tile's sums between registers, and spills one
-            use = f'__asm__("vfmadd231{floats} %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));\n    return c;'
+                return [
+                    Builtin(
+                        feature,
+                        f"{name}{floats}512_mask",
+                        f"return {{f}}({operands}{passed}, -1, 4);",
+                    )
+                ]
+            return [
+                Builtin(
+                    "fma" if name == "vfmadd" else feature,
+                    f"{name}{floats}{size}",
+                    f"return {{f}}({operands});",
+                )
+            ]
+        case (
+            "accumulate"
+        ):  # left to itself, gcc moves a tile's sums between registers, and spills one
+            use = (
+                f'__asm__("vfmadd231{floats} %2, %1, %0" : "+v"(c) : "v"(a), '
+                '"vm"(b));\n    return c;'
+            )
             macro = "__AVX512F__" if width == 512 else "__FMA__"
-            return [Builtin(feature or "fma", "", use, test=f"defined({macro}) && !defined(__clang__)")]
+            return [
+                Builtin(feature or "fma", "", use, test=f"defined({macro}) && !defined(__clang__)")
+            ]
         case "floor" if width < 512:
             return [Builtin("avx2", f"round{floats}{size}", "return {f}(a, 9);")]
         case "any" if width < 512:
@@ -64,5 +83,7 @@ def _candidates(operation: str, dtype: DType) -> list[Builtin]:
         case _:
             return []
     verb = operation.removesuffix("_masked")
-    avx2 = [Builtin("avx2", f"mask{verb}{letter}{size}", plain, element)] * (dtype.bits >= 32 and width < 512)
+    avx2 = [Builtin("avx2", f"mask{verb}{letter}{size}", plain, element)] * (
+        dtype.bits >= 32 and width < 512
+    )
     return [*avx2, Builtin("avx512bw", f"{verb}dqu{mode}{width}_mask", masked, element)]

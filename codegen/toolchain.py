@@ -14,7 +14,15 @@ from cinnlite.errors import CompileError
 from cinnlite.target import Target
 
 _FLAGS = ("-std=gnu11", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", "-fno-math-errno")
-_UNSAFE = {"-Ofast", "-ffast-math", "-funsafe-math-optimizations", "-ffinite-math-only", "-fassociative-math", "-freciprocal-math", "-fno-signed-zeros"}
+_UNSAFE = {
+    "-Ofast",
+    "-ffast-math",
+    "-funsafe-math-optimizations",
+    "-ffinite-math-only",
+    "-fassociative-math",
+    "-freciprocal-math",
+    "-fno-signed-zeros",
+}
 _WAY_OUT = "Install gcc or clang, or name a C compiler in the CC environment variable."
 
 
@@ -37,7 +45,9 @@ class Compiler:
         if (path := shutil.which(program)) is None:
             raise CompileError(f"there is no C compiler {program!r}, which CC names. {_WAY_OUT}")
         if unsafe := _UNSAFE.intersection(flags):
-            raise CompileError(f"CC has {', '.join(sorted(unsafe))}, which would change results. Remove it.")
+            raise CompileError(
+                f"CC has {', '.join(sorted(unsafe))}, which would change results. Remove it."
+            )
         return cls((path, *flags))
 
     def identity(self, target: Target) -> str:
@@ -53,12 +63,24 @@ class Compiler:
                 c_file, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
                 c_file.write_text(source, "utf-8")
                 command = [*self._command_line(target), str(c_file), "-o", str(library), "-lm"]
-                run = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False)
+                run = subprocess.run(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    text=True,
+                    errors="replace",
+                    check=False,
+                )
                 if run.returncode == 0 and library.exists():
                     return library.read_bytes()
         except OSError as error:
-            raise CompileError(f"the C compiler {self.command[0]} could not be run: {error}. Check CC and TMPDIR.") from None
-        raise CompileError(f"the C compiler {shlex.join(self.command)} failed. {_WAY_OUT} It said:\n{run.stderr[:2000]}")
+            raise CompileError(
+                f"the C compiler {self.command[0]} could not be run: {error}. Check CC and TMPDIR."
+            ) from None
+        raise CompileError(
+            f"the C compiler {shlex.join(self.command)} failed. "
+            f"{_WAY_OUT} It said:\n{run.stderr[:2000]}"
+        )
 
     def _command_line(self, target: Target) -> list[str]:
         level = [] if any(word.startswith("-O") for word in self.command) else ["-O2"]

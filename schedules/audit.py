@@ -22,14 +22,28 @@ def audit(placement: Placement) -> None:
     for stage, site in placement.sites.items():
         if site.plan.cuts:
             # Iterations that differ in a data loop write different elements, so none can race.
-            _require(_is_one_to_one(site, site.data_levels, site.point), site, "writes an element twice")
-            _require(_is_one_to_one(site, site.levels, site.point + site.folded), site, "computes a point twice")
-            _require(_visits_its_region(site), site, "leaves out a point, or goes beyond its region")
+            _require(
+                _is_one_to_one(site, site.data_levels, site.point), site, "writes an element twice"
+            )
+            _require(
+                _is_one_to_one(site, site.levels, site.point + site.folded),
+                site,
+                "computes a point twice",
+            )
+            _require(
+                _visits_its_region(site), site, "leaves out a point, or goes beyond its region"
+            )
         for use in placement.uses[stage] if site.outer else ():
-            inside = [within(i, unclamped(n)) for i, n in zip(use.read.indices, stage.shape, strict=True)]
+            inside = [
+                within(i, unclamped(n)) for i, n in zip(use.read.indices, stage.shape, strict=True)
+            ]
             outside = ~conjunction(_in_box(use.read.indices, site.needed))
             known = use.levels[-1].facts.conditions
-            _require(not _is_possible([*known, *inside, outside]), site, f"does not cover what {use.reader!r} reads")
+            _require(
+                not _is_possible([*known, *inside, outside]),
+                site,
+                f"does not cover what {use.reader!r} reads",
+            )
 
 
 def _require(holds: bool, site: Site, fault: str) -> None:
@@ -48,7 +62,11 @@ def _is_possible(conditions: Sequence[Expr]) -> bool:
 
 
 def _iterations(levels: Levels) -> list[Expr]:
-    return [nonnegative(p) for level in levels for p in (level.stop - 1 - level.loop._var, *level.guards)]
+    return [
+        nonnegative(p)
+        for level in levels
+        for p in (level.stop - 1 - level.loop._var, *level.guards)
+    ]
 
 
 def _in_box(point: Sequence[Poly], box: Box) -> list[Expr]:
@@ -61,7 +79,9 @@ def _is_one_to_one(site: Site, levels: Levels, point: Sequence[Poly]) -> bool:
     ours = _iterations(levels)
     same = [equal(a, b) for a, b in zip(point, substitute_all(point, twins), strict=True)]
     differ = ~conjunction([nonnegative(poly(var) - twin) for var, twin in twins.items()])
-    return not _is_possible([*site.facts.conditions, *ours, *substitute_all(ours, twins), *same, differ])
+    return not _is_possible(
+        [*site.facts.conditions, *ours, *substitute_all(ours, twins), *same, differ]
+    )
 
 
 def _visits_its_region(site: Site) -> bool:
@@ -76,6 +96,9 @@ def _visits_its_region(site: Site) -> bool:
     own = {*plan.roots, *(level.loop._var for level in site.levels)}
     given = [poly(var) for var in find(Var, [*wanted, *actual, *site.point]) if var not in own]
     with suppress(Undecided):
-        region, loops = System(wanted, given + axes), System(actual, [*given, *site.point, *site.folded])
+        region, loops = (
+            System(wanted, given + axes),
+            System(actual, [*given, *site.point, *site.folded]),
+        )
         return not (region.exact and loops.exact) or (loops.covers(region) and region.covers(loops))
     return True

@@ -69,7 +69,9 @@ class Facts:
     def _decide(self, node: IndexOp | NonNegative) -> Node:
         if isinstance(node, NonNegative):
             match list(node.poly.extrema()):
-                case [(op, c)] if (op.name == "min") == (c > 0):  # `x <= min(a, b)` is two conditions
+                case [(op, c)] if (op.name == "min") == (
+                    c > 0
+                ):  # `x <= min(a, b)` is two conditions
                     cases = [nonnegative(node.poly + (p - op) * c) for p in op.operands]
                     return conjunction(self.simplify_all(cases))
             return TRUE if self.proves(node.poly) else FALSE if self.excludes(node) else node

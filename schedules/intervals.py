@@ -84,7 +84,9 @@ class Typical(dict[Node, int]):
     @classmethod
     def of(cls, definition: Definition) -> Typical:
         """A size with no estimate is taken to make its inputs about `TYPICAL_ELEMENTS` large."""
-        values = cls({size: size.estimate for size in definition.sizes if size.estimate is not None})
+        values = cls(
+            {size: size.estimate for size in definition.sizes if size.estimate is not None}
+        )
         guesses: dict[Node, int] = {}
         for stage in definition.inputs:
             unknown = [extent for extent in stage.shape if not extent.free <= values.keys()]
@@ -92,7 +94,9 @@ class Typical(dict[Node, int]):
             for size in (size for extent in unknown for size in extent.free):
                 guess = max(LEAST_GUESS, round((TYPICAL_ELEMENTS / known) ** (1 / len(unknown))))
                 guesses[size] = min(guess, guesses.get(size, guess))
-        return cls({**dict.fromkeys(definition.sizes, DEFAULT_GUESS), **guesses, **values})
+        for size in definition.sizes:
+            values.setdefault(size, guesses.get(size, DEFAULT_GUESS))
+        return values
 
     def __missing__(self, atom: Node) -> int:
         return 0

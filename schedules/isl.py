@@ -66,7 +66,7 @@ class System:
         return f"{{ [{names}] : {' and '.join(self._constraints) or 'true'} }}"
 
     def _formula(self, condition: Expr) -> str:
-        """`condition`, with each `not` moved inward, so that what is not understood can be `true`."""
+        """`condition` with each `not` moved inward, so that what is unknown can be `true`."""
         text: dict[Claim, str] = {}
         for claim in postorder([(condition, True)], _parts):
             node, holds = claim
@@ -106,7 +106,9 @@ class System:
                 return f"{x} >= 0"
             case (IndexOp(name="min" | "max") as op,):
                 values = [self._affine(operand) for operand in op.operands]
-                bounds = " and ".join(f"{x} {'<=' if op.name == 'min' else '>='} {v}" for v in values)
+                bounds = " and ".join(
+                    f"{x} {'<=' if op.name == 'min' else '>='} {v}" for v in values
+                )
                 return f"{bounds} and ({' or '.join(f'{x} = {v}' for v in values)})"
             case (IndexOp(operands=(a, b)) as op,) if b.constant:
                 if op.name == "mod":
@@ -151,7 +153,9 @@ def _answer(question: Callable[..., Any], *arguments: str | int) -> Any:
     with _lock:
         _context().reset_operations()
         try:
-            return question(*(isl.Set(a, _context()) if isinstance(a, str) else a for a in arguments))
+            return question(
+                *(isl.Set(a, _context()) if isinstance(a, str) else a for a in arguments)
+            )
         except isl.Error:
             return Undecided
 
@@ -168,10 +172,14 @@ def _greatest(points: Any) -> int | None:
 def _example(points: Any) -> list[int]:
     dimension = import_module("islpy").dim_type.set
     point = points.lexmin().sample_point()
-    return [point.get_coordinate_val(dimension, d).to_python() for d in range(points.dim(dimension))]
+    return [
+        point.get_coordinate_val(dimension, d).to_python() for d in range(points.dim(dimension))
+    ]
 
 
 def _covers(wide: Any, narrow: Any, leading: int) -> Any:
     dimension = import_module("islpy").dim_type.set
-    wide, narrow = (s.project_out(dimension, leading, s.dim(dimension) - leading) for s in (wide, narrow))
+    wide, narrow = (
+        s.project_out(dimension, leading, s.dim(dimension) - leading) for s in (wide, narrow)
+    )
     return narrow.is_subset(wide)

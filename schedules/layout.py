@@ -55,7 +55,9 @@ class Layout(NamedTuple):
         is_ring = d is not None and d < len(box) - 1  # a ring of elements would break up vectors
         if d is not None and not is_ring:
             var, last = site.outer[-1].loop._var, site.outer[-1].stop - 1
-            box[d] = Span(substitute(box[d].first, {var: ZERO}), substitute(box[d].last, {var: last}))
+            box[d] = Span(
+                substitute(box[d].first, {var: ZERO}), substitute(box[d].last, {var: last})
+            )
         shape = _bounded([span.extent for span in box], stage.shape, site.outer, site.facts)
         return cls(
             _buffers(site.plan.name, stage.dtypes, shape),
@@ -69,7 +71,9 @@ class Layout(NamedTuple):
         local = [index - first for index, first in zip(indices, self.origin, strict=True)]
         if self.ring is not None:
             local[self.ring] = indices[self.ring] % self.shape[self.ring]
-        return _rejoined(total(i * stride for i, stride in zip(local, self.strides, strict=True)), self.shape)
+        return _rejoined(
+            total(i * stride for i, stride in zip(local, self.strides, strict=True)), self.shape
+        )
 
 
 def accumulators(site: Site, reduce: Reduce) -> tuple[Load, ...]:
@@ -77,13 +81,19 @@ def accumulators(site: Site, reduce: Reduce) -> tuple[Load, ...]:
     inner = site.data_levels[site.first_reduction :]
     whole = site.plan.unfold(site.plan.stage.shape).extents
     limits = [maximum(whole[level.loop], 0) for level in inner]
-    shape = _bounded([level.stop for level in inner], limits, site.outer + site.data_levels, site.facts)
-    offset = total(stride * level.loop._var for stride, level in zip(_strides(shape), inner, strict=True))
+    shape = _bounded(
+        [level.stop for level in inner], limits, site.outer + site.data_levels, site.facts
+    )
+    offset = total(
+        stride * level.loop._var for stride, level in zip(_strides(shape), inner, strict=True)
+    )
     buffers = _buffers(f"{site.plan.name}_acc", [item.dtype for item in reduce.items], shape)
     return tuple(buffer.at(offset) for buffer in buffers)
 
 
-def _bounded(extents: Sequence[Poly], limits: Sequence[Poly], levels: Sequence[Level], facts: Facts) -> list[Poly]:
+def _bounded(
+    extents: Sequence[Poly], limits: Sequence[Poly], levels: Sequence[Level], facts: Facts
+) -> list[Poly]:
     """Bounds on `extents` in terms of sizes alone, and constants where those are not wasteful."""
     constants = [facts.greatest(extent) for extent in extents]
     round_up = math.prod(most or 1 for most in constants) <= MAX_ROUNDED_UP
@@ -104,7 +114,9 @@ def _buffers(name: str, dtypes: Sequence[DType], shape: Sequence[Poly]) -> tuple
 
 
 def _strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:
-    return tuple(ZERO if n is ONE else stride for n, stride in zip(shape, dense_strides(shape), strict=True))
+    return tuple(
+        ZERO if n is ONE else stride for n, stride in zip(shape, dense_strides(shape), strict=True)
+    )
 
 
 def _rejoined(offset: Poly, extents: Sequence[Poly]) -> Poly:

@@ -79,7 +79,9 @@ class Plan:
         reduce, roots = reduction_of(stage.body), dict[Axis, Loop]()
         for axis in stage.axes + (reduce.axes if reduce else ()):
             taken = [loop.name for loop in (*roots.values(), *kept.values())]
-            roots[axis] = kept.get(axis) or Loop(fresh_name(axis.name, taken), axis not in stage.axes)
+            roots[axis] = kept.get(axis) or Loop(
+                fresh_name(axis.name, taken), axis not in stage.axes
+            )
         return cls(stage, name, stage.body, roots, tuple(roots.values()))
 
     @cached_property
@@ -102,12 +104,16 @@ class Plan:
     def unfold(self, shape: Sequence[Poly]) -> Unfolded:
         """The loops that run over a box of `shape`."""
         given = dict(zip(self.stage.axes, shape, strict=True))
-        extents = {loop: unclamped(given.get(axis, axis.extent)) for axis, loop in self.roots.items()}
+        extents = {
+            loop: unclamped(given.get(axis, axis.extent)) for axis, loop in self.roots.items()
+        }
         for cut in self.cuts:
             if isinstance(cut, Split):
                 whole = extents[cut.whole]
                 extents[cut.outer] = whole.ceildiv(cut.factor)
-                extents[cut.inner] = poly(cut.factor) if whole.constant is None else minimum(whole, cut.factor)
+                extents[cut.inner] = (
+                    poly(cut.factor) if whole.constant is None else minimum(whole, cut.factor)
+                )
             else:
                 extents[cut.whole] = maximum(extents[cut.outer], 0) * maximum(extents[cut.inner], 0)
         value = {loop: ZERO if extents[loop] is ONE else poly(loop._var) for loop in self.loops}
@@ -118,7 +124,10 @@ class Plan:
                 limits.append((extents[cut.whole] - 1 - value[cut.whole], cut.whole.reduces))
             else:
                 width = maximum(extents[cut.inner], 0)
-                value[cut.outer], value[cut.inner] = value[cut.whole] // width, value[cut.whole] % width
+                value[cut.outer], value[cut.inner] = (
+                    value[cut.whole] // width,
+                    value[cut.whole] % width,
+                )
                 implied += [extents[part] - 1 - value[part] for part in (cut.outer, cut.inner)]
         values = {axis: value[loop] for axis, loop in self.roots.items()}
         return Unfolded(values, {loop: extents[loop] for loop in self.loops}, limits, implied)

@@ -34,7 +34,8 @@ def find_stage(state: State, key: Any) -> Stage:
         stage = key._stage
     if stage is None or stage not in state.names:
         raise ScheduleError(
-            f"{user_line()}: this schedule has no tensor {key!r}. It has {_listed(list(state.by_name))}."
+            f"{user_line()}: this schedule has no tensor {key!r}. "
+            f"It has {_listed(list(state.by_name))}."
         )
     return stage
 
@@ -68,14 +69,23 @@ class StageSchedule:
         self._record("split", whole, factor)
         return parts
 
-    def tile(self, x: LoopLike, y: LoopLike, x_factor: int, y_factor: int) -> tuple[Loop, Loop, Loop, Loop]:
+    def tile(
+        self, x: LoopLike, y: LoopLike, x_factor: int, y_factor: int
+    ) -> tuple[Loop, Loop, Loop, Loop]:
         """Split two loops, and put the four in the order `xo, yo, xi, yi`."""
-        (x, x_factor), (y, y_factor) = self._cuttable("tile", x, x_factor), self._cuttable("tile", y, y_factor)
+        (x, x_factor), (y, y_factor) = (
+            self._cuttable("tile", x, x_factor),
+            self._cuttable("tile", y, y_factor),
+        )
         if x is y:
-            self._refuse("tile", x, "it is given twice. Tile two different loops, or split this one")
+            self._refuse(
+                "tile", x, "it is given twice. Tile two different loops, or split this one"
+            )
         halves = [loop for loop in self.loops for _ in range(1 + (loop in (x, y)))]
         tiled = iter([x, y, x, y])
-        self._keep_fold_order("tile", halves, [next(tiled) if loop in (x, y) else loop for loop in halves])
+        self._keep_fold_order(
+            "tile", halves, [next(tiled) if loop in (x, y) else loop for loop in halves]
+        )
         (xo, xi), (yo, yi) = self._split(x, x_factor), self._split(y, y_factor)
         self._change(loops=self._reordered([xo, yo, xi, yi]))
         self._record("tile", x, y, x_factor, y_factor)
@@ -90,12 +100,27 @@ class StageSchedule:
         plan, a, b = self._plan, self._loop("fuse", outer), self._loop("fuse", inner)
         at = plan.loops.index(a)
         if plan.loops[at + 1 : at + 2] != (b,):
-            self._refuse("fuse", a, f"{b.name!r} is not directly inside it. The loops are {self._loop_names}: reorder them first")
+            self._refuse(
+                "fuse",
+                a,
+                f"{b.name!r} is not directly inside it. The loops are {self._loop_names}: "
+                "reorder them first",
+            )
         if a.reduces != b.reduces:
-            self._refuse("fuse", a, f"just one of it and {b.name!r} is a reduction loop. Fuse two of a kind, or rfactor first")
+            self._refuse(
+                "fuse",
+                a,
+                f"just one of it and {b.name!r} is a reduction loop. Fuse two of a kind, "
+                "or rfactor first",
+            )
         marks = {plan.mark(a), plan.mark(b)} - {Mark()}
         if len(marks) > 1:
-            self._refuse("fuse", a, f"it is {plan.mark(a).kind} and {b.name!r} is {plan.mark(b).kind}. Make one of them serial")
+            self._refuse(
+                "fuse",
+                a,
+                f"it is {plan.mark(a).kind} and {b.name!r} is {plan.mark(b).kind}. "
+                "Make one of them serial",
+            )
         whole = self._new_loop(f"{a.name}_{b.name}", a)
         self._change(
             loops=(*plan.loops[:at], whole, *plan.loops[at + 2 :]),
@@ -111,7 +136,11 @@ class StageSchedule:
         listed = [self._loop("reorder", loop) for loop in loops]
         for loop in listed:
             if listed.count(loop) > 1:
-                self._refuse("reorder", loop, f"it is given twice. Name each of {self._loop_names} once at most")
+                self._refuse(
+                    "reorder",
+                    loop,
+                    f"it is given twice. Name each of {self._loop_names} once at most",
+                )
         order = self._reordered(listed)
         self._keep_fold_order("reorder", self.loops, order)
         self._change(loops=order)
@@ -122,10 +151,21 @@ class StageSchedule:
         plan, loop = self._plan, self._loop("unroll", loop)
         extent = plan.unfold(self._stage.shape).extents[loop]
         # A producer's extents shrink once it is computed at a loop, so those are judged at `build`.
-        is_final = self._is_output or loop.reduces or any(isinstance(c, Split) and c.inner is loop for c in plan.cuts)
-        is_bounded = extent.constant is not None or any(x.constant is not None for op, _ in extent.extrema() for x in op.operands)
+        is_final = (
+            self._is_output
+            or loop.reduces
+            or any(isinstance(c, Split) and c.inner is loop for c in plan.cuts)
+        )
+        is_bounded = extent.constant is not None or any(
+            x.constant is not None for op, _ in extent.extrema() for x in op.operands
+        )
         if is_final and (not is_bounded or (extent.constant or 0) > MAX_UNROLL):
-            self._refuse("unroll", loop, f"its extent is {show(extent)}, and the limit is {MAX_UNROLL}. Split it, and unroll the inner loop")
+            self._refuse(
+                "unroll",
+                loop,
+                f"its extent is {show(extent)}, and the limit is {MAX_UNROLL}. Split it, "
+                "and unroll the inner loop",
+            )
         self._mark("unroll", loop, Mark("unrolled"))
 
     def vectorize(self, loop: LoopLike, vectors: int | None = None) -> None:
@@ -139,7 +179,12 @@ class StageSchedule:
             vectors = self._count("vectorize", loop, "the number of vectors", vectors, MAX_VECTORS)
         for other in self.loops:
             if other is not loop and self._plan.mark(other).kind == "vector":
-                self._refuse("vectorize", loop, f"{other.name!r} has the lanes already. Unroll one of the two, fuse them, or make {other.name!r} serial")
+                self._refuse(
+                    "vectorize",
+                    loop,
+                    f"{other.name!r} has the lanes already. Unroll one of the two, fuse them, "
+                    f"or make {other.name!r} serial",
+                )
         if loop.reduces:
             self._need_any_order("vectorize", loop)
         self._mark("vectorize", loop, Mark("vector", vectors), *([vectors] if vectors else []))
@@ -150,7 +195,8 @@ class StageSchedule:
         if loop.reduces:
             others = [other.name for other in self.loops if not other.reduces]
             self._refuse(
-                "parallel", loop,
+                "parallel",
+                loop,
                 "it is a reduction loop, so threads would race for one result. rfactor it and make "
                 f"the new stage's loop parallel{f', or choose from {others}' if others else ''}",
             )
@@ -161,13 +207,18 @@ class StageSchedule:
         self._mark("serial", self._loop("serial", loop), Mark())
 
     def prefetch(self, tensor: TensorLike, loop: LoopLike, distance: int = 1) -> None:
-        """With each access to `tensor`, ask the cache for the one `distance` iterations of `loop` on.
+        """With each access to `tensor`, prefetch the one `distance` iterations of `loop` later.
 
-        The tensor is one that the stage reads, or its own. The loop is one of this stage's, or one that the stage is computed in.
+        The tensor is one that the stage reads, or its own. The loop is one of this stage's, or one
+        that the stage is computed in.
         """
         source, around = find_stage(self._state, tensor), self._enclosing_loops()
         if source not in self._state.upstream([self._stage]):
-            self._refuse("prefetch", None, f"it does not read {self._state.names[source]!r}. It reads {self._source_names}")
+            self._refuse(
+                "prefetch",
+                None,
+                f"it does not read {self._state.names[source]!r}. It reads {self._source_names}",
+            )
         found = [other for other in around if other is loop or self._path(other) == loop]
         loop = found[0] if found else self._loop("prefetch", loop)
         distance = self._count("prefetch", loop, "the distance", distance, MAX_FACTOR)
@@ -178,7 +229,11 @@ class StageSchedule:
         """Store nothing: compute each element where it is read."""
         self._need_producer("compute_inline")
         if self._plan.reduce is not None:
-            self._refuse("compute_inline", None, "it is a reduction. Use compute_at, with its reader's innermost loop")
+            self._refuse(
+                "compute_inline",
+                None,
+                "it is a reduction. Use compute_at, with its reader's innermost loop",
+            )
         self._change(inlined=True, computed_at=None, stored_at=None)
         self._record("compute_inline")
 
@@ -214,7 +269,9 @@ class StageSchedule:
         self._change(stored_at="root")
         self._record("store_root")
 
-    def cache_read(self, tensor: TensorLike, layout: Sequence[int | tuple[int, int]] | None = None) -> Tensor:
+    def cache_read(
+        self, tensor: TensorLike, layout: Sequence[int | tuple[int, int]] | None = None
+    ) -> Tensor:
         """Read `tensor` through a copy, and return the copy, to be scheduled in turn.
 
         `layout` lists the copy's axes, outermost first: `d` is axis `d` of the tensor, and
@@ -224,16 +281,27 @@ class StageSchedule:
         """
         source = find_stage(self._state, tensor)
         if source not in self._plan.sources:
-            self._refuse("cache_read", None, f"its body does not read {self._state.names[source]!r}. Choose from {self._source_names}")
+            self._refuse(
+                "cache_read",
+                None,
+                f"its body does not read {self._state.names[source]!r}. "
+                f"Choose from {self._source_names}",
+            )
         axes = self._layout(layout, len(source.axes))
         name = self._state.new_name(f"{self._state.names[source]}_cache")
-        self._record("cache_read", source, *([] if layout is None else [[(d, n) if n else d for d, n in axes]]))
+        self._record(
+            "cache_read",
+            source,
+            *([] if layout is None else [[(d, n) if n else d for d, n in axes]]),
+        )
         return self._add(*rewrites.cache_read(self._plan, source, axes, name))
 
     def cache_write(self) -> Tensor:
         """Compute into a new tensor, which takes the reduction loops along, and copy from that."""
         self._record("cache_write")
-        return self._add(*rewrites.cache_write(self._plan, self._state.new_name(f"{self.name}_local")))
+        return self._add(
+            *rewrites.cache_write(self._plan, self._state.new_name(f"{self.name}_local"))
+        )
 
     def rfactor(self, loop: LoopLike) -> Tensor:
         """Make a tensor of partial results, one for each iteration of the reduction loop `loop`.
@@ -247,10 +315,17 @@ class StageSchedule:
         loop = self._loop("rfactor", loop)
         if not loop.reduces:
             choices = [other.name for other in self.loops if other.reduces]
-            self._refuse("rfactor", loop, f"it is not a reduction loop. {f'Choose from {choices}' if choices else 'This stage has none'}")
+            self._refuse(
+                "rfactor",
+                loop,
+                "it is not a reduction loop. "
+                f"{f'Choose from {choices}' if choices else 'This stage has none'}",
+            )
         self._need_any_order("rfactor", loop)
         self._record("rfactor", loop)
-        return self._add(*rewrites.rfactor(self._plan, loop, self._state.new_name(f"{self.name}_partial")))
+        return self._add(
+            *rewrites.rfactor(self._plan, loop, self._state.new_name(f"{self.name}_partial"))
+        )
 
     @property
     def _plan(self) -> Plan:
@@ -272,7 +347,10 @@ class StageSchedule:
         self._state.update(replace(self._plan, **changes))
 
     def _record(self, primitive: str, *arguments: Any) -> None:
-        names = (a.name if isinstance(a, Loop) else self._state.names[a] if isinstance(a, Stage) else a for a in arguments)
+        names = (
+            a.name if isinstance(a, Loop) else self._state.names[a] if isinstance(a, Stage) else a
+            for a in arguments
+        )
         self._state.steps.append(Step(primitive, self.name, tuple(names)))
 
     def _mark(self, primitive: str, loop: Loop, mark: Mark, *arguments: int) -> None:
@@ -287,7 +365,10 @@ class StageSchedule:
         return Loop(fresh_name(name, [loop.name for loop in self._plan.every_loop]), like.reduces)
 
     def _split(self, whole: Loop, factor: int) -> tuple[Loop, Loop]:
-        plan, stem = self._plan, whole.name if re.fullmatch(r".\d*[oi]*", whole.name) else f"{whole.name}_"
+        plan, stem = (
+            self._plan,
+            whole.name if re.fullmatch(r".\d*[oi]*", whole.name) else f"{whole.name}_",
+        )
         outer, inner = self._new_loop(f"{stem}o", whole), self._new_loop(f"{stem}i", whole)
         at, mark = plan.loops.index(whole), plan.mark(whole)
         self._change(
@@ -302,10 +383,16 @@ class StageSchedule:
         """Move what hangs on loops that are gone to the loops that took their place."""
         for plan in list(self._state.plans.values()):
             if plan.computed_at in successors or plan.stored_at in successors or plan.prefetches:
-                prefetches = tuple(p._replace(loop=successors.get(p.loop, p.loop)) for p in plan.prefetches)
+                prefetches = tuple(
+                    p._replace(loop=successors.get(p.loop, p.loop)) for p in plan.prefetches
+                )
                 computed_at = successors.get(plan.computed_at, plan.computed_at)
                 stored_at = successors.get(plan.stored_at, plan.stored_at)
-                self._state.update(replace(plan, computed_at=computed_at, stored_at=stored_at, prefetches=prefetches))
+                self._state.update(
+                    replace(
+                        plan, computed_at=computed_at, stored_at=stored_at, prefetches=prefetches
+                    )
+                )
 
     def _reordered(self, listed: Sequence[Loop]) -> tuple[Loop, ...]:
         rest = iter(listed)
@@ -342,17 +429,25 @@ class StageSchedule:
         self._refuse(primitive, None, f"{reason}. Choose from {self._loop_names}")
 
     def _count(self, primitive: str, loop: Loop | None, what: str, value: Any, most: int) -> int:
-        if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 1 <= value <= most:
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, int | np.integer)
+            or not 1 <= value <= most
+        ):
             self._refuse(primitive, loop, f"{what} must be an int from 1 to {most}, not {value!r}")
         return int(value)
 
     def _cuttable(self, primitive: str, key: LoopLike, factor: int) -> tuple[Loop, int]:
         loop = self._loop(primitive, key)
         if len(self._plan.cuts) + len(self._plan.roots) >= MAX_LOOPS:
-            self._refuse(primitive, loop, f"a stage's axes, splits and fuses may come to {MAX_LOOPS} at most")
+            self._refuse(
+                primitive, loop, f"a stage's axes, splits and fuses may come to {MAX_LOOPS} at most"
+            )
         return loop, self._count(primitive, loop, "the factor", factor, MAX_FACTOR)
 
-    def _keep_fold_order(self, primitive: str, before: Sequence[Loop], after: Sequence[Loop]) -> None:
+    def _keep_fold_order(
+        self, primitive: str, before: Sequence[Loop], after: Sequence[Loop]
+    ) -> None:
         for old, new in zip(*([k for k in ks if k.reduces] for ks in (before, after)), strict=True):
             if old is not new:
                 self._need_any_order(primitive, new)
@@ -360,21 +455,32 @@ class StageSchedule:
     def _need_any_order(self, primitive: str, loop: Loop) -> None:
         if self._plan.reduce is not None and not self._plan.reduce.reducer.commutative:
             self._refuse(
-                primitive, loop,
+                primitive,
+                loop,
                 "its reducer folds in order. Schedule the other loops or, if any order will do, "
                 "pass commutative=True to cl.reduce",
             )
 
     def _need_producer(self, primitive: str) -> None:
         if self._is_output:
-            self._refuse(primitive, None, "it is an output, so all of it is stored. Use cache_write, and schedule the new tensor")
+            self._refuse(
+                primitive,
+                None,
+                "it is an output, so all of it is stored. Use cache_write, "
+                "and schedule the new tensor",
+            )
 
     def _place(self, primitive: str, consumer: TensorLike, loop: LoopLike) -> tuple[Stage, Loop]:
         self._need_producer(primitive)
         state, host = self._state, find_stage(self._state, consumer)
         if host is self._stage or self._stage not in state.upstream([host]):
             readers = [p.name for p in state.in_order() if self._stage in p.sources]
-            self._refuse(primitive, None, f"{state.names[host]!r} does not read it. Choose {_listed(readers)}, or a reader of those")
+            self._refuse(
+                primitive,
+                None,
+                f"{state.names[host]!r} does not read it. Choose {_listed(readers)}, "
+                "or a reader of those",
+            )
         return host, StageSchedule(state, host)._loop(f"{primitive} of {self.name!r}", loop)
 
     def _layout(self, layout: Any, rank: int) -> rewrites.Layout:
@@ -386,21 +492,26 @@ class StageSchedule:
             else (item, None)
             for item in (layout if isinstance(layout, tuple | list) else [None])
         ]
-        whole, blocked = ([d for d, size in axes if bool(size) == is_block] for is_block in (False, True))
+        whole, blocked = (
+            [d for d, size in axes if bool(size) == is_block] for is_block in (False, True)
+        )
         if (
             not all(isinstance(d, int | np.integer) and 0 <= d < rank for d, _ in axes)
             or sorted(whole) != list(range(rank))
             or len(set(blocked)) < len(blocked)
         ):
             self._refuse(
-                "cache_read", None,
+                "cache_read",
+                None,
                 f"the layout {layout!r} must list each axis of {list(range(rank))} once, and may "
                 "list one (axis, block size) for each",
             )
         return [(int(d), size) for d, size in axes]
 
 
-PRIMITIVES = [name for name, member in vars(StageSchedule).items() if callable(member) and name[0] != "_"]
+PRIMITIVES = [
+    name for name, member in vars(StageSchedule).items() if callable(member) and name[0] != "_"
+]
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from cinnlite.ir.graph import Read, Requirement, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import Axis, Poly, Size, poly, unclamped
 from cinnlite.ir.stmt import Body, Fail, For, If
-from cinnlite.ir.text import show, show_all, show_shape
+from cinnlite.ir.text import show_all, show_shape
 from cinnlite.ir.walk import find
 from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
@@ -29,7 +29,11 @@ def checks(definition: Definition) -> Body:
     body: list[If | For] = [If(~r.condition, (Fail(r),)) for r in definition.requirements]
     for stage in definition.stages:
         for read, axes, guard in _reads(stage):
-            pairs = [(i, n) for i, n in zip(read.indices, read.stage.shape, strict=True) if not _spans(i, n)]
+            pairs = [
+                (i, n)
+                for i, n in zip(read.indices, read.stage.shape, strict=True)
+                if not _spans(i, n)
+            ]
             if not pairs:
                 continue
             domain = facts.assuming(*(nonnegative(unclamped(a.extent) - 1 - a) for a in axes))
@@ -37,11 +41,17 @@ def checks(definition: Definition) -> Body:
             unproved = [m for m in margins if not _proves(m, axes, domain, guard)]
             if unproved:
                 message = (
-                    f"{stage.line}: {definition.names[stage]!r} reads {definition.names[read.stage]}"
+                    f"{stage.line}: {definition.names[stage]!r} reads "
+                    f"{definition.names[read.stage]}"
                     f"[{show_all(read.indices)}] outside shape {show_shape(read.stage.shape)}"
                 )
                 for margin in unproved:
-                    _refute([*domain.conditions, guard, ~nonnegative(margin)], axes, message, definition.names[stage])
+                    _refute(
+                        [*domain.conditions, guard, ~nonnegative(margin)],
+                        axes,
+                        message,
+                        definition.names[stage],
+                    )
                 fails = guard & ~conjunction([nonnegative(margin) for margin in unproved])
                 body.append(_search(fails, axes, Requirement(~fails, BoundsError, message)))
     return tuple(body)
@@ -80,9 +90,13 @@ def _refute(failing: Sequence[Expr], axes: Sequence[Axis], message: str, name: s
         point = System(roomy, [poly(var) for var in (*sizes, *axes)]).example()
     except Undecided:
         return
-    at, when = (", ".join(f"{show(var)} = {point[var]}" for var in group) for group in (axes, sizes))
+    example = "".join(
+        f" {word} {', '.join(f'{var.name} = {point[var]}' for var in group)}"
+        for word, group in (("at", axes), ("when", sizes))
+        if group
+    )
     raise BoundsError(
-        f"{message}{', for example' * bool(at or when)}{f' at {at}' * bool(at)}{f' when {when}' * bool(when)}.\n"
+        f"{message}{example and ', for example'}{example}.\n"
         f"Shrink {name!r}, or guard the read with cl.select."
     )
 

@@ -80,12 +80,17 @@ class Site:
 
     @property
     def first_reduction(self) -> int:
-        return next((d for d, level in enumerate(self.levels) if level.loop.reduces), len(self.levels))
+        return next(
+            (d for d, level in enumerate(self.levels) if level.loop.reduces), len(self.levels)
+        )
 
     def uses(self) -> list[Use]:
         name, reduce = self.plan.name, reduction_of(self.body)
         inside = self.outer + self.levels
-        uses = [Use(name, read, inside, len(inside)) for read in find(Read, reduce.items if reduce else ())]
+        uses = [
+            Use(name, read, inside, len(inside))
+            for read in find(Read, reduce.items if reduce else ())
+        ]
         levels, reach = self.outer + self.data_levels, len(self.outer) + self.first_reduction
         return uses + [Use(name, read, levels, reach) for read in guarded_reads(self.body)]
 
@@ -101,7 +106,7 @@ class Placement:
         self.state = state
         self.facts = Facts([r.condition for r in state.definition.requirements])
         self.sites: dict[Stage, Site] = {}
-        #: The sites in each loop, or at the root, in the order that they run. Outputs need no storage.
+        #: The sites in each loop, or at the root, in order. Outputs need no storage.
         self.computed_in: defaultdict[Loop | None, list[Site]] = defaultdict(list)
         self.stored_in: defaultdict[Loop | None, list[Site]] = defaultdict(list)
         self.uses: defaultdict[Stage, list[Use]] = defaultdict(list)
@@ -149,7 +154,8 @@ class Placement:
         outer = self._outer_levels(plan)
         if len(outer) + len(plan.loops) > MAX_DEPTH:
             raise ScheduleError(
-                f"{plan.name!r} would be inside more than {MAX_DEPTH} loops. Compute it further out."
+                f"{plan.name!r} would be inside more than {MAX_DEPTH} loops. "
+                "Compute it further out."
             )
         store_depth = self._store_depth(plan, outer)
         needed = region = self.region(stage, outer)
@@ -159,7 +165,9 @@ class Placement:
             if (window := slide(whole, outer[-1])) is not None:
                 needed, (slides, region) = whole, window
         body = expand(plan, self.state.plans)
-        site = self.sites[stage] = self._site(plan, body, outer, region, needed, slides, store_depth)
+        site = self.sites[stage] = self._site(
+            plan, body, outer, region, needed, slides, store_depth
+        )
         places = [None, *(level.loop for level in outer)]
         self.computed_in[places[-1]].insert(0, site)
         if stage not in self.state.definition.outputs:
@@ -181,10 +189,15 @@ class Placement:
                 return shared[:depth]
         host = self.state.owner(plan.computed_at)
         outside = [
-            use.reader for use in self.uses[plan.stage]
+            use.reader
+            for use in self.uses[plan.stage]
             if not any(level.loop is plan.computed_at for level in use.levels[: use.reach])
         ]
-        reason = "that stage is inlined" if host and host.inlined else f"{outside[0]!r} reads it outside that loop"
+        reason = (
+            "that stage is inlined"
+            if host and host.inlined
+            else f"{outside[0]!r} reads it outside that loop"
+        )
         raise ScheduleError(
             f"{plan.name!r} cannot be computed at loop {plan.computed_at.name!r} of "
             f"{host.name if host else ''!r}: {reason}. It can be computed {_places(shared)}."
@@ -195,13 +208,18 @@ class Placement:
         if plan.stored_at is None:
             return len(outer)
         places: list[object] = ["root", *(level.loop for level in outer)]
-        shared = [d for d, level in enumerate(outer, 1) if level.mark.kind in ("parallel", "vector")]
+        shared = [
+            d for d, level in enumerate(outer, 1) if level.mark.kind in ("parallel", "vector")
+        ]
         least = max(shared, default=0)
         if plan.stored_at in places[least:]:
             return places.index(plan.stored_at)
         if plan.stored_at in places:
             level = outer[least - 1]
-            reason = f"the iterations of the {level.mark.kind} loop {level.loop.name!r} would race for it"
+            reason = (
+                f"the iterations of the {level.mark.kind} loop {level.loop.name!r} "
+                "would race for it"
+            )
         else:
             reason = "it is not computed inside that loop"
         where = "the root" if plan.stored_at == "root" else f"loop {plan.stored_at.name!r}"
@@ -211,7 +229,14 @@ class Placement:
         )
 
     def _site(
-        self, plan: Plan, body: Sequence[Expr], outer: Levels, region: Box, needed: Box, slides: int | None, store_depth: int
+        self,
+        plan: Plan,
+        body: Sequence[Expr],
+        outer: Levels,
+        region: Box,
+        needed: Box,
+        slides: int | None,
+        store_depth: int,
     ) -> Site:
         facts = outer[-1].facts if outer else self.facts
         unfolded = plan.unfold(facts.simplify_all([span.extent for span in region]))
@@ -230,11 +255,26 @@ class Placement:
         _check_unrolling(outer + levels)
         point = tuple(values[axis] for axis in plan.stage.axes)
         folded = tuple(values[axis] for axis in (reduce.axes if reduce else ()))
-        return Site(plan, outer, levels, data_levels, facts, region, point, folded, tuple(body), needed, slides, store_depth)
+        return Site(
+            plan,
+            outer,
+            levels,
+            data_levels,
+            facts,
+            region,
+            point,
+            folded,
+            tuple(body),
+            needed,
+            slides,
+            store_depth,
+        )
 
 
-def _levels(plan: Plan, unfolded: Unfolded, loops: Sequence[Loop], limits: Sequence[Poly], facts: Facts) -> Levels:
-    """`loops` in turn. Each limit goes to the first where it can be tested, as its stop if it can."""
+def _levels(
+    plan: Plan, unfolded: Unfolded, loops: Sequence[Loop], limits: Sequence[Poly], facts: Facts
+) -> Levels:
+    """`loops` in turn. Each limit goes to the first that can test it, if possible as its stop."""
     levels, pending = [], list(limits)
     unbound = {loop._var for loop in loops}
     for loop in loops:
@@ -261,10 +301,13 @@ def _check_unrolling(levels: Levels) -> None:
     for level in levels:
         if level.mark.kind == "unrolled":
             most = level.facts.greatest(level.stop)
-            if (most is None and not level.facts.proves(-level.stop)) or copies * (most or 1) > MAX_UNROLL:
+            if (most is None and not level.facts.proves(-level.stop)) or copies * (
+                most or 1
+            ) > MAX_UNROLL:
                 around = f", the loops around it make {copies} copies" * (copies > 1)
                 raise ScheduleError(
-                    f"loop {level.loop.name!r} of {level.owner!r} cannot be unrolled: its extent is "
+                    f"loop {level.loop.name!r} of {level.owner!r} cannot be unrolled: "
+                    "its extent is "
                     f"{show(level.stop)}{around}, and the limit is {MAX_UNROLL} copies in all. "
                     "Split it, and unroll the inner loop."
                 )

@@ -55,7 +55,10 @@ class _Nest:
         mark = "" if kind == "serial" else f"{kind}{f' x{vectors}' * ((vectors or 1) > 1)} "
         yield f"{mark}for {name} in range({show(substitute(level.stop, renamed))}):"
         if level.guards:
-            yield f"  if {show(substitute(conjunction([nonnegative(p) for p in level.guards]), renamed))}:"
+            yield (
+                "  if "
+                f"{show(substitute(conjunction([nonnegative(p) for p in level.guards]), renamed))}:"
+            )
         inside = (*self.stages_in(level.loop, renamed), *self._loops(site, depth + 1, renamed))
         yield from ("  " * (1 + bool(level.guards)) + line for line in inside)
 
@@ -65,10 +68,17 @@ class _Nest:
             return f"{name}[{show_all(substitute_all(facts.simplify_all(indices), renamed))}]"
 
         for source, loop, distance in site.plan.prefetches:
-            yield f"prefetch {self.names[source]}, {distance} ahead in {renamed.get(loop._var, loop).name}"
+            yield (
+                f"prefetch {self.names[source]}, "
+                f"{distance} ahead in {renamed.get(loop._var, loop).name}"
+            )
         reduce, reads = reduction_of(site.body), find(Read, site.body)
-        fold = "" if reduce is None else "+" if reduce.reducer.name == "sum" else reduce.reducer.name
-        value = ", ".join(element(self.names[read.stage], read.indices) for read in reads[:MAX_LISTED])
+        fold = (
+            "" if reduce is None else "+" if reduce.reducer.name == "sum" else reduce.reducer.name
+        )
+        value = ", ".join(
+            element(self.names[read.stage], read.indices) for read in reads[:MAX_LISTED]
+        )
         value += f" and {len(reads) - MAX_LISTED} more" * (len(reads) > MAX_LISTED)
         is_copy = list(reduce.items if reduce else site.body) == reads
         yield f"{element(site.plan.name, site.point)} {fold}= {value if is_copy else f'f({value})'}"
@@ -81,7 +91,11 @@ def paths(state: State, function: Function) -> dict[str, str]:
 
 
 def explain(state: State, function: Function) -> str:
-    placement, code, path = Placement.of(state), _code_by_stage(function.body), paths(state, function)
+    placement, code, path = (
+        Placement.of(state),
+        _code_by_stage(function.body),
+        paths(state, function),
+    )
     lines, notes = [], []
     for plan in state.in_order():
         site = placement.sites.get(plan.stage)
@@ -94,11 +108,17 @@ def explain(state: State, function: Function) -> str:
             where = f"computed at loop {site.outer[-1].loop.name} of {site.outer[-1].owner}"
         window = ", in a sliding window" * (site.slides is not None)
         lines.append(f"  {plan.name}: {where}{window}, {path[plan.name]}")
-        notes += [f"  {plan.name}: {note}" for note in _scalar_notes(site, code[plan.name], path[plan.name])]
+        notes += [
+            f"  {plan.name}: {note}"
+            for note in _scalar_notes(site, code[plan.name], path[plan.name])
+        ]
     scratch = f"{show(function.scratch)} bytes"
     if function.scratch.free:
         typical = Typical({**Typical.of(state.definition), THREADS: 1})
-        scratch += f" ({typical(function.scratch)} on one thread{', at the estimated sizes' * (function.scratch.free != {THREADS})})"
+        scratch += (
+            f" ({typical(function.scratch)} on one "
+            f"thread{', at the estimated sizes' * (function.scratch.free != {THREADS})})"
+        )
     sections = [
         "\n".join(_Nest(placement).stages_in(None, {})),
         "\n".join(["Stages:", *lines]),
@@ -111,7 +131,9 @@ def explain(state: State, function: Function) -> str:
 def _scalar_notes(site: Site, code: Sequence[Node], path: str) -> Iterator[str]:
     marked = [level for level in site.outer + site.levels if level.mark.kind == "vector"]
     if path == "scalar":
-        if all(level.stop.constant is not None and level.stop.constant <= 1 for level in site.levels):
+        if all(
+            level.stop.constant is not None and level.stop.constant <= 1 for level in site.levels
+        ):
             yield "all of it, as it is one value each time that it is computed"
         elif marked:
             yield f"all of it, as loop {marked[0].loop.name} has one iteration at most"
@@ -124,18 +146,33 @@ def _scalar_notes(site: Site, code: Sequence[Node], path: str) -> Iterator[str]:
         for depth, level in enumerate(levels[len(site.outer) :], len(site.outer)):
             around = [other for other in levels[:depth] if other.mark.kind in outside]
             if level.mark.kind == kind and around:
-                yield f"loop {level.loop.name} is serial, as it is inside the {around[0].mark.kind} loop {around[0].loop.name}"
-    reasons = {}
+                yield (
+                    f"loop {level.loop.name} is serial, "
+                    f"as it is inside the {around[0].mark.kind} loop {around[0].loop.name}"
+                )
+    reasons: dict[str, None] = {}
     for node in code:
         if isinstance(node, Load) and is_strided(node):
             where = " in masked vectors" * (node.predicate.dtype.lanes > 1)
-            reasons[f"{node.buffer.name} moves a lane at a time{where}, as its stride is {show(node.stride)}"] = None
+            reasons[
+                f"{node.buffer.name} moves a lane at a time{where}, "
+                f"as its stride is {show(node.stride)}"
+            ] = None
         elif isinstance(node, Op) and node.name == "pack":
-            reasons["some lanes are found one by one, as an index is not linear in the vector loop"] = None
+            reasons[
+                "some lanes are found one by one, as an index is not linear in the vector loop"
+            ] = None
         elif isinstance(node, Op) and node.name in ("fmod", "pow"):
             reasons[f"{node.name} calls the C library for each element"] = None
-        elif isinstance(node, Op) and node.name == "div" and node.dtype.is_integer and constant_value(node.operands[1]) is None:
-            reasons["integers are divided one by one, as processors have no vector form of that"] = None
+        elif (
+            isinstance(node, Op)
+            and node.name == "div"
+            and node.dtype.is_integer
+            and constant_value(node.operands[1]) is None
+        ):
+            reasons[
+                "integers are divided one by one, as processors have no vector form of that"
+            ] = None
     yield from reasons
 
 

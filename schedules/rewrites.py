@@ -19,7 +19,7 @@ Layout = Sequence[tuple[int, int | None]]
 
 
 def rfactor(plan: Plan, loop: Loop, name: str) -> tuple[Plan, Plan]:
-    """A stage of partial results, one for each iteration of `loop`, and a stage that merges them."""
+    """A stage that merges partial results, and one with one of those for each step of `loop`."""
     reduce, stage = plan.reduce, plan.stage
     assert reduce is not None
     unfolded = plan.unfold(stage.shape)
@@ -27,7 +27,13 @@ def rfactor(plan: Plan, loop: Loop, name: str) -> tuple[Plan, Plan]:
     own = _copies(stage.axes)
     in_axes = {k._var: axis for k, axis in axes.items()}
     values: dict[Node, Node] = dict(zip(stage.axes, own, strict=True))
-    values.update(zip(reduce.axes, substitute_all([unfolded.values[k] for k in reduce.axes], in_axes), strict=True))
+    values.update(
+        zip(
+            reduce.axes,
+            substitute_all([unfolded.values[k] for k in reduce.axes], in_axes),
+            strict=True,
+        )
+    )
     limits = substitute_all([p for p, reduces in unfolded.limits if reduces], in_axes)
     others = {axis: k for k, axis in axes.items() if k is not loop}
     where = substitute_all(reduce.where, values) + limits
@@ -90,7 +96,11 @@ def cache_read(plan: Plan, source: Stage, layout: Layout, name: str) -> tuple[Pl
 
     def redirect(node: Node) -> Node:
         is_source = isinstance(node, Read) and node.stage is source
-        return new.read(packed(node.indices), node.part) if isinstance(node, Read) and is_source else node
+        return (
+            new.read(packed(node.indices), node.part)
+            if isinstance(node, Read) and is_source
+            else node
+        )
 
     return replace(plan, body=rewrite(plan.body, redirect)), Plan.plain(new, name)
 

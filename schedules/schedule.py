@@ -52,7 +52,7 @@ class Schedule:
         return f"<schedule of {len(self._state.plans)} stages, in {len(self._state.steps)} steps>"
 
     def as_python(self) -> str:
-        """Source that rebuilds this schedule as `s`, given `cl` and the inputs and outputs by name."""
+        """Source that rebuilds this schedule as `s`, given `cl`, the inputs and the outputs."""
         return stored.as_python(self._state, self._several)
 
     def to_json(self) -> str:

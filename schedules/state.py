@@ -22,7 +22,9 @@ class Step(NamedTuple):
 class State:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
-        self.plans = {stage: Plan.plain(stage, definition.names[stage]) for stage in definition.stages}
+        self.plans = {
+            stage: Plan.plain(stage, definition.names[stage]) for stage in definition.stages
+        }
         self.names = dict(definition.names)
         self.by_name = {name: stage for stage, name in self.names.items()}
         self.steps: list[Step] = []

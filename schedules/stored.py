@@ -25,13 +25,20 @@ VERSION = 1
 
 def as_python(state: State, several: bool) -> str:
     definition, variables = state.definition, dict[Any, str]()
+    names: dict[Any, str] = state.names
     for thing in (*definition.arguments, *definition.results):
-        name = re.sub(r"\W|^(?=\d)", "_", state.names.get(thing, thing.name))  # type: ignore[arg-type]
+        name = re.sub(r"\W|^(?=\d)", "_", names.get(thing, thing.name))
         name = name if name.isidentifier() and not keyword.iskeyword(name) else "tensor"
         variables.setdefault(thing, fresh_name(name, {"cl", *variables.values()}))
-    inputs, outputs = (", ".join(map(variables.__getitem__, group)) for group in (definition.arguments, definition.results))
+    inputs, outputs = (
+        ", ".join(map(variables.__getitem__, group))
+        for group in (definition.arguments, definition.results)
+    )
     lines = [f"s = cl.Schedule([{inputs}], {f'[{outputs}]' if several else outputs})"]
-    lines += [f"s[{stage!r}].{primitive}({', '.join(map(repr, arguments))})" for primitive, stage, arguments in state.steps]
+    lines += [
+        f"s[{stage!r}].{primitive}({', '.join(map(repr, arguments))})"
+        for primitive, stage, arguments in state.steps
+    ]
     return "\n".join(lines) + "\n"
 
 
@@ -41,13 +48,15 @@ def to_json(state: State) -> str:
         "version": VERSION,
         "fingerprints": {source_hash()[:16]: state.definition.fingerprint[:16]},
     }
-    lists = {
+    lists: dict[str, list[Any]] = {
         "definition": _outline(state.definition),
         "steps": [[stage, primitive, *arguments] for primitive, stage, arguments in state.steps],
     }
     rows = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
     for key, items in lists.items():
-        rows.append(f'  "{key}": [' + ",".join(f"\n    {json.dumps(item)}" for item in items) + "\n  ]")
+        rows.append(
+            f'  "{key}": [' + ",".join(f"\n    {json.dumps(item)}" for item in items) + "\n  ]"
+        )
     return "{\n" + ",\n".join(rows) + "\n}\n"
 
 
@@ -60,18 +69,23 @@ def replay_json(text: str | bytes, state: State) -> None:
         raise ScheduleError(f'this is not a saved schedule: it lacks "format": "{FORMAT}".')
     if saved.get("version") != VERSION:
         raise ScheduleError(
-            f"the saved schedule has format version {saved.get('version')!r}, and this cinnlite reads "
+            f"the saved schedule has format version {saved.get('version')!r}, "
+            "and this cinnlite reads "
             f"version {VERSION}. Upgrade cinnlite."
         )
     for key, kind in (("definition", list), ("steps", list), ("fingerprints", dict)):
         if not isinstance(saved.get(key), kind):
-            raise ScheduleError(f"the saved schedule is damaged: it lacks its {key}. Save it again.")
+            raise ScheduleError(
+                f"the saved schedule is damaged: it lacks its {key}. Save it again."
+            )
     _check_definition(saved, state.definition)
     for number, step in enumerate(saved["steps"], 1):
         try:
             _replay(step, state)
         except ScheduleError as error:
-            raise ScheduleError(f"the saved schedule is damaged at step {number}, {step!r}: {error}") from None
+            raise ScheduleError(
+                f"the saved schedule is damaged at step {number}, {step!r}: {error}"
+            ) from None
 
 
 def read(path: str | os.PathLike[str]) -> bytes:
@@ -88,7 +102,9 @@ def write(path: str | os.PathLike[str], text: str) -> None:
             Path(folder, place.name).write_text(text, "utf-8")
             Path(folder, place.name).replace(place)
     except (OSError, TypeError, ValueError) as error:
-        raise ScheduleError(f"the schedule cannot be saved to {path!r}: {getattr(error, 'strerror', error)}.") from None
+        raise ScheduleError(
+            f"the schedule cannot be saved to {path!r}: {getattr(error, 'strerror', error)}."
+        ) from None
 
 
 def _outline(definition: Definition) -> list[str]:
@@ -97,7 +113,9 @@ def _outline(definition: Definition) -> list[str]:
     for stage in definition.inputs + definition.stages:
         line = f"{names[stage]}: {', '.join(map(str, stage.dtypes))} {show_shape(stage.shape)}"
         if (reduce := reduction_of(stage.body)) is not None:
-            line += f", {reduce.reducer.name} over {show_shape([axis.extent for axis in reduce.axes])}"
+            line += (
+                f", {reduce.reducer.name} over {show_shape([axis.extent for axis in reduce.axes])}"
+            )
         if sources := sorted(names[source] for source in producers(stage.body)):
             line += f", from {', '.join(sources)}"
         lines.append(line + ", output" * (stage in definition.outputs))
@@ -134,4 +152,6 @@ def _replay(step: Any, state: State) -> None:
                 raise ScheduleError(f"{name!r} is an input, so it has no loops.")
             method(*arguments)
         case _:
-            raise ScheduleError(f"a step is a stage's name, one of {PRIMITIVES}, and its arguments.")
+            raise ScheduleError(
+                f"a step is a stage's name, one of {PRIMITIVES}, and its arguments."
+            )

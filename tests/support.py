@@ -30,17 +30,50 @@ def corners(dtype):
         return np.array([False, True])
     if dtype.kind == "f":
         info = np.finfo(dtype)
-        sizes = [0, info.smallest_subnormal, info.tiny, 0.1, 0.5, 1, 2, 3, 7.5, 1e6, info.max, np.inf]
+        sizes = [
+            0,
+            info.smallest_subnormal,
+            info.tiny,
+            0.1,
+            0.5,
+            1,
+            2,
+            3,
+            7.5,
+            1e6,
+            info.max,
+            np.inf,
+        ]
         return np.array([*sizes, *(-np.array(sizes, dtype)), np.nan], dtype)
     info = np.iinfo(dtype)
-    values = {info.min, info.min + 1, -7, -3, -1, 0, 1, 2, 3, 7, info.bits - 1, info.bits, 90, info.max - 1, info.max}
+    values = {
+        info.min,
+        info.min + 1,
+        -7,
+        -3,
+        -1,
+        0,
+        1,
+        2,
+        3,
+        7,
+        info.bits - 1,
+        info.bits,
+        90,
+        info.max - 1,
+        info.max,
+    }
     return np.array(sorted(v for v in values if v >= info.min), dtype)
 
 
 def random_array(rng, shape, dtype="float32"):
     if np.dtype(dtype).kind == "f":
         return np.asarray(rng.standard_normal(shape), dtype)
-    return np.asarray(rng.integers(0 if np.dtype(dtype).kind == "b" else -100, 2 if dtype == "bool" else 100, shape)).astype(dtype)
+    return np.asarray(
+        rng.integers(
+            0 if np.dtype(dtype).kind == "b" else -100, 2 if dtype == "bool" else 100, shape
+        )
+    ).astype(dtype)
 
 
 def like(*arrays):
@@ -68,7 +101,9 @@ def steps_apart(a, b):
     ints = [x.view(f"i{x.itemsize}").astype(np.int64) for x in (a, b)]
     low = np.iinfo(f"i{a.itemsize}").min
     distance = np.abs(np.subtract(*(np.where(i < 0, low - i, i) for i in ints)))
-    return np.where(np.isnan(a) | np.isnan(b), np.where(np.isnan(a) == np.isnan(b), 0, 2**62), distance)
+    return np.where(
+        np.isnan(a) | np.isnan(b), np.where(np.isnan(a) == np.isnan(b), 0, 2**62), distance
+    )
 
 
 def fenced(array, at_end=True):
@@ -77,7 +112,12 @@ def fenced(array, at_end=True):
     room = -(-max(array.nbytes, 1) // page) * page
     memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
     for start in (0, page + room):
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), 0) == 0
+        assert (
+            ctypes.CDLL(None).mprotect(
+                ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), 0
+            )
+            == 0
+        )
     start = page + (room - array.nbytes) * at_end
     copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
@@ -90,7 +130,10 @@ def start_python(code, *prefix, **environment):
     return subprocess.Popen(
         [*prefix, sys.executable, "-c", imports + textwrap.dedent(code)],
         env={k: str(v) for k, v in {**os.environ, **environment}.items() if v is not None},
-        cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True,
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
 
 

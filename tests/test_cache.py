@@ -32,13 +32,18 @@ def add(constant):
 def test_a_warm_start_compiles_nothing_and_imports_nothing_heavy(cache):
     heavy = "print([name for name in ('sympy', 'islpy', 'pycparser') if name in sys.modules])"
     assert python(BUILD) == "3.0"
-    assert python("cl.codegen.toolchain.Compiler.compile = None" + BUILD + heavy).splitlines() == ["3.0", "[]"]
+    assert python("cl.codegen.toolchain.Compiler.compile = None" + BUILD + heavy).splitlines() == [
+        "3.0",
+        "[]",
+    ]
 
 
 def test_the_c_depends_on_the_definition_alone():
     digest = "print(hashlib.sha256(f.source.encode()).hexdigest())"
     other = "y = cl.placeholder((7, cl.var('n')))\ncl.build([y], pe.reduce_sum(y)).source"
-    assert python(BUILD + digest, PYTHONHASHSEED=1) == python(other + BUILD + digest, PYTHONHASHSEED=2)
+    assert python(BUILD + digest, PYTHONHASHSEED=1) == python(
+        other + BUILD + digest, PYTHONHASHSEED=2
+    )
 
 
 def test_eight_processes_on_an_empty_cache(cache):
@@ -46,7 +51,9 @@ def test_eight_processes_on_an_empty_cache(cache):
     assert len(list(cache.iterdir())) == 2  # the kernel and the pool
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[:-1] + b"?"])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[: len(data) // 2], lambda data: b"", lambda data: data[:-1] + b"?"]
+)
 def test_a_damaged_entry_is_rebuilt(damage, cache):
     x = cl.placeholder(1)
     earlier = cl.build([x], x + 1)

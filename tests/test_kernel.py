@@ -110,7 +110,11 @@ ONES = np.ones((2, 3), "float32")
     [
         ((ONES,), cl.ArgumentError, r"f\(x, y\) takes 2 arguments, and got 1. It lacks y"),
         ((ONES, ONES, ONES), cl.ArgumentError, "out="),
-        ((ONES, np.ones((3, 3), "float32")), cl.ShapeError, r"'y' has shape \(3, 3\), and must have \(n, 3\), which is \(2, 3\)"),
+        (
+            (ONES, np.ones((3, 3), "float32")),
+            cl.ShapeError,
+            r"'y' has shape \(3, 3\), and must have \(n, 3\), which is \(2, 3\)",
+        ),
         ((ONES, ONES[:, :2]), cl.ShapeError, r"'y' has shape \(2, 2\)"),
         ((ONES[0], ONES), cl.ShapeError, r"'x' has shape \(3,\)"),
         ((ONES, np.ones((2, 3))), cl.DTypeError, "'y' takes float32, and got float64"),
@@ -146,7 +150,9 @@ def test_a_wrong_out_is_untouched(out, words, doubled):
 def test_scalar_arguments():
     count, scale = cl.placeholder((), "uint8", name="count"), cl.placeholder((), "float32")
     kernel = cl.build([count, scale], count * scale)
-    assert kernel(3, 2) == kernel(np.int64(3), np.float64(2)) == kernel(np.array(3, "uint8"), 2.0) == 6
+    assert (
+        kernel(3, 2) == kernel(np.int64(3), np.float64(2)) == kernel(np.array(3, "uint8"), 2.0) == 6
+    )
     for bad in (2.5, 256, -1):
         with pytest.raises(cl.DTypeError, match="'count' takes uint8"):
             kernel(bad, 1)
@@ -199,15 +205,20 @@ def test_builds_from_four_threads():
         return run(lambda x: x[n:] + x[:-n], np.arange(9)).tolist()
 
     with ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(shifted, range(1, 9))) == [list(range(n, 18 - n, 2)) for n in range(1, 9)]
+        assert list(threads.map(shifted, range(1, 9))) == [
+            list(range(n, 18 - n, 2)) for n in range(1, 9)
+        ]
 
 
 def test_numpy_keeps_its_subnormals():
-    assert python("""
+    assert (
+        python("""
         x = cl.placeholder(10**6)
         tiny = np.full(10**6, 1e-39, "float32")
         print(cl.build([x], x / 2)(tiny).min() > 0, (tiny / 2).min() > 0)
-    """) == "True True"
+    """)
+        == "True True"
+    )
 
 
 def test_a_target_that_cannot_run_here_is_an_error_and_still_exports(monkeypatch, tmp_path):

@@ -16,12 +16,17 @@ def threads_started(values=ones):
     assert (f(values) == 2).all()
     return len(os.listdir("/proc/self/task")) - before
 """
-linux = pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs Linux's /proc and affinity")
+linux = pytest.mark.skipif(
+    not hasattr(os, "sched_setaffinity"), reason="needs Linux's /proc and affinity"
+)
 
 
 @linux
 def test_threads_start_only_when_the_work_pays_and_serve_every_kernel():
-    code = "print(threads_started(ones[:1000]), threads_started())\nf = cl.build([x], x + 1)\nprint(threads_started())"
+    code = (
+        "print(threads_started(ones[:1000]), threads_started())\nf = cl.build([x], "
+        "x + 1)\nprint(threads_started())"
+    )
     assert python(KERNEL + code, CINNLITE_NUM_THREADS=" 3 ").split() == ["0", "2", "0"]
 
 
@@ -34,18 +39,29 @@ for _ in range(5):
         os._exit(threads_started())
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), threads_started())
 """
-    assert python(KERNEL + code, CINNLITE_NUM_THREADS=3, PYTHONWARNINGS="ignore").split() == ["2", "0"] * 5
+    assert (
+        python(KERNEL + code, CINNLITE_NUM_THREADS=3, PYTHONWARNINGS="ignore").split()
+        == ["2", "0"] * 5
+    )
 
 
 @linux
 def test_no_more_threads_than_the_affinity_allows():
     pinned = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
-    assert python(KERNEL + "print(threads_started())", *pinned, **UNSET | {"OMP_NUM_THREADS": 8}) == "0"
+    assert (
+        python(KERNEL + "print(threads_started())", *pinned, **UNSET | {"OMP_NUM_THREADS": 8})
+        == "0"
+    )
 
 
-@pytest.mark.parametrize(("ours", "omp", "count"), [("5", "1", "5"), (None, "1", "1"), ("", "1,4", "1")])
+@pytest.mark.parametrize(
+    ("ours", "omp", "count"), [("5", "1", "5"), (None, "1", "1"), ("", "1,4", "1")]
+)
 def test_the_environment_sets_the_count(ours, omp, count):
-    assert python("print(cl.get_num_threads())", CINNLITE_NUM_THREADS=ours, OMP_NUM_THREADS=omp) == count
+    assert (
+        python("print(cl.get_num_threads())", CINNLITE_NUM_THREADS=ours, OMP_NUM_THREADS=omp)
+        == count
+    )
 
 
 def test_bad_counts_are_refused():
@@ -62,12 +78,19 @@ def test_bad_counts_are_refused():
         ("0::/", {"cpu.max": "200000 100000"}, 2),
         ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "350000 100000"}, 3),
         ("0::/a", {"a/cpu.max": "5000 100000"}, 1),
-        ("3:cpu,cpuacct:/a\n2:memory:/b", {"cpu/a/cpu.cfs_quota_us": "400000", "cpu/a/cpu.cfs_period_us": "100000"}, 4),
+        (
+            "3:cpu,cpuacct:/a\n2:memory:/b",
+            {"cpu/a/cpu.cfs_quota_us": "400000", "cpu/a/cpu.cfs_period_us": "100000"},
+            4,
+        ),
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 1024),
     ],
 )
 def test_cgroup_quotas(membership, files, allowed, tmp_path):
-    for name, text in {"proc/self/cgroup": membership, **{f"sys/fs/cgroup/{n}": t for n, t in files.items()}}.items():
+    for name, text in {
+        "proc/self/cgroup": membership,
+        **{f"sys/fs/cgroup/{n}": t for n, t in files.items()},
+    }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cpu_quota(tmp_path) == allowed

@@ -11,14 +11,21 @@ def kernel():
 
 
 def test_each_function_is_timed(kernel):
-    timings = cl.benchmark(kernel, np.float32([1, np.nan, np.inf]), against={"numpy": lambda x: x + x}, seconds=0.01)
+    timings = cl.benchmark(
+        kernel, np.float32([1, np.nan, np.inf]), against={"numpy": lambda x: x + x}, seconds=0.01
+    )
     assert list(timings.seconds) == ["cinnlite", "numpy"] and min(timings.seconds.values()) > 0
     assert "numpy" in str(timings)
 
 
 @pytest.mark.parametrize(
     ("other", "words"),
-    [(lambda x: x * 2.01, "differ"), (lambda x: x[:2], "shape"), (lambda x: x * np.nan, "nan"), (lambda x: (x, x), "2 results")],
+    [
+        (lambda x: x * 2.01, "differ"),
+        (lambda x: x[:2], "shape"),
+        (lambda x: x * np.nan, "nan"),
+        (lambda x: (x, x), "2 results"),
+    ],
 )
 def test_results_must_agree(other, words, kernel):
     with pytest.raises(cl.Error, match=words):

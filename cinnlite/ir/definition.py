@@ -43,7 +43,8 @@ class Definition:
         shapes = (a.shape if isinstance(a, Stage) else [a] for a in self.arguments)
         given = find(Size, [node for shape in shapes for node in shape])
         bodies = [expr for stage in self.stages for expr in stage.body]
-        axes = [axis for owner in (*self.stages, *find(Reduce, bodies)) for axis in owner.axes]
+        axes = [axis for stage in self.stages for axis in stage.axes]
+        axes += [axis for reduce in find(Reduce, bodies) for axis in reduce.axes]
         conditions = [requirement.condition for requirement in self.requirements]
         by_name: dict[str, Size] = {}
         for size in find(Size, [*given, *bodies, *conditions, *(axis.extent for axis in axes)]):

@@ -54,7 +54,8 @@ class Stage:
         """The axes whose strides come with the argument. Along the others it must be dense."""
         rows = [product(self.shape[d + 1 :]).constant for d in range(len(self.axes))]
         return tuple(
-            d for d, row in enumerate(rows)
+            d
+            for d, row in enumerate(rows)
             if self.is_input and self.shape[d] is not ONE and (row is None or row > MAX_DENSE_ROW)
         )
 

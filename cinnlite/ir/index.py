@@ -69,7 +69,7 @@ class Poly(Node):
     def rebuild(self, args: Sequence[Node]) -> Poly:
         new = dict(zip(self.args, args, strict=True))
         return total(
-            math.prod((new[atom] for atom in monomial), start=poly(coefficient))
+            math.prod((poly(new[atom]) for atom in monomial), start=poly(coefficient))
             for monomial, coefficient in self.terms
         )
 
@@ -224,7 +224,8 @@ def evaluate(p: Poly, values: Mapping[Node, int]) -> int:
         operands = [evaluate(operand, values) for operand in atom.operands]
         if atom.name in ("min", "max"):
             return min(operands) if atom.name == "min" else max(operands)
-        return divmod(*operands)[atom.name == "mod"] if operands[1] else 0
+        a, b = operands
+        return divmod(a, b)[atom.name == "mod"] if b else 0
 
     return sum(c * math.prod(map(value, monomial)) for monomial, c in p.terms)
 

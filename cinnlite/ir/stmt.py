@@ -175,7 +175,7 @@ def assign(target: Load, value: Expr) -> Store:
 
 
 def as_one_reduction(body: Body) -> Body:
-    """The pieces of a reduction loop in a loop of one iteration, so that they share accumulators."""
+    """The pieces of a reduction loop in a loop of one iteration, to share accumulators."""
     return (For(Var("once"), ONE, body, reduces=True),)
 
 

@@ -45,16 +45,12 @@ def rebuilt(node: Node, args: Sequence[Node]) -> Node:
     return node if tuple(args) == node.args else node.rebuild(args)
 
 
-def rewrite(
-    roots: Sequence[N],
-    rule: Callable[[Any], Node],
-    enter: Callable[[Node], bool] = lambda node: True,
-) -> tuple[N, ...]:
-    """Apply `rule` to every node, after its args. Nodes that `enter` refuses stay as they are."""
+def rewrite(roots: Sequence[N], rule: Callable[[Any], Any]) -> tuple[N, ...]:
+    """Apply `rule` to every node, after its args."""
     new: dict[Node, Any] = {}
-    for node in postorder(filter(enter, roots), lambda node: filter(enter, node.args)):
-        new[node] = rule(rebuilt(node, [new.get(arg, arg) for arg in node.args]))
-    return tuple(new.get(root, root) for root in roots)
+    for node in nodes(roots):
+        new[node] = rule(rebuilt(node, [new[arg] for arg in node.args]))
+    return tuple(new[root] for root in roots)
 
 
 def substitute_all(roots: Sequence[N], values: Mapping[Any, Node]) -> tuple[N, ...]:
@@ -67,7 +63,7 @@ def substitute_all(roots: Sequence[N], values: Mapping[Any, Node]) -> tuple[N, .
         return [arg for arg in node.args if not only_vars or not arg.free.isdisjoint(values)]
 
     new: dict[Node, Any] = dict(values)
-    for node in postorder(roots, children):
+    for node in postorder(list[Node](roots), children):
         if node not in values:
             new[node] = rebuilt(node, [new.get(arg, arg) for arg in node.args])
     return tuple(new[root] for root in roots)

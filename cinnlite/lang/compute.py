@@ -29,7 +29,9 @@ def var(name: str | None = None, *, estimate: int | None = None) -> Scalar:
     """An extent that is known at the call. `estimate`, a typical value, guides the scheduler."""
     if estimate is not None:
         if not isinstance(estimate, int | np.integer) or not 0 <= estimate <= MAX_ELEMENTS:
-            raise ArgumentError(f"{user_line()}: an estimate is an int from 0 to 2**48, not {estimate!r}.")
+            raise ArgumentError(
+                f"{user_line()}: an estimate is an int from 0 to 2**48, not {estimate!r}."
+            )
         estimate = int(estimate)
     size = Size(as_name(name, "") or f"size{next(_unnamed_sizes)}", estimate)
     return Scalar(index_value(poly(size)), weak=True)
@@ -38,7 +40,9 @@ def var(name: str | None = None, *, estimate: int | None = None) -> Scalar:
 def placeholder(shape: Any, dtype: Any = "float32", name: str | None = None) -> Tensor:
     """An input of a kernel. With shape `()` it is a run-time scalar."""
     axes = new_axes(as_shape(shape))
-    return Tensor(Stage(as_name(name, "input"), axes, (as_dtype(dtype),), (), user_line(), bool(name)))
+    return Tensor(
+        Stage(as_name(name, "input"), axes, (as_dtype(dtype),), (), user_line(), bool(name))
+    )
 
 
 def compute(shape: Any, body: Callable[..., Any], name: str | None = None) -> Tensor:
@@ -54,7 +58,11 @@ def new_axes(shape: Sequence[Poly], names: Sequence[str] = ()) -> tuple[Axis, ..
 
 
 def define(
-    what: str, name: str | None, axes: Sequence[Axis], value: Any, requires: Sequence[Requirement] = ()
+    what: str,
+    name: str | None,
+    axes: Sequence[Axis],
+    value: Any,
+    requires: Sequence[Requirement] = (),
 ) -> Tensor:
     """The tensor that is `value` over `axes`. It is called `what` unless it has a `name`."""
     title, body, line = as_name(name, what), as_expr(value), user_line()
@@ -68,7 +76,9 @@ def define(
     requires = [*requires, *(r for reduce in reductions for r in _needs_items(reduce, title, line))]
     if reductions:
         body = _separate_reductions(title, line, tuple(axes), body, reductions[-1])
-    return Tensor(Stage(title, tuple(axes), (body.dtype,), (body,), line, bool(name), tuple(requires)))
+    return Tensor(
+        Stage(title, tuple(axes), (body.dtype,), (body,), line, bool(name), tuple(requires))
+    )
 
 
 def as_tensor(value: Any) -> Tensor:
@@ -78,15 +88,24 @@ def as_tensor(value: Any) -> Tensor:
 def as_definition(inputs: Any, outputs: Any) -> Definition:
     arguments: dict[Stage | Size, None] = {}
     for given in inputs if isinstance(inputs, list | tuple) else [inputs]:
-        size = polynomial(as_number(given)) if isinstance(given, Scalar) or is_sympy(given) else None
-        argument = given._stage if isinstance(given, Tensor) and given._stage.is_input else size and size.atom
+        size = (
+            polynomial(as_number(given)) if isinstance(given, Scalar) or is_sympy(given) else None
+        )
+        argument = (
+            given._stage
+            if isinstance(given, Tensor) and given._stage.is_input
+            else size and size.atom
+        )
         if not isinstance(argument, Stage | Size):
             raise ArgumentError(
-                f"{user_line()}: an input is a cl.placeholder or a cl.var, not {reprlib.repr(given)}. "
+                f"{user_line()}: an input is a cl.placeholder or a cl.var, "
+                f"not {reprlib.repr(given)}. "
                 "Inputs come first, then outputs; arrays go to the kernel, when it is called."
             )
         if argument in arguments:
-            raise ArgumentError(f"{user_line()}: {given!r} is among the inputs twice. List it once.")
+            raise ArgumentError(
+                f"{user_line()}: {given!r} is among the inputs twice. List it once."
+            )
         arguments[argument] = None
     results = outputs if isinstance(outputs, list | tuple) else [outputs]
     if not results:
@@ -99,7 +118,8 @@ def _parameter_names(body: Any, rank: int) -> list[str]:
         arguments = inspect.signature(body).bind(*range(rank)).arguments
     except (TypeError, ValueError):
         raise ArgumentError(
-            f"{user_line()}: the shape has {rank} axes, so the body must be a function of {rank} indices."
+            f"{user_line()}: the shape has {rank} axes, "
+            f"so the body must be a function of {rank} indices."
         ) from None
     return [name for name, value in arguments.items() if not isinstance(value, tuple)]
 
@@ -119,7 +139,9 @@ def _needs_items(reduce: Reduce, title: str, line: str) -> list[Requirement]:
     return requirements
 
 
-def _separate_reductions(title: str, line: str, axes: tuple[Axis, ...], body: Expr, last: Reduce) -> Expr:
+def _separate_reductions(
+    title: str, line: str, axes: tuple[Axis, ...], body: Expr, last: Reduce
+) -> Expr:
     """Give each reduction in `body` a stage of its own, over just the axes that it needs.
 
     The `last` one stays in the body if it is the only one outermost, and is needed once for

@@ -99,7 +99,11 @@ def polynomial(number: Number) -> Poly | None:
         expr = number._expr
         if number._weak and isinstance(expr, Index):
             return expr.poly
-        return poly(expr.value) if number._weak and isinstance(expr, Const) and expr.dtype == INT64 else None
+        return (
+            poly(expr.value)
+            if number._weak and isinstance(expr, Const) and expr.dtype == INT64
+            else None
+        )
     return poly(number) if isinstance(number, int) else None
 
 
@@ -143,7 +147,9 @@ def as_shape(shape: Any) -> tuple[Poly, ...]:
     several = isinstance(shape, Iterable) and not isinstance(shape, Scalar | Tensor | str)
     extents = tuple(map(as_extent, shape if several else [shape]))
     if len(extents) > MAX_RANK:
-        raise ShapeError(f"{user_line()}: a tensor has at most {MAX_RANK} axes, not {len(extents)}.")
+        raise ShapeError(
+            f"{user_line()}: a tensor has at most {MAX_RANK} axes, not {len(extents)}."
+        )
     if math.prod(extent.constant or 1 for extent in extents) > MAX_ELEMENTS:
         raise ShapeError(f"{user_line()}: a tensor has at most 2**48 elements; {shape} has more.")
     return extents
@@ -153,5 +159,7 @@ def as_axis(axis: Any, rank: int, who: str) -> int:
     """The number of an axis, counted from the end if negative."""
     if isinstance(axis, bool) or not isinstance(axis, int | np.integer) or not -rank <= axis < rank:
         choices = f"an int from {-rank} to {rank - 1}" if rank else "none"
-        raise ShapeError(f"{user_line()}: {who} got axis {axis!r}; with {rank} axes it takes {choices}.")
+        raise ShapeError(
+            f"{user_line()}: {who} got axis {axis!r}; with {rank} axes it takes {choices}."
+        )
     return int(axis) % rank

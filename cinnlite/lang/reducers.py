@@ -67,17 +67,22 @@ def any(expr: Any, axis: Axes) -> Scalar:
 
 
 def argmax(expr: Any, axis: Axes) -> Scalar:
-    """Where the first greatest value, or the first NaN, is. Several axes count as one, flattened."""
+    """Where the first greatest value, or the first NaN, is. Several axes are flattened."""
     return _position("argmax", as_expr(expr), axis)
 
 
 def argmin(expr: Any, axis: Axes) -> Scalar:
-    """Where the first least value, or the first NaN, is. Several axes count as one, flattened."""
+    """Where the first least value, or the first NaN, is. Several axes are flattened."""
     return _position("argmin", as_expr(expr), axis)
 
 
 def reduce(
-    combine: Callable[[Any, Any], Any], initial: Any, expr: Any, axis: Axes, *, commutative: bool = False
+    combine: Callable[[Any, Any], Any],
+    initial: Any,
+    expr: Any,
+    axis: Axes,
+    *,
+    commutative: bool = False,
 ) -> Any:
     """Fold `expr` along `axis`, in order: `state = combine(state, expr)`, from `initial`.
 
@@ -95,13 +100,22 @@ def reduce(
     def unwrapped(values: Any, what: str) -> tuple[Expr, ...]:
         values = values if isinstance(values, tuple | list) else [values]
         if len(values) != len(items) or not items:
-            raise ArgumentError(f"{user_line()}: cl.reduce folds {len(items)} values, but {what} has {len(values)}.")
-        return tuple(_as_state(v, x.dtype, what, state + item) for v, x in zip(values, items, strict=True))
+            raise ArgumentError(
+                f"{user_line()}: cl.reduce folds {len(items)} values, but {what} has {len(values)}."
+            )
+        return tuple(
+            _as_state(v, x.dtype, what, state + item) for v, x in zip(values, items, strict=True)
+        )
 
     if not callable(combine):
-        raise ArgumentError(f"{user_line()}: cl.reduce takes a function first, then `initial`, the expression and its axis.")
+        raise ArgumentError(
+            f"{user_line()}: cl.reduce takes a function first, then `initial`, "
+            "the expression and its axis."
+        )
     combined = unwrapped(combine(wrapped(state), wrapped(item)), "the result of `combine`")
-    reducer = Reducer("reduce", state, item, combined, unwrapped(initial, "`initial`"), bool(commutative), False)
+    reducer = Reducer(
+        "reduce", state, item, combined, unwrapped(initial, "`initial`"), bool(commutative), False
+    )
     return wrapped(_reduce(reducer, items, axis))
 
 
@@ -122,7 +136,9 @@ def simple_reducer(name: str, dtype: DType) -> Reducer:
         "all": (a & b, 1),
         "any": (a | b, 0),
     }[name]
-    return Reducer(name, (a,), (b,), (combined,), (const(identity, dtype),), True, name in ("max", "min"))
+    return Reducer(
+        name, (a,), (b,), (combined,), (const(identity, dtype),), True, name in ("max", "min")
+    )
 
 
 @cache
@@ -133,7 +149,9 @@ def _position_reducer(name: str, dtype: DType) -> Reducer:
     no_worse = exact.less_equal(low, high) | exact.isnan(b)
     take = better | no_worse & (j < i)
     initial = const(dtype.limits[name == "argmin"], dtype), const(INT64.limits[1], INT64)
-    return Reducer(name, (a, i), (b, j), (select(take, b, a), select(take, j, i)), initial, True, True)
+    return Reducer(
+        name, (a, i), (b, j), (select(take, b, a), select(take, j, i)), initial, True, True
+    )
 
 
 def _position(name: str, item: Expr, axis: Axes) -> Scalar:
@@ -151,9 +169,12 @@ def _reduce(reducer: Reducer, items: Sequence[Expr], axis: Axes) -> tuple[Expr, 
 
 def _axes(axis: Any) -> list[ReduceAxis]:
     axes = list(axis) if isinstance(axis, tuple | list) else [axis]
-    if not builtins.all(isinstance(k, ReduceAxis) for k in axes) or len(set(map(id, axes))) < len(axes):
+    if not builtins.all(isinstance(k, ReduceAxis) for k in axes) or len(set(map(id, axes))) < len(
+        axes
+    ):
         raise ArgumentError(
-            f"{user_line()}: a reducer's axis is a cl.reduce_axis, or a list of different ones, not "
+            f"{user_line()}: a reducer's axis is a cl.reduce_axis, or a list of different ones, "
+            "not "
             f"{axis!r}. To reduce a tensor along a numbered axis, use pe.reduce_sum or its kin."
         )
     return axes
@@ -178,11 +199,14 @@ def _as_state(value: Any, dtype: DType, what: str, variables: Sequence[Temp]) ->
         return literal(number, dtype)
     if given is None or given.dtype != dtype:
         raise DTypeError(
-            f"{user_line()}: cl.reduce folds {dtype} values, but {what} is {as_expr(number).dtype}. "
+            f"{user_line()}: cl.reduce folds {dtype} values, "
+            f"but {what} is {as_expr(number).dtype}. "
             "Cast one of them with .astype."
         )
     for node in nodes([given]):
-        if isinstance(node, Read | Var | Reduce) or (isinstance(node, Temp) and node not in variables):
+        if isinstance(node, Read | Var | Reduce) or (
+            isinstance(node, Temp) and node not in variables
+        ):
             raise ArgumentError(
                 f"{user_line()}: in cl.reduce, {what} may use only constants and the arguments of "
                 "`combine`. Fold whatever else it needs as one more value of a tuple."

@@ -36,7 +36,7 @@ def minimax(
             elif abs(error) > abs(errors[peaks[-1]]):
                 peaks[-1] = i
         reference = peaks[: terms + 1]
-    return coefficients
+    return list(coefficients)
 
 
 def rounded(value: Real, bits: int) -> float:

@@ -30,7 +30,9 @@ class Meeting:
         """The extent that `a` and `b` both are."""
         if a is b:
             return a
-        shapes = " and ".join(f"{t.name!r} of shape {show_shape(t._stage.shape)}" for t in self.tensors)
+        shapes = " and ".join(
+            f"{t.name!r} of shape {show_shape(t._stage.shape)}" for t in self.tensors
+        )
         message = f"{user_line()}: {self.what} of {shapes} needs {show(a)} to equal {show(b)}"
         if equal(a, b) is FALSE or (unclamped(a) - unclamped(b)).constant:
             raise ShapeError(f"{message}. Slice one of them, or add an axis to it with None.")
@@ -55,7 +57,11 @@ def stretched(shape: Shape, axes: Sequence[Axis]) -> list[Poly]:
 
 
 def elementwise(
-    what: str, scalar: Callable[..., Scalar], operands: Sequence[Any], name: str | None, axis: int = -1
+    what: str,
+    scalar: Callable[..., Scalar],
+    operands: Sequence[Any],
+    name: str | None,
+    axis: int = -1,
 ) -> Any:
     """`scalar` applied to `operands`. The result is a tensor if they call for one."""
     tensors = [x for x in operands if isinstance(x, Tensor)]
@@ -67,7 +73,9 @@ def elementwise(
     meeting = Meeting(what, tensors)
     axes = new_axes(meeting.broadcast(shapes))
     elements = [
-        Scalar(x._stage.read(stretched(shape, axes)[: x.ndim])) if isinstance(x, Tensor) else as_number(x)
+        Scalar(x._stage.read(stretched(shape, axes)[: x.ndim]))
+        if isinstance(x, Tensor)
+        else as_number(x)
         for x, shape in zip(operands, shapes, strict=True)
     ]
     return define(what, name, axes, scalar(*elements), meeting.requires)
@@ -83,7 +91,9 @@ def _aligned(what: str, shapes: list[Shape], axis: int) -> list[Shape]:
     room = rank - min(map(len, shapes))
     if not 0 <= axis <= room:
         raise ShapeError(
-            f"{user_line()}: {what} got axis={axis} for shapes {' and '.join(map(show_shape, shapes))}. "
-            f"It takes -1, or from 0 to {room}: the axis of the longer shape where the shorter starts."
+            f"{user_line()}: {what} got axis={axis} for shapes "
+            f"{' and '.join(map(show_shape, shapes))}. "
+            f"It takes -1, or from 0 to {room}: "
+            "the axis of the longer shape where the shorter starts."
         )
     return [shape if len(shape) == rank else shape + (ONE,) * (room - axis) for shape in shapes]

@@ -33,5 +33,7 @@ def select(condition: Value, x: Value, y: Value) -> Any:
 
 def _choose(condition: Number, x: Number, y: Number) -> Scalar:
     dtype = as_dtype(np.result_type(*(type_of(n)() if is_weak(n) else type_of(n) for n in (x, y))))
-    chosen = expr.select(exact.convert(as_expr(condition), BOOL), converted(x, dtype), converted(y, dtype))
+    chosen = expr.select(
+        exact.convert(as_expr(condition), BOOL), converted(x, dtype), converted(y, dtype)
+    )
     return Scalar(chosen, weak=is_weak(x) and is_weak(y))

@@ -29,7 +29,9 @@ class Reduction(Protocol):
 
 
 def _row(what: str, reducer: Callable[[Scalar, list[ReduceAxis]], Scalar], doc: str) -> Reduction:
-    def emitter(x: Tensor, axis: Axes = None, keepdims: bool = False, *, name: str | None = None) -> Tensor:
+    def emitter(
+        x: Tensor, axis: Axes = None, keepdims: bool = False, *, name: str | None = None
+    ) -> Tensor:
         stage = as_tensor(x)._stage
         rank = len(stage.axes)
         listed = range(rank) if axis is None else axis if isinstance(axis, tuple | list) else [axis]
@@ -40,7 +42,9 @@ def _row(what: str, reducer: Callable[[Scalar, list[ReduceAxis]], Scalar], doc: 
         axes = new_axes([ONE if d in gone else stage.shape[d] for d in kept])
         along = {d: Axis("k" if len(gone) == 1 else f"k{d}", stage.shape[d]) for d in gone}
         element = stage.read([along.get(d) or axes[kept.index(d)] for d in range(rank)])
-        return define(what, name, axes, reducer(Scalar(element), list(map(ReduceAxis, along.values()))))
+        return define(
+            what, name, axes, reducer(Scalar(element), list(map(ReduceAxis, along.values())))
+        )
 
     emitter.__name__ = emitter.__qualname__ = what
     emitter.__doc__ = f"{doc} along `axis`: an int, several, or None for all."
@@ -66,7 +70,10 @@ def matmul(x: Tensor, y: Tensor, *, name: str | None = None) -> Tensor:
     """`x @ y`, with NumPy's rules for vectors and for stacks of matrices."""
     x, y = as_tensor(x), as_tensor(y)
     if not x.ndim or not y.ndim:
-        raise ShapeError(f"{user_line()}: matmul takes tensors with an axis or more, not {x!r} and {y!r}. Use * to scale.")
+        raise ShapeError(
+            f"{user_line()}: matmul takes tensors with an axis or more, not {x!r} and {y!r}. "
+            "Use * to scale."
+        )
     a, b, meeting = x._stage.shape, y._stage.shape, Meeting("matmul", [x, y])
     k = Axis("k", meeting.same(a[-1], b[-2:][0]))
     stack = meeting.broadcast([a[:-2], b[:-2]])

@@ -53,7 +53,9 @@ def binary(
     return lambda definition: _binary_emitter(definition, _scalar(definition, rule, on_indices))
 
 
-def comparison(on_indices: Callable[[Poly, Poly], Expr]) -> Callable[[Callable[[Expr, Expr], Expr]], Binary]:
+def comparison(
+    on_indices: Callable[[Poly, Poly], Expr],
+) -> Callable[[Callable[[Expr, Expr], Expr]], Binary]:
     """Integers compare by their true values, whatever their dtypes."""
 
     def row(definition: Callable[[Expr, Expr], Expr]) -> Binary:
@@ -113,7 +115,8 @@ def _promoted(what: str, rule: np.ufunc, numbers: Sequence[Number]) -> list[Expr
         takes = " and ".join(word for kind, word in words.items() if kind in kinds)
         hint = " On bools, use ^ or ~." if got.startswith("bool") and "f" in kinds else ""
         raise DTypeError(
-            f"{user_line()}: {what} does not take {got}. It takes {takes.removeprefix('bools and ') if hint else takes} "
+            f"{user_line()}: {what} does not take {got}. "
+            f"It takes {takes.removeprefix('bools and ') if hint else takes} "
             f"with a common dtype: convert with .astype.{hint}"
         ) from None
     if np.dtype("float16") in dtypes:
@@ -140,7 +143,11 @@ def _compare_integers(compare: Callable[[Expr, Expr], Expr], x: Number, y: Numbe
         return compare(a.cast(common), b.cast(common))
     unsigned = INT64.with_kind("u")  # one is uint64, and the other has a sign
     by_magnitude = compare(a.cast(unsigned), b.cast(unsigned))
-    return select(a < 0, below, by_magnitude) if a.dtype.kind == "i" else select(b < 0, above, by_magnitude)
+    return (
+        select(a < 0, below, by_magnitude)
+        if a.dtype.kind == "i"
+        else select(b < 0, above, by_magnitude)
+    )
 
 
 def _is_tame(index: Poly) -> bool:

@@ -20,9 +20,13 @@ from cinnlite.shapes import MAX_ELEMENTS
 def transpose(x: Tensor, axes: Sequence[int] | None = None, *, name: str | None = None) -> Tensor:
     """`x` with its axes in the order `axes`, or reversed."""
     x = as_tensor(x)
-    order = [as_axis(a, x.ndim, "transpose") for a in (range(x.ndim)[::-1] if axes is None else axes)]
+    order = [
+        as_axis(a, x.ndim, "transpose") for a in (range(x.ndim)[::-1] if axes is None else axes)
+    ]
     if sorted(order) != list(range(x.ndim)):
-        raise ShapeError(f"{user_line()}: transpose got the axes {axes}. It takes each of the {x.ndim} once.")
+        raise ShapeError(
+            f"{user_line()}: transpose got the axes {axes}. It takes each of the {x.ndim} once."
+        )
     own = new_axes([x._stage.shape[d] for d in order])
     element = x._stage.read([own[order.index(d)] for d in range(x.ndim)])
     return define("transpose", name, own, Scalar(element))
@@ -32,7 +36,10 @@ def subscript(x: Tensor, key: Any) -> Tensor | Scalar:
     """`x[key]`."""
     items = _one_per_axis(x, key if isinstance(key, tuple) else (key,))
     extents = iter(x._stage.shape)
-    shape, picks = [], []  # a pick is a start, and the step and number of the axis that runs from it
+    shape, picks = (
+        [],
+        [],
+    )  # a pick is a start, and the step and number of the axis that runs from it
     for item in items:
         if item is None:
             shape.append(ONE)
@@ -43,7 +50,9 @@ def subscript(x: Tensor, key: Any) -> Tensor | Scalar:
         else:
             picks.append((_index(x, item, next(extents)), 0, 0))
     axes = new_axes(shape)
-    element = x._stage.read([start + poly(axes[d]) * step if step else start for start, step, d in picks])
+    element = x._stage.read(
+        [start + poly(axes[d]) * step if step else start for start, step, d in picks]
+    )
     if not axes:
         return Scalar(element)
     if any(isinstance(var, Axis) and var not in axes for var in element.free):
@@ -60,7 +69,8 @@ def _one_per_axis(x: Tensor, items: tuple[Any, ...]) -> list[Any]:
     missing = x.ndim - sum(item is not None and item is not Ellipsis for item in items)
     if missing < 0 or len(dots) > 1:
         raise BoundsError(
-            f"{user_line()}: {x.name!r} has shape {show_shape(x._stage.shape)}, so it takes at most "
+            f"{user_line()}: {x.name!r} has shape {show_shape(x._stage.shape)}, "
+            "so it takes at most "
             f"{x.ndim} indices and one `...`."
         )
     at = dots[0] if dots else len(items)
@@ -92,7 +102,9 @@ def _slice(item: slice, n: Poly) -> tuple[Poly, int, Poly]:
     """The start, step and length of a slice of `range(n)`."""
     step = 1 if item.step is None else _size(item.step).constant
     if not step:
-        raise ShapeError(f"{user_line()}: a slice's step must be an int other than 0, not {item.step!r}.")
+        raise ShapeError(
+            f"{user_line()}: a slice's step must be an int other than 0, not {item.step!r}."
+        )
 
     def bound(value: Any, default: Poly, least: Poly | None, most: Poly | None) -> Poly:
         if value is None:

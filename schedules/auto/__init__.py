@@ -1,4 +1,4 @@
-"""The automatic scheduler. It decides from access patterns and sizes, through the public primitives.
+"""The automatic scheduler. It decides from access patterns and sizes, and uses the primitives.
 
 First `fusion` inlines what is cheap. Then, from the outputs back, `placing` puts each stored stage
 in a loop of its readers, and `tiling` arranges its own loops for the region that it has there.

@@ -33,7 +33,9 @@ def operations(body: Sequence[Expr]) -> int:
 class Accesses:
     """How a stage, with what is inlined into it, moves through memory over a region of `shape`."""
 
-    def __init__(self, state: State, plan: Plan, shape: Sequence[int], typical: Typical, target: Target) -> None:
+    def __init__(
+        self, state: State, plan: Plan, shape: Sequence[int], typical: Typical, target: Target
+    ) -> None:
         self.body, self._typical = expand(plan, state.plans), typical
         reduce = reduction_of(self.body)
         self.data, self.folded = plan.stage.axes, reduce.axes if reduce else ()
@@ -45,8 +47,12 @@ class Accesses:
         inner = reduce.items if reduce else self.body
         self.reads, self.operations = find(Read, inner), operations(inner) + bool(reduce)
         self.write = plan.stage.read(self.data)
-        values = [e for e in find(Expr, [*inner, self.write]) if any(isinstance(v, Axis) for v in e.free)]
-        self.lanes = target.vector_bytes * 8 // max((value.dtype.bits for value in values), default=32)
+        values = [
+            e for e in find(Expr, [*inner, self.write]) if any(isinstance(v, Axis) for v in e.free)
+        ]
+        self.lanes = (
+            target.vector_bytes * 8 // max((value.dtype.bits for value in values), default=32)
+        )
         #: The axes that conditions or values depend on, beyond their part in addresses.
         self.counted = {v for e in values if isinstance(e, Index | NonNegative) for v in e.free}
 
@@ -65,10 +71,11 @@ class Accesses:
         return min((a for a in reversed(axes) if self.extents[a] > 1), key=self._cost, default=None)
 
     def tile_partner(self, lanes: Axis) -> Axis | None:
-        """In a contraction, the axis that shares what the lanes read, as they share what it reads."""
+        """In a contraction, the axis that reuses what the lanes read, as they reuse its reads."""
         varying = [read.free for read in self.reads if not read.free.isdisjoint(self.folded)]
         partners = [
-            axis for axis in self.data
+            axis
+            for axis in self.data
             if self.extents[axis] > 1
             and any(lanes in free and axis not in free for free in varying)
             and any(axis in free and lanes not in free for free in varying)

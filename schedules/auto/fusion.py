@@ -71,7 +71,9 @@ def fuse(state: State, typical: Typical) -> Pipeline:
     for plan in plans:
         sources = [source for source in plan.sources if not source.is_input]
         loads = len(plan.sources) - len(sources) + (not plan.inlined)
-        work[plan.stage] = points[plan.stage] * (own[plan.stage] + loads) + sum(work[s] / readers[s] for s in sources)
+        work[plan.stage] = points[plan.stage] * (own[plan.stage] + loads) + sum(
+            work[s] / readers[s] for s in sources
+        )
         halos[plan.stage] = halos.get(plan.stage, set()).union(*(halos[s] for s in sources))
     return Pipeline(work, halos)
 
@@ -80,8 +82,12 @@ def _halos(plan: Plan, reads: list[Access]) -> set[Poly]:
     """The extents of the axes along which one point of a reader needs several of `plan`."""
     found = set()
     for d, extent in enumerate(plan.stage.shape):
-        indices = {(host, at[d]) for host, at in reads if any(isinstance(v, Axis) for v in at[d].free)}
+        indices = {
+            (host, at[d]) for host, at in reads if any(isinstance(v, Axis) for v in at[d].free)
+        }
         is_window = any(sum(isinstance(v, Axis) for v in index.free) > 1 for _, index in indices)
-        if is_window or len({(host, index - index.offset) for host, index in indices}) < len(indices):
+        if is_window or len({(host, index - index.offset) for host, index in indices}) < len(
+            indices
+        ):
             found.add(extent)
     return found

@@ -22,14 +22,22 @@ FEW_TASKS = 8
 LONG_RUN = 512
 
 
-def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline, typical: Typical, target: Target) -> list[int]:
+def choose_place(
+    placement: Placement, stage: Stage, pipeline: Pipeline, typical: Typical, target: Target
+) -> list[int]:
     """Place `stage`, and return the typical shape of what it computes at a time."""
     state = placement.state
     whole = [max(1, typical(extent)) for extent in stage.shape]
     if stage in state.definition.outputs:
         return whole
-    levels = tuple(takewhile(lambda level: level.mark.kind in ("serial", "parallel"), placement.shared_levels(stage)))
-    tasks = max((typical(level.stop) for level in levels if level.mark.kind == "parallel"), default=1)
+    levels = tuple(
+        takewhile(
+            lambda level: level.mark.kind in ("serial", "parallel"), placement.shared_levels(stage)
+        )
+    )
+    tasks = max(
+        (typical(level.stop) for level in levels if level.mark.kind == "parallel"), default=1
+    )
     if tasks < FEW_TASKS and pipeline.work[stage] > WORTH_THREADS:
         return whole
 
@@ -46,7 +54,11 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline, typical
             needed = placement.region(stage, outer, unslid=True)
             if (window := slide(needed, outer[-1])) is not None:
                 region = window[1]
-                points = visits // trips * (_volume(needed, middle) + (trips - 1) * _volume(region, middle))
+                points = (
+                    visits
+                    // trips
+                    * (_volume(needed, middle) + (trips - 1) * _volume(region, middle))
+                )
         shape = [max(1, middle(span.extent)) for span in region]
         if points <= budget and all(n >= floor for n, floor in zip(shape, least, strict=True)):
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)
@@ -60,7 +72,11 @@ def _volume(box: Box, typical: Typical) -> int:
 
 def _least_shape(accesses: Accesses) -> list[int]:
     lanes = accesses.best_axis(may_reorder=True)
-    long = [lanes, accesses.tile_partner(lanes)] if lanes in accesses.data and lanes and accesses.depth > 16 else []
+    long = (
+        [lanes, accesses.tile_partner(lanes)]
+        if lanes in accesses.data and lanes and accesses.depth > 16
+        else []
+    )
     return [min(accesses.extents[axis], LONG_RUN) if axis in long else 1 for axis in accesses.data]
 
 

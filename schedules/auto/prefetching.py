@@ -27,10 +27,15 @@ def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
     for site in placement.sites.values():
         groups[site.outer[0].owner if site.outer else site.plan.name].append(site)
     for root, *passes in groups.values():
-        depth = max((sum(level.owner == root.plan.name for level in p.outer) for p in passes), default=0)
+        depth = max(
+            (sum(level.owner == root.plan.name for level in p.outer) for p in passes), default=0
+        )
         if not depth or root.levels[depth - 1].loop.reduces:
             continue
-        row, count = root.levels[depth - 1].loop, typical.volume(level.stop for level in root.levels[:depth])
+        row, count = (
+            root.levels[depth - 1].loop,
+            typical.volume(level.stop for level in root.levels[:depth]),
+        )
         streams: dict[Stage, Site] = {root.plan.stage: root}
         for site in sorted([root, *passes], key=lambda site: operations(site.body)):
             for read in find(Read, site.body) if _runs_in(site, row) else ():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from cinnlite.ir.dtype import FLOAT64
 from cinnlite.ir.graph import Read, Stage
@@ -36,7 +37,13 @@ TRANSPOSE_BLOCK = 256  # columns
 
 class Tiler:
     def __init__(
-        self, state: State, stage: Stage, shape: Sequence[int], pipeline: Pipeline, typical: Typical, target: Target
+        self,
+        state: State,
+        stage: Stage,
+        shape: Sequence[int],
+        pipeline: Pipeline,
+        typical: Typical,
+        target: Target,
     ) -> None:
         self.state, self.stage, self.shape = state, stage, shape
         self.pipeline, self.typical, self.target = pipeline, typical, target
@@ -54,7 +61,7 @@ class Tiler:
         self.extent = {loop: self.accesses.extents[axis] for axis, loop in self.loop.items()}
 
     def run(self) -> list[Stage]:
-        """Schedule the loops, and return the stages that this adds, each after those that it reads."""
+        """Schedule the loops, and return the stages that this adds, producers first."""
         if self.plan.reduce is not None and self.may_reorder:
             self._cut_long_reduction()
         accesses, axis = self.accesses, self.axis
@@ -72,7 +79,7 @@ class Tiler:
         return self.added
 
     def _cut_long_reduction(self) -> None:
-        """Sum blocks apart, for accuracy; and fold blocks apart if that is the only work for threads."""
+        """Fold blocks apart: for a sum's accuracy, or if threads have no other work."""
         assert self.plan.reduce is not None
         reducer, accesses, axis = self.plan.reduce.reducer, self.accesses, self.axis
         run = SUM_RUN
@@ -81,16 +88,30 @@ class Tiler:
         elif axis is not None and accesses.tile_partner(axis) is not None:
             run = CONTRACTION_RUN
         depth = product(k.extent for k in accesses.folded).constant
-        if reducer.is_float_sum and (depth is None or depth > run) and self.stage not in self.pipeline.blocked:
+        if (
+            reducer.is_float_sum
+            and (depth is None or depth > run)
+            and self.stage not in self.pipeline.blocked
+        ):
             self._set_blocks_aside(run)
             # float32 blocks are merged in float64. Those of float64 need one more level.
             depth = self.accesses.folded[0].extent.constant
             if reducer.state[0].dtype == FLOAT64 and (depth is None or depth > SUM_RUN):
                 self._set_blocks_aside(4 * SUM_RUN)
-        elif self.is_root and self.pipeline.work[self.stage] > WORTH_THREADS and accesses.depth >= FEW_TASKS * run:
-            tasks = math.prod(n // MAX_BLOCK + 1 if a is axis else n for a, n in accesses.extents.items() if a in accesses.data)
+        elif (
+            self.is_root
+            and self.pipeline.work[self.stage] > WORTH_THREADS
+            and accesses.depth >= FEW_TASKS * run
+        ):
+            tasks = math.prod(
+                n // MAX_BLOCK + 1 if a is axis else n
+                for a, n in accesses.extents.items()
+                if a in accesses.data
+            )
             if tasks < FEW_TASKS and self.stage not in self.pipeline.blocked:
-                self._set_blocks_aside(max(run, min(4 * run, accesses.depth // MANY_TASKS // run * run)))
+                self._set_blocks_aside(
+                    max(run, min(4 * run, accesses.depth // MANY_TASKS // run * run))
+                )
 
     def _set_blocks_aside(self, run: int) -> None:
         """rfactor the reduction into blocks of `run` items at most."""
@@ -121,13 +142,21 @@ class Tiler:
             short = []
         around, inside = list[Loop](), folded + short
         vectors = self._vectors(lanes) if math.prod(self.extent[loop] for loop in short) == 1 else 1
-        unrolled = short + folded * (_is_short(accesses.folded) and accesses.depth * accesses.operations <= 4 * SHORT)
-        if accesses.depth > SHORT and self.extent[lanes] > vectors * accesses.lanes and self._streams_rows():
+        unrolled = short + folded * (
+            _is_short(accesses.folded) and accesses.depth * accesses.operations <= 4 * SHORT
+        )
+        if (
+            accesses.depth > SHORT
+            and self.extent[lanes] > vectors * accesses.lanes
+            and self._streams_rows()
+        ):
             rows, streams = self._split(folded[-1], STREAMS)
             around, inside = [*folded[:-1], rows], [streams, *short]
         elif not folded and not short and (across := self._transposed_axis(axis)) is not None:
             outer.remove(self.loop[across])
-            rows, columns, tile_rows, lanes = self.s.tile(self.loop[across], lanes, 8 * accesses.lanes, TRANSPOSE_BLOCK)
+            rows, columns, tile_rows, lanes = self.s.tile(
+                self.loop[across], lanes, 8 * accesses.lanes, TRANSPOSE_BLOCK
+            )
             self.extent[rows] = -(-self.extent[self.loop[across]] // (8 * accesses.lanes))
             self.extent[columns] = -(-accesses.extents[axis] // TRANSPOSE_BLOCK)
             tiles, square = self.s.split(tile_rows, accesses.lanes)
@@ -147,9 +176,15 @@ class Tiler:
         vectors = min(self.target.registers // 8, -(-accesses.extents[lanes] // accesses.lanes))
         width, height = vectors * accesses.lanes, min(6, accesses.extents[rows])
         batch = [self.loop[a] for a in accesses.data if a not in (rows, lanes)]
-        (io, ii), (jo, ji) = self._split(self.loop[rows], height), self._split(self.loop[lanes], width)
+        (io, ii), (jo, ji) = (
+            self._split(self.loop[rows], height),
+            self._split(self.loop[lanes], width),
+        )
         outer = [*batch, jo]
-        if math.prod(self.extent[loop] for loop in outer) < FEW_TASKS and self.extent[io] >= 4 * FEW_TASKS:
+        if (
+            math.prod(self.extent[loop] for loop in outer) < FEW_TASKS
+            and self.extent[io] >= 4 * FEW_TASKS
+        ):
             blocks, io = self._split(io, 16)
             outer.append(blocks)
         if self.extent[folded[-1]] >= 64 and accesses.operations <= 4:
@@ -179,9 +214,14 @@ class Tiler:
                 self._adopt(panels, self.typical.volume(read.stage.shape))
 
     def _share_out(
-        self, outer: list[Loop], lanes: Loop | None, inside: Sequence[Loop], around: Sequence[Loop] = (), strips: bool = True
+        self,
+        outer: list[Loop],
+        lanes: Loop | None,
+        inside: Sequence[Loop],
+        around: Sequence[Loop] = (),
+        strips: bool = True,
     ) -> None:
-        """Order the loops as `outer, around, lanes, inside`, cut into tasks if the stage is a root."""
+        """Order the loops as `outer, around, lanes, inside`, in tasks if the stage is a root."""
         within: list[Loop] = []
         if self.is_root:
             if strips and (rows := self._stencil_rows(outer)) is not None:
@@ -196,7 +236,9 @@ class Tiler:
             self.s.reorder(*order)
         if self.is_root and outer and self._may_need_threads():
             tasks, rest = outer[0], outer[1:]
-            while rest and (self.extent[tasks] < MANY_TASKS or (len(rest) > 1 and tasks in self._guessed())):
+            while rest and (
+                self.extent[tasks] < MANY_TASKS or (len(rest) > 1 and tasks in self._guessed())
+            ):
                 tasks = self._fuse(tasks, rest.pop(0))
             self.s.parallel(tasks)
 
@@ -205,12 +247,17 @@ class Tiler:
         few = math.prod(self.extent[loop] for loop in outer) < 2 * FEW_TASKS
         per_point = self.pipeline.work[self.stage] / math.prod(self.shape)
         block = MAX_BLOCK
-        while few and not streams and block * per_point > TASK_WORK and block > 2 * self.accesses.lanes:
+        while (
+            few
+            and not streams
+            and block * per_point > TASK_WORK
+            and block > 2 * self.accesses.lanes
+        ):
             block //= 2
         return block if self.extent[lanes] > (block if few else 2 * MAX_BLOCK) else None
 
     def _vectors(self, lanes: Loop) -> int:
-        """Enough vectors side by side to hide the latency of a chain, and no more code than that."""
+        """Enough vectors side by side to hide a chain's latency, and no more code than that."""
         accesses = self.accesses
         wanted = 4 if accesses.folded or accesses.operations > 12 else 2
         wanted = min(wanted, max(1, 320 // (accesses.operations + len(accesses.reads) + 1)))
@@ -218,44 +265,79 @@ class Tiler:
 
     def _stencil_rows(self, outer: Sequence[Loop]) -> Loop | None:
         """The outermost loop along which a stencil reads a stored stage."""
-        halos = [unclamped(n) for source in self.plan.sources for n in self.pipeline.halos.get(source, ())]
+        halos = [
+            unclamped(n)
+            for source in self.plan.sources
+            for n in self.pipeline.halos.get(source, ())
+        ]
         for axis, loop in self.loop.items():
             margins = [(n - unclamped(axis.extent)).constant for n in halos]
-            if loop in outer and self.extent[loop] >= 16 and any(m is not None and abs(m) <= self.extent[loop] // 2 for m in margins):
+            if (
+                loop in outer
+                and self.extent[loop] >= 16
+                and any(m is not None and abs(m) <= self.extent[loop] // 2 for m in margins)
+            ):
                 return loop
         return None
 
     def _transposed_axis(self, lanes: Axis) -> Axis | None:
         """An axis along which memory is dense where it is far apart along the lanes."""
         accesses = self.accesses
-        far = [r for r in (*accesses.reads, accesses.write) if abs(accesses.stride(r, lanes)) > MAX_INTERLEAVE]
-        dense = (a for a in accesses.data if accesses.extents[a] >= accesses.lanes and any(accesses.stride(r, a) == 1 for r in far))
+        far = [
+            r
+            for r in (*accesses.reads, accesses.write)
+            if abs(accesses.stride(r, lanes)) > MAX_INTERLEAVE
+        ]
+        dense = (
+            a
+            for a in accesses.data
+            if accesses.extents[a] >= accesses.lanes
+            and any(accesses.stride(r, a) == 1 for r in far)
+        )
         return next(dense, None) if accesses.lanes <= 16 and accesses.operations <= 40 else None
 
     def _is_one_run(self, axes: Sequence[Axis]) -> bool:
         """Whether `axes` together run through every array as one axis would."""
         accesses = self.accesses
-        return accesses.counted.isdisjoint(axes) and all(
-            accesses.stride(read, a) == accesses.stride(read, b) * accesses.extents[b]
-            for read in accesses.reads
-            for a, b in zip(axes, axes[1:], strict=False)
-        ) and all(accesses.extents[a] == a.extent.constant for a in axes[1:])
+        return (
+            accesses.counted.isdisjoint(axes)
+            and all(
+                accesses.stride(read, a) == accesses.stride(read, b) * accesses.extents[b]
+                for read in accesses.reads
+                for a, b in pairwise(axes)
+            )
+            and all(accesses.extents[a] == a.extent.constant for a in axes[1:])
+        )
 
     def _streams_rows(self) -> bool:
         """Whether the reduction goes down rows that lie far apart, and not along a window."""
         accesses = self.accesses
-        return any(abs(accesses.stride(read, accesses.folded[-1])) > 4 * accesses.lanes for read in accesses.reads)
+        return any(
+            abs(accesses.stride(read, accesses.folded[-1])) > 4 * accesses.lanes
+            for read in accesses.reads
+        )
 
     def _may_need_threads(self) -> bool:
-        return self.pipeline.work[self.stage] > WORTH_THREADS / 2 or any(a.extent.free for a in self.loop) or bool(self.state.definition.sizes)
+        return (
+            self.pipeline.work[self.stage] > WORTH_THREADS / 2
+            or any(a.extent.free for a in self.loop)
+            or bool(self.state.definition.sizes)
+        )
 
     def _guessed(self) -> list[Loop]:
         """The loops whose extents nothing tells: any of them may well be 1."""
-        return [loop for axis, loop in self.loop.items() if any(s.estimate is None for s in find(Size, [axis.extent]))]
+        return [
+            loop
+            for axis, loop in self.loop.items()
+            if any(s.estimate is None for s in find(Size, [axis.extent]))
+        ]
 
     def _split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
         outer, inner = self.s.split(loop, factor)
-        self.extent[outer], self.extent[inner] = -(-self.extent[loop] // factor), min(factor, self.extent[loop])
+        self.extent[outer], self.extent[inner] = (
+            -(-self.extent[loop] // factor),
+            min(factor, self.extent[loop]),
+        )
         return outer, inner
 
     def _fuse(self, outer: Loop, inner: Loop) -> Loop:

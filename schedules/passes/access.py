@@ -31,7 +31,9 @@ def is_strided(load: Load) -> bool:
 def _store(store: Store) -> Stmt:
     values = [value for write in store.writes for value in write.values]
     strided = [load for load in find(Load, values) if is_strided(load)]
-    dense = {load: value for run in _runs(strided) for load, value in zip(run, _load(run), strict=True)}
+    dense = {
+        load: value for run in _runs(strided) for load, value in zip(run, _load(run), strict=True)
+    }
     new = iter(substitute_all(values, dense))
     pairs = {target: next(new) for write in store.writes for target in write.targets}
     if not dense and not any(map(is_strided, pairs)):
@@ -45,7 +47,13 @@ def _runs(loads: Sequence[Load]) -> Iterator[list[Load]]:
     """`loads` in groups that lie side by side, each in the order of memory."""
     families: dict[tuple[object, ...], list[Load]] = {}
     for load in loads:
-        family = (load.buffer, load.dtype, load.offset - load.offset.offset, load.stride, load.predicate)
+        family = (
+            load.buffer,
+            load.dtype,
+            load.offset - load.offset.offset,
+            load.stride,
+            load.predicate,
+        )
         families.setdefault(family, []).append(load)
     for members in families.values():
         members.sort(key=lambda load: load.offset.offset)
@@ -73,7 +81,10 @@ def _load(run: list[Load]) -> Sequence[Expr]:
         span = elements[-1][-1] + 1  # the last vector steps back, so as to read nothing beyond
         at = [min(start, span - lanes) for start in range(0, span, lanes)]
         vectors = [_dense(first, first.offset + start) for start in at]
-        return [_pick(vectors, [(e // lanes, e - at[e // lanes]) for e in wanted]) for wanted in elements]
+        return [
+            _pick(vectors, [(e // lanes, e - at[e // lanes]) for e in wanted])
+            for wanted in elements
+        ]
     if len(run) == lanes:
         return _transposed([_dense(first, first.offset + first.stride * n) for n in range(lanes)])
     return run
@@ -82,14 +93,21 @@ def _load(run: list[Load]) -> Sequence[Expr]:
 def _stored(run: list[Load], values: list[Expr]) -> dict[Load, Expr]:
     first, lanes, count = run[0], run[0].dtype.lanes, len(run)
     if first.stride.constant == -1:
-        return {_backwards(target): _reversed(value) for target, value in zip(run, values, strict=True)}
+        return {
+            _backwards(target): _reversed(value) for target, value in zip(run, values, strict=True)
+        }
     if first.predicate.dtype.lanes == 1 and _is_small(first) and count == first.stride.offset:
         return {
-            _dense(first, first.offset + at): _pick(values, [(e % count, e // count) for e in range(at, at + lanes)])
+            _dense(first, first.offset + at): _pick(
+                values, [(e % count, e // count) for e in range(at, at + lanes)]
+            )
             for at in range(0, count * lanes, lanes)
         }
     if first.predicate.dtype.lanes == 1 and count == lanes:
-        return {_dense(first, first.offset + first.stride * n): row for n, row in enumerate(_transposed(values))}
+        return {
+            _dense(first, first.offset + first.stride * n): row
+            for n, row in enumerate(_transposed(values))
+        }
     return dict(zip(run, values, strict=True))
 
 
@@ -114,11 +132,17 @@ def _pick(vectors: Sequence[Expr], picks: Sequence[tuple[int, int]]) -> Expr:
     if len({at for _, at in picks}) == lanes:  # no two share a lane: blend, then permute once
         owner = {at: source for source, at in picks}
         for other in others:
-            result = shuffle(result, vectors[other], [n + lanes * (owner[n] == other) for n in range(lanes)])
+            result = shuffle(
+                result, vectors[other], [n + lanes * (owner[n] == other) for n in range(lanes)]
+            )
         return shuffle(result, result, [at for _, at in picks])
     where = [at for _, at in picks]
     for other in others or [first]:
-        result = shuffle(result, vectors[other], [lanes + at if source == other else where[n] for n, (source, at) in enumerate(picks)])
+        result = shuffle(
+            result,
+            vectors[other],
+            [lanes + at if source == other else where[n] for n, (source, at) in enumerate(picks)],
+        )
         where = list(range(lanes))
     return result
 
@@ -129,17 +153,24 @@ def _transposed(rows: Sequence[Expr]) -> list[Expr]:
     block = min(lanes, 128 // rows[0].dtype.bits)
     for _ in range(block.bit_length() - 1):
         rows = [
-            shuffle(rows[at], rows[at + block // 2], [
-                n - n % block + n % block // 2 + r % 2 * block // 2 + n % 2 * lanes for n in range(lanes)
-            ])
+            shuffle(
+                rows[at],
+                rows[at + block // 2],
+                [
+                    n - n % block + n % block // 2 + r % 2 * block // 2 + n % 2 * lanes
+                    for n in range(lanes)
+                ],
+            )
             for r in range(lanes)
             for at in [r - r % block + r % block // 2]
         ]
     while block < lanes:
         rows = [
-            shuffle(rows[r & ~block], rows[r | block], [
-                (n & ~block | r & block) + lanes * bool(n & block) for n in range(lanes)
-            ])
+            shuffle(
+                rows[r & ~block],
+                rows[r | block],
+                [(n & ~block | r & block) + lanes * bool(n & block) for n in range(lanes)],
+            )
             for r in range(lanes)
         ]
         block *= 2

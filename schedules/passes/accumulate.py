@@ -60,7 +60,9 @@ def _promote(loop: For) -> tuple[Body, Stmt, Body]:
     inside = list(statements((loop,)))
     own = {stmt.buffer for stmt in inside if isinstance(stmt, Allocate)}
     moving = {stmt.var for stmt in inside if isinstance(stmt, For)}
-    folds = [w for w in writes(loop.body) if w.reducer is not None and w.targets[0].buffer not in own]
+    folds = [
+        w for w in writes(loop.body) if w.reducer is not None and w.targets[0].buffer not in own
+    ]
     if any(map(_crosses_lanes, folds)):
         folds = list(filter(_crosses_lanes, folds))
     else:
@@ -75,16 +77,31 @@ def _promote(loop: For) -> tuple[Body, Stmt, Body]:
     variables: dict[tuple[Targets, int, int], Targets] = {}
 
     def key(write: Write) -> tuple[Targets, int, int]:
-        return write.targets, write.values[0].dtype.lanes, write.slot if _crosses_lanes(write) else 0
+        return (
+            write.targets,
+            write.values[0].dtype.lanes,
+            write.slot if _crosses_lanes(write) else 0,
+        )
 
     starts, ends = [], []
     for write in folds:
         if key(write) not in variables and write.reducer is not None:
             names = [t.buffer.name.removesuffix("_acc") + "_acc" for t in write.targets]
-            held = tuple(Buffer(name, v.dtype, None).at() for name, v in zip(names, write.values, strict=True))
+            held = tuple(
+                Buffer(name, v.dtype, None).at()
+                for name, v in zip(names, write.values, strict=True)
+            )
             variables[key(write)] = held
             if _crosses_lanes(write):
-                starts.append(Write(held, tuple(to_vector(i, v.dtype) for i, v in zip(write.reducer.initial, held, strict=True))))
+                starts.append(
+                    Write(
+                        held,
+                        tuple(
+                            to_vector(i, v.dtype)
+                            for i, v in zip(write.reducer.initial, held, strict=True)
+                        ),
+                    )
+                )
                 ends.append(Write(write.targets, held, write.reducer))
             else:
                 starts.append(Write(held, write.targets))
@@ -93,10 +110,16 @@ def _promote(loop: For) -> tuple[Body, Stmt, Body]:
     def redirect(stmt: Stmt) -> Body:
         if not isinstance(stmt, Store):
             return (stmt,)
-        new = (replace(w, targets=variables.get(key(w), w.targets)) if w.reducer else w for w in stmt.writes)
+        new = (
+            replace(w, targets=variables.get(key(w), w.targets)) if w.reducer else w
+            for w in stmt.writes
+        )
         return (replace(stmt, writes=tuple(new)),)
 
-    before = (*(Allocate(load.buffer) for held in variables.values() for load in held), Store(tuple(starts)))
+    before: Body = (
+        *(Allocate(load.buffer) for held in variables.values() for load in held),
+        Store(tuple(starts)),
+    )
     return before, transform((loop,), redirect)[0], (Store(tuple(ends)),)
 
 
@@ -144,7 +167,9 @@ def _folded(targets: Targets, group: Sequence[Write]) -> Write:
         for item in items:
             state = combine(reducer, state, item)
     if is_masked:
-        state = [select(t.predicate, new, kept) for t, new, kept in zip(targets, state, old, strict=True)]
+        state = [
+            select(t.predicate, new, kept) for t, new, kept in zip(targets, state, old, strict=True)
+        ]
     return Write(old, tuple(state))
 
 

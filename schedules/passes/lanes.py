@@ -11,10 +11,12 @@ from cinnlite.ir.walk import postorder
 
 
 def widen(roots: Sequence[Expr], leaf: Callable[[Expr], Expr]) -> list[Expr]:
-    """`roots` over what `leaf` makes of all but the primitives. What no lane changes stays scalar."""
+    """`roots` over what `leaf` makes of their leaves. What no lane changes stays scalar."""
     new: dict[Expr, Expr] = {}
     for node in postorder(roots, lambda e: e.operands if isinstance(e, Op) else ()):
-        new[node] = _widened(node, [new[e] for e in node.operands]) if isinstance(node, Op) else leaf(node)
+        new[node] = (
+            _widened(node, [new[e] for e in node.operands]) if isinstance(node, Op) else leaf(node)
+        )
     return [new[root] for root in roots]
 
 
@@ -44,13 +46,19 @@ def _widened(node: Op, operands: list[Expr]) -> Expr:
     masks = [e.dtype for e in operands if e.dtype.is_bool and e.dtype.lanes > 1]
 
     def vector(value: Expr) -> Expr:
-        return to_vector(value, max(masks) if value.dtype.is_bool else value.dtype.with_lanes(lanes))
+        return to_vector(
+            value, max(masks) if value.dtype.is_bool else value.dtype.with_lanes(lanes)
+        )
 
     dtype = node.dtype.with_lanes(lanes)
     match node.name, operands:
         case "select", [condition, *sides]:
             then, otherwise = map(vector, sides)
-            return select(to_vector(condition, then.dtype.mask) if condition.dtype.lanes > 1 else condition, then, otherwise)
+            return select(
+                to_vector(condition, then.dtype.mask) if condition.dtype.lanes > 1 else condition,
+                then,
+                otherwise,
+            )
         case "cast", [mask] if masks:
             return select(to_vector(mask, dtype.mask), const(1, dtype), 0)
     return op(node.name, *map(vector, operands), dtype=None if node.dtype.is_bool else dtype)

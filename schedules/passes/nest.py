@@ -31,9 +31,13 @@ from cinnlite.schedules.regions import Level, Placement, Site
 class Nester:
     def __init__(self, placement: Placement) -> None:
         definition, self.placement = placement.state.definition, placement
-        self.layouts = {stage: Layout.of_argument(stage, definition) for stage in definition.inputs + definition.outputs}
+        self.layouts = {
+            stage: Layout.of_argument(stage, definition)
+            for stage in definition.inputs + definition.outputs
+        }
         self.parameters = tuple(
-            Parameter(layout.buffers[0], stage.shape, layout.strides) for stage, layout in self.layouts.items()
+            Parameter(layout.buffers[0], stage.shape, layout.strides)
+            for stage, layout in self.layouts.items()
         )
         for sites in placement.stored_in.values():
             self.layouts.update({site.plan.stage: Layout.of_site(site) for site in sites})
@@ -44,7 +48,10 @@ class Nester:
         here = set(kept).intersection(computed)
         body = tuple(stmt for site in kept if site not in here for stmt in self._allocate(site))
         for site in computed:
-            body += (*(self._allocate(site) if site in here else ()), Produce(site.plan.name, self._stage(site)))
+            body += (
+                *(self._allocate(site) if site in here else ()),
+                Produce(site.plan.name, self._stage(site)),
+            )
         return body
 
     def _allocate(self, site: Site) -> Body:
@@ -56,13 +63,21 @@ class Nester:
             if level.guards:
                 body = (If(conjunction([nonnegative(guard) for guard in level.guards]), body),)
             kind, vectors = level.mark
-            body = (For(level.loop._var, level.stop, body, kind, level.loop.reduces, vectors=vectors),)
+            body = (
+                For(level.loop._var, level.stop, body, kind, level.loop.reduces, vectors=vectors),
+            )
         return body
 
     def _stage(self, site: Site) -> Body:
-        layout, reduce, first = self.layouts[site.plan.stage], reduction_of(site.body), site.first_reduction
+        layout, reduce, first = (
+            self.layouts[site.plan.stage],
+            reduction_of(site.body),
+            site.first_reduction,
+        )
         facts = site.data_levels[-1].facts if site.data_levels else site.facts
-        targets = facts.simplify_all([buffer.at(layout.offset(site.point)) for buffer in layout.buffers])
+        targets = facts.simplify_all(
+            [buffer.at(layout.offset(site.point)) for buffer in layout.buffers]
+        )
         if reduce is None:
             return self._loops(site.levels, (self._store(site, targets, site.body, facts),))
 
@@ -71,7 +86,11 @@ class Nester:
         in_place = site.body == reduce.parts and (bool(inner) or targets[0].buffer.size is None)
         sums = targets if in_place else accumulators(site, reduce)
         reducer = _in_storage_types(reduce.reducer)
-        fold: Body = (self._store(site, sums, reduce.items, site.levels[-1].facts if site.levels else facts, reducer),)
+        fold: Body = (
+            self._store(
+                site, sums, reduce.items, site.levels[-1].facts if site.levels else facts, reducer
+            ),
+        )
         if first == len(site.levels):  # with no reduction loop, nothing has tested these yet
             fold = (If(conjunction([nonnegative(p) for p in reduce.where]), fold),)
         body = (
@@ -79,22 +98,37 @@ class Nester:
             *self._loops(site.levels[first:], fold),
         )
         if not in_place:
-            results = {part: _loaded(load, part) for part, load in zip(reduce.parts, sums, strict=True)}
+            results = {
+                part: _loaded(load, part) for part, load in zip(reduce.parts, sums, strict=True)
+            }
             finish = self._store(site, targets, substitute_all(site.body, results), facts)
-            body = (*(Allocate(load.buffer) for load in sums), *body, *self._loops(inner, (finish,), hosts=False))
+            body = (
+                *(Allocate(load.buffer) for load in sums),
+                *body,
+                *self._loops(inner, (finish,), hosts=False),
+            )
         return self._loops(site.levels[:first], body)
 
     def _store(
-        self, site: Site, targets: Sequence[Load], values: Sequence[Expr], facts: Facts, reducer: Reducer | None = None
+        self,
+        site: Site,
+        targets: Sequence[Load],
+        values: Sequence[Expr],
+        facts: Facts,
+        reducer: Reducer | None = None,
     ) -> Store:
         values = facts.simplify_all(values)
         loads: dict[Any, Node] = {}
         for read, guard in guarded_reads(values).items():
             # A guarded read is in bounds wherever it is used, so it may skip wherever it is not.
-            bounds = [within(i, unclamped(n)) for i, n in zip(read.indices, read.stage.shape, strict=True)]
+            bounds = [
+                within(i, unclamped(n)) for i, n in zip(read.indices, read.stage.shape, strict=True)
+            ]
             layout = self.layouts[read.stage]
             load = layout.buffers[read.part].at(layout.offset(read.indices))
-            loads[read] = _loaded(facts.simplify(load if guard is TRUE else load.where(conjunction(bounds))), read)
+            loads[read] = _loaded(
+                facts.simplify(load if guard is TRUE else load.where(conjunction(bounds))), read
+            )
         values = _expand_calls([v.cast(v.dtype.storage) for v in substitute_all(values, loads)])
         around = {level.loop for level in site.outer + site.levels}
         prefetches = [
@@ -113,7 +147,9 @@ def _loaded(stored: Expr, like: Expr) -> Expr:
 
 
 def _expand_calls(values: Sequence[Expr]) -> tuple[Expr, ...]:
-    return rewrite(values, lambda node: node.function(*node.operands) if isinstance(node, Call) else node)
+    return rewrite(
+        values, lambda node: node.function(*node.operands) if isinstance(node, Call) else node
+    )
 
 
 def _in_storage_types(reducer: Reducer) -> Reducer:
@@ -121,5 +157,9 @@ def _in_storage_types(reducer: Reducer) -> Reducer:
     new = {old: Temp(old.dtype.storage, old.name) for old in reducer.state + reducer.item}
     combined = substitute_all(reducer.combined, {old: _loaded(new[old], old) for old in new})
     state, item = (tuple(new[old] for old in group) for group in (reducer.state, reducer.item))
-    combined, initial = (_expand_calls([v.cast(v.dtype.storage) for v in vs]) for vs in (combined, reducer.initial))
-    return Reducer(reducer.name, state, item, combined, initial, reducer.commutative, reducer.needs_items)
+    combined, initial = (
+        _expand_calls([v.cast(v.dtype.storage) for v in vs]) for vs in (combined, reducer.initial)
+    )
+    return Reducer(
+        reducer.name, state, item, combined, initial, reducer.commutative, reducer.needs_items
+    )

@@ -33,7 +33,9 @@ def _statement(stmt: Stmt, stage: str) -> Stmt:
     if isinstance(stmt, For) and stmt.kind == "parallel":
         work = substitute(_work(stmt.body), {stmt.var: ZERO})
         return Launch(stage, stmt, _captures(stmt), work)
-    return map_bodies(stmt, lambda body: outline(body, stmt.name if isinstance(stmt, Produce) else stage))
+    return map_bodies(
+        stmt, lambda body: outline(body, stmt.name if isinstance(stmt, Produce) else stage)
+    )
 
 
 def _captures(loop: For) -> tuple[Buffer | Temp | Var, ...]:

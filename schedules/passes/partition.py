@@ -55,13 +55,20 @@ def _enter(stmt: Stmt, facts: Facts, typical: Typical) -> Stmt:
     return map_bodies(stmt, lambda body: partition(body, facts, typical))
 
 
-def _wishes(stmt: Stmt, typical: Typical, tile: Ranges, long: frozenset[Var]) -> Iterator[Poly | None]:
+def _wishes(
+    stmt: Stmt, typical: Typical, tile: Ranges, long: frozenset[Var]
+) -> Iterator[Poly | None]:
     """What must not be negative for `stmt` to need no guard, all through the loops of `tile`.
 
     None stands for a wish that changes with one of the `long` loops inside.
     """
     margins: list[Poly] = []
-    if isinstance(stmt, For) and stmt.kind in ("vector", "unrolled") and stmt.most and stmt.least < stmt.most:
+    if (
+        isinstance(stmt, For)
+        and stmt.kind in ("vector", "unrolled")
+        and stmt.most
+        and stmt.least < stmt.most
+    ):
         margins = [stmt.stop - stmt.most] * (stmt.most % stmt.lanes == 0)
     elif isinstance(stmt, If | Store):
         margins = list(_likely(stmt, typical, {var for var, _ in tile}))
@@ -71,7 +78,9 @@ def _wishes(stmt: Stmt, typical: Typical, tile: Ranges, long: frozenset[Var]) ->
             yield least if long.isdisjoint(least.free) else None
     if isinstance(stmt, For):
         typical = typical.inside(stmt.var, stmt.stop)
-        if stmt.most is not None and (stmt.kind in ("vector", "unrolled") or (stmt.reduces and stmt.most <= MAX_TAPS)):
+        if stmt.most is not None and (
+            stmt.kind in ("vector", "unrolled") or (stmt.reduces and stmt.most <= MAX_TAPS)
+        ):
             tile += ((stmt.var, poly(stmt.most)),)
         else:
             long |= {stmt.var}
@@ -85,7 +94,11 @@ def _likely(stmt: If | Store, typical: Typical, tile: set[Var]) -> Iterator[Poly
     for node in nodes(own_nodes(stmt)):
         if isinstance(node, NonNegative) and (isinstance(stmt, If) or not _is_periodic(node.poly)):
             yield node.poly if typical(node.poly) >= 0 else -1 - node.poly
-        elif isinstance(node, IndexOp) and node.name in ("min", "max") and not tile.isdisjoint(node.free):
+        elif (
+            isinstance(node, IndexOp)
+            and node.name in ("min", "max")
+            and not tile.isdisjoint(node.free)
+        ):
             sign = 1 if node.name == "max" else -1
             chosen = max(node.operands, key=lambda p: typical(p * sign))
             yield from ((chosen - p) * sign for p in node.operands if p is not chosen)

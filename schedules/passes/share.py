@@ -69,12 +69,20 @@ def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
         stmt = with_nodes(stmt, [namer.emit(node) for node in own_nodes(stmt)])
         return (*namer.body, stmt)
 
-    def hoist(node: Any) -> Node:
+    def hoist(node: Node) -> Node:
         if isinstance(node, Poly):
-            return rebuilt(node, [_named(poly(a), _STEMS[a.name], scopes) if isinstance(a, IndexOp) else a for a in node.args])
+            return rebuilt(
+                node,
+                [
+                    _named(poly(a), _STEMS[a.name], scopes) if isinstance(a, IndexOp) else a
+                    for a in node.args
+                ],
+            )
         if isinstance(node, Load) and len(scopes) > 1:
             inner = {scopes[-1].var, *scopes[-1].names.values()}
-            row = Poly(tuple((m, c) for m, c in node.offset.terms if m and inner.isdisjoint(nodes(m))))
+            row = Poly(
+                tuple((m, c) for m, c in node.offset.terms if m and inner.isdisjoint(nodes(m)))
+            )
             if len(row.terms) > 1:
                 offset = node.offset - row + _named(row, f"{node.buffer.name}_at", scopes)
                 return node.rebuild([offset, node.stride, node.predicate])
@@ -88,7 +96,10 @@ def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
 def _named(index: Poly, stem: str, scopes: list[_Scope]) -> Node:
     """A variable for `index`, in the outermost scope where it has a value."""
     used = set(nodes([index]))
-    scope = next((s for s in reversed(scopes) if s.var in used or not used.isdisjoint(s.names.values())), scopes[0])
+    scope = next(
+        (s for s in reversed(scopes) if s.var in used or not used.isdisjoint(s.names.values())),
+        scopes[0],
+    )
     if index not in scope.names:
         variable = scope.names[index] = Var(stem) if index.is_nonnegative else Temp(INT64, stem)
         scope.lets.append(Let(variable, index_value(index)))
@@ -97,19 +108,25 @@ def _named(index: Poly, stem: str, scopes: list[_Scope]) -> Node:
 
 def _prefetches(loads: Sequence[Load]) -> Body:
     """One for each cache line."""
-    lines = {(p.buffer, p.offset - p.offset.offset, p.offset.offset * p.dtype.bytes // CACHE_LINE): p for p in reversed(loads)}
+    lines = {
+        (p.buffer, p.offset - p.offset.offset, p.offset.offset * p.dtype.bytes // CACHE_LINE): p
+        for p in reversed(loads)
+    }
     return (Store((), tuple(reversed(lines.values()))),) if lines else ()
 
 
 def _in_order(store: Store) -> Body:
-    pairs = [pair for write in store.writes for pair in zip(write.targets, write.values, strict=True)]
+    pairs = [
+        pair for write in store.writes for pair in zip(write.targets, write.values, strict=True)
+    ]
     roots = [node for target, value in pairs for node in (value, *target.args)]
     named = _worth_naming(roots, MAX_NESTING)
     written = {target.buffer for target, _ in pairs}
     # If a value reads what another write changes, every value is found before any is written.
     tangled = len(pairs) > 1 and any(
         load.buffer in written and load is not target
-        for target, value in pairs for load in find(Load, [value])
+        for target, value in pairs
+        for load in find(Load, [value])
     )
     if tangled:
         named.update(value for _, value in pairs if constant_value(value) is None)
@@ -117,13 +134,17 @@ def _in_order(store: Store) -> Body:
     size = len(pairs) if tangled else SIDE_BY_SIDE
     for group in (pairs[at : at + size] for at in range(0, len(pairs), size)):
         # Loads and broadcasts wait for their first use, and so hold no register before it.
-        chains = [[n for n in namer.pending(v) if n in named and not _is_fetch(n)] for _, v in group]
+        chains = [
+            [n for n in namer.pending(v) if n in named and not _is_fetch(n)] for _, v in group
+        ]
         for node in (node for turn in zip_longest(*chains) for node in turn if node is not None):
             namer.emit(node)
         for _, value in group if tangled else ():
             namer.emit(value)
         for target, value in group:
-            store = assign(target.rebuild([namer.emit(arg) for arg in target.args]), namer.emit(value))
+            store = assign(
+                target.rebuild([namer.emit(arg) for arg in target.args]), namer.emit(value)
+            )
             namer.body.append(store)
     return tuple(namer.body)
 
@@ -157,9 +178,17 @@ def _worth_naming(roots: Sequence[Node], max_nesting: int) -> set[Node]:
     for node in order:
         inner = max((nesting[arg] for arg in node.args), default=0)
         nesting[node] = inner + (isinstance(node, Expr) and not _is_fetch(node) and bool(node.args))
-        is_plain = not isinstance(node, Expr) or isinstance(node, Temp | Const) or constant_value(node) is not None
+        is_plain = (
+            not isinstance(node, Expr)
+            or isinstance(node, Temp | Const)
+            or constant_value(node) is not None
+        )
         is_variable = isinstance(node, Load) and node.buffer.size is None
-        if not is_plain and not is_variable and (uses[node] > 1 or (nesting[node] >= max_nesting and node not in outermost)):
+        if (
+            not is_plain
+            and not is_variable
+            and (uses[node] > 1 or (nesting[node] >= max_nesting and node not in outermost))
+        ):
             named.add(node)
             nesting[node] = 0
     return named

@@ -1,6 +1,6 @@
 """Decide where each buffer lives: small ones on the stack, the rest in one block of scratch memory.
 
-Buffers whose lives do not overlap share their bytes. Inside a parallel loop, each thread has its own.
+Buffers whose lives do not overlap share their bytes. In a parallel loop, each thread has its own.
 """
 
 from __future__ import annotations
@@ -51,7 +51,11 @@ def _place(body: Body, base: Poly, on_heap: set[Buffer]) -> tuple[Body, Poly]:
             start = Var("start")  # stands for the thread's own share until its size is known
             inner, size = _place(inner, poly(start), on_heap)
             inner_sizes.append(size * THREADS)
-            return substitute_in(inner, {start: base + used + size * WORKER}) if size is not ZERO else inner
+            return (
+                substitute_in(inner, {start: base + used + size * WORKER})
+                if size is not ZERO
+                else inner
+            )
         inner, size = _place(inner, base + used, on_heap)
         inner_sizes.append(size)
         return inner
@@ -67,15 +71,26 @@ def _place(body: Body, base: Poly, on_heap: set[Buffer]) -> tuple[Body, Poly]:
 
 def _slots(body: Body, on_heap: set[Buffer]) -> tuple[dict[Buffer, int], list[Poly]]:
     """A slot for each heap buffer that `body` itself allocates, and the size of each slot."""
-    born = {s.buffer: at for at, s in enumerate(body) if isinstance(s, Allocate) and s.buffer in on_heap}
-    last_use = {load.buffer: at for at, s in enumerate(body if born else ()) for load in find(Load, all_nodes((s,)))}
+    born = {
+        s.buffer: at for at, s in enumerate(body) if isinstance(s, Allocate) and s.buffer in on_heap
+    }
+    last_use = {
+        load.buffer: at
+        for at, s in enumerate(body if born else ())
+        for load in find(Load, all_nodes((s,)))
+    }
     slot_of, sizes, busy_until = dict[Buffer, int](), list[Poly](), list[int]()
     for buffer, at in born.items():
-        slot = slot_of[buffer] = next((n for n, end in enumerate(busy_until) if end < at), len(sizes))
+        slot = slot_of[buffer] = next(
+            (n for n, end in enumerate(busy_until) if end < at), len(sizes)
+        )
         if slot == len(sizes):
             sizes.append(ZERO)
             busy_until.append(0)
-        sizes[slot], busy_until[slot] = maximum(sizes[slot], _bytes(buffer)), last_use.get(buffer, at)
+        sizes[slot], busy_until[slot] = (
+            maximum(sizes[slot], _bytes(buffer)),
+            last_use.get(buffer, at),
+        )
     return slot_of, sizes
 
 

@@ -70,7 +70,8 @@ def widest(loop: For) -> int:
     stores = writes(loop.body)
     roots = [value for write in stores for value in write.targets + write.values]
     values = [
-        value for value in postorder(roots, lambda e: e.operands if isinstance(e, Op) else ())
+        value
+        for value in postorder(roots, lambda e: e.operands if isinstance(e, Op) else ())
         if loop.var in value.free or (private and isinstance(value, Op | Load | Index))
     ]
     folds = [value for write in stores if write.reducer for value in write.reducer.combined]

@@ -28,7 +28,12 @@ from cinnlite.ir.walk import rewrite
 
 
 def unroll(body: Body) -> Body:
-    return transform(body, lambda stmt: _unrolled(stmt) if isinstance(stmt, For) and stmt.kind == "unrolled" else (stmt,))
+    return transform(
+        body,
+        lambda stmt: (
+            _unrolled(stmt) if isinstance(stmt, For) and stmt.kind == "unrolled" else (stmt,)
+        ),
+    )
 
 
 def _unrolled(loop: For) -> Body:
@@ -36,7 +41,9 @@ def _unrolled(loop: For) -> Body:
         return (replace(loop, kind="serial"),)
     copies = [substitute_in(loop.body, {loop.var: poly(n)}) for n in range(loop.most)]
     if not loop.reduces and _can_jam(loop.body, loop.var):
-        guards = [TRUE if n < loop.least else nonnegative(loop.stop - 1 - n) for n in range(loop.most)]
+        guards = [
+            TRUE if n < loop.least else nonnegative(loop.stop - 1 - n) for n in range(loop.most)
+        ]
         return _jam([_predicated(copy, guard) for copy, guard in zip(copies, guards, strict=True)])
     if loop.stop.constant is None:
         return (replace(loop, kind="serial"),)
@@ -58,11 +65,18 @@ def _jam(copies: list[Body]) -> Body:
     if isinstance(first, For):
         return (replace(first, body=_jam([s.body for (s,) in copies if isinstance(s, For)])),)
     stores = [s for (s,) in copies if isinstance(s, Store)]
-    return (Store(tuple(w for s in stores for w in s.writes), tuple(p for s in stores for p in s.prefetches)),)
+    return (
+        Store(
+            tuple(w for s in stores for w in s.writes),
+            tuple(p for s in stores for p in s.prefetches),
+        ),
+    )
 
 
 def _predicated(body: Body, guard: Expr) -> Body:
-    return map_nodes(body, lambda roots: rewrite(roots, lambda n: n.where(guard) if isinstance(n, Load) else n))
+    return map_nodes(
+        body, lambda roots: rewrite(roots, lambda n: n.where(guard) if isinstance(n, Load) else n)
+    )
 
 
 def _with_own_buffers(body: Body) -> Body:

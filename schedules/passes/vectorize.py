@@ -63,7 +63,9 @@ def _statement(stmt: Stmt, in_reduction: bool) -> Body:
         step = Var(f"{stmt.var.name}e")
         body = _Vectorizer(stmt, [(poly(step) * lanes, 1)]).body()
         return (For(step, stmt.stop.ceildiv(lanes), body, reduces=stmt.reduces, most=count),)
-    return _Vectorizer(stmt, [(poly(n * lanes), stmt.least - n * lanes) for n in range(count)]).body()
+    return _Vectorizer(
+        stmt, [(poly(n * lanes), stmt.least - n * lanes) for n in range(count)]
+    ).body()
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,11 @@ class _Vectorizer:
                 start,
                 TRUE if sure >= self.lanes else nonnegative(loop.stop - 1 - loop.var),
                 TRUE if starts[0][1] > 0 else nonnegative(loop.stop - 1),
-                {b: replace(b, dtype=b.dtype.with_lanes(self.lanes)) for b in own if b.size is None},
+                {
+                    b: replace(b, dtype=b.dtype.with_lanes(self.lanes))
+                    for b in own
+                    if b.size is None
+                },
             )
             for start, sure in starts
         ]
@@ -98,7 +104,9 @@ class _Vectorizer:
     def body(self) -> Body:
         def spread(node: Node) -> Node:
             if isinstance(node, Load) and node.buffer in self.arrays:
-                return self.arrays[node.buffer].at(node.offset * self.width + self.var, node.predicate)
+                return self.arrays[node.buffer].at(
+                    node.offset * self.width + self.var, node.predicate
+                )
             return node
 
         return self._body(map_nodes(self.loop.body, lambda roots: rewrite(roots, spread)), TRUE)
@@ -110,24 +118,42 @@ class _Vectorizer:
     def _statement(self, stmt: Stmt, active: Expr) -> Body:
         match stmt:
             case Allocate(buffer):
-                copies = [self.arrays[buffer]] if buffer in self.arrays else [v.variables[buffer] for v in self.vectors]
+                copies = (
+                    [self.arrays[buffer]]
+                    if buffer in self.arrays
+                    else [v.variables[buffer] for v in self.vectors]
+                )
                 return tuple(map(Allocate, copies))
             case If(condition, body, otherwise) if self.var in condition.free:
-                return self._body(body, active & condition) + self._body(otherwise, active & ~condition)
+                return self._body(body, active & condition) + self._body(
+                    otherwise, active & ~condition
+                )
             case For() if self.var in stmt.stop.free:
                 stop = intervals.upper(stmt.stop, [(self.var, self.loop.stop)])
                 assert stop is not None
                 body = self._body(stmt.body, active & nonnegative(stmt.stop - 1 - stmt.var))
                 return (replace(stmt, stop=stop, body=body),)
             case Store(writes, prefetches):
-                new = [w for write in writes for slot in range(len(self.vectors)) for w in self._write(write, slot, active)]
-                ahead = [substitute(load, {self.var: v.start}) for load in prefetches for v in self.vectors]
+                new = [
+                    w
+                    for write in writes
+                    for slot in range(len(self.vectors))
+                    for w in self._write(write, slot, active)
+                ]
+                ahead = [
+                    substitute(load, {self.var: v.start})
+                    for load in prefetches
+                    for v in self.vectors
+                ]
                 return (Store(tuple(new), tuple(dict.fromkeys(ahead))),)
         return (map_bodies(stmt, lambda body: self._body(body, active)),)
 
     def _write(self, write: Write, slot: int, active: Expr) -> list[Write]:
         vector, first = self.vectors[slot], write.targets[0]
-        values = [to_vector(v, v.dtype.with_lanes(self.lanes)) for v in self._values(write.values, vector, active)]
+        values = [
+            to_vector(v, v.dtype.with_lanes(self.lanes))
+            for v in self._values(write.values, vector, active)
+        ]
         running = self._values([first.predicate & active & vector.tail], vector, TRUE)[0]
         if first.buffer in vector.variables:
             targets = [vector.variables[target.buffer].at() for target in write.targets]
@@ -136,13 +162,18 @@ class _Vectorizer:
         elif self.loop.reduces and write.reducer is not None and self.var not in first.offset.free:
             targets = [self._uniform(target, vector, TRUE) for target in write.targets]
             values = [
-                select(to_vector(running, value.dtype.mask), value, to_vector(identity, value.dtype))
+                select(
+                    to_vector(running, value.dtype.mask), value, to_vector(identity, value.dtype)
+                )
                 for value, identity in zip(values, write.reducer.initial, strict=True)
             ]
         elif (stride := first.offset.slope(self.var)) is not None and stride is not ZERO:
             targets = [self._strided(target, stride, vector, active) for target in write.targets]
         else:
-            columns = zip(*(self._each_lane(t.where(active & vector.tail), vector) for t in write.targets), strict=True)
+            columns = zip(
+                *(self._each_lane(t.where(active & vector.tail), vector) for t in write.targets),
+                strict=True,
+            )
             return [
                 Write(targets, tuple(lane(value, n) for value in values), write.reducer)
                 for n, targets in enumerate(columns)
@@ -164,12 +195,19 @@ class _Vectorizer:
             leaf = leaf.where(active & vector.tail)
         elif self.var not in leaf.free:
             return leaf
-        elif isinstance(leaf, Index | NonNegative) and (slope := leaf.poly.slope(self.var)) is not None:
+        elif (
+            isinstance(leaf, Index | NonNegative)
+            and (slope := leaf.poly.slope(self.var)) is not None
+        ):
             base = substitute(leaf.poly, {self.var: vector.start})
             if isinstance(leaf, Index):
                 return Ramp(INT64.with_lanes(self.lanes), base, slope)
             if slope.constant is not None:
-                return self._prefix(base // -slope + 1) if slope.constant < 0 else ~self._prefix(-(base // slope))
+                return (
+                    self._prefix(base // -slope + 1)
+                    if slope.constant < 0
+                    else ~self._prefix(-(base // slope))
+                )
         dtype = self.mask if leaf.dtype.is_bool else leaf.dtype.with_lanes(self.lanes)
         return op("pack", *self._each_lane(leaf, vector), dtype=dtype)
 
@@ -179,19 +217,32 @@ class _Vectorizer:
         return op("prefix", index_value(count), dtype=self.mask)
 
     def _strided(self, load: Load, stride: Poly, vector: _Vector, active: Expr) -> Load:
-        dtype, offset = load.dtype.with_lanes(self.lanes), substitute(load.offset, {self.var: vector.start})
+        dtype, offset = (
+            load.dtype.with_lanes(self.lanes),
+            substitute(load.offset, {self.var: vector.start}),
+        )
         predicate = self._values([load.predicate & active & vector.tail], vector, TRUE)[0]
         if constant_value(predicate):
             predicate = TRUE
-        return Load(dtype, load.buffer, offset, stride, to_vector(predicate, dtype.mask) if predicate.dtype.lanes > 1 else predicate)
+        return Load(
+            dtype,
+            load.buffer,
+            offset,
+            stride,
+            to_vector(predicate, dtype.mask) if predicate.dtype.lanes > 1 else predicate,
+        )
 
     def _uniform(self, load: Load, vector: _Vector, active: Expr) -> Load:
         """An element that is the same for every lane: touched if any lane would touch it."""
         wanted = load.predicate & active
         if self.var not in wanted.free:
-            return load.buffer.at(load.offset, wanted if load.buffer.size is None else wanted & vector.runs)
+            return load.buffer.at(
+                load.offset, wanted if load.buffer.size is None else wanted & vector.runs
+            )
         mask = self._values([wanted & vector.tail], vector, TRUE)[0]
-        return load.buffer.at(load.offset, op("any", mask, dtype=BOOL) if mask.dtype.lanes > 1 else mask)
+        return load.buffer.at(
+            load.offset, op("any", mask, dtype=BOOL) if mask.dtype.lanes > 1 else mask
+        )
 
     def _each_lane(self, value: E, vector: _Vector) -> list[E]:
         return [substitute(value, {self.var: vector.start + n}) for n in range(self.lanes)]

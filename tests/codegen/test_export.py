@@ -28,16 +28,26 @@ def compiled(*command):
 
 
 def test_the_exported_c_compiles_alone_and_gives_the_same_bits(cc, tmp_path, rng):
-    x, scale = cl.placeholder((cl.var("n"), cl.var("m")), name="x"), cl.placeholder((), name="scale")
+    x, scale = (
+        cl.placeholder((cl.var("n"), cl.var("m")), name="x"),
+        cl.placeholder((), name="scale"),
+    )
     kernel = cl.build([x, scale], softmax(EMITTERS, x * scale), name="softmax")
     source, header = kernel.export(tmp_path / "new" / "folder")
-    assert "int softmax(int64_t n, int64_t m, const float *x, float scale, float *out);" in header.read_text()
-    compiled(cc, *STRICT, "-shared", "-fPIC", "-include", header, source, "-o", tmp_path / "softmax.so")
+    assert (
+        "int softmax(int64_t n, int64_t m, const float *x, float scale, float *out);"
+        in header.read_text()
+    )
+    compiled(
+        cc, *STRICT, "-shared", "-fPIC", "-include", header, source, "-o", tmp_path / "softmax.so"
+    )
     values, out = random_array(rng, (300, 1001)), np.zeros((300, 1001), "float32")
 
     def call(n, m):
         pointers = [ctypes.c_void_p(array.ctypes.data) for array in (values, out)]
-        return ctypes.CDLL(tmp_path / "softmax.so").softmax(ctypes.c_int64(n), ctypes.c_int64(m), pointers[0], ctypes.c_float(0.5), pointers[1])
+        return ctypes.CDLL(tmp_path / "softmax.so").softmax(
+            ctypes.c_int64(n), ctypes.c_int64(m), pointers[0], ctypes.c_float(0.5), pointers[1]
+        )
 
     assert call(-1, 5) == -1
     assert f"({call(300, 0)}) /* it needs 0 < m */" in header.read_text()
@@ -48,7 +58,10 @@ def test_the_exported_c_compiles_alone_and_gives_the_same_bits(cc, tmp_path, rng
 
 def test_two_exported_kernels_link_into_one_program(tmp_path):
     x = cl.placeholder(cl.var("n"))
-    sources = [cl.build([x], y, name=name).export(tmp_path)[0] for name, y in (("exp", pe.exp(x)), ("total", pe.reduce_sum(x)))]
+    sources = [
+        cl.build([x], y, name=name).export(tmp_path)[0]
+        for name, y in (("exp", pe.exp(x)), ("total", pe.reduce_sum(x)))
+    ]
     (tmp_path / "main.c").write_text("""
         #include <math.h>
         #include "exp_.h"
@@ -64,11 +77,17 @@ def test_two_exported_kernels_link_into_one_program(tmp_path):
 @pytest.mark.parametrize("name", ["avx512", "avx2", "portable"])
 def test_every_builtin_compiles_for_every_target(name, cc, tmp_path):
     inputs = [cl.placeholder(cl.var("n"), dtype) for dtype in DTYPES]
-    outputs = [y for x in inputs for y in (pe.maximum(x, x[::-1]), x.astype("float32"), x.astype("float64") > 0)]
+    outputs = [
+        y
+        for x in inputs
+        for y in (pe.maximum(x, x[::-1]), x.astype("float32"), x.astype("float64") > 0)
+    ]
     outputs += [y for x in inputs[-2:] for y in (pe.sqrt(pe.tanh(x)), x // 3, x @ x)]
     source, _ = cl.build(inputs, outputs, target=name).export(tmp_path)
     compiled(cc, *STRICT, "-S", source, "-o", tmp_path / "kernel.s")
-    assert {"avx512": "%zmm", "avx2": "%ymm", "portable": "%xmm"}[name] in (tmp_path / "kernel.s").read_text()
+    assert {"avx512": "%zmm", "avx2": "%ymm", "portable": "%xmm"}[name] in (
+        tmp_path / "kernel.s"
+    ).read_text()
 
 
 def test_clang_builds_kernels_too(monkeypatch, rng):
@@ -82,10 +101,44 @@ def test_clang_builds_kernels_too(monkeypatch, rng):
 
 
 NAMES = [
-    "int", "exp", "a.b", "a_b", "é", "*/ x", "x", "x", "数", "1", "__x", "\n#error", "i", "jv", "t1", "a", "args", "begin",
-    "threads", "worker", "scratch", "heap", "imin", "f32x8", "load_f32x8", "INT64_MIN", "int64_t", "linux", "new",
-    "parallel_for", "cinnlite_entry", "INLINE", "free", "POOL", "I", "\\", "\0",
-]  # fmt: skip
+    "int",
+    "exp",
+    "a.b",
+    "a_b",
+    "é",
+    "*/ x",
+    "x",
+    "x",
+    "数",
+    "1",
+    "__x",
+    "\n#error",
+    "i",
+    "jv",
+    "t1",
+    "a",
+    "args",
+    "begin",
+    "threads",
+    "worker",
+    "scratch",
+    "heap",
+    "imin",
+    "f32x8",
+    "load_f32x8",
+    "INT64_MIN",
+    "int64_t",
+    "linux",
+    "new",
+    "parallel_for",
+    "cinnlite_entry",
+    "INLINE",
+    "free",
+    "POOL",
+    "I",
+    "\\",
+    "\0",
+]
 
 
 @pytest.mark.parametrize("kernel_name", ["int", "../*/ x", "free", "x"])
@@ -96,12 +149,17 @@ def test_a_name_is_never_code(kernel_name, tmp_path):
     for x, name in zip(inputs[1:], NAMES, strict=False):
         total = pe.add(total, x, name=name)
     k = cl.reduce_axis(m, name="while")
-    s = cl.Schedule(inputs, cl.compute(n, lambda double: cl.sum(total[double, k], axis=k), name="*/"))
+    s = cl.Schedule(
+        inputs, cl.compute(n, lambda double: cl.sum(total[double, k], axis=k), name="*/")
+    )
     for stage in s.stages:
         stage.parallel(stage.loops[0])
         stage.vectorize(stage.loops[1])
     kernel = cl.build(s, name=kernel_name)
-    assert kernel(*(np.full((2, 11), n, "float32") for n in range(len(NAMES)))).tolist() == [11 * sum(range(len(NAMES)))] * 2
+    assert (
+        kernel(*(np.full((2, 11), n, "float32") for n in range(len(NAMES)))).tolist()
+        == [11 * sum(range(len(NAMES)))] * 2
+    )
     source, header = kernel.export(tmp_path)
     assert source.parent == header.parent == tmp_path
     compiled("cc", "-Werror", "-fsyntax-only", "-include", header, source)

@@ -11,7 +11,16 @@ import cinnlite as cl
 from cinnlite import pe
 
 EXTENTS = [1, 2, 3, 3, 4, 5, 7, 8, 9, 13, 16, 17, 23, 31, 33, 47, 64, 67]
-DTYPES = ["float32"] * 4 + ["float64", "int32", "int32", "int64", "int16", "int8", "uint8", "uint32"]
+DTYPES = ["float32"] * 4 + [
+    "float64",
+    "int32",
+    "int32",
+    "int64",
+    "int16",
+    "int8",
+    "uint8",
+    "uint32",
+]
 MAX_ELEMENTS = 40_000
 
 
@@ -33,13 +42,19 @@ class Pipeline:
             if made is not None:
                 self._add(*made)
         computed = [v for v in self.values[:-1] if v.tensor not in dict.fromkeys(self.inputs)]
-        self.outputs = [self.values[-1], *random.sample(computed, min(len(computed), random.random() < 0.15))]
+        self.outputs = [
+            self.values[-1],
+            *random.sample(computed, min(len(computed), random.random() < 0.15)),
+        ]
 
     def arrays(self, sizes=None):
         rng = np.random.default_rng(self.random.getrandbits(32))
         sizes = sizes or self.sizes
         shapes = [[sizes.get(repr(n), n) for n in x.shape] for x in self.inputs]
-        return [rng.integers(-4, 5, shape).astype(x.dtype) for x, shape in zip(self.inputs, shapes, strict=True)]
+        return [
+            rng.integers(-4, 5, shape).astype(x.dtype)
+            for x, shape in zip(self.inputs, shapes, strict=True)
+        ]
 
     def expected(self, arrays):
         known = dict(zip(self.inputs, arrays, strict=True))
@@ -55,7 +70,9 @@ class Pipeline:
     def _input(self, shape, dtype):
         x = cl.placeholder(shape, dtype, name=f"x{len(self.inputs)}")
         self.inputs.append(x)
-        self.values.append(Value(x, lambda known: known[x], tuple(self.sizes.get(repr(n), n) for n in shape)))
+        self.values.append(
+            Value(x, lambda known: known[x], tuple(self.sizes.get(repr(n), n) for n in shape))
+        )
         return self.values[-1]
 
     def _add(self, tensor, function, *sources):
@@ -92,11 +109,13 @@ def _small(xp, x):
 
 def pointwise(p, v):
     dtype = p.random.choice(DTYPES)
-    f = p.random.choice([
-        lambda xp, x: _small(xp, x * 2 + 1),
-        lambda xp, x: xp.where(x > 1, x - 2, _small(xp, x * x)),
-        lambda xp, x: _small(xp, x.astype("int32").astype(dtype)),
-    ])
+    f = p.random.choice(
+        [
+            lambda xp, x: _small(xp, x * 2 + 1),
+            lambda xp, x: xp.where(x > 1, x - 2, _small(xp, x * x)),
+            lambda xp, x: _small(xp, x.astype("int32").astype(dtype)),
+        ]
+    )
     return f(pe, v.tensor), lambda a: f(np, a), v
 
 
@@ -107,7 +126,10 @@ def join(p, v):
         other = p.random.choice(peers)
     else:
         shape = [n if repr(n) in p.sizes or isinstance(n, int) else 1 for n in v.tensor.shape]
-        other = p._input([n if p.random.random() < 0.7 else 1 for n in shape][p.random.random() < 0.3 :], v.tensor.dtype)
+        other = p._input(
+            [n if p.random.random() < 0.7 else 1 for n in shape][p.random.random() < 0.3 :],
+            v.tensor.dtype,
+        )
     return _small(pe, v.tensor + other.tensor), lambda a, b: _small(np, a + b), v, other
 
 
@@ -130,31 +152,53 @@ def padded(p, v, x, axis):
         return cl.select((at >= 0) & (at < n), x[_with(i, axis, at)], 1)
 
     widths = [(before, after) if d == axis else (0, 0) for d in range(x.ndim)]
-    return cl.compute(_with(x.shape, axis, n + before + after), body), lambda a: np.pad(a, widths, constant_values=1), v
+    return (
+        cl.compute(_with(x.shape, axis, n + before + after), body),
+        lambda a: np.pad(a, widths, constant_values=1),
+        v,
+    )
 
 
 @_along
 def gathered(p, v, x, axis):
     """Clamped borders, rolls and repeats."""
     n, shift = x.shape[axis], p.random.randint(1, 3)
-    scale, index = p.random.choice([
-        (1, lambda xp, i, n: xp.maximum(i - shift, 0)),
-        (1, lambda xp, i, n: xp.minimum(i + shift, n - 1)),
-        (1, lambda xp, i, n: (i - shift) % n),
-        (2, lambda xp, i, n: i // 2),
-    ])
-    tensor = cl.compute(_with(x.shape, axis, n * scale), lambda *i: x[_with(i, axis, index(pe, i[axis], n))] - x[_with(i, axis, i[axis] // scale)] * (scale - 1) * 2)
+    scale, index = p.random.choice(
+        [
+            (1, lambda xp, i, n: xp.maximum(i - shift, 0)),
+            (1, lambda xp, i, n: xp.minimum(i + shift, n - 1)),
+            (1, lambda xp, i, n: (i - shift) % n),
+            (2, lambda xp, i, n: i // 2),
+        ]
+    )
+    tensor = cl.compute(
+        _with(x.shape, axis, n * scale),
+        lambda *i: (
+            x[_with(i, axis, index(pe, i[axis], n))]
+            - x[_with(i, axis, i[axis] // scale)] * (scale - 1) * 2
+        ),
+    )
 
     def numpy(a):
         i = np.arange(a.shape[axis] * scale)
-        return a[_at(axis, index(np, i, a.shape[axis]))] - a[_at(axis, i // scale)] * (scale - 1) * 2
+        return (
+            a[_at(axis, index(np, i, a.shape[axis]))] - a[_at(axis, i // scale)] * (scale - 1) * 2
+        )
 
     return tensor, numpy, v
 
 
 @_along
 def sliced(p, v, x, axis):
-    key = _at(axis, slice(*(p.random.choice(c) for c in ([None, None, 1, 2, -3], [None, None, -1, 20], [1, -1, -1, 2, 3, 4, 5, -2]))))
+    key = _at(
+        axis,
+        slice(
+            *(
+                p.random.choice(c)
+                for c in ([None, None, 1, 2, -3], [None, None, -1, 20], [1, -1, -1, 2, 3, 4, 5, -2])
+            )
+        ),
+    )
     return x[key], lambda a: a[key], v
 
 
@@ -167,18 +211,26 @@ def transposed(p, v):
 def stacked(p, v, x, axis):
     """A new short innermost axis, made from the indices."""
     count = p.random.randint(2, 4)
-    tensor = cl.compute((*x.shape, count), lambda *i: cl.select(i[-1] < 1, x[i[:-1]], x[i[:-1]] + (i[-1] + i[axis]) % 3))
+    tensor = cl.compute(
+        (*x.shape, count),
+        lambda *i: cl.select(i[-1] < 1, x[i[:-1]], x[i[:-1]] + (i[-1] + i[axis]) % 3),
+    )
 
     def numpy(a):
         i = np.indices((*a.shape, count))
-        return np.where(i[-1] < 1, a[..., None], a[..., None] + ((i[-1] + i[axis]) % 3).astype(a.dtype))
+        return np.where(
+            i[-1] < 1, a[..., None], a[..., None] + ((i[-1] + i[axis]) % 3).astype(a.dtype)
+        )
 
     return tensor, numpy, v
 
 
 @_along
 def reduced(p, v, x, axis):
-    name, keepdims = p.random.choice(["sum", "sum", "sum", "max", "min", "any"]), p.random.random() < 0.5
+    name, keepdims = (
+        p.random.choice(["sum", "sum", "sum", "max", "min", "any"]),
+        p.random.random() < 0.5,
+    )
     axes = tuple({axis, p.random.randrange(x.ndim)} if p.random.random() < 0.4 else {axis})
 
     def f(xp, a):
@@ -195,7 +247,9 @@ def reduced(p, v, x, axis):
 def position(p, v, x, axis):
     k, name = cl.reduce_axis(x.shape[axis]), p.random.choice(["argmax", "argmin"])
     shape = x.shape[:axis] + x.shape[axis + 1 :]
-    tensor = cl.compute(shape, lambda *i: getattr(cl, name)(x[(*i[:axis], k, *i[axis:])], axis=k) % 9)
+    tensor = cl.compute(
+        shape, lambda *i: getattr(cl, name)(x[(*i[:axis], k, *i[axis:])], axis=k) % 9
+    )
     return tensor, lambda a: getattr(a, name)(axis=axis) % 9, v
 
 
@@ -203,7 +257,13 @@ def position(p, v, x, axis):
 def in_order(p, v, x, axis):
     """A fold whose result depends on the order."""
     k, shape = cl.reduce_axis(x.shape[axis]), x.shape[:axis] + x.shape[axis + 1 :]
-    tensor = cl.compute(shape, lambda *i: cl.reduce(lambda s, e: s * 3 + e, 1, x[(*i[:axis], k, *i[axis:])].astype("int32"), k) % 7)
+    tensor = cl.compute(
+        shape,
+        lambda *i: (
+            cl.reduce(lambda s, e: s * 3 + e, 1, x[(*i[:axis], k, *i[axis:])].astype("int32"), k)
+            % 7
+        ),
+    )
 
     def numpy(a):
         state = np.ones(a.shape[:axis] + a.shape[axis + 1 :], "int32")
@@ -221,11 +281,18 @@ def convolved(p, v, x, axis):
 
     def body(*i):
         at = i[axis] + k - 1
-        return cl.sum(cl.select((at >= 0) & (at < n), x[_with(i, axis, at)], 0) * weights.tensor[k], axis=k)
+        return cl.sum(
+            cl.select((at >= 0) & (at < n), x[_with(i, axis, at)], 0) * weights.tensor[k], axis=k
+        )
 
     def numpy(a, w):
         wide = np.pad(a, [(1, taps) if d == axis else (0, 0) for d in range(a.ndim)])
-        return _small(np, np.sum([wide[_at(axis, slice(t, t + a.shape[axis]))] * w[t] for t in range(taps)], axis=0))
+        return _small(
+            np,
+            np.sum(
+                [wide[_at(axis, slice(t, t + a.shape[axis]))] * w[t] for t in range(taps)], axis=0
+            ),
+        )
 
     return _small(pe, cl.compute(x.shape, body)), numpy, v, weights
 
@@ -249,7 +316,26 @@ def _nonempty(stage):
     return guarded
 
 
-_STAGES = [_nonempty(s) for s in (
-    pointwise, join, join, stencil, stencil, stencil, padded, gathered, sliced, transposed, stacked, reduced, reduced,
-    position, in_order, convolved, product, product,
-)]
+_STAGES = [
+    _nonempty(s)
+    for s in (
+        pointwise,
+        join,
+        join,
+        stencil,
+        stencil,
+        stencil,
+        padded,
+        gathered,
+        sliced,
+        transposed,
+        stacked,
+        reduced,
+        reduced,
+        position,
+        in_order,
+        convolved,
+        product,
+        product,
+    )
+]

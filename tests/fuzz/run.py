@@ -48,7 +48,11 @@ def fuzz(seed, automatic=False, plain=False):
     if plain:
         check(cl.build(cl.Schedule(inputs, outputs), target=target), pipeline, choose)
     from_automatic = automatic or choose.random() < 0.15
-    start = cl.auto_schedule(inputs, outputs, target=target) if from_automatic else cl.Schedule(inputs, outputs)
+    start = (
+        cl.auto_schedule(inputs, outputs, target=target)
+        if from_automatic
+        else cl.Schedule(inputs, outputs)
+    )
     steps = RandomSchedule(choose, inputs, outputs, start)
     for _ in range(0 if automatic else choose.randint(4, 40)):
         steps.step()
@@ -74,7 +78,8 @@ def main(first, count):
             totals["failed"] += 1
             traceback.print_exc(limit=-4)
     print(
-        f"\n{count} random schedules, {totals['failed']} failed; {totals['accepted']} of {totals['tried']} "
+        f"\n{count} random schedules, {totals['failed']} failed; "
+        f"{totals['accepted']} of {totals['tried']} "
         f"steps accepted ({totals['accepted'] / max(totals['tried'], 1):.1%})"
     )
     return totals["failed"] > 0
@@ -83,5 +88,7 @@ def main(first, count):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache, np.errstate(all="ignore"):
         os.environ["CINNLITE_CACHE_DIR"] = cache
-        os.environ.pop("LD_PRELOAD", None)  # the sanitizers' runtime is for this process, not for gcc
+        os.environ.pop(
+            "LD_PRELOAD", None
+        )  # the sanitizers' runtime is for this process, not for gcc
         sys.exit(main(*map(int, sys.argv[1:3])))

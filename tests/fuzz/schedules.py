@@ -46,7 +46,9 @@ class RandomSchedule:
     def readers(self, stage):
         """The stored stages that read `stage`, directly or through inlined ones."""
         direct = [other for other in self.schedule.stages if stage._stage in other._plan.sources]
-        return [r for other in direct for r in (self.readers(other) if other._plan.inlined else [other])]
+        return [
+            r for other in direct for r in (self.readers(other) if other._plan.inlined else [other])
+        ]
 
     def hosts(self, stage):
         """Where `stage` is computed: each stage and loop around it, innermost first."""
@@ -67,13 +69,17 @@ def tile(r, stage):
 
 
 def fuse(r, stage):
-    pairs = [(a, b) for a, b in zip(stage.loops, stage.loops[1:], strict=False) if a.reduces == b.reduces]
+    pairs = [
+        (a, b) for a, b in zip(stage.loops, stage.loops[1:], strict=False) if a.reduces == b.reduces
+    ]
     return (lambda: stage.fuse(*r.random.choice(pairs))) if pairs else None
 
 
 def reorder(r, stage):
     if len(stage.loops) > 1:
-        return lambda: stage.reorder(*r.random.sample(stage.loops, r.random.randint(2, len(stage.loops))))
+        return lambda: stage.reorder(
+            *r.random.sample(stage.loops, r.random.randint(2, len(stage.loops)))
+        )
 
 
 def unroll(r, stage):
@@ -97,7 +103,11 @@ def parallel(r, stage):
 
 
 def inline(r, stage):
-    return stage.compute_inline if r.readers(stage) and not any(k.reduces for k in stage.loops) else None
+    return (
+        stage.compute_inline
+        if r.readers(stage) and not any(k.reduces for k in stage.loops)
+        else None
+    )
 
 
 def compute_at(r, stage):
@@ -109,14 +119,21 @@ def compute_at(r, stage):
 
 def store_at(r, stage):
     if places := r.hosts(stage):
-        return stage.store_root if r.random.random() < 0.4 else lambda: stage.store_at(*r.random.choice(places))
+        return (
+            stage.store_root
+            if r.random.random() < 0.4
+            else lambda: stage.store_at(*r.random.choice(places))
+        )
 
 
 def cache_read(r, stage):
     if stage._plan.sources:
         source = r.random.choice(stage._plan.sources)
         rank = len(source.axes)
-        layout = [*range(rank), *((d, r.random.choice([2, 3, 8, 16])) for d in range(rank) if r.random.random() < 0.3)]
+        layout = [
+            *range(rank),
+            *((d, r.random.choice([2, 3, 8, 16])) for d in range(rank) if r.random.random() < 0.3),
+        ]
         r.random.shuffle(layout)
         return lambda: stage.cache_read(cl.Tensor(source), r.random.choice([None, layout]))
 
@@ -130,11 +147,22 @@ def rfactor(r, stage):
 
 
 def prefetch(r, stage):
-    if stage._plan.sources and (loop := r.random.choice([None, *stage.loops, *(k for _, k in r.hosts(stage))])):
-        return lambda: stage.prefetch(cl.Tensor(r.random.choice(stage._plan.sources)), loop, r.random.randint(1, 9))
+    if stage._plan.sources and (
+        loop := r.random.choice([None, *stage.loops, *(k for _, k in r.hosts(stage))])
+    ):
+        return lambda: stage.prefetch(
+            cl.Tensor(r.random.choice(stage._plan.sources)), loop, r.random.randint(1, 9)
+        )
 
 
 _ACTIONS = [
-    *[split, vectorize, compute_at] * 4, *[reorder, inline, store_at, rfactor, fuse] * 2,
-    tile, unroll, split_and_unroll, parallel, cache_read, cache_write, prefetch,
+    *[split, vectorize, compute_at] * 4,
+    *[reorder, inline, store_at, rfactor, fuse] * 2,
+    tile,
+    unroll,
+    split_and_unroll,
+    parallel,
+    cache_read,
+    cache_write,
+    prefetch,
 ]

@@ -20,7 +20,9 @@ def test_reducers_anywhere_in_a_body(rng):
     values = random_array(rng, (9, 21), "float64")
     shifted = values - values.max(1, keepdims=True)
     expected = shifted - np.exp(shifted).mean(1, keepdims=True) + values[0].prod()
-    np.testing.assert_allclose(cl.build([x], cl.compute((n, m), body))(values), expected, rtol=1e-13)
+    np.testing.assert_allclose(
+        cl.build([x], cl.compute((n, m), body))(values), expected, rtol=1e-13
+    )
 
 
 def test_a_reduction_under_a_select_reads_only_where_it_is_taken(rng):
@@ -44,13 +46,17 @@ def test_a_reducer_of_ones_own_over_a_tuple(rng, target):
 
     values = random_array(rng, (5, 300), "float64")
     kernel = cl.build([x], cl.compute(5, body, name="r"), target=target)
-    np.testing.assert_allclose(kernel(values), values.max(1) + np.exp(values - values.max(1)[:, None]).sum(1), rtol=1e-13)
+    np.testing.assert_allclose(
+        kernel(values), values.max(1) + np.exp(values - values.max(1)[:, None]).sum(1), rtol=1e-13
+    )
     assert kernel.paths == {"r": "vector"}
 
 
 def test_a_reducer_of_ones_own_folds_in_order(rng):
     x, k = cl.placeholder((40, 50)), cl.reduce_axis(50)
-    average = cl.compute(40, lambda i: cl.reduce(lambda state, e: 0.9 * state + 0.1 * e, 1, x[i, k], k))
+    average = cl.compute(
+        40, lambda i: cl.reduce(lambda state, e: 0.9 * state + 0.1 * e, 1, x[i, k], k)
+    )
     values, expected = random_array(rng, (40, 50)), np.ones(40, "float32")
     for column in values.T:
         expected = 0.9 * expected + 0.1 * column
@@ -60,19 +66,32 @@ def test_a_reducer_of_ones_own_folds_in_order(rng):
 def test_indices_and_extents_are_weak_values():
     n = cl.var("n")
     x = cl.placeholder(n)
-    bodies = [lambda i: x[i] / n + i, lambda i: i * i - n, lambda i: i / n, lambda i: i * 6364136223846793005 >> 7]
+    bodies = [
+        lambda i: x[i] / n + i,
+        lambda i: i * i - n,
+        lambda i: i / n,
+        lambda i: i * 6364136223846793005 >> 7,
+    ]
     values, i = np.arange(37, dtype="float32"), np.arange(37)
     expected = [values / 37 + i.astype("float32"), i * i - 37, i / 37, i * 6364136223846793005 >> 7]
-    for got, wanted in zip(cl.build([x], [cl.compute(n, body) for body in bodies])(values), expected, strict=True):
+    for got, wanted in zip(
+        cl.build([x], [cl.compute(n, body) for body in bodies])(values), expected, strict=True
+    ):
         assert_same(got, wanted)
 
 
 def test_indices_have_pythons_values(target):
     def gathers(x):
-        return [cl.compute(23, lambda i: x[(2 * (i % 4)) % 8]), cl.compute(23, lambda i: x[(i - 2) % 5])]
+        return [
+            cl.compute(23, lambda i: x[(2 * (i % 4)) % 8]),
+            cl.compute(23, lambda i: x[(i - 2) % 5]),
+        ]
 
     got = run(gathers, np.arange(8), target=target)
-    assert [r.tolist() for r in got] == [[(2 * (i % 4)) % 8 for i in range(23)], [(i - 2) % 5 for i in range(23)]]
+    assert [r.tolist() for r in got] == [
+        [(2 * (i % 4)) % 8 for i in range(23)],
+        [(i - 2) % 5 for i in range(23)],
+    ]
 
 
 @pytest.mark.parametrize("at_end", [False, True])
@@ -80,14 +99,30 @@ def test_padding_reads_nothing_outside(target, at_end):
     def padded(x):
         return cl.compute(7, lambda i: cl.select((i >= 2) & (i < 5), x[i - 2], 0))
 
-    assert run(padded, fenced(np.float32([5, 6, 7]), at_end), target=target).tolist() == [0, 0, 5, 6, 7, 0, 0]
+    assert run(padded, fenced(np.float32([5, 6, 7]), at_end), target=target).tolist() == [
+        0,
+        0,
+        5,
+        6,
+        7,
+        0,
+        0,
+    ]
 
 
 def test_outputs_may_be_repeated_constant_or_inputs():
     x, scale = cl.placeholder(3), cl.placeholder(())
     y, values = x * scale, np.float32([1, 2, 3])
     results = cl.build([x, scale], [y, y, x, scale, x[-1], 7, y + 1])(values, 2)
-    assert [np.asarray(r).tolist() for r in results] == [[2, 4, 6], [2, 4, 6], [1, 2, 3], 2, 3, 7, [3, 5, 7]]
+    assert [np.asarray(r).tolist() for r in results] == [
+        [2, 4, 6],
+        [2, 4, 6],
+        [1, 2, 3],
+        2,
+        3,
+        7,
+        [3, 5, 7],
+    ]
     assert not np.shares_memory(results[0], results[1]) and not np.shares_memory(results[2], values)
     assert type(results[3]) is np.float32
     assert isinstance(cl.build([x], [x + 1])(values), tuple)
@@ -99,7 +134,9 @@ def test_sizes_are_solved_from_shapes(n):
     kernel = cl.build([x], cl.compute(n, lambda i: x[2 * i] + x[2 * i + 2]))
     assert kernel(np.arange(7, dtype="float32")).tolist() == [2, 6, 10]
     assert kernel(np.zeros(1, "float32")).shape == (0,)
-    with pytest.raises(cl.ShapeError, match=r"'x' has shape \(8,\), and must have \(2 \* n \+ 1,\)"):
+    with pytest.raises(
+        cl.ShapeError, match=r"'x' has shape \(8,\), and must have \(2 \* n \+ 1,\)"
+    ):
         kernel(np.zeros(8, "float32"))
 
 
@@ -117,7 +154,10 @@ def test_a_size_may_be_an_argument():
     x = cl.placeholder(n)
     head = cl.compute(pe.minimum(m, n), lambda i: x[i])
     kernel, values = cl.build([x, m], head), np.arange(5, dtype="float32")
-    assert [kernel(values, count).tolist() for count in (2, np.int8(9))] == [[0, 1], [0, 1, 2, 3, 4]]
+    assert [kernel(values, count).tolist() for count in (2, np.int8(9))] == [
+        [0, 1],
+        [0, 1, 2, 3, 4],
+    ]
     for bad in (-1, 2.0, None):
         with pytest.raises(cl.Error, match="the size 'm' is an int"):
             kernel(values, bad)
@@ -149,7 +189,11 @@ X, K = cl.placeholder((4, 5), name="x"), cl.reduce_axis(5, name="k")
 @pytest.mark.parametrize(
     ("mistake", "error", "words"),
     [
-        (lambda: X + cl.placeholder(4, name="y"), cl.ShapeError, r"test_compute.py:\d+: add of 'x' of shape \(4, 5\) and 'y'"),
+        (
+            lambda: X + cl.placeholder(4, name="y"),
+            cl.ShapeError,
+            r"test_compute.py:\d+: add of 'x' of shape \(4, 5\) and 'y'",
+        ),
         (lambda: (v := cl.placeholder(cl.var("n")))[1:] + v, cl.ShapeError, "to equal n"),
         (lambda: pe.add(X, X[0], axis=2), cl.ShapeError, "axis=2"),
         (lambda: X @ X, cl.ShapeError, "5 to equal 4"),
@@ -166,7 +210,11 @@ X, K = cl.placeholder((4, 5), name="x"), cl.reduce_axis(5, name="k")
         (lambda: cl.compute(4, lambda i: X), cl.ShapeError, "an index for each axis"),
         (lambda: cl.compute(4, lambda i: X[i]), cl.ShapeError, "an index for each of its 2 axes"),
         (lambda: cl.compute(4, lambda i: X[i, K]), cl.ShapeError, r"cl.sum\(..., axis=k\)"),
-        (lambda: cl.compute(4, lambda i: cl.sum(X[i, K], axis=1)), cl.ArgumentError, "cl.reduce_axis"),
+        (
+            lambda: cl.compute(4, lambda i: cl.sum(X[i, K], axis=1)),
+            cl.ArgumentError,
+            "cl.reduce_axis",
+        ),
         (lambda: cl.compute(4, lambda i: X[i / 2, 0]), cl.DTypeError, "Divide with //"),
         (lambda: cl.compute(4, lambda i: X[X[i, 0].astype(int), 0]), cl.DTypeError, "data"),
         (lambda: cl.compute(4, lambda i: 1 if i > 0 else 0), cl.TraceError, "cl.select"),
@@ -175,7 +223,11 @@ X, K = cl.placeholder((4, 5), name="x"), cl.reduce_axis(5, name="k")
         (lambda: cl.compute(4, lambda i: math.exp(X[i, 0])), cl.TraceError, "cinnlite.pe"),
         (lambda: np.exp(X), cl.TraceError, "cinnlite.pe"),
         (lambda: sum(X), cl.TraceError, "pe.reduce_sum"),
-        (lambda: cl.reduce(lambda a, b: a + b * X[0, 0], 0, X[0, K], K), cl.ArgumentError, "only constants"),
+        (
+            lambda: cl.reduce(lambda a, b: a + b * X[0, 0], 0, X[0, K], K),
+            cl.ArgumentError,
+            "only constants",
+        ),
         (lambda: cl.reduce(lambda a, b: a > b, 0, X[0, K], K), cl.DTypeError, "is bool"),
         (lambda: cl.build([], X + 1), cl.ArgumentError, "'x' is read, but is not among the inputs"),
         (lambda: cl.build([X, X], X + 1), cl.ArgumentError, "twice"),

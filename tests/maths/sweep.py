@@ -19,7 +19,9 @@ def worst_errors(name, targets, stride=1):
     kernels = [cl.build([x], getattr(pe, name)(x), target=target) for target in targets]
     worst = [0] * len(targets)
     for start in range(0, 2**32, CHUNK * stride):
-        values = np.arange(start, min(start + CHUNK * stride, 2**32), stride, "uint32").view("float32")
+        values = np.arange(start, min(start + CHUNK * stride, 2**32), stride, "uint32").view(
+            "float32"
+        )
         with np.errstate(all="ignore"):
             expected = getattr(np, name)(values.astype("float64")).astype("float32")
         for n, kernel in enumerate(kernels):
@@ -34,5 +36,9 @@ if __name__ == "__main__":
     errors = []
     for name in FUNCTIONS:
         errors += worst_errors(name, targets)
-        print(name, *(f"{target}: {n} ULP" for target, n in zip(targets, errors[-2:], strict=True)), flush=True)
+        print(
+            name,
+            *(f"{target}: {n} ULP" for target, n in zip(targets, errors[-2:], strict=True)),
+            flush=True,
+        )
     sys.exit(max(errors) > 2)

@@ -8,12 +8,35 @@ from hypothesis import strategies as st
 
 import cinnlite as cl
 from cinnlite import pe
-from tests.support import DTYPES, FLOATS, INTEGERS, RUNNABLE, assert_same, corners, like, random_array, run, steps_apart
+from tests.support import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    RUNNABLE,
+    assert_same,
+    corners,
+    like,
+    random_array,
+    run,
+    steps_apart,
+)
 
 COMPARISONS = ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
 BINARY = [
-    *COMPARISONS, "add", "subtract", "multiply", "divide", "floor_divide", "mod", "maximum", "minimum",
-    "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift",
+    *COMPARISONS,
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "floor_divide",
+    "mod",
+    "maximum",
+    "minimum",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "left_shift",
+    "right_shift",
 ]
 UNARY = ["negative", "abs", "bitwise_not", "sqrt"]
 
@@ -46,7 +69,11 @@ def check(cases, arrays, **options):
             outputs.append(getattr(pe, name)(*operands))
             expected.append(wanted)
     plain = options.pop("plain", False)
-    kernel = cl.build(cl.Schedule(inputs, outputs), **options) if plain else cl.build(inputs, outputs, **options)
+    kernel = (
+        cl.build(cl.Schedule(inputs, outputs), **options)
+        if plain
+        else cl.build(inputs, outputs, **options)
+    )
     assert set(kernel.paths.values()) == {"scalar" if plain else "vector"}
     for got, wanted in zip(kernel(*arrays), expected, strict=True):
         assert_same(got, wanted)
@@ -63,14 +90,20 @@ def test_every_emitter_on_all_pairs_of_corner_values(dtype, way):
 @pytest.mark.parametrize("left", DTYPES)
 def test_promotion_between_dtypes(left):
     pairs = [all_pairs(left, right) for right in DTYPES]
-    cases = [(name, 2 * n, 2 * n + 1) for n in range(len(pairs)) for name in ("add", "less", "equal")]
+    cases = [
+        (name, 2 * n, 2 * n + 1) for n in range(len(pairs)) for name in ("add", "less", "equal")
+    ]
     check(cases, [array for pair in pairs for array in pair])
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_python_numbers_are_weak_and_numpy_scalars_are_not(dtype):
     constants = [0, 1, 3, 8, -1, -7, 300, 2**40, 2.5, True, np.float64(2), np.int16(5)]
-    cases = [(name, 0, (c,)) for name in ("multiply", "floor_divide", "mod", "right_shift", "greater") for c in constants]
+    cases = [
+        (name, 0, (c,))
+        for name in ("multiply", "floor_divide", "mod", "right_shift", "greater")
+        for c in constants
+    ]
     cases += [("subtract", (c,), 0) for c in constants]
     check([case for case in cases if (case[0], dtype) != ("greater", "bool")], [corners(dtype)])
 
@@ -79,7 +112,12 @@ def test_python_numbers_are_weak_and_numpy_scalars_are_not(dtype):
 def test_casts(source, target):
     values = corners(source)
     if source in FLOATS:
-        edges = [sign * (2.0**bits + step) for bits in (7, 8, 15, 31, 32, 63, 64) for step in (-1, 0) for sign in (1, -1)]
+        edges = [
+            sign * (2.0**bits + step)
+            for bits in (7, 8, 15, 31, 32, 63, 64)
+            for step in (-1, 0)
+            for sign in (1, -1)
+        ]
         values = np.concatenate([values, np.array(edges, source)])
 
     def converted(value, dtype):
@@ -103,7 +141,10 @@ def test_integer_division_has_no_faults():
 
 def test_shifts_past_the_width():
     x, counts = np.int32([5, -5]), [np.int32([32, 32]), np.int32([40, 40])]
-    assert [r.tolist() for r in run(lambda x, a, b: [x << a, x >> b], x, *counts)] == [[0, 0], [0, -1]]
+    assert [r.tolist() for r in run(lambda x, a, b: [x << a, x >> b], x, *counts)] == [
+        [0, 0],
+        [0, -1],
+    ]
 
 
 def test_fusion_does_not_widen():
@@ -132,7 +173,9 @@ def test_bools_are_logical_and_stored_as_0_or_1():
 
 def test_no_identity_is_assumed_of_floats():
     assert run(lambda x: 1 / (x + 0), np.float32([-0.0])).tolist() == [np.inf]
-    assert_same(run(lambda x: x * 0, np.float32([np.nan, np.inf, -2])), np.float32([np.nan, np.nan, -0.0]))
+    assert_same(
+        run(lambda x: x * 0, np.float32([np.nan, np.inf, -2])), np.float32([np.nan, np.nan, -0.0])
+    )
 
 
 def test_products_are_never_contracted(target):
@@ -144,13 +187,26 @@ def test_products_are_never_contracted(target):
 
 
 def test_constants_are_exact_in_the_c():
-    constants = [np.inf, -np.inf, np.nan, 5e-324, np.e, -0.0, np.float32(1e-45), np.float32(np.e), -(2**63), 2**64 - 1]
+    constants = [
+        np.inf,
+        -np.inf,
+        np.nan,
+        5e-324,
+        np.e,
+        -0.0,
+        np.float32(1e-45),
+        np.float32(np.e),
+        -(2**63),
+        2**64 - 1,
+    ]
     results = cl.build([], [cl.compute(9, lambda i, c=c: c) for c in constants])()
     for got, constant in zip(results, constants, strict=True):
         assert_same(got, np.full(9, constant))
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((4, 5), 2), ((3, 4), 1), ((2,), 0), ((2, 1), 0), ((5,), -1), ((), 4)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((4, 5), 2), ((3, 4), 1), ((2,), 0), ((2, 1), 0), ((5,), -1), ((), 4)]
+)
 def test_axis_says_where_the_shorter_operand_starts(shape, axis, rng):
     x, y = random_array(rng, (2, 3, 4, 5)), random_array(rng, shape)
     aligned = y if axis == -1 else y.reshape(shape + (1,) * (4 - axis - len(shape)))
@@ -160,7 +216,11 @@ def test_axis_says_where_the_shorter_operand_starts(shape, axis, rng):
 
 
 def test_where_broadcasts_and_promotes(rng):
-    c, x, y = random_array(rng, (7, 1), "int8"), random_array(rng, 33, "uint8"), random_array(rng, (), "int8")
+    c, x, y = (
+        random_array(rng, (7, 1), "int8"),
+        random_array(rng, 33, "uint8"),
+        random_array(rng, (), "int8"),
+    )
     mixed, weak = run(lambda c, x, y: [pe.where(c, x, y), pe.where(c > 0, x, 0.5)], c, x, y)
     assert_same(mixed, np.where(c, x, y))
     assert_same(weak, np.where(c > 0, x, 0.5))
@@ -178,11 +238,18 @@ expressions = st.recursive(
 
 
 @settings(max_examples=60)
-@given(st.lists(expressions, min_size=5, max_size=5), st.lists(st.sampled_from(DTYPES), min_size=3, max_size=3), st.integers(0, 80))
+@given(
+    st.lists(expressions, min_size=5, max_size=5),
+    st.lists(st.sampled_from(DTYPES), min_size=3, max_size=3),
+    st.integers(0, 80),
+)
 def test_random_expressions_agree_with_numpy(trees, dtypes, length):
     rng = np.random.default_rng(length)
     shapes = [(3, length), (length,), (3, 1)]
-    arrays = [rng.choice(np.concatenate([corners(t), random_array(rng, 30, t)]), s) for t, s in zip(dtypes, shapes, strict=True)]
+    arrays = [
+        rng.choice(np.concatenate([corners(t), random_array(rng, 30, t)]), s)
+        for t, s in zip(dtypes, shapes, strict=True)
+    ]
     inputs = like(*arrays)
 
     def both(tree):
@@ -191,16 +258,28 @@ def test_random_expressions_agree_with_numpy(trees, dtypes, length):
             return (tree[0],) * 2 if isinstance(tree, list) else (inputs[tree], arrays[tree])
         tensors, values = zip(*map(both, tree[1:]), strict=True)
         expected = reference(tree[0], *values)
-        return (tensors[0], values[0]) if expected is None else (getattr(pe, tree[0])(*tensors), expected)
+        return (
+            (tensors[0], values[0])
+            if expected is None
+            else (getattr(pe, tree[0])(*tensors), expected)
+        )
 
     outputs, expected = zip(*map(both, trees), strict=True)
     for target in RUNNABLE:
-        for got, wanted in zip(cl.build(inputs, outputs, target=target)(*arrays), expected, strict=True):
+        for got, wanted in zip(
+            cl.build(inputs, outputs, target=target)(*arrays), expected, strict=True
+        ):
             assert_same(got, wanted)
 
 
-@pytest.mark.parametrize(("a", "b"), list(itertools.product(["int64", "uint64", "uint8"], [-1, 2**63, 2**70])))
+@pytest.mark.parametrize(
+    ("a", "b"), list(itertools.product(["int64", "uint64", "uint8"], [-1, 2**63, 2**70]))
+)
 def test_integers_compare_by_their_true_values(a, b):
     x = corners(a)
-    for name, got in zip(COMPARISONS, run(lambda x: [getattr(pe, name)(b, x) for name in COMPARISONS], x), strict=True):
+    for name, got in zip(
+        COMPARISONS,
+        run(lambda x: [getattr(pe, each)(b, x) for each in COMPARISONS], x),
+        strict=True,
+    ):
         assert got.tolist() == [getattr(np, name)(b, int(value), dtype=object) for value in x]

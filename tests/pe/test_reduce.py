@@ -19,7 +19,9 @@ def test_reductions_agree_with_numpy(dtype, axis, rng):
     for name, got in zip(NAMES, results, strict=True):
         expected = getattr(np, name)(x, axis=axis, keepdims=keepdims)
         if name in ("sum", "prod", "mean") and expected.dtype.kind == "f":
-            np.testing.assert_allclose(got, expected, rtol=64 * np.finfo(expected.dtype).eps, strict=True)
+            np.testing.assert_allclose(
+                got, expected, rtol=64 * np.finfo(expected.dtype).eps, strict=True
+            )
         else:
             assert_same(got, expected)
 
@@ -35,7 +37,13 @@ def test_idle_lanes_hold_the_identity(target):
 def test_a_nan_wins_wherever_it_is(target):
     n = cl.var("n")
     x, k = cl.placeholder(n), cl.reduce_axis(n)
-    outputs = [pe.reduce_max(x), pe.reduce_min(x), cl.argmax(x[k], k), cl.argmin(x[k], k), pe.maximum(x, 0)]
+    outputs = [
+        pe.reduce_max(x),
+        pe.reduce_min(x),
+        cl.argmax(x[k], k),
+        cl.argmin(x[k], k),
+        pe.maximum(x, 0),
+    ]
     kernel = cl.build([x], outputs, target=target)
     for at in (0, 1, 40, 64, 66):
         values = np.linspace(-1, 1, 68, dtype="float32")
@@ -53,15 +61,23 @@ def test_the_first_of_equal_extremes_is_found(dtype, rng):
 
     def places(t):
         j, k = cl.reduce_axis(9), cl.reduce_axis(70)
-        return [cl.compute(5, lambda i, f=f: f(t[i, j, k], axis=[j, k])) for f in (cl.argmax, cl.argmin)]
+        return [
+            cl.compute(5, lambda i, f=f: f(t[i, j, k], axis=[j, k])) for f in (cl.argmax, cl.argmin)
+        ]
 
     for got, name in zip(run(places, x), ("argmax", "argmin"), strict=True):
         assert_same(got, getattr(x.reshape(5, -1), name)(axis=1))
 
 
 def test_reductions_over_nothing():
-    assert_same(run(pe.matmul, np.ones((2, 0), "float32"), np.ones((0, 2), "float32")), np.zeros((2, 2), "float32"))
-    results = run(lambda x: [pe.reduce_sum(x), pe.reduce_prod(x), pe.reduce_all(x), pe.reduce_any(x)], np.ones(0))
+    assert_same(
+        run(pe.matmul, np.ones((2, 0), "float32"), np.ones((0, 2), "float32")),
+        np.zeros((2, 2), "float32"),
+    )
+    results = run(
+        lambda x: [pe.reduce_sum(x), pe.reduce_prod(x), pe.reduce_all(x), pe.reduce_any(x)],
+        np.ones(0),
+    )
     assert results == (0, 1, True, False)
     assert run(pe.reduce_sum, np.float32(2.5)) == 2.5
     with pytest.raises(cl.ShapeError, match="max of nothing"):
@@ -75,7 +91,9 @@ def test_reductions_over_nothing():
 
 def test_axes_of_extent_one_survive():
     x = np.float32([1, 2, 5]).reshape(3, 1, 1)
-    assert_same(run(lambda x: x / pe.reduce_sum(x, 0, keepdims=True), x), x / x.sum(0, keepdims=True))
+    assert_same(
+        run(lambda x: x / pe.reduce_sum(x, 0, keepdims=True), x), x / x.sum(0, keepdims=True)
+    )
 
 
 @pytest.mark.parametrize("shape", [(10**8,), (10**8, 1), (5 * 10**7, 2), (10**6, 100)])
@@ -102,7 +120,14 @@ def test_variance_in_two_passes():
 
 @pytest.mark.parametrize(
     ("a", "b"),
-    [((5,), (5,)), ((7, 33), (33,)), ((33,), (33, 9)), ((2, 1, 13, 9), (3, 9, 35)), ((70, 130), (130, 530)), ((7, 2100), (2100, 9))],
+    [
+        ((5,), (5,)),
+        ((7, 33), (33,)),
+        ((33,), (33, 9)),
+        ((2, 1, 13, 9), (3, 9, 35)),
+        ((70, 130), (130, 530)),
+        ((7, 2100), (2100, 9)),
+    ],
 )
 @pytest.mark.parametrize("dtype", ["float32", "int8", "bool"])
 def test_matmul(a, b, dtype, rng):

@@ -15,17 +15,32 @@ slices = st.builds(slice, bounds, bounds, st.sampled_from([None, 1, 2, 3, 5, -1,
 @given(st.lists(st.tuples(slices, slices), min_size=4, max_size=4))
 def test_slices_of_a_symbolic_extent_are_numpys_at_every_size(pairs):
     x = cl.placeholder(cl.var("n"), "int32")
-    kernel = cl.build([x], [x[first] for first, _ in pairs] + [x[first][then] for first, then in pairs])
+    kernel = cl.build(
+        [x], [x[first] for first, _ in pairs] + [x[first][then] for first, then in pairs]
+    )
     for n in [*range(14), 100]:
         values = fenced(np.arange(n, dtype="int32"))
-        expected = [values[first] for first, _ in pairs] + [values[first][then] for first, then in pairs]
+        expected = [values[first] for first, _ in pairs] + [
+            values[first][then] for first, then in pairs
+        ]
         assert [r.tolist() for r in kernel(values)] == [e.tolist() for e in expected]
 
 
 def test_indices_none_and_ellipsis(rng):
-    keys = [1, -1, (..., 0), (None, slice(1, None), None), (0, ..., None, -2), (1, 2, 3), (), ..., np.int64(1), slice(10**30)]
+    keys = [
+        1,
+        -1,
+        (..., 0),
+        (None, slice(1, None), None),
+        (0, ..., None, -2),
+        (1, 2, 3),
+        (),
+        ...,
+        np.int64(1),
+        slice(10**30),
+    ]
     x = random_array(rng, (2, 3, 4))
-    for got, key in zip(run(lambda t: [t[key] for key in keys], x), keys, strict=True):
+    for got, key in zip(run(lambda t: [t[each] for each in keys], x), keys, strict=True):
         assert_same(got, x[key])
 
 
@@ -35,13 +50,18 @@ def test_a_slice_may_have_symbolic_bounds():
     kernel = cl.build([x], [x[: n // 2], x[n // 2 :]])
     for length in (0, 1, 7):
         values = np.arange(length, dtype="float32")
-        assert [r.tolist() for r in kernel(values)] == [values[: length // 2].tolist(), values[length // 2 :].tolist()]
+        assert [r.tolist() for r in kernel(values)] == [
+            values[: length // 2].tolist(),
+            values[length // 2 :].tolist(),
+        ]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])
 def test_transposes(dtype, target, rng):
     x, y = random_array(rng, (67, 300), dtype), random_array(rng, (35, 21, 3), dtype)
-    got = run(lambda x, y: [x.T, pe.transpose(y, (2, 0, 1)), y.T], fenced(x), fenced(y), target=target)
+    got = run(
+        lambda x, y: [x.T, pe.transpose(y, (2, 0, 1)), y.T], fenced(x), fenced(y), target=target
+    )
     for result, expected in zip(got, [x.T, y.transpose(2, 0, 1), y.T], strict=True):
         assert_same(result, expected)
 

@@ -12,7 +12,9 @@ from tests.support import assert_same, like, random_array
 
 def scratch_bytes(kernel, **sizes):
     function = kernel._compilation.function
-    return evaluate(function.scratch, {THREADS: 1, **{size: sizes[size.name] for size in function.sizes}})
+    return evaluate(
+        function.scratch, {THREADS: 1, **{size: sizes[size.name] for size in function.sizes}}
+    )
 
 
 def layer_norm(xp, x):
@@ -24,7 +26,9 @@ def thrice_blurred(xp, x):
     return blur(xp, blur(xp, xp.tanh(blur(xp, x))))
 
 
-@pytest.mark.parametrize("function", [softmax, layer_norm, blur, thrice_blurred, lambda xp, x: bias_gelu(xp, x, x[0])])
+@pytest.mark.parametrize(
+    "function", [softmax, layer_norm, blur, thrice_blurred, lambda xp, x: bias_gelu(xp, x, x[0])]
+)
 @pytest.mark.parametrize("is_symbolic", [False, True])
 def test_rows_and_stencils_keep_only_a_few_rows(function, is_symbolic, rng):
     values = random_array(rng, (700, 1500))
@@ -95,7 +99,11 @@ def test_long_and_wide_definitions_grow_linearly():
     values = squared = np.arange(37, dtype="int32")
     for _ in range(60):
         squared = squared * squared + squared
-    for define, count, expected in [(squares, 60, squared), (additions, 5000, 5001 * values), (many_inputs, 500, 500 * values)]:
+    for define, count, expected in [
+        (squares, 60, squared),
+        (additions, 5000, 5001 * values),
+        (many_inputs, 500, 500 * values),
+    ]:
         inputs, output = define(count)
         kernel = cl.build(inputs, output)
         assert_same(kernel(*[values] * len(inputs)), expected)

@@ -15,14 +15,22 @@ def whole_numbers(rng, *shape, dtype="float32"):
 
 
 def product(n, depth, m):
-    a, b, k = cl.placeholder((n, depth), name="a"), cl.placeholder((depth, m), name="b"), cl.reduce_axis(depth, "k")
-    return cl.Schedule([a, b], cl.compute((n, m), lambda i, j: cl.sum(a[i, k] * b[k, j], axis=k), name="c"))
+    a, b, k = (
+        cl.placeholder((n, depth), name="a"),
+        cl.placeholder((depth, m), name="b"),
+        cl.reduce_axis(depth, "k"),
+    )
+    return cl.Schedule(
+        [a, b], cl.compute((n, m), lambda i, j: cl.sum(a[i, k] * b[k, j], axis=k), name="c")
+    )
 
 
 def blur():
     x = cl.placeholder((cl.var("n"), cl.var("m")), name="x")
     h = pe.add(x[:, :-1], x[:, 1:], name="h")
-    s = cl.Schedule([x], cl.compute((h.shape[0] - 2, h.shape[1]), lambda i, j: h[i, j] + h[i + 2, j], name="v"))
+    s = cl.Schedule(
+        [x], cl.compute((h.shape[0] - 2, h.shape[1]), lambda i, j: h[i, j] + h[i + 2, j], name="v")
+    )
     for stage in s.stages[:2]:
         stage.compute_inline()
     return s
@@ -104,7 +112,11 @@ def test_a_register_tile_stores_nothing_inside_its_reduction():
     s["c"].unroll(ii)
     s["c"].vectorize(ji)
     inner = cl.build(s, target="avx2").source.split("k < 100; k++) {")[1].split("}")[0]
-    assert (inner.count("accumulate_f32x8("), inner.count("load_f32x8("), inner.count("&c[")) == (12, 2, 0)
+    assert (inner.count("accumulate_f32x8("), inner.count("load_f32x8("), inner.count("&c[")) == (
+        12,
+        2,
+        0,
+    )
 
 
 @pytest.mark.parametrize("factored", ["ko", "ki"])
@@ -112,7 +124,9 @@ def test_rfactor(factored, rng):
     s = product(3, cl.var("depth"), 5)
     s["c"].split("k", 16)
     partial = s["c"].rfactor(factored)
-    assert [loop.name for loop in s[partial].loops] == (["ko", "i", "j", "ki"] if factored == "ko" else ["i", "j", "ki", "ko"])
+    assert [loop.name for loop in s[partial].loops] == (
+        ["ko", "i", "j", "ki"] if factored == "ko" else ["i", "j", "ki", "ko"]
+    )
     s[partial].parallel(factored)
     kernel = cl.build(s)
     for depth in (0, 5, 100):
@@ -143,7 +157,9 @@ def test_a_sliding_window_keeps_three_rows_and_computes_each_once(rng):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int16"])
-@pytest.mark.parametrize("access", ["reversed", "from pixels", "to pixels", "transposed", "to transposed"])
+@pytest.mark.parametrize(
+    "access", ["reversed", "from pixels", "to pixels", "transposed", "to transposed"]
+)
 def test_accesses_that_are_dense_loads_and_shuffles(access, dtype, target, rng):
     shape, numpy = {
         "reversed": ((2, 131), lambda x: x[:, ::-1]),
@@ -174,7 +190,12 @@ def test_explain_says_what_stays_scalar_and_why():
     ]
     kernel = cl.build([x], outputs)
     assert kernel.paths == {"strided": "vector", "gathered": "vector", "ordered": "scalar"}
-    for words in ("strided: x moves a lane at a time", "strided: fmod calls", "gathered: some lanes", "folds in order"):
+    for words in (
+        "strided: x moves a lane at a time",
+        "strided: fmod calls",
+        "gathered: some lanes",
+        "folds in order",
+    ):
         assert words in kernel.explain()
 
 
@@ -189,7 +210,10 @@ def test_a_producer_may_be_computed_inside_a_vector_loop(rng, target):
     s["nearest"].vectorize("k")
     s[distance].compute_at("nearest", "k")
     kernel = cl.build(s, target=target)
-    assert kernel(points, fenced(centres)).tolist() == ((points[:, None] - centres) ** 2).sum(-1).min(-1).tolist()
+    assert (
+        kernel(points, fenced(centres)).tolist()
+        == ((points[:, None] - centres) ** 2).sum(-1).min(-1).tolist()
+    )
     assert kernel.paths == {"distance": "vector", "nearest": "vector"}
 
 
@@ -232,9 +256,15 @@ def too_long(s):
         (stale, r"unroll cannot take 'v': the handle on 'i' is stale.*\['io', 'ii', 'j'\]"),
         (twice_vectorized, "loop 'i' of 'v': 'j' has the lanes already"),
         (too_long, "loop 'ii' of 'h': its extent is 257, and the limit is 256"),
-        (lambda s: lambda: s["v"].split(s["h"].loops[0], 2), r"belongs to 'h'. Choose from \['i', 'j'\]"),
+        (
+            lambda s: lambda: s["v"].split(s["h"].loops[0], 2),
+            r"belongs to 'h'. Choose from \['i', 'j'\]",
+        ),
         (lambda s: lambda: s["v"].split(blur()["v"].loops[0], 2), "another schedule"),
-        (lambda s: lambda: s["v"].split("i", 0), "loop 'i' of 'v': the factor must be an int from 1"),
+        (
+            lambda s: lambda: s["v"].split("i", 0),
+            "loop 'i' of 'v': the factor must be an int from 1",
+        ),
         (lambda s: lambda: s["v"].split("i", 2.0), "not 2.0"),
         (lambda s: lambda: s["v"].tile("i", "j", 4, -1), "loop 'j' of 'v'.*not -1"),
         (lambda s: lambda: s["v"].tile("i", "i", 4, 4), "twice"),
@@ -244,7 +274,10 @@ def too_long(s):
         (lambda s: lambda: s["v"].vectorize("j", 99), "from 1 to 16"),
         (lambda s: lambda: s["v"].rfactor("j"), "not a reduction loop"),
         (lambda s: lambda: s["v"].compute_inline(), "it is an output"),
-        (lambda s: lambda: s["slice"].compute_at("slice_2", "i"), r"does not read it. Choose \['h'\]"),
+        (
+            lambda s: lambda: s["slice"].compute_at("slice_2", "i"),
+            r"does not read it. Choose \['h'\]",
+        ),
         (lambda s: lambda: s["h"].compute_at("v", s["h"].loops[0]), "belongs to 'h'"),
         (lambda s: lambda: s["v"].cache_read("x"), r"does not read 'x'. Choose from \['h'\]"),
         (lambda s: lambda: s["v"].cache_read("h", [0, (1, 8)]), "must list each axis"),
@@ -261,10 +294,15 @@ def test_a_refused_step_says_why_and_changes_nothing(prepare, words):
     assert (s.to_json(), str(s)) == before
 
 
-@pytest.mark.parametrize("step", [("vectorize", "k"), ("rfactor", "k"), ("reorder", "r", "k"), ("tile", "i", "r", 2, 2)])
+@pytest.mark.parametrize(
+    "step", [("vectorize", "k"), ("rfactor", "k"), ("reorder", "r", "k"), ("tile", "i", "r", 2, 2)]
+)
 def test_a_fold_in_order_cannot_be_reordered(step):
     x, k, r = cl.placeholder((4, 4, 4)), cl.reduce_axis(4, "k"), cl.reduce_axis(4, "r")
-    s = cl.Schedule([x], cl.compute(4, lambda i: cl.reduce(lambda a, b: a * 2 + b, 0, x[i, k, r], [k, r]), name="y"))
+    s = cl.Schedule(
+        [x],
+        cl.compute(4, lambda i: cl.reduce(lambda a, b: a * 2 + b, 0, x[i, k, r], [k, r]), name="y"),
+    )
     with pytest.raises(cl.ScheduleError, match="folds in order"):
         getattr(s["y"], step[0])(*step[1:])
 
@@ -272,9 +310,18 @@ def test_a_fold_in_order_cannot_be_reordered(step):
 @pytest.mark.parametrize(
     ("steps", "words"),
     [
-        ([("h", "compute_at", "v", "j"), ("v", "parallel", "i"), ("h", "store_root")], "would race for it. It can be stored at loop 'i'"),
-        ([("h", "compute_at", "v", "i"), ("h", "store_at", "v", "j")], "not computed inside that loop"),
-        ([("slice", "compute_at", "v", "i")], "'h' reads it outside that loop. It can be computed at the root, or at loop 'i' of 'h'"),
+        (
+            [("h", "compute_at", "v", "j"), ("v", "parallel", "i"), ("h", "store_root")],
+            "would race for it. It can be stored at loop 'i'",
+        ),
+        (
+            [("h", "compute_at", "v", "i"), ("h", "store_at", "v", "j")],
+            "not computed inside that loop",
+        ),
+        (
+            [("slice", "compute_at", "v", "i")],
+            "'h' reads it outside that loop. It can be computed at the root, or at loop 'i' of 'h'",
+        ),
         ([("slice", "compute_at", "h", "i"), ("h", "compute_inline")], "that stage is inlined"),
         ([("h", "unroll", "j")], "loop 'j' of 'h' cannot be unrolled"),
     ],

@@ -65,7 +65,10 @@ def test_a_name_is_never_python():
 @pytest.mark.parametrize("make", [every_primitive, lambda: cl.auto_schedule(*define())])
 def test_save_and_load(make, tmp_path):
     make().save(tmp_path / "s.json")
-    assert cl.build(cl.Schedule.load(str(tmp_path / "s.json"), *define())).source == cl.build(make()).source
+    assert (
+        cl.build(cl.Schedule.load(str(tmp_path / "s.json"), *define())).source
+        == cl.build(make()).source
+    )
     assert [path.name for path in tmp_path.iterdir()] == ["s.json"]
 
 
@@ -83,7 +86,10 @@ def test_a_file_as_other_editors_save_it(encoding, tmp_path):
     assert str(cl.Schedule.load(tmp_path / "s.json", *define())) == str(every_primitive())
 
 
-@pytest.mark.parametrize(("other", "words"), [({"depth": 41}, r"\(n, 40\).*\(n, 41\)"), ({"scale": 3}, "not defined alike")])
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [({"depth": 41}, r"\(n, 40\).*\(n, 41\)"), ({"scale": 3}, "not defined alike")],
+)
 def test_a_schedule_for_another_definition_is_refused(other, words):
     with pytest.raises(cl.ScheduleError, match=f"another definition.*{words}"):
         cl.Schedule.from_json(every_primitive().to_json(), *define(**other))
