@@ -29,7 +29,7 @@ fuzz: .venv/test/ready
 	.venv/test/bin/python -m tests.fuzz.run 0 $(SCHEDULES)
 
 fuzz-sanitized: .venv/test/ready
-	CC="gcc -O1 -fsanitize=address,undefined -fno-sanitize-recover=all" \
+	CC="gcc -O0 -fsanitize=address,undefined -fno-sanitize-recover=all" \
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=4 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
 	.venv/test/bin/python -m tests.fuzz.run 0 $(SCHEDULES)

@@ -132,8 +132,7 @@ class Helpers:
                 test = "a < b" if operation == "lesser" else "a > b"
                 if lanes == 1:
                     return t, two, f"return {test} ? a : b;"
-                m = self.type(dtype.mask)
-                return t, two, f"{m} m = {test}; return ({t})((m & ({m})a) | (~m & ({m})b));"
+                return t, two, f"return {self('select', dtype)}({test}, a, b);"
             case "muladd":
                 return (
                     t,
@@ -154,9 +153,9 @@ class Helpers:
                 return t, f"{e} a", f"return a - ({t}){{0}};"
             case "ramp":
                 return t, "int64_t base, int64_t stride", f"return base + stride * {iota};"
-            case "prefix":  # by the sign, as gcc 12 can crash on a shuffled comparison under SSE2
+            case "prefix":
                 count = f"({e})(n < 0 ? 0 : n > {lanes} ? {lanes} : n)"
-                return t, "int64_t n", f"return ({iota} - {count}) >> {dtype.bits - 1};"
+                return t, "int64_t n", f"return {iota} < {count};"
             case "any":
                 return "_Bool", f"{t} m", f"{e} r = 0; {each} {{ r |= m[l]; }} return r != 0;"
             case "load":
@@ -164,8 +163,11 @@ class Helpers:
             case "store":
                 return "void", f"{e} *p, {t} v", "__builtin_memcpy(p, &v, sizeof v);"
             case "select":
-                m = self.type(dtype.mask)
-                return t, f"{m} m, {two}", f"return ({t})((m & ({m})a) | (~m & ({m})b));"
+                m = w = self.type(dtype.mask)
+                if dtype.bits == 64 and not self.target.features:  # gcc 12 can crash on these
+                    w = self.type(INT32.with_lanes(2 * lanes))
+                bits = "m" if w == m else f"({w})m"
+                return t, f"{m} m, {two}", f"return ({t})(({bits} & ({w})a) | (~{bits} & ({w})b));"
         verb, *ways = operation.split("_")
         stride, element = (
             (", int64_t stride", "p[l * stride]") if "strided" in ways else ("", "p[l]")

@@ -30,7 +30,7 @@ class RandomSchedule:
             assert self.schedule.to_json() == saved, "a refused step changed the schedule"
             return
         try:
-            if kind is not prefetch:  # whatever `build` would refuse is refused here, sooner
+            if kind not in (split, prefetch):  # what `build` would refuse is refused here, sooner
                 Placement.of(self.schedule._state)
             self.accepted += 1
         except cl.ScheduleError:
