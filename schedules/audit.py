@@ -12,6 +12,7 @@ from contextlib import suppress
 
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Expr, conjunction, equal, nonnegative, within
+from cinnlite.ir.graph import reduction_of
 from cinnlite.ir.index import Poly, Var, poly, unclamped
 from cinnlite.ir.walk import find, substitute_all
 from cinnlite.schedules.isl import System, Undecided
@@ -93,6 +94,8 @@ def _visits_its_region(site: Site) -> bool:
         wanted += map(nonnegative, reduce.where)
     wanted = [*site.facts.conditions, *wanted]
     actual = [*site.facts.conditions, *_iterations(site.levels)]
+    if (placed := reduction_of(site.body)) is not None and not placed.axes:
+        actual += map(nonnegative, placed.where)  # no loop tests these, so the fold itself does
     own = {*plan.roots, *(level.loop._var for level in site.levels)}
     given = [poly(var) for var in find(Var, [*wanted, *actual, *site.point]) if var not in own]
     with suppress(Undecided):

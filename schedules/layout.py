@@ -51,7 +51,8 @@ class Layout(NamedTuple):
 
     @classmethod
     def of_site(cls, site: Site) -> Layout:
-        stage, box, d = site.plan.stage, list(site.needed), site.slides
+        stage, box = site.plan.stage, list(site.needed)
+        d = site.window.axis if site.window else None
         is_ring = d is not None and d < len(box) - 1  # a ring of elements would break up vectors
         if d is not None and not is_ring:
             var, last = site.outer[-1].loop._var, site.outer[-1].stop - 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from cinnlite.errors import ScheduleError
@@ -52,6 +53,12 @@ class Span(NamedTuple):
 Box = tuple[Span, ...]
 
 
+class Window(NamedTuple):
+    axis: int  # that it slides along
+    needed: Box
+    fresh: Box  # the part that the last iteration has not left behind
+
+
 class Use(NamedTuple):
     """A read, in terms of the loops around it."""
 
@@ -74,9 +81,13 @@ class Site:
     point: tuple[Poly, ...]
     folded: tuple[Poly, ...]  # the same for the axes of its reduction
     body: tuple[Expr, ...]
-    needed: Box  # what must be in storage each time: more than `region` in a sliding window
-    slides: int | None  # the axis that the window slides along
+    window: Window | None
     store_depth: int
+
+    @property
+    def needed(self) -> Box:
+        """What must be in storage each time."""
+        return self.window.needed if self.window else self.region
 
     @property
     def first_reduction(self) -> int:
@@ -84,6 +95,7 @@ class Site:
             (d for d, level in enumerate(self.levels) if level.loop.reduces), len(self.levels)
         )
 
+    @cached_property
     def uses(self) -> list[Use]:
         name, reduce = self.plan.name, reduction_of(self.body)
         inside = self.outer + self.levels
@@ -129,23 +141,23 @@ class Placement:
             shared = shared[: [*same, False].index(False)]
         return shared
 
-    def region(self, stage: Stage, outer: Levels, unslid: bool = False) -> Box:
+    def region(self, stage: Stage, outer: Levels) -> Box:
         """The box around what is read of `stage` in one iteration of the last of `outer`."""
-        uses = (self._unslid_uses if unslid else self.uses)[stage]
-        box = []
-        for d, extent in enumerate(stage.shape):
-            first, last = ZERO, unclamped(extent) - 1
-            if outer:
-                reads = [(use.read.indices[d], ranges(use.levels[len(outer) :])) for use in uses]
-                lows = [intervals.lower(*read) for read in reads]
-                highs = [intervals.upper(*read) for read in reads]
-                if None not in lows:
-                    first = maximum(minimum(*filter(None, lows)), first)
-                if None not in highs:
-                    last = minimum(maximum(*filter(None, highs)), last)
-                first, last = outer[-1].facts.simplify_all([first, last])
-            box.append(Span(first, last))
-        return tuple(box)
+        return _hull(stage, self.uses[stage], outer)
+
+    def window(self, stage: Stage, outer: Levels) -> Window | None:
+        """How `stage` can slide along the last of `outer`.
+
+        Behind other windows it follows what those would read if they did not slide, which keeps
+        a few more rows but keeps the bounds simple.
+        """
+        read, whole = self.region(stage, outer), _hull(stage, self._unslid_uses[stage], outer)
+        margins = (
+            margin
+            for inner, span in zip(read, whole, strict=True)
+            for margin in (inner.first - span.first, span.last - inner.last)
+        )
+        return _slide(whole if all(map(outer[-1].facts.proves, margins)) else read, outer[-1])
 
     def place(self, plan: Plan) -> None:
         stage = plan.stage
@@ -158,27 +170,22 @@ class Placement:
                 "Compute it further out."
             )
         store_depth = self._store_depth(plan, outer)
-        needed = region = self.region(stage, outer)
-        slides = None
-        if store_depth < len(outer):
-            whole = self.region(stage, outer, unslid=True)
-            if (window := slide(whole, outer[-1])) is not None:
-                needed, (slides, region) = whole, window
+        window = self.window(stage, outer) if store_depth < len(outer) else None
         body = expand(plan, self.state.plans)
-        site = self.sites[stage] = self._site(
-            plan, body, outer, region, needed, slides, store_depth
-        )
+        region = window.fresh if window else self.region(stage, outer)
+        site = unslid = self._site(plan, body, outer, region, window, store_depth)
+        self.sites[stage] = site
         places = [None, *(level.loop for level in outer)]
         self.computed_in[places[-1]].insert(0, site)
         if stage not in self.state.definition.outputs:
             self.stored_in[places[store_depth]].insert(0, site)
-        uses = site.uses()
-        for use in uses:
-            self.uses[use.read.stage].append(use)
-        if slides is not None:  # a window inside a window follows the whole of that, to stay simple
-            uses = self._site(plan, body, outer, needed, needed, None, store_depth).uses()
-        for use in uses:
-            self._unslid_uses[use.read.stage].append(use)
+        if window or (outer and self._unslid_uses[stage] != self.uses[stage]):
+            uses = self._unslid_uses[stage]
+            outer = uses[0].levels[: len(outer)]
+            unslid = self._site(plan, body, outer, _hull(stage, uses, outer), None, store_depth)
+        for known, reader in ((self.uses, site), (self._unslid_uses, unslid)):
+            for use in reader.uses:
+                known[use.read.stage].append(use)
 
     def _outer_levels(self, plan: Plan) -> Levels:
         if plan.computed_at is None:
@@ -234,8 +241,7 @@ class Placement:
         body: Sequence[Expr],
         outer: Levels,
         region: Box,
-        needed: Box,
-        slides: int | None,
+        window: Window | None,
         store_depth: int,
     ) -> Site:
         facts = outer[-1].facts if outer else self.facts
@@ -265,8 +271,7 @@ class Placement:
             point,
             folded,
             tuple(body),
-            needed,
-            slides,
+            window,
             store_depth,
         )
 
@@ -314,8 +319,29 @@ def _check_unrolling(levels: Levels) -> None:
             copies *= most or 1
 
 
-def slide(needed: Box, level: Level) -> tuple[int, Box] | None:
-    """The axis along which `needed` moves on with `level`, and the part that each step adds."""
+def _hull(stage: Stage, uses: Sequence[Use], outer: Levels) -> Box:
+    box = []
+    for d, extent in enumerate(stage.shape):
+        first, last = ZERO, unclamped(extent) - 1
+        if outer:
+            reads = [(use.read.indices[d], ranges(use.levels[len(outer) :])) for use in uses]
+            first = -_top([(-index, loops) for index, loops in reads], -first, outer[-1].facts)
+            last = _top(reads, last, outer[-1].facts)
+        box.append(Span(first, last))
+    return tuple(box)
+
+
+def _top(reads: Sequence[tuple[Poly, list[tuple[Var, Poly]]]], limit: Poly, facts: Facts) -> Poly:
+    """A bound on each index over its loops, and `limit` at most."""
+    bounds = [intervals.upper(index, loops) for index, loops in reads]
+    if None in bounds:
+        return limit
+    top = facts.simplify(maximum(*filter(None, bounds)))
+    return top if facts.proves(limit - top) else facts.simplify(minimum(top, limit))
+
+
+def _slide(needed: Box, level: Level) -> Window | None:
+    """The window, if `needed` moves forward along one axis as `level` runs, and overlaps itself."""
     var, facts = level.loop._var, level.facts
     moving = [d for d, span in enumerate(needed) if any(var in end.free for end in span)]
     if len(moving) != 1 or level.guards:
@@ -332,7 +358,7 @@ def slide(needed: Box, level: Level) -> tuple[int, Box] | None:
     moved = span.first - substitute(span.first, {var: ZERO})
     kept = minimum(before.last + 1 - span.first, poly(var) * window - moved)
     fresh = Span(span.first + facts.simplify(maximum(kept, 0)), span.last)
-    return d, (*needed[:d], fresh, *needed[d + 1 :])
+    return Window(d, needed, (*needed[:d], fresh, *needed[d + 1 :]))
 
 
 def _places(levels: Sequence[Level], root: bool = True) -> str:

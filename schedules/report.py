@@ -40,7 +40,7 @@ class _Nest:
             yield from self._loops(site, 0, renamed)
 
     def _allocation(self, site: Site) -> str:
-        window = "" if site.slides is None else f"  # slides along axis {site.slides}"
+        window = f"  # slides along axis {site.window.axis}" if site.window else ""
         return f"allocate {site.plan.name}[{show_all(Layout.of_site(site).shape)}]{window}"
 
     def _loops(self, site: Site, depth: int, renamed: Mapping[Var, Var]) -> Iterator[str]:
@@ -106,7 +106,7 @@ def explain(state: State, function: Function) -> str:
         where = "an output" if is_output else "stored whole"
         if site.outer:
             where = f"computed at loop {site.outer[-1].loop.name} of {site.outer[-1].owner}"
-        window = ", in a sliding window" * (site.slides is not None)
+        window = ", in a sliding window" * (site.window is not None)
         lines.append(f"  {plan.name}: {where}{window}, {path[plan.name]}")
         notes += [
             f"  {plan.name}: {note}"

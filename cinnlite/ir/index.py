@@ -247,18 +247,31 @@ def _multiply(p: Poly, q: Node | int) -> Poly:
 
 def _extremum(name: str, operands: Iterable[Poly | int]) -> Poly:
     sign = 1 if name == "max" else -1
-    pending, kept = [poly(operand) for operand in operands], list[Poly]()
-    while pending:
-        p = pending.pop()
-        nested = [(op, c) for op, c in p.extrema() if (op.name == name) == (c > 0)]
-        if len(nested) == 1:  # max(max(a, b) + c, d) is max(a + c, b + c, d)
-            op, c = nested[0]
-            pending += [p + (operand - op) * c for operand in op.operands]
-        elif not any(((other - p) * sign).is_nonnegative for other in kept):
-            kept = [other for other in kept if not ((p - other) * sign).is_nonnegative] + [p]
+    kept = _undominated(map(poly, operands), sign)
+    if len(kept) > 1:
+        kept = _undominated((case for p in kept for case in _cases(p, name)), sign)
     if len(kept) == 1:
         return kept[0]
-    return poly(IndexOp(name, tuple(sorted(kept, key=lambda p: (not p.args, p.order)))))
+    common = Poly(tuple(t for t in kept[0].terms if t[0] and all(t in p.terms for p in kept)))
+    rest = sorted((p - common for p in kept), key=lambda p: (not p.args, p.order))
+    return common + IndexOp(name, tuple(rest))
+
+
+def _cases(p: Poly, name: str) -> list[Poly]:
+    """Polynomials whose `name` is `p`: `max(a, b) + c` is the max of `a + c` and `b + c`."""
+    nested = [(op, c) for op, c in p.extrema() if (op.name == name) == (c > 0)]
+    if len(nested) != 1:
+        return [p]
+    op, c = nested[0]
+    return [case for operand in op.operands for case in _cases(p + (operand - op) * c, name)]
+
+
+def _undominated(polys: Iterable[Poly], sign: int) -> list[Poly]:
+    kept: list[Poly] = []
+    for p in polys:
+        if not any(((other - p) * sign).is_nonnegative for other in kept):
+            kept = [other for other in kept if not ((p - other) * sign).is_nonnegative] + [p]
+    return kept
 
 
 def _is_nonnegative(atom: Node) -> bool:

@@ -9,7 +9,7 @@ from cinnlite.schedules.auto.cost import Accesses
 from cinnlite.schedules.auto.fusion import Pipeline
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.primitives import StageSchedule
-from cinnlite.schedules.regions import Box, Levels, Placement, slide
+from cinnlite.schedules.regions import Box, Levels, Placement
 from cinnlite.target import Target
 
 #: How many times over a stage may be computed, as at the seams of strips.
@@ -51,14 +51,11 @@ def choose_place(
         region = placement.region(stage, outer)
         points, window = visits * _volume(region, middle), None
         if points > budget and outer[-1].mark.kind == "serial":
-            needed = placement.region(stage, outer, unslid=True)
-            if (window := slide(needed, outer[-1])) is not None:
-                region = window[1]
-                points = (
-                    visits
-                    // trips
-                    * (_volume(needed, middle) + (trips - 1) * _volume(region, middle))
-                )
+            window = placement.window(stage, outer)
+        if window:
+            region = window.fresh
+            strip = _volume(window.needed, middle) + (trips - 1) * _volume(region, middle)
+            points = visits // trips * strip
         shape = [max(1, middle(span.extent)) for span in region]
         if points <= budget and all(n >= floor for n, floor in zip(shape, least, strict=True)):
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)

@@ -16,8 +16,10 @@ from cinnlite.schedules.plan import Loop
 from cinnlite.schedules.primitives import StageSchedule
 from cinnlite.schedules.regions import Placement, Site
 
-#: Smaller tensors are likely in the cache already, and longer rows would be gone before their use.
+#: Smaller tensors are likely in the cache, the processor fetches short rows ahead by itself,
+#: and long ones would be gone before their use.
 MIN_TENSOR_BYTES = 2**20
+MIN_ROW_BYTES = 256
 MAX_ROW_BYTES = 2**16
 MAX_STREAMS = 8
 
@@ -30,7 +32,7 @@ def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
         depth = max(
             (sum(level.owner == root.plan.name for level in p.outer) for p in passes), default=0
         )
-        if not depth or root.levels[depth - 1].loop.reduces:
+        if not depth or root.levels[depth - 1].loop.reduces or _is_tiled_reduction(root):
             continue
         row, count = (
             root.levels[depth - 1].loop,
@@ -44,8 +46,13 @@ def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
                     streams[read.stage] = site  # the longest pass that reads it is left
         for stage, site in streams.items() if len(streams) <= MAX_STREAMS else ():
             size = typical.volume(stage.shape) * stage.dtypes[0].bytes
-            if MIN_TENSOR_BYTES <= size <= MAX_ROW_BYTES * count:
+            if size >= MIN_TENSOR_BYTES and MIN_ROW_BYTES <= size / count <= MAX_ROW_BYTES:
                 StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(stage), row)
+
+
+def _is_tiled_reduction(site: Site) -> bool:
+    """Such a stage would ask for the same lines at every step."""
+    return site.first_reduction < len(site.data_levels)
 
 
 def _runs_in(site: Site, loop: Loop) -> bool:

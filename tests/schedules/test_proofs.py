@@ -102,8 +102,8 @@ def stencil():
 def test_the_audit_finds_a_region_that_is_too_small(monkeypatch):
     region = Placement.region
 
-    def shrunk(self, stage, outer, unslid=False):
-        first, *rest = region(self, stage, outer, unslid)
+    def shrunk(self, stage, outer):
+        first, *rest = region(self, stage, outer)
         return (Span(first.first, first.last - bool(outer)), *rest)
 
     monkeypatch.setattr(regions.Placement, "region", shrunk)
