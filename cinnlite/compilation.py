@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from cinnlite import cache
-from cinnlite.codegen.export import pool_library_source
 from cinnlite.codegen.loader import load
 from cinnlite.codegen.printer import Printer
+from cinnlite.codegen.source import library_source, pool_library_source
 from cinnlite.codegen.toolchain import Compiler
 from cinnlite.errors import CompileError
 from cinnlite.ir.definition import Definition
@@ -40,12 +40,13 @@ class Compilation:
 
     @cached_property
     def source(self) -> str:
-        return self.printer().library_source()
+        return library_source(self.printer())
 
     def load(self) -> tuple[Any, Any]:
         """The library and the thread pool. A target that cannot run here gets C, and neither."""
         if not self.target.runs_here:
-            return self.source and None, None
+            self.printer()  # so that a faulty definition or schedule is still refused now
+            return None, None
         compiler, plain = Compiler.find(), TARGETS["portable"]
         steps = self._by_hand and self._by_hand.steps
         key = self.definition.fingerprint, steps, self.name, self.target, sorted(cpu_features())

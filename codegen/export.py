@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from importlib.resources import files
-
-from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY, POOL_TYPES, Printer, listed
+from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY, Printer, definition, listed
+from cinnlite.codegen.source import kernel_source, pool_source
 from cinnlite.errors import BoundsError
 from cinnlite.ir.expr import Temp
 from cinnlite.ir.index import Size
@@ -40,6 +39,9 @@ extern "C" {{
 """
 _THREADS_NOTE = """
    It uses CINNLITE_NUM_THREADS or OMP_NUM_THREADS threads, or else one for each processor."""
+_POOL_DECLARATIONS = """\
+static cinnlite_pool cinnlite_parallel_for;
+static int64_t cinnlite_threads(void);"""
 _THREAD_COUNT = """\
 #include <stdlib.h>
 #include <unistd.h>
@@ -56,40 +58,28 @@ static int64_t cinnlite_threads(void) {
 }"""
 
 
-def pool_source() -> str:
-    return files("cinnlite.codegen").joinpath("pool.c").read_text("utf-8").rstrip()
-
-
-def pool_library_source() -> str:
-    """The pool as a library of its own, shared by every kernel that Python calls."""
-    exported = "cinnlite_pool *cinnlite_get_pool(void) { return cinnlite_parallel_for; }\n"
-    return "\n\n".join(["#include <stdint.h>", POOL_TYPES, pool_source(), exported])
-
-
 def exported_files(printer: Printer) -> dict[str, str]:
     """The text of each file, by its name."""
     name, function, text = printer.name, printer.function, printer.expressions.text
-    public = [a for a in printer.arguments if not isinstance(a.thing, Temp)]
-    signature = listed(f"int {name}(", [a.type + a.name for a in public] or ["void"], ")")
-    strides = {
-        stride.atom: text(dense)
+    parameters = [a.type + a.name for a in printer.arguments if not isinstance(a.thing, Temp)]
+    dense: dict[object, str] = {
+        stride.atom: text(value)
         for parameter in function.parameters
-        for stride, dense in zip(parameter.strides, dense_strides(parameter.shape), strict=True)
+        for stride, value in zip(parameter.strides, dense_strides(parameter.shape), strict=True)
     }
-    values = [strides[a.thing] if isinstance(a.thing, Temp) else a.name for a in printer.arguments]
-    pool = [pool_source(), _THREAD_COUNT] * printer.threaded
-    values += ["cinnlite_parallel_for", "cinnlite_threads()"] * printer.threaded
-    negative = " || ".join(f"{a.name} < 0" for a in public if isinstance(a.thing, Size))
-    lines = [f"    if ({negative}) return -1;"] * bool(negative) + [
-        listed(f"    return {printer.kernel}(", values, ");")
-    ]
-    declarations = (
-        "static cinnlite_pool cinnlite_parallel_for;\nstatic int64_t cinnlite_threads(void);\n\n"
-    )
-    wrapper = "\n".join([f"{declarations * printer.threaded}{signature} {{", *lines, "}"])
-    # The pool comes last, so that no macro of its headers meets the user's names.
-    source = printer.source(wrapper, *pool, pool_types=printer.threaded)
-    return {f"{name}.c": source, f"{name}.h": _header(printer, signature)}
+    values = [dense[a.thing] if isinstance(a.thing, Temp) else a.name for a in printer.arguments]
+    before, after = [], []
+    if printer.threaded:  # the pool comes last, so that no macro of its headers meets a user's name
+        before, after = [_POOL_DECLARATIONS], [pool_source(), _THREAD_COUNT]
+        values += ["cinnlite_parallel_for", "cinnlite_threads()"]
+    body = listed(f"return {printer.kernel}(", values, ");")
+    if negative := " || ".join(f"{text(size)} < 0" for size in function.sizes):
+        body.insert(0, f"if ({negative}) return -1;")
+    wrapper = definition(f"int {name}", parameters, body)
+    return {
+        f"{name}.c": kernel_source(printer, *before, wrapper, *after, pool_types=printer.threaded),
+        f"{name}.h": _header(printer, "\n".join(listed(f"int {name}(", parameters, ")"))),
+    }
 
 
 def _header(printer: Printer, signature: str) -> str:

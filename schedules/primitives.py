@@ -5,58 +5,26 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from cinnlite.errors import ScheduleError, user_line
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.text import show
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules import rewrites
+from cinnlite.schedules.handle import LoopLike, StageHandle, TensorLike, find_stage, listed
 from cinnlite.schedules.plan import Fuse, Loop, Mark, Plan, Prefetch, Split
-from cinnlite.schedules.state import State, Step
 
 MAX_FACTOR = 2**24
 MAX_LOOPS = 48  # in one stage
 MAX_UNROLL = 256  # copies of a loop's body, those of the unrolled loops inside it multiplied in
 MAX_VECTORS = 16
 
-LoopLike = Loop | str
-TensorLike = Tensor | str
 
-
-def find_stage(state: State, key: Any) -> Stage:
-    """The stage of a tensor, or the one of that name."""
-    stage = state.by_name.get(key) if isinstance(key, str) else None
-    if isinstance(key, Tensor | StageSchedule):
-        stage = key._stage
-    if stage is None or stage not in state.names:
-        raise ScheduleError(
-            f"{user_line()}: this schedule has no tensor {key!r}. "
-            f"It has {_listed(list(state.by_name))}."
-        )
-    return stage
-
-
-class StageSchedule:
+class StageSchedule(StageHandle):
     """The loops of one stage: `s[tensor]`. Loops and tensors may be given by name."""
-
-    def __init__(self, state: State, stage: Stage) -> None:
-        self._state, self._stage = state, stage
-
-    @property
-    def name(self) -> str:
-        return self._plan.name
-
-    @property
-    def loops(self) -> tuple[Loop, ...]:
-        """Its loops, outermost first."""
-        return self._plan.loops
-
-    def __repr__(self) -> str:
-        return f"<stage {self.name!r}: loops {self._loop_names}>"
 
     def split(self, loop: LoopLike, factor: int) -> tuple[Loop, Loop]:
         """Cut `loop` in two. The factor need not divide the extent.
@@ -133,18 +101,18 @@ class StageSchedule:
 
     def reorder(self, *loops: LoopLike) -> None:
         """Put `loops` in this order, outermost first, in the places that they hold between them."""
-        listed = [self._loop("reorder", loop) for loop in loops]
-        for loop in listed:
-            if listed.count(loop) > 1:
+        chosen = [self._loop("reorder", loop) for loop in loops]
+        for loop in chosen:
+            if chosen.count(loop) > 1:
                 self._refuse(
                     "reorder",
                     loop,
                     f"it is given twice. Name each of {self._loop_names} once at most",
                 )
-        order = self._reordered(listed)
+        order = self._reordered(chosen)
         self._keep_fold_order("reorder", self.loops, order)
         self._change(loops=order)
-        self._record("reorder", *listed)
+        self._record("reorder", *chosen)
 
     def unroll(self, loop: LoopLike) -> None:
         """Write out the body once for each iteration. The extent must have a constant bound."""
@@ -327,32 +295,6 @@ class StageSchedule:
             *rewrites.rfactor(self._plan, loop, self._state.new_name(f"{self.name}_partial"))
         )
 
-    @property
-    def _plan(self) -> Plan:
-        return self._state.plans[self._stage]
-
-    @property
-    def _is_output(self) -> bool:
-        return self._stage in self._state.definition.outputs
-
-    @property
-    def _loop_names(self) -> list[str]:
-        return [loop.name for loop in self.loops]
-
-    @property
-    def _source_names(self) -> str:
-        return _listed([self._state.names[source] for source in self._plan.sources])
-
-    def _change(self, **changes: Any) -> None:
-        self._state.update(replace(self._plan, **changes))
-
-    def _record(self, primitive: str, *arguments: Any) -> None:
-        names = (
-            a.name if isinstance(a, Loop) else self._state.names[a] if isinstance(a, Stage) else a
-            for a in arguments
-        )
-        self._state.steps.append(Step(primitive, self.name, tuple(names)))
-
     def _mark(self, primitive: str, loop: Loop, mark: Mark, *arguments: int) -> None:
         self._change(marks={**self._plan.marks, loop: mark})
         self._record(primitive, loop, *arguments)
@@ -394,48 +336,9 @@ class StageSchedule:
                     )
                 )
 
-    def _reordered(self, listed: Sequence[Loop]) -> tuple[Loop, ...]:
-        rest = iter(listed)
-        return tuple(next(rest) if loop in listed else loop for loop in self.loops)
-
-    def _enclosing_loops(self) -> list[Loop]:
-        loops, at = list[Loop](), self._plan.computed_at
-        while at is not None and (host := self._state.owner(at)) is not None and at not in loops:
-            loops += host.loops[: host.loops.index(at) + 1]
-            at = host.computed_at
-        return loops
-
-    def _path(self, loop: Loop) -> str:
-        """How another stage's loop is named."""
-        owner = self._state.owner(loop)
-        return f"{owner.name if owner else ''}.{loop.name}"
-
-    def _refuse(self, primitive: str, loop: Loop | None, reason: str) -> NoReturn:
-        subject = f"loop {loop.name!r} of {self.name!r}" if loop else repr(self.name)
-        raise ScheduleError(f"{user_line()}: {primitive} cannot take {subject}: {reason}.")
-
-    def _loop(self, primitive: str, key: Any) -> Loop:
-        for loop in self.loops:
-            if loop is key or (isinstance(key, str) and loop.name == key):
-                return loop
-        if not isinstance(key, Loop):
-            reason = f"{key!r} is not one of its loops"
-        elif (owner := self._state.owner(key)) is None:
-            reason = f"the loop {key.name!r} is of another schedule, or an earlier step replaced it"
-        elif owner.stage is self._stage:
-            reason = f"the handle on {key.name!r} is stale, as that loop has been split or fused"
-        else:
-            reason = f"the loop {key.name!r} belongs to {owner.name!r}"
-        self._refuse(primitive, None, f"{reason}. Choose from {self._loop_names}")
-
-    def _count(self, primitive: str, loop: Loop | None, what: str, value: Any, most: int) -> int:
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, int | np.integer)
-            or not 1 <= value <= most
-        ):
-            self._refuse(primitive, loop, f"{what} must be an int from 1 to {most}, not {value!r}")
-        return int(value)
+    def _reordered(self, chosen: Sequence[Loop]) -> tuple[Loop, ...]:
+        rest = iter(chosen)
+        return tuple(next(rest) if loop in chosen else loop for loop in self.loops)
 
     def _cuttable(self, primitive: str, key: LoopLike, factor: int) -> tuple[Loop, int]:
         loop = self._loop(primitive, key)
@@ -478,7 +381,7 @@ class StageSchedule:
             self._refuse(
                 primitive,
                 None,
-                f"{state.names[host]!r} does not read it. Choose {_listed(readers)}, "
+                f"{state.names[host]!r} does not read it. Choose {listed(readers)}, "
                 "or a reader of those",
             )
         return host, StageSchedule(state, host)._loop(f"{primitive} of {self.name!r}", loop)
@@ -512,7 +415,3 @@ class StageSchedule:
 PRIMITIVES = [
     name for name, member in vars(StageSchedule).items() if callable(member) and name[0] != "_"
 ]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return str(names) if len(names) <= 20 else f"{names[:20]} and {len(names) - 20} more"

@@ -9,7 +9,8 @@ from cinnlite.errors import ScheduleError, user_line
 from cinnlite.lang.compute import as_definition
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules import report, stored
-from cinnlite.schedules.primitives import StageSchedule, find_stage
+from cinnlite.schedules.handle import find_stage
+from cinnlite.schedules.primitives import StageSchedule
 from cinnlite.schedules.state import State
 
 

@@ -15,7 +15,8 @@ from cinnlite.errors import ScheduleError
 from cinnlite.ir.definition import Definition, fresh_name
 from cinnlite.ir.graph import producers, reduction_of
 from cinnlite.ir.text import show_shape
-from cinnlite.schedules.primitives import PRIMITIVES, StageSchedule, find_stage
+from cinnlite.schedules.handle import find_stage
+from cinnlite.schedules.primitives import PRIMITIVES, StageSchedule
 from cinnlite.schedules.state import State
 from cinnlite.version import source_hash
 

@@ -11,7 +11,7 @@ from cinnlite.ir.expr import TRUE, Expr, Temp
 from cinnlite.ir.graph import Reducer, Requirement
 from cinnlite.ir.index import ONE, ZERO, Poly, Var, product
 from cinnlite.ir.node import Node
-from cinnlite.ir.walk import substitute_all
+from cinnlite.ir.walk import find, substitute_all
 
 Kind = Literal["serial", "unrolled", "vector", "parallel"]
 
@@ -146,7 +146,7 @@ SCRATCH = Buffer("scratch", UINT8, ZERO)
 
 @dataclass(frozen=True)
 class Parameter:
-    """An array argument. The `Temp`s among its strides are arguments too."""
+    """An array argument."""
 
     buffer: Buffer
     shape: tuple[Poly, ...]
@@ -160,6 +160,11 @@ class Function:
     checks: Body  # run first: only these can fail
     body: Body
     scratch: Poly = ZERO  # bytes of heap
+
+    @property
+    def strides(self) -> list[Temp]:
+        """The strides that are arguments."""
+        return find(Temp, [stride for p in self.parameters for stride in p.strides])
 
     @property
     def requirements(self) -> list[Requirement]:

@@ -20,12 +20,11 @@ from cinnlite.ir.stmt import (
     bodies,
     own_nodes,
 )
-from cinnlite.ir.walk import find, nodes
+from cinnlite.ir.walk import nodes
 
 
 def verify(function: Function) -> None:
-    strides = find(Temp, [stride for p in function.parameters for stride in p.strides])
-    bound = {THREADS, *function.sizes, *strides, *(p.buffer for p in function.parameters)}
+    bound = {THREADS, *function.sizes, *function.strides, *(p.buffer for p in function.parameters)}
     _body(function.checks + function.body, set[object](bound))
 
 
