@@ -48,7 +48,7 @@ class Definition:
         conditions = [requirement.condition for requirement in self.requirements]
         by_name: dict[str, Size] = {}
         for size in find(Size, [*given, *bodies, *conditions, *(axis.extent for axis in axes)]):
-            if by_name.setdefault(size.name, size) is not size:
+            if size.interned and by_name.setdefault(size.name, size) is not size:
                 raise ShapeError(
                     f"the size {size.name!r} is declared with two different estimates. "
                     "Make it once with cl.var, and use that one everywhere."

@@ -35,6 +35,12 @@ class Size(Var):
     estimate: int | None
 
 
+class UnnamedSize(Size):
+    """A size that is the same as no other."""
+
+    interned = False
+
+
 class Axis(Var):
     """A variable that runs over `range(extent)`."""
 
@@ -284,7 +290,7 @@ def _is_nonnegative(atom: Node) -> bool:
 def _atom_order(atom: Node) -> tuple[Any, ...]:
     if isinstance(atom, IndexOp):
         return atom.order
-    return (2, atom.name) if isinstance(atom, Size) else (0, atom.serial)
+    return (2, atom.name) if type(atom) is Size else (0, atom.serial)
 
 
 def _monomial_order(monomial: Monomial) -> tuple[Any, ...]:

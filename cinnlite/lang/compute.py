@@ -14,15 +14,13 @@ from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, index_value, nonnegative, select
 from cinnlite.ir.graph import Part, Reduce, Requirement, Stage, open_axes
 from cinnlite.ir.guards import guards
-from cinnlite.ir.index import ONE, Axis, Poly, Size, poly
+from cinnlite.ir.index import ONE, Axis, Poly, Size, UnnamedSize, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, rewrite, substitute_all
 from cinnlite.lang.convert import as_dtype, as_expr, as_name, as_number, as_shape, polynomial, weak
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.shapes import MAX_ELEMENTS, is_sympy
-
-_unnamed_sizes = iter(range(1, 2**62))
 
 
 def var(name: str | None = None, *, estimate: int | None = None) -> Scalar:
@@ -33,7 +31,7 @@ def var(name: str | None = None, *, estimate: int | None = None) -> Scalar:
                 f"{user_line()}: an estimate is an int from 0 to 2**48, not {estimate!r}."
             )
         estimate = int(estimate)
-    size = Size(as_name(name, "") or f"size{next(_unnamed_sizes)}", estimate)
+    size = (Size if name else UnnamedSize)(as_name(name, "size"), estimate)
     return Scalar(index_value(poly(size)), weak=True)
 
 

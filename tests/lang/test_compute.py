@@ -149,6 +149,15 @@ def test_simultaneous_sizes():
         cl.build([y], n)(np.zeros(50, "float32"))
 
 
+def test_unnamed_sizes_are_all_different_and_leave_no_trace_in_the_c():
+    def kernel():
+        x = cl.placeholder((cl.var(), cl.var()))
+        return cl.build([x], x.T)
+
+    assert kernel()(np.zeros((2, 3), "float32")).shape == (3, 2)
+    assert kernel().source == kernel().source
+
+
 def test_a_size_may_be_an_argument():
     n, m = cl.var("n"), cl.var("m")
     x = cl.placeholder(n)
