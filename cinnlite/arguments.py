@@ -15,7 +15,7 @@ from cinnlite import shapes
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import Size, poly
+from cinnlite.ir.index import MAX_ELEMENTS, Size, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show_shape
 
@@ -114,7 +114,7 @@ class Signature:
 
     def _size(self, size: Size, value: Any) -> int:
         is_int = isinstance(value, int | np.integer) and not isinstance(value, bool)
-        if not is_int or not 0 <= value <= shapes.MAX_ELEMENTS:
+        if not is_int or not 0 <= value <= MAX_ELEMENTS:
             raise (ShapeError if is_int else DTypeError)(
                 f"{self.name}: the size {size.name!r} is an int from 0 to 2**48, "
                 f"not {reprlib.repr(value)}."
@@ -189,7 +189,7 @@ class Signature:
                     f", which is {expected} with {sizes}" * any(n.free for n in shape),
                 )
         for shape, stage in self._shapes.items():
-            if math.prod(n or 1 for n in shapes.concrete(shape, values)) > shapes.MAX_ELEMENTS:
+            if math.prod(n or 1 for n in shapes.concrete(shape, values)) > MAX_ELEMENTS:
                 raise ShapeError(
                     f"{self.name}: with {sizes}, {self._title(stage)!r} has over 2**48 elements."
                 )

@@ -56,7 +56,7 @@ class Kernel:
         """Write a .c and a .h that compile alone into `folder`, and return their paths."""
         files = exported_files(self._compilation.printer())
         try:
-            place = Path(folder).expanduser()
+            place = Path(os.path.expanduser(folder))
             place.mkdir(parents=True, exist_ok=True)
             for name, text in files.items():
                 (place / name).write_text(text, "utf-8")

@@ -14,9 +14,6 @@ from cinnlite.ir.index import IndexOp, Poly, Size, evaluate, poly, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, substitute
 
-#: No tensor has more elements, so that no index or byte count can overflow.
-MAX_ELEMENTS = 2**48
-
 
 def is_sympy(value: object) -> bool:
     return "sympy" in sys.modules and isinstance(value, sys.modules["sympy"].Expr)
@@ -79,8 +76,10 @@ def _solve_each(equations: Sequence[tuple[Poly, int]]) -> dict[Node, int]:
 
 
 def _solve_together(equations: Sequence[tuple[Poly, int]]) -> dict[Node, int]:
-    """Simultaneous and nonlinear equations, such as those from `(n + m, n * m * m)`."""
-    equations = [(e, length) for e, length in equations if e.free and not find(IndexOp, [e])]
+    """Linear equations in several sizes, and powers of one. sympy can hang on any others."""
+    plain = [(e, length) for e, length in equations if e.free and not find(IndexOp, [e])]
+    powers = [(e, length) for e, length in plain if len(e.free) == 1]
+    equations = powers[:1] or [(e, n) for e, n in plain if all(len(m) <= 1 for m, _ in e.terms)]
     if not equations:
         return {}
     sympy = import_module("sympy")
@@ -90,7 +89,11 @@ def _solve_together(equations: Sequence[tuple[Poly, int]]) -> dict[Node, int]:
         sum(c * math.prod(symbols[size] for size in monomial) for monomial, c in extent.terms) - n
         for extent, n in equations
     ]
-    solutions = sympy.solve(system, list(symbols.values()), dict=True)
+    if powers:
+        roots = sympy.Poly(system[0], symbols[sizes[0]]).ground_roots()
+        solutions = [{symbols[sizes[0]]: root} for root in roots if root.is_Integer and root >= 0]
+    else:
+        solutions = sympy.solve(system, list(symbols.values()), dict=True)
     if len(solutions) != 1:
         return {}
     values = {size: solutions[0].get(symbol, symbol) for size, symbol in symbols.items()}

@@ -10,7 +10,7 @@ import numpy as np
 
 from cinnlite.errors import ScheduleError, user_line
 from cinnlite.ir.graph import Stage
-from cinnlite.lang.tensor import Tensor
+from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.schedules.plan import Loop, Plan
 from cinnlite.schedules.state import State, Step
 
@@ -20,7 +20,12 @@ TensorLike = Tensor | str
 
 def find_stage(state: State, key: Any) -> Stage:
     """The stage of a tensor, or the one of that name."""
-    stage = state.by_name.get(key) if isinstance(key, str) else None
+    stage = None
+    if isinstance(key, str):  # an unnamed output also answers to its tensor's name
+        alike = (output for output in state.definition.outputs if output.name == key)
+        stage = state.by_name.get(key) or next(alike, None)
+    if isinstance(key, Scalar) and key._tensor is not None:
+        key = key._tensor
     if isinstance(key, Tensor | StageHandle):
         stage = key._stage
     if stage is None or stage not in state.names:

@@ -6,9 +6,10 @@ from cinnlite.ir.stmt import Function
 from cinnlite.ir.verify import verify
 from cinnlite.schedules.audit import audit
 from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.overflow import overflow_check
 from cinnlite.schedules.passes.access import access
 from cinnlite.schedules.passes.accumulate import accumulate
-from cinnlite.schedules.passes.nest import Nester
+from cinnlite.schedules.passes.nest import Nester, expand_calls
 from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.partition import partition
 from cinnlite.schedules.passes.share import share
@@ -24,12 +25,12 @@ from cinnlite.target import Target
 
 
 def lower(state: State, target: Target) -> Function:
-    entry_checks = share(checks(state.definition))
+    entry_checks = expand_calls(checks(state.definition))
     placement = Placement.of(state)
     audit(placement)
     nester, facts = Nester(placement), placement.facts
 
-    body = simplify(nester.stages_in(None), facts)
+    body = simplify(expand_calls(nester.stages_in(None)), facts)
     body = strip(body, target)
     body = partition(body, facts, Typical.of(state.definition))
     body = unroll(body)
@@ -37,6 +38,7 @@ def lower(state: State, target: Target) -> Function:
     body = accumulate(body)
     body = access(body)
     body, scratch = assign_storage(body)
+    entry_checks = share(overflow_check(state.definition, body, scratch) + entry_checks)
     body = share(body)
     body = outline(body)
 

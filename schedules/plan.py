@@ -13,6 +13,9 @@ from cinnlite.ir.graph import Reduce, Stage, producers, reduction_of
 from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Var, maximum, minimum, poly, unclamped
 from cinnlite.ir.stmt import Kind
 
+#: Up to this factor an inner loop has a constant extent, which a fuse with it then runs in full.
+MAX_PADDED = 4096
+
 
 class Loop:
     """A handle on one loop of a schedule. It goes stale when the loop is split or fused."""
@@ -111,9 +114,8 @@ class Plan:
             if isinstance(cut, Split):
                 whole = extents[cut.whole]
                 extents[cut.outer] = whole.ceildiv(cut.factor)
-                extents[cut.inner] = (
-                    poly(cut.factor) if whole.constant is None else minimum(whole, cut.factor)
-                )
+                is_fixed = whole.constant is None and cut.factor <= MAX_PADDED
+                extents[cut.inner] = poly(cut.factor) if is_fixed else minimum(whole, cut.factor)
             else:
                 extents[cut.whole] = maximum(extents[cut.outer], 0) * maximum(extents[cut.inner], 0)
         value = {loop: ZERO if extents[loop] is ONE else poly(loop._var) for loop in self.loops}

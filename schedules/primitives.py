@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,10 +12,12 @@ import numpy as np
 
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import MAX_ELEMENTS
 from cinnlite.ir.text import show
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules import rewrites
 from cinnlite.schedules.handle import LoopLike, StageHandle, TensorLike, find_stage, listed
+from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.plan import Fuse, Loop, Mark, Plan, Prefetch, Split
 
 MAX_FACTOR = 2**24
@@ -247,8 +250,10 @@ class StageSchedule(StageHandle):
 
         b[k, j]   ->   b_cache[j // 16, k, j % 16]
         """
-        source = find_stage(self._state, tensor)
-        if source not in self._plan.sources:
+        plan, source = self._plan, find_stage(self._state, tensor)
+        if source not in plan.sources:  # it may be read through stages that are inlined
+            plan = replace(plan, body=expand(plan, self._state.plans))
+        if source not in plan.sources:
             self._refuse(
                 "cache_read",
                 None,
@@ -262,7 +267,7 @@ class StageSchedule(StageHandle):
             source,
             *([] if layout is None else [[(d, n) if n else d for d, n in axes]]),
         )
-        return self._add(*rewrites.cache_read(self._plan, source, axes, name))
+        return self._add(*rewrites.cache_read(plan, source, axes, name))
 
     def cache_write(self) -> Tensor:
         """Compute into a new tensor, which takes the reduction loops along, and copy from that."""
@@ -346,7 +351,11 @@ class StageSchedule(StageHandle):
             self._refuse(
                 primitive, loop, f"a stage's axes, splits and fuses may come to {MAX_LOOPS} at most"
             )
-        return loop, self._count(primitive, loop, "the factor", factor, MAX_FACTOR)
+        factor = self._count(primitive, loop, "the factor", factor, MAX_FACTOR)
+        earlier = math.prod(cut.factor for cut in self._plan.cuts if isinstance(cut, Split))
+        if earlier * factor > MAX_ELEMENTS:
+            self._refuse(primitive, loop, "a stage's factors may multiply to 2**48 at most")
+        return loop, factor
 
     def _keep_fold_order(
         self, primitive: str, before: Sequence[Loop], after: Sequence[Loop]

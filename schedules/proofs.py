@@ -9,14 +9,13 @@ from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import TRUE, Expr, conjunction, nonnegative
 from cinnlite.ir.graph import Read, Requirement, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads
-from cinnlite.ir.index import Axis, Poly, Size, poly, unclamped
+from cinnlite.ir.index import MAX_ELEMENTS, Axis, Poly, Size, poly, unclamped
 from cinnlite.ir.stmt import Body, Fail, For, If
 from cinnlite.ir.text import show_all, show_shape
 from cinnlite.ir.walk import find
 from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.isl import System, Undecided
-from cinnlite.shapes import MAX_ELEMENTS
 
 
 def checks(definition: Definition) -> Body:
@@ -97,7 +96,8 @@ def _refute(failing: Sequence[Expr], axes: Sequence[Axis], message: str, name: s
     )
     raise BoundsError(
         f"{message}{example and ', for example'}{example}.\n"
-        f"Shrink {name!r}, or guard the read with cl.select."
+        f"Shrink {name!r}, give extents that are equal one cl.var, or put the read on one side "
+        "of a cl.select whose condition is on the indices."
     )
 
 

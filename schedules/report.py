@@ -136,7 +136,10 @@ def _scalar_notes(site: Site, code: Sequence[Node], path: str) -> Iterator[str]:
         ):
             yield "all of it, as it is one value each time that it is computed"
         elif marked:
-            yield f"all of it, as loop {marked[0].loop.name} has one iteration at most"
+            yield (
+                f"all of it, as loop {marked[0].loop.name} is too short, "
+                "or holds a loop with no bound"
+            )
         elif site.plan.reduce and not site.plan.reduce.reducer.commutative:
             yield "all of it, as no loop is vectorized and its reducer folds in order"
         else:
@@ -153,7 +156,7 @@ def _scalar_notes(site: Site, code: Sequence[Node], path: str) -> Iterator[str]:
     reasons: dict[str, None] = {}
     for node in code:
         if isinstance(node, Load) and is_strided(node):
-            where = " in masked vectors" * (node.predicate.dtype.lanes > 1)
+            where = " at the edges" * (node.predicate.dtype.lanes > 1)
             reasons[
                 f"{node.buffer.name} moves a lane at a time{where}, "
                 f"as its stride is {show(node.stride)}"

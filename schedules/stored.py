@@ -35,7 +35,8 @@ def as_python(state: State, several: bool) -> str:
         ", ".join(map(variables.__getitem__, group))
         for group in (definition.arguments, definition.results)
     )
-    lines = [f"s = cl.Schedule([{inputs}], {f'[{outputs}]' if several else outputs})"]
+    lines = ["# The names in the next line stand for the definition's inputs and outputs."]
+    lines += [f"s = cl.Schedule([{inputs}], {f'[{outputs}]' if several else outputs})"]
     lines += [
         f"s[{stage!r}].{primitive}({', '.join(map(repr, arguments))})"
         for primitive, stage, arguments in state.steps
@@ -91,14 +92,14 @@ def replay_json(text: str | bytes, state: State) -> None:
 
 def read(path: str | os.PathLike[str]) -> bytes:
     try:
-        return Path(path).expanduser().read_bytes()
+        return Path(os.path.expanduser(path)).read_bytes()
     except (OSError, TypeError, ValueError) as error:
         raise ScheduleError(f"no schedule can be read from {path!r}: {error}.") from None
 
 
 def write(path: str | os.PathLike[str], text: str) -> None:
     try:
-        place = Path(path).expanduser().resolve()
+        place = Path(os.path.expanduser(path)).resolve()
         with tempfile.TemporaryDirectory(dir=place.parent) as folder:
             Path(folder, place.name).write_text(text, "utf-8")
             Path(folder, place.name).replace(place)

@@ -5,12 +5,15 @@ A `select` evaluates only the side that it takes, so its condition guards the re
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
-from cinnlite.ir.expr import FALSE, TRUE, Const, Expr, NonNegative, Op, conjunction, nonnegative
-from cinnlite.ir.graph import Read, Reduce
+from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, Op, conjunction, nonnegative, op
+from cinnlite.ir.graph import Read, Reduce, open_axes
+from cinnlite.ir.index import ZERO, Axis
 from cinnlite.ir.node import Node
-from cinnlite.ir.walk import postorder
+from cinnlite.ir.walk import postorder, substitute
+
+_LOGIC = ("not", "and", "or", "xor")
 
 
 def guards(body: Sequence[Expr], enter_reductions: bool = True) -> dict[Node, Expr]:
@@ -41,6 +44,27 @@ def guarded_reads(body: Sequence[Expr]) -> dict[Read, Expr]:
     return {node: g for node, g in guards(body, False).items() if isinstance(node, Read)}
 
 
+def weakened(guard: Expr, axes: Set[Axis]) -> Expr:
+    """What `guard` says of the sizes and `axes` alone."""
+
+    def parts(node: Expr) -> Sequence[Expr]:
+        return node.operands if isinstance(node, Op) and node.name in ("and", "or") else ()
+
+    new: dict[Expr, Expr] = {}
+    for node in postorder([guard], parts):
+        condition = node
+        if isinstance(node, Op) and parts(node):
+            condition = op(node.name, *(new[part] for part in parts(node)))
+        for axis in open_axes(condition) - axes:  # each at the end of its range that suits best
+            if isinstance(condition, NonNegative) and (slope := condition.poly.slope(axis)):
+                end = axis.extent - 1 if slope.offset > 0 else ZERO
+                condition = TRUE if slope.args else substitute(condition, {axis: end})
+            elif axis in condition.free:
+                condition = TRUE
+        new[node] = condition
+    return new[guard]
+
+
 def _either(a: Expr, b: Expr) -> Expr:
     """`a | b`, kept small where one only narrows the other or the two are opposites."""
     for wide, narrow in ((a, b), (b, a)):
@@ -52,8 +76,13 @@ def _either(a: Expr, b: Expr) -> Expr:
 def _implied(order: Sequence[Node]) -> dict[Node, tuple[Expr, Expr]]:
     """For each condition, what is known of the indices when it is true and when it is false."""
     known: dict[Node, tuple[Expr, Expr]] = {}
+    from_data: set[Node] = set()
     for node in order:
-        if isinstance(node, NonNegative | Const) and node.dtype.is_bool:
+        if isinstance(node, Read | Reduce) or not from_data.isdisjoint(node.args):
+            from_data.add(node)
+        if not isinstance(node, Expr) or not node.dtype.is_bool:
+            continue
+        if node not in from_data and not (isinstance(node, Op) and node.name in _LOGIC):
             known[node] = node, ~node
         elif isinstance(node, Op) and not known.keys().isdisjoint(node.operands):
             (yes, no), *rest = (known.get(operand, (TRUE, TRUE)) for operand in node.operands)

@@ -15,6 +15,10 @@ from cinnlite.ir.node import Node
 
 Monomial = tuple[Node, ...]
 
+#: The most elements in a tensor, and the most that any index may come to along the way.
+MAX_ELEMENTS = 2**48
+MAX_INDEX = 2**62
+
 _REMEMBERED = 4096  # recent results: lowering does the same few sums again and again
 
 
@@ -164,7 +168,7 @@ class Poly(Node):
         inner = (rest - rest.offset).atom
         if isinstance(inner, IndexOp) and inner.name == "floordiv":
             numerator, first = inner.operands
-            if first.constant:
+            if first.constant and first.constant * divisor <= MAX_ELEMENTS:
                 return whole + (numerator + first * rest.offset) // (first * divisor)
         return whole + IndexOp("floordiv", (rest, poly(divisor)))
 
@@ -234,6 +238,28 @@ def evaluate(p: Poly, values: Mapping[Node, int]) -> int:
         return divmod(a, b)[atom.name == "mod"] if b else 0
 
     return sum(c * math.prod(map(value, monomial)) for monomial, c in p.terms)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def magnitude(p: Poly) -> Poly:
+    """A bound on `|p|`, with positive terms in sizes alone. Unknown atoms count for nothing."""
+
+    def bound(atom: Node) -> Poly:
+        if not isinstance(atom, IndexOp):
+            return (
+                magnitude(atom.extent)
+                if isinstance(atom, Axis)
+                else poly(atom)
+                if isinstance(atom, Var)
+                else ZERO
+            )
+        a, b, *_ = operands = [magnitude(operand) for operand in atom.operands]
+        if atom.name == "floordiv":
+            divisor = atom.operands[1].constant or 1
+            return _from_terms({m: -(-c // divisor) for m, c in a.terms})
+        return b if atom.name == "mod" else total(operands)
+
+    return total(product(map(bound, monomial)) * abs(c) for monomial, c in p.terms)
 
 
 @lru_cache(maxsize=_REMEMBERED)

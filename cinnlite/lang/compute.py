@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import inspect
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from cinnlite.errors import ArgumentError, ShapeError, user_line
+from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
 from cinnlite.ir.definition import Definition
-from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, index_value, nonnegative, select
+from cinnlite.ir.expr import FALSE, TRUE, Call, Expr, Index, index_value, nonnegative, select
 from cinnlite.ir.graph import Part, Reduce, Requirement, Stage, open_axes
-from cinnlite.ir.guards import guards
-from cinnlite.ir.index import ONE, Axis, Poly, Size, UnnamedSize, poly
+from cinnlite.ir.guards import guards, weakened
+from cinnlite.ir.index import MAX_ELEMENTS, ONE, Axis, Poly, Size, UnnamedSize, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, rewrite, substitute_all
-from cinnlite.lang.convert import as_dtype, as_expr, as_name, as_number, as_shape, polynomial, weak
+from cinnlite.lang.convert import (
+    as_dtype,
+    as_expr,
+    as_name,
+    as_number,
+    as_shape,
+    must_fit,
+    polynomial,
+    weak,
+)
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.shapes import MAX_ELEMENTS, is_sympy
+from cinnlite.shapes import is_sympy
 
 
 def var(name: str | None = None, *, estimate: int | None = None) -> Scalar:
@@ -71,7 +80,7 @@ def define(
             f"Reduce over it, as in cl.sum(..., axis={strays[0]}), or make it an axis of {title!r}."
         )
     reductions = find(Reduce, [body])
-    requires = [*requires, *(r for reduce in reductions for r in _needs_items(reduce, title, line))]
+    requires = [*requires, *_requirements(body, title, line)]
     if reductions:
         body = _separate_reductions(title, line, tuple(axes), body, reductions[-1])
     return Tensor(
@@ -80,20 +89,21 @@ def define(
 
 
 def as_tensor(value: Any) -> Tensor:
-    return value if isinstance(value, Tensor) else define("scalar", None, (), value)
+    if isinstance(value, Scalar):
+        if value._tensor is None:
+            value._tensor = define("expression", None, (), value)
+        return value._tensor
+    return value if isinstance(value, Tensor) else define("constant", None, (), value)
 
 
 def as_definition(inputs: Any, outputs: Any) -> Definition:
     arguments: dict[Stage | Size, None] = {}
     for given in inputs if isinstance(inputs, list | tuple) else [inputs]:
-        size = (
-            polynomial(as_number(given)) if isinstance(given, Scalar) or is_sympy(given) else None
-        )
-        argument = (
-            given._stage
-            if isinstance(given, Tensor) and given._stage.is_input
-            else size and size.atom
-        )
+        argument: object = None
+        if isinstance(given, Tensor) and given._stage.is_input:
+            argument = given._stage
+        elif isinstance(given, Scalar) or is_sympy(given):
+            argument = (polynomial(as_number(given)) or ONE).atom
         if not isinstance(argument, Stage | Size):
             raise ArgumentError(
                 f"{user_line()}: an input is a cl.placeholder or a cl.var, "
@@ -122,19 +132,27 @@ def _parameter_names(body: Any, rank: int) -> list[str]:
     return [name for name, value in arguments.items() if not isinstance(value, tuple)]
 
 
-def _needs_items(reduce: Reduce, title: str, line: str) -> list[Requirement]:
-    requirements = []
-    for axis in reduce.axes if reduce.reducer.needs_items else ():
-        condition = nonnegative(axis.extent - 1)
-        message = (
-            f"{line}: {title!r} takes the {reduce.reducer.name} over an axis of extent "
-            f"{show(axis.extent)}, and the {reduce.reducer.name} of nothing has no value"
-        )
-        if condition is FALSE:
-            raise ShapeError(f"{message}.")
-        if condition is not TRUE:
-            requirements.append(Requirement(condition, ShapeError, message))
-    return requirements
+def _requirements(body: Expr, title: str, line: str) -> Iterator[Requirement]:
+    """What the sizes must be for `body` to have a value, where its guards let it be evaluated."""
+    for node, guard in guards([body]).items():
+        needs: list[Requirement] = []
+        if isinstance(node, Reduce) and node.reducer.needs_items:
+            name = node.reducer.name
+            for axis in node.axes:
+                what = f"takes the {name} over an axis of extent {show(axis.extent)}"
+                message = f"{what}, and the {name} of nothing has no value"
+                needs.append(Requirement(nonnegative(axis.extent - 1), ShapeError, message))
+        elif isinstance(node, Call) and node.function is must_fit:
+            size, (low, high) = find(Index, [node])[-1].poly, map(int, node.dtype.limits)
+            fits = nonnegative(size - low) & nonnegative(min(high, MAX_ELEMENTS) - size)
+            message = f"uses {show(size)} as {node.dtype}, in which it does not fit"
+            needs.append(Requirement(fits, DTypeError, message))
+        for condition, error, message in needs:
+            condition |= ~weakened(guard, set())
+            if condition is FALSE:
+                raise error(f"{line}: {title!r} {message}.")
+            if condition is not TRUE:
+                yield Requirement(condition, error, f"{line}: {title!r} {message}")
 
 
 def _separate_reductions(
@@ -163,7 +181,7 @@ def _separate_reductions(
         if isinstance(node, Reduce):
             original = next(originals)
             if not (stays and original is last):
-                condition = _about(guard[original], open_axes(node).union(axes))
+                condition = weakened(guard[original], open_axes(node).union(axes))
                 used = list(open_axes(node) | open_axes(condition))
                 used.sort(key=lambda a: (a not in axes, a.serial))
                 items = [select(condition, item, 0) for item in node.items]
@@ -175,12 +193,3 @@ def _separate_reductions(
         return node
 
     return rewrite([body], separate)[0]
-
-
-def _about(condition: Expr, axes: set[Axis]) -> Expr:
-    """What a guard says without the axes that are not among `axes`."""
-
-    def weaken(node: Node) -> Node:
-        return TRUE if isinstance(node, NonNegative) and not open_axes(node) <= axes else node
-
-    return rewrite([condition], weaken)[0]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import reprlib
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,10 @@ from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
 from cinnlite.ir.dtype import DTYPES, FLOAT64, INT64, DType
 from cinnlite.ir.expr import Const, Expr, Index, const, index_value
 from cinnlite.ir.graph import Read, Reduce
-from cinnlite.ir.index import Axis, Poly, maximum, poly
-from cinnlite.ir.text import show
+from cinnlite.ir.index import MAX_ELEMENTS, Axis, Poly, maximum, poly
 from cinnlite.ir.walk import nodes
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.shapes import MAX_ELEMENTS, from_sympy, is_sympy
+from cinnlite.shapes import from_sympy, is_sympy
 
 MAX_RANK = 32
 
@@ -51,7 +49,8 @@ def as_number(value: Any) -> Number:
         if value.ndim:
             raise ShapeError(
                 f"{user_line()}: one value is needed here, not {value!r}. Inside cl.compute, give "
-                "it an index for each axis. To reduce a whole tensor, use pe.reduce_sum or its kin."
+                "it an index for each axis. To reduce it use pe.reduce_sum or its kin, and to "
+                "choose by a mask pe.where."
             )
         return Scalar(value._stage.read(()))
     if isinstance(value, bool | np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
@@ -61,7 +60,7 @@ def as_number(value: Any) -> Number:
         return value
     if is_sympy(value):
         return float(value) if value.is_number and not value.is_integer else weak(from_sympy(value))
-    arrays = " Pass an array to the kernel, through a cl.placeholder."
+    arrays = " An array goes through a cl.placeholder, and a body gives one value."
     raise DTypeError(
         f"{user_line()}: expected a tensor, an expression or a real number, "
         f"not {reprlib.repr(value)}.{arrays * isinstance(value, np.ndarray | list | tuple)}"
@@ -83,7 +82,8 @@ def literal(number: float, dtype: DType) -> Expr:
     low, high = (-(2**1023), 2**1023) if dtype.is_float else dtype.limits
     if isinstance(number, int) and not low <= number <= high:
         raise DTypeError(
-            f"{user_line()}: the Python integer {reprlib.repr(number)} does not fit in {dtype}. "
+            f"{user_line()}: the Python integer {number if abs(number) < 10**30 else 'given'} "
+            f"does not fit in {dtype}. "
             "Cast the other operand to a wider dtype first, with .astype."
         )
     return const(float(number) if dtype.is_float else number, dtype)
@@ -93,18 +93,19 @@ def weak(index: Poly) -> Scalar:
     return Scalar(index_value(index), weak=True)
 
 
+def must_fit(size: Expr) -> Expr:
+    """Marks a size that has been cast down. As for Python's ints, one too large is an error."""
+    return size
+
+
 def polynomial(number: Number) -> Poly | None:
-    """The polynomial that a weak integer is, if it is one."""
-    if isinstance(number, Scalar):
-        expr = number._expr
-        if number._weak and isinstance(expr, Index):
-            return expr.poly
-        return (
-            poly(expr.value)
-            if number._weak and isinstance(expr, Const) and expr.dtype == INT64
-            else None
-        )
-    return poly(number) if isinstance(number, int) else None
+    """The polynomial that an integer is, if it is one."""
+    if not isinstance(number, Scalar):
+        return poly(number) if isinstance(number, int) else None
+    expr = number._expr
+    if isinstance(expr, Const) and expr.dtype.is_integer:
+        return poly(expr.value)
+    return expr.poly if isinstance(expr, Index) else None
 
 
 def as_index(value: Any) -> Poly:
@@ -126,10 +127,10 @@ def as_index(value: Any) -> Poly:
 
 def as_size(value: Any) -> Poly:
     """An integer that depends on sizes alone."""
-    size = as_index(value)
-    if any(isinstance(node, Axis | Expr) for node in nodes([size])):
+    size = None if value is None or isinstance(value, str) else as_index(value)
+    if size is None or any(isinstance(node, Axis | Expr) for node in nodes([size])):
         raise ShapeError(
-            f"{user_line()}: {show(size)} cannot be an extent or a slice's bound. Make it from "
+            f"{user_line()}: {value!r} cannot be an extent or a slice's bound. Make it from "
             "ints and cl.var with +, -, *, //, %, pe.minimum and pe.maximum."
         )
     return size
@@ -144,7 +145,7 @@ def as_extent(value: Any) -> Poly:
 
 
 def as_shape(shape: Any) -> tuple[Poly, ...]:
-    several = isinstance(shape, Iterable) and not isinstance(shape, Scalar | Tensor | str)
+    several = not isinstance(shape, Scalar | Tensor | str) and np.iterable(shape)
     extents = tuple(map(as_extent, shape if several else [shape]))
     if len(extents) > MAX_RANK:
         raise ShapeError(

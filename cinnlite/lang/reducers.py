@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -169,13 +168,12 @@ def _reduce(reducer: Reducer, items: Sequence[Expr], axis: Axes) -> tuple[Expr, 
 
 def _axes(axis: Any) -> list[ReduceAxis]:
     axes = list(axis) if isinstance(axis, tuple | list) else [axis]
-    if not builtins.all(isinstance(k, ReduceAxis) for k in axes) or len(set(map(id, axes))) < len(
-        axes
-    ):
+    different = {id(k) for k in axes if isinstance(k, ReduceAxis)}
+    if len(different) < len(axes):
         raise ArgumentError(
             f"{user_line()}: a reducer's axis is a cl.reduce_axis, or a list of different ones, "
-            "not "
-            f"{axis!r}. To reduce a tensor along a numbered axis, use pe.reduce_sum or its kin."
+            f"not {axis!r}. For a tensor's numbered axis use pe.reduce_sum or its kin, and for "
+            "the greater of two values pe.maximum."
         )
     return axes
 

@@ -82,7 +82,10 @@ class Operand:
         self._refuse("`for`, sum() and unpacking", "Index it, or reduce it with pe.reduce_sum.")
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self._refuse("NumPy's functions", "Take functions from cinnlite.pe.")
+        self._refuse(
+            "NumPy's functions and arrays, and a kernel's call,",
+            "Define with cinnlite.pe and placeholders, and call the kernel with arrays.",
+        )
 
     def _refuse(self, what: str, way_out: str) -> NoReturn:
         raise TraceError(
@@ -103,6 +106,7 @@ class Scalar(Operand):
     def __init__(self, expr: Expr, weak: bool = False) -> None:
         self._expr = expr
         self._weak = weak and not expr.dtype.is_bool
+        self._tensor: Tensor | None = None  # once it has served as a tensor with no axes
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -16,13 +16,8 @@ def absolute(x: Expr) -> Expr:
     return select(x < 0, -x, x) if x.dtype.kind == "i" else x
 
 
-def sign_bits(x: Expr) -> Expr:
-    """The sign bit of a float in its place, as an unsigned integer."""
-    return x.bitcast("u") & _sign_bit(x)
-
-
 def copysign(magnitude: Expr, sign: Expr) -> Expr:
-    return (absolute(magnitude).bitcast("u") | sign_bits(sign)).bitcast("f")
+    return (absolute(magnitude).bitcast("u") | sign.bitcast("u") & _sign_bit(sign)).bitcast("f")
 
 
 def maximum(a: Expr, b: Expr) -> Expr:

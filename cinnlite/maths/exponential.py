@@ -8,7 +8,7 @@ import numpy as np
 
 from cinnlite.ir.expr import Expr, muladd, op
 from cinnlite.maths.coefficients import EXP_TAIL, LN2
-from cinnlite.maths.exact import absolute, sign_bits
+from cinnlite.maths.exact import absolute, copysign
 
 
 def exp(x: Expr) -> Expr:
@@ -24,13 +24,13 @@ def exp(x: Expr) -> Expr:
 
 
 def tanh(x: Expr) -> Expr:
-    """`e / (e + 2)` for `e = exp(2|x|) - 1`, which loses nothing near zero."""
+    """`-e / (e + 2)` for `e = exp(-2|x|) - 1`, which loses nothing near zero."""
     saturated = math.ceil((np.finfo(x.dtype.numpy).nmant + 4) * math.log(2) / 2)
     magnitude = op("lesser", x.like(saturated), absolute(x))
-    n, r = _reduce(magnitude + magnitude)
+    n, r = _reduce(magnitude * -2)
     scale = _power_of_two(n)
     e = muladd(muladd(_tail(r), r * r, r), scale, scale - 1)
-    return ((e / (e + 2)).bitcast("u") | sign_bits(x)).bitcast("f")
+    return copysign(e / (e + 2), x)
 
 
 def _reduce(x: Expr) -> tuple[Expr, Expr]:

@@ -53,7 +53,7 @@ def mod(x: Expr, y: Expr) -> Expr:
     return exact.floor_divmod(x, y)[1]
 
 
-@binary(np.power)
+@binary(np.power, lambda i, n: index.product([i] * n.offset) if n.constant in range(5) else None)
 def pow(x: Expr, y: Expr) -> Expr:
     """`x ** y`. Integer powers are exact and wrap."""
     if x.dtype.is_integer and (constant_value(y) or 0) < 0:

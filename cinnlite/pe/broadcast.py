@@ -10,8 +10,10 @@ import numpy as np
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.expr import FALSE, equal
 from cinnlite.ir.graph import Requirement
-from cinnlite.ir.index import ONE, ZERO, Axis, Poly, poly, unclamped
+from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, evaluate, poly, unclamped
+from cinnlite.ir.node import Node
 from cinnlite.ir.text import show, show_shape
+from cinnlite.ir.walk import find
 from cinnlite.lang.compute import define, new_axes
 from cinnlite.lang.convert import as_name, as_number
 from cinnlite.lang.tensor import Scalar, Tensor
@@ -40,20 +42,38 @@ class Meeting:
         return a if b.constant is None else b
 
     def broadcast(self, shapes: Sequence[Shape]) -> Shape:
-        """The shapes aligned on the right. Only a literal 1 stretches."""
+        """The shapes aligned on the right. A literal 1 stretches, and so does a slice of one."""
         rank = max(map(len, shapes))
         result = [ONE] * rank
         for shape in shapes:
             for d, extent in enumerate(shape, rank - len(shape)):
                 if extent is not ONE:
-                    result[d] = extent if result[d] is ONE else self.same(result[d], extent)
+                    result[d] = extent if result[d] is ONE else self._wider(result[d], extent)
         return tuple(result)
+
+    def _wider(self, a: Poly, b: Poly) -> Poly:
+        if _is_thin(a) == _is_thin(b):
+            return self.same(a, b)
+        thin, other = (a, b) if _is_thin(a) else (b, a)
+        message = f"{user_line()}: {self.what} cannot stretch an empty slice to {show(other)}"
+        condition = equal(thin, ONE) | equal(thin, ZERO) & equal(other, ZERO)
+        self.requires.append(Requirement(condition, ShapeError, message))
+        return other
 
 
 def stretched(shape: Shape, axes: Sequence[Axis]) -> list[Poly]:
     """The indices into `shape` for the point `axes` of a shape that it broadcasts to."""
     aligned = zip(shape, axes[len(axes) - len(shape) :], strict=True)
-    return [ZERO if extent is ONE else poly(axis) for extent, axis in aligned]
+    return [
+        ZERO if n is ONE or (_is_thin(n) and not _is_thin(axis.extent)) else poly(axis)
+        for n, axis in aligned
+    ]
+
+
+def _is_thin(extent: Poly) -> bool:
+    """Whether it is 1 at large sizes, as the length of `x[:1]` or `x[-1:]` is."""
+    large: dict[Node, int] = {size: 2**50 * 3**n for n, size in enumerate(find(Size, [extent]))}
+    return evaluate(extent, large) == 1
 
 
 def elementwise(

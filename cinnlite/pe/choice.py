@@ -23,11 +23,14 @@ def cast(x: Value, dtype: Any, *, name: str | None = None) -> Any:
 
 def where(condition: Value, x: Value, y: Value, *, name: str | None = None) -> Any:
     """`x` where `condition` is true, else `y`."""
-    return elementwise("where", _choose, [condition, x, y], name)
+    return elementwise("where", lambda *n: Scalar(_choose(*n)._expr), [condition, x, y], name)
 
 
 def select(condition: Value, x: Value, y: Value) -> Any:
-    """`x` if `condition` is true, else `y`. Only the side that is taken is read."""
+    """`x` if `condition` is true, else `y`. Only the side that is taken is read.
+
+    As in Python's conditional expression, a choice between weak numbers is weak.
+    """
     return elementwise("select", _choose, [condition, x, y], None)
 
 

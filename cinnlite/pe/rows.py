@@ -6,6 +6,7 @@ operands already converted.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import update_wrapper
 from typing import Any, Protocol, TypeVar
@@ -14,9 +15,11 @@ import numpy as np
 
 from cinnlite.errors import DTypeError, user_line
 from cinnlite.ir.dtype import FLOAT64, INT64, DType
-from cinnlite.ir.expr import Const, Expr, const, select
-from cinnlite.ir.index import Axis, Poly
-from cinnlite.lang.convert import Number, as_dtype, as_expr, literal, polynomial, weak
+from cinnlite.ir.expr import Call, Const, Expr, Index, Op, const, index_value, select
+from cinnlite.ir.graph import open_axes
+from cinnlite.ir.index import MAX_INDEX, Poly, evaluate, magnitude
+from cinnlite.ir.walk import postorder
+from cinnlite.lang.convert import Number, as_dtype, as_expr, literal, must_fit, polynomial
 from cinnlite.lang.tensor import Scalar, Value
 from cinnlite.maths import exact
 from cinnlite.pe.broadcast import elementwise
@@ -47,7 +50,7 @@ def unary(
 
 
 def binary(
-    rule: np.ufunc, on_indices: Callable[[Poly, Poly], Poly] | None = None
+    rule: np.ufunc, on_indices: Callable[[Poly, Poly], Poly | None] | None = None
 ) -> Callable[[Callable[[Expr, Expr], Expr]], Binary]:
     """`on_indices` is the operation on polynomials, which keeps indices open to proofs."""
     return lambda definition: _binary_emitter(definition, _scalar(definition, rule, on_indices))
@@ -88,16 +91,29 @@ def converted(number: Number, dtype: DType) -> Expr:
         return literal(number, dtype)
     if number._weak and isinstance(number._expr, Const):
         return literal(number._expr.value, dtype)
-    return exact.convert(number._expr, dtype)
+    value = exact.convert(number._expr, dtype)
+    if number._weak and dtype.is_integer and dtype != INT64:
+        for choice in postorder([number._expr], _choices):
+            if isinstance(choice, Const):
+                literal(choice.value, dtype)  # raises if it does not fit
+        if isinstance(number._expr, Index) and not open_axes(value):
+            return Call(dtype, must_fit, (value,))
+    return value
+
+
+def _choices(value: Expr) -> Sequence[Expr]:
+    return value.operands[1:] if isinstance(value, Op) and value.name == "select" else ()
 
 
 def _scalar(
-    definition: Callable[..., Expr], rule: np.ufunc, on_indices: Callable[..., Poly] | None
+    definition: Callable[..., Expr], rule: np.ufunc, on_indices: Callable[..., Poly | None] | None
 ) -> Callable[..., Scalar]:
     def scalar(*numbers: Number) -> Scalar:
         polys = [polynomial(number) for number in numbers]
-        if on_indices and None not in polys and _is_tame(index := on_indices(*polys)):
-            return weak(index)
+        if on_indices and None not in polys and all(type_of(n) in (int, "int64") for n in numbers):
+            index = on_indices(*polys)
+            if index is not None and _is_tame(index):
+                return Scalar(index_value(index), weak=all(map(is_weak, numbers)))
         operands = _promoted(definition.__name__, rule, numbers)
         return Scalar(definition(*operands), weak=all(map(is_weak, numbers)))
 
@@ -151,12 +167,15 @@ def _compare_integers(compare: Callable[[Expr, Expr], Expr], x: Number, y: Numbe
 
 
 def _is_tame(index: Poly) -> bool:
-    """Whether it is too small to overflow or to explode. Others become wrapping int64 values."""
-    return index.weight <= 64 and all(
-        abs(coefficient) <= (2**24 if monomial else 2**48)
-        and len(monomial) <= len(set(monomial)) + 1
-        and sum(any(isinstance(var, Axis) for var in atom.free) for atom in monomial) <= 1
-        for monomial, coefficient in index.terms
+    """Whether it stays short, and fits 64 bits at modest sizes. Others become wrapping values."""
+    return (
+        index.weight <= 64
+        and evaluate(magnitude(index), defaultdict(lambda: 4096)) < MAX_INDEX
+        and all(
+            abs(coefficient) <= 2**24 and sum(bool(open_axes(atom)) for atom in monomial) <= 1
+            for monomial, coefficient in index.terms
+            if monomial
+        )
     )
 
 

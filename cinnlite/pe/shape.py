@@ -9,17 +9,17 @@ import numpy as np
 
 from cinnlite.errors import BoundsError, ShapeError, user_line
 from cinnlite.ir.expr import FALSE, within
-from cinnlite.ir.index import ONE, ZERO, Axis, Poly, maximum, minimum, poly
+from cinnlite.ir.index import MAX_ELEMENTS, ONE, ZERO, Axis, Poly, maximum, minimum, poly
 from cinnlite.ir.text import show, show_shape
 from cinnlite.lang.compute import as_tensor, define, new_axes
 from cinnlite.lang.convert import as_axis, as_index, as_size
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.shapes import MAX_ELEMENTS
 
 
 def transpose(x: Tensor, axes: Sequence[int] | None = None, *, name: str | None = None) -> Tensor:
     """`x` with its axes in the order `axes`, or reversed."""
     x = as_tensor(x)
+    axes = [axes] if isinstance(axes, int) else axes
     order = [
         as_axis(a, x.ndim, "transpose") for a in (range(x.ndim)[::-1] if axes is None else axes)
     ]
@@ -110,7 +110,8 @@ def _slice(item: slice, n: Poly) -> tuple[Poly, int, Poly]:
         if value is None:
             return default
         at = _size(value)
-        at = at + n if (at.constant or 0) < 0 else at
+        if (-at).is_nonnegative:  # -3 or -m counts from the end, unless it is 0
+            at += n * minimum(-at, 1)
         at = at if least is None else maximum(at, least)
         return at if most is None else minimum(at, most)
 

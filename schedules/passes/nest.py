@@ -20,8 +20,9 @@ from cinnlite.ir.stmt import (
     Produce,
     Store,
     Write,
+    map_nodes,
 )
-from cinnlite.ir.walk import find, rewrite, substitute, substitute_all
+from cinnlite.ir.walk import N, find, rewrite, substitute, substitute_all
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.layout import Layout, accumulators
 from cinnlite.schedules.plan import Loop
@@ -50,7 +51,7 @@ class Nester:
         for site in computed:
             body += (
                 *(self._allocate(site) if site in here else ()),
-                Produce(site.plan.name, self._stage(site)),
+                Produce(site.plan.name, _unless_empty(site, self._stage(site))),
             )
         return body
 
@@ -129,7 +130,7 @@ class Nester:
             loads[read] = _loaded(
                 facts.simplify(load if guard is TRUE else load.where(conjunction(bounds))), read
             )
-        values = _expand_calls([v.cast(v.dtype.storage) for v in substitute_all(values, loads)])
+        values = tuple(value.cast(value.dtype.storage) for value in substitute_all(values, loads))
         around = {level.loop for level in site.outer + site.levels}
         prefetches = [
             load.buffer.at(substitute(load.offset, {loop._var: poly(loop._var) + distance}))
@@ -141,12 +142,23 @@ class Nester:
         return Store((Write(tuple(targets), values, reducer),), tuple(prefetches))
 
 
+def _unless_empty(site: Site, body: Body) -> Body:
+    """An empty tensor takes no time, however long its other axes are."""
+    inner = () if site.outer else site.region[1:]
+    return (If(conjunction([nonnegative(span.extent - 1) for span in inner]), body),)
+
+
 def _loaded(stored: Expr, like: Expr) -> Expr:
     """A value from memory, where a bool is any byte."""
     return stored.ne(0) if like.dtype.is_bool else stored
 
 
-def _expand_calls(values: Sequence[Expr]) -> tuple[Expr, ...]:
+def expand_calls(body: Body) -> Body:
+    """Replace each maths function with its definition."""
+    return map_nodes(body, _expanded)
+
+
+def _expanded(values: Sequence[N]) -> tuple[N, ...]:
     return rewrite(
         values, lambda node: node.function(*node.operands) if isinstance(node, Call) else node
     )
@@ -158,7 +170,7 @@ def _in_storage_types(reducer: Reducer) -> Reducer:
     combined = substitute_all(reducer.combined, {old: _loaded(new[old], old) for old in new})
     state, item = (tuple(new[old] for old in group) for group in (reducer.state, reducer.item))
     combined, initial = (
-        _expand_calls([v.cast(v.dtype.storage) for v in vs]) for vs in (combined, reducer.initial)
+        _expanded([v.cast(v.dtype.storage) for v in vs]) for vs in (combined, reducer.initial)
     )
     return Reducer(
         reducer.name, state, item, combined, initial, reducer.commutative, reducer.needs_items

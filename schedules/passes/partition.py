@@ -33,6 +33,8 @@ def partition(body: Body, facts: Facts, typical: Typical) -> Body:
 
 
 def _statement(stmt: Stmt, facts: Facts, typical: Typical) -> Body:
+    if isinstance(stmt, If) and not stmt.otherwise:
+        facts = facts.assuming(stmt.condition)
     if not isinstance(stmt, For):
         return (map_bodies(stmt, lambda body: partition(body, facts, typical)),)
     wishes = list(_wishes(stmt, typical, (), frozenset()))

@@ -62,12 +62,11 @@ def _scoped(body: Body, scopes: list[_Scope]) -> Body:
 
 def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
     if isinstance(stmt, For):
-        return (replace(stmt, body=_scoped(stmt.body, [*scopes, _Scope(stmt.var)])),)
+        return _with_lets(replace(stmt, body=_scoped(stmt.body, [*scopes, _Scope(stmt.var)])))
     if not isinstance(stmt, Store):
-        stmt = map_bodies(stmt, lambda body: tuple(n for s in body for n in _statement(s, scopes)))
-        namer = _Namer(_worth_naming(own_nodes(stmt), MAX_CONDITION_NESTING))
-        stmt = with_nodes(stmt, [namer.emit(node) for node in own_nodes(stmt)])
-        return (*namer.body, stmt)
+        return _with_lets(
+            map_bodies(stmt, lambda body: tuple(n for s in body for n in _statement(s, scopes)))
+        )
 
     def hoist(node: Node) -> Node:
         if isinstance(node, Poly):
@@ -93,6 +92,13 @@ def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
     return _prefetches(store.prefetches) + _in_order(store)
 
 
+def _with_lets(stmt: Stmt) -> Body:
+    """A statement other than a `Store`, after names for the values that it uses twice."""
+    namer = _Namer(_worth_naming(own_nodes(stmt), MAX_CONDITION_NESTING))
+    stmt = with_nodes(stmt, [namer.emit(node) for node in own_nodes(stmt)])
+    return (*namer.body, stmt)
+
+
 def _named(index: Poly, stem: str, scopes: list[_Scope]) -> Node:
     """A variable for `index`, in the outermost scope where it has a value."""
     used = set(nodes([index]))
@@ -102,7 +108,7 @@ def _named(index: Poly, stem: str, scopes: list[_Scope]) -> Node:
     )
     if index not in scope.names:
         variable = scope.names[index] = Var(stem) if index.is_nonnegative else Temp(INT64, stem)
-        scope.lets.append(Let(variable, index_value(index)))
+        scope.lets += _with_lets(Let(variable, index_value(index)))
     return scope.names[index]
 
 

@@ -26,6 +26,7 @@ from cinnlite.ir.stmt import (
     writes,
 )
 from cinnlite.ir.walk import postorder
+from cinnlite.schedules import intervals
 from cinnlite.target import Target
 
 #: A loop of at most this many vectors is written out, unless the schedule says otherwise.
@@ -40,6 +41,8 @@ def _statement(stmt: Stmt, target: Target, banned: tuple[str, ...]) -> Body:
     if not isinstance(stmt, For):
         return (map_bodies(stmt, lambda body: strip(body, target, banned)),)
     if stmt.kind in banned or (stmt.kind != "unrolled" and stmt.most == 1):
+        stmt = replace(stmt, kind="serial")
+    if stmt.kind == "vector" and not _bounds_inner_loops(stmt):
         stmt = replace(stmt, kind="serial")
     banned += {"vector": ("vector", "parallel"), "parallel": ("parallel",)}.get(stmt.kind, ())
     loop = replace(stmt, body=strip(stmt.body, target, banned))
@@ -62,6 +65,12 @@ def _statement(stmt: Stmt, target: Target, banned: tuple[str, ...]) -> Body:
     if (rest := count % width) is not ZERO:
         parts.append(part(count - rest, rest, rest.constant or 0, rest.constant or width - 1))
     return as_one_reduction(tuple(parts)) if loop.reduces else tuple(parts)
+
+
+def _bounds_inner_loops(loop: For) -> bool:
+    """Whether each loop inside has a stop that will do for every lane."""
+    inner = (stmt for stmt in statements(loop.body) if isinstance(stmt, For))
+    return all(intervals.upper(other.stop, [(loop.var, loop.stop)]) for other in inner)
 
 
 def widest(loop: For) -> int:

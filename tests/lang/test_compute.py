@@ -80,6 +80,45 @@ def test_indices_and_extents_are_weak_values():
         assert_same(got, wanted)
 
 
+def test_a_size_that_does_not_fit_a_dtype_is_an_error():
+    n = cl.var("n")
+    x = cl.placeholder(n, "uint8")
+    kernel = cl.build([x], pe.minimum(x, n - 3))
+    assert kernel(np.full(258, 200, "uint8"))[0] == 200
+    for length in (2, 259):
+        with pytest.raises(cl.DTypeError, match="uses n - 3 as uint8"):
+            kernel(np.zeros(length, "uint8"))
+
+
+def test_select_keeps_numbers_weak_and_where_does_not():
+    x = cl.placeholder((), "uint8")[()]
+    assert [(f(x > 1, 2, 0) * x).dtype for f in (cl.select, pe.where)] == ["uint8", "int64"]
+    with pytest.raises(cl.DTypeError, match="300 does not fit"):
+        x + cl.select(x > 1, 300, 0)
+
+
+def test_guards_of_every_kind():
+    n = cl.var("n")
+    x, k, r = cl.placeholder(n, "int64"), cl.reduce_axis(n), cl.reduce_axis(3)
+    outputs = [
+        cl.select(n > 0, cl.max(x[k], axis=k), -1),
+        cl.compute(n + np.int64(1), lambda i: cl.select(i >= np.int32(1), x[i - 1], 0)),
+        cl.compute(n, lambda i: cl.select(i * i < n, x[i * i], 0)),
+        cl.compute(n, lambda i: cl.sum(cl.select(k < i, cl.sum(x[i - 1] * r, axis=r), 0), axis=k)),
+        cl.compute(n, lambda i: x[pe.exp(i * 0.1).astype("int64") % n]),
+    ]
+    kernel = cl.build([x], outputs)
+    for a in ([], [5, 7, 2, 3, 9]):
+        points = range(len(a))
+        assert [r.tolist() for r in kernel(fenced(np.array(a, "int64")))] == [
+            max(a, default=-1),
+            [0, *a],
+            [a[i * i] if i * i < len(a) else 0 for i in points],
+            [3 * i * a[i - 1] for i in points],
+            [a[1] for _ in points],
+        ]
+
+
 def test_indices_have_pythons_values(target):
     def gathers(x):
         return [
@@ -144,6 +183,7 @@ def test_simultaneous_sizes():
     n, m = cl.var("n"), cl.var("m")
     x, y = cl.placeholder((n + m, n + 2 * m)), cl.placeholder(n * n)
     assert cl.build([x], [n, m])(np.zeros((5, 8), "float32")) == (2, 3)
+    assert cl.build([cl.placeholder((n**2, n * n * m + m))], m)(np.zeros((4, 15), "float32")) == 3
     assert cl.build([y], n)(np.zeros(49, "float32")) == 7
     with pytest.raises(cl.ShapeError, match="no one value for the size 'n'"):
         cl.build([y], n)(np.zeros(50, "float32"))
@@ -211,6 +251,9 @@ X, K = cl.placeholder((4, 5), name="x"), cl.reduce_axis(5, name="k")
         (lambda: X.astype("uint8") + 300, cl.DTypeError, "300 does not fit in uint8"),
         (lambda: X.astype("float16"), cl.DTypeError, "float16"),
         (lambda: cl.placeholder((2, -1)), cl.ShapeError, "not -1"),
+        (lambda: cl.placeholder((None, 3)), cl.ShapeError, "cl.var"),
+        (lambda: X + 10**5000, cl.DTypeError, "does not fit"),
+        (lambda: pe.transpose(X, 0), cl.ShapeError, "each of the 2 once"),
         (lambda: cl.placeholder((2.5,)), cl.DTypeError, "integer"),
         (lambda: cl.placeholder((1,) * 33), cl.ShapeError, "32 axes"),
         (lambda: cl.placeholder((2**30, 2**30)), cl.ShapeError, r"2\*\*48"),

@@ -65,6 +65,12 @@ def test_bodies_tails_and_scalar_code_give_the_same_bits(name, dtype, target, rn
     assert_same(scalar[special], getattr(np, name)(values[special]))
 
 
+def test_tanh_where_it_is_hardest(target):
+    x = np.arange(*np.float32([0.03, 0.07]).view("uint32"), dtype="uint32").view("float32")
+    expected = np.tanh(x.astype("float64")).astype("float32")
+    assert steps_apart(run(pe.tanh, x, target=target), expected).max() <= 2
+
+
 def test_activations_stay_finite():
     def activations(x):
         gelu = 0.5 * x * (1 + pe.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))

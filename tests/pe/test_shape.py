@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -54,6 +56,36 @@ def test_a_slice_may_have_symbolic_bounds():
             values[: length // 2].tolist(),
             values[length // 2 :].tolist(),
         ]
+
+
+def test_a_negated_size_counts_from_the_end():
+    x, m = cl.placeholder(cl.var("n")), cl.var("m")
+
+    def slices(a, m):
+        return [a[:-m], a[-m:], a[m:-m], a[-m::-1], a[-m - 1 :], a[m + 1 :] - a[: -m - 1]]
+
+    kernel = cl.build([x, m], slices(x, m))
+    for length, count in itertools.product(range(7), range(8)):
+        values = fenced(np.arange(length, dtype="float32"))
+        assert [r.tolist() for r in kernel(values, count)] == [
+            e.tolist() for e in slices(values, count)
+        ]
+
+
+def test_a_slice_of_one_stretches(rng):
+    def differences(a):
+        return [a - a[:, :1], a[-1:] - a, a[:1] + a[-1:], a[:1, -1:] * a]
+
+    x = cl.placeholder((cl.var("n"), cl.var("m")))
+    kernel = cl.build([x], [*differences(x), x - x[:, 1:2]])
+    for shape in [(0, 0), (2, 0), (1, 2), (5, 19)]:
+        values = fenced(random_array(rng, shape))
+        for got, expected in zip(
+            kernel(values), [*differences(values), values - values[:, 1:2]], strict=True
+        ):
+            assert_same(got, expected)
+    with pytest.raises(cl.ShapeError, match="empty slice"):
+        kernel(np.ones((2, 1), "float32"))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "uint8"])

@@ -180,6 +180,49 @@ def test_accesses_that_are_dense_loads_and_shuffles(access, dtype, target, rng):
     assert kernel.explain().endswith("What stays scalar:\n  nothing")
 
 
+@pytest.mark.parametrize("store", [("store_root",), ("store_at", "v", "i"), ("store_at", "h", "i")])
+def test_a_window_inside_a_window(store, rng):
+    x = cl.placeholder((cl.var("n"), cl.var("m")))
+    n, m = x.shape
+    p = pe.multiply(x, 2, name="p")
+    h = cl.compute((n, m - 1), lambda i, j: p[i, j] + p[i, j + 1], name="h")
+    s = cl.Schedule([x], cl.compute((n - 2, m - 1), lambda i, j: h[i, j] + h[i + 2, j], name="v"))
+    s[h].compute_at("v", "i")
+    s[h].store_root()
+    s[p].compute_at(h, "j")
+    getattr(s[p], store[0])(*store[1:])
+    values = random_array(rng, (9, 12))
+    assert_same(cl.build(s)(values), blurred(values * 2))
+    assert str(s).count("slides") == 2
+
+
+def test_cache_read_sees_through_inlined_stages(rng):
+    s, x = blur(), random_array(rng, (9, 12))
+    s["h"].compute_inline()
+    s[s["v"].cache_read("x")].compute_at("v", "i")
+    assert "allocate x_cache[3, " in str(s)
+    assert_same(cl.build(s)(x), blurred(x))
+
+
+def test_unnamed_outputs_can_be_found():
+    x, k = cl.placeholder(9), cl.reduce_axis(9)
+    y, total = x + 1, cl.sum(x[k], axis=k)
+    s = cl.Schedule([x], [y, total])
+    assert (s[y.name].name, s[total].name) == ("out", "out_2")
+
+
+def test_a_vector_loop_around_a_loop_with_no_bound_runs_serially():
+    n = cl.var("n")
+    x = cl.placeholder(n, "int32")
+    p = x + 1
+    s = cl.Schedule([x], cl.compute(n, lambda i: p[n // (i + 2)] + p[i], name="y"))
+    s["y"].vectorize("i")
+    s[p].compute_at("y", "i")
+    assert cl.build(s)(np.arange(9, dtype="int32")).tolist() == [
+        9 // (i + 2) + i + 2 for i in range(9)
+    ]
+
+
 def test_explain_says_what_stays_scalar_and_why():
     x = cl.placeholder((50, 50), name="x")
     k = cl.reduce_axis(50)

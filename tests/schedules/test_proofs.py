@@ -73,7 +73,7 @@ def test_reads_that_cannot_fail_need_no_check(body, numpy):
 def test_a_flat_index_is_proved_by_intervals():
     flat = cl.placeholder(H * W)
     kernel = cl.build([flat, H, W], cl.compute((H, W), lambda i, j: flat[i * W + j]))
-    assert not kernel._compilation.function.requirements
+    assert cl.BoundsError not in [r.error for r in kernel._compilation.function.requirements]
     assert kernel(np.arange(6, dtype="float32"), 2, 3).tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
