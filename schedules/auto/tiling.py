@@ -152,7 +152,7 @@ class Tiler:
         ):
             rows, streams = self._split(folded[-1], STREAMS)
             around, inside = [*folded[:-1], rows], [streams, *short]
-        elif not folded and not short and (across := self._transposed_axis(axis)) is not None:
+        elif not folded and not short and (across := self._transposed_axis(axis, outer)):
             outer.remove(self.loop[across])
             rows, columns, tile_rows, lanes = self.s.tile(
                 self.loop[across], lanes, 8 * accesses.lanes, TRANSPOSE_BLOCK
@@ -280,7 +280,7 @@ class Tiler:
                 return loop
         return None
 
-    def _transposed_axis(self, lanes: Axis) -> Axis | None:
+    def _transposed_axis(self, lanes: Axis, outer: Sequence[Loop]) -> Axis | None:
         """An axis along which memory is dense where it is far apart along the lanes."""
         accesses = self.accesses
         far = [
@@ -291,7 +291,8 @@ class Tiler:
         dense = (
             a
             for a in accesses.data
-            if accesses.extents[a] >= accesses.lanes
+            if self.loop[a] in outer
+            and accesses.extents[a] >= accesses.lanes
             and any(accesses.stride(r, a) == 1 for r in far)
         )
         return next(dense, None) if accesses.lanes <= 16 and accesses.operations <= 40 else None

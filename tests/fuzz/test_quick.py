@@ -13,6 +13,6 @@ def test_a_random_schedule_agrees_with_numpy(seed):
     fuzz(seed)
 
 
-@pytest.mark.parametrize("seed", range(100, 180))
+@pytest.mark.parametrize("seed", [*range(100, 180), 20689])
 def test_the_automatic_schedule_agrees_with_numpy(seed):
     fuzz(seed, automatic=True)
