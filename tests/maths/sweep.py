@@ -10,7 +10,7 @@ from cinnlite.target import find_target
 from tests.support import steps_apart
 
 FUNCTIONS = ["exp", "tanh"]
-CHUNK = 2**18
+CHUNK = 2**15
 
 
 def worst_errors(name, targets, stride=1):
