@@ -18,13 +18,14 @@ def matmul(a: cl.Tensor, b: cl.Tensor) -> cl.Schedule:
     i, j, k = s[c].loops
     io, jo, ii, ji = s[c].tile(i, j, 6, width)
     ko, ki = s[c].split(k, 4)
-    s[c].reorder(jo, io, ko, ki, ii, ji)
-    s[c].parallel(jo)
+    pair, jo = s[c].split(jo, 2)  # two panels of b for each pass over a
+    s[c].reorder(pair, io, jo, ko, ki, ii, ji)
+    s[c].parallel(pair)
     s[c].unroll(ki)
     s[c].unroll(ii)
     s[c].vectorize(ji)
     columns = s[s[c].cache_read(b, layout=[1, 0, (1, width)])]
-    columns.compute_at(c, jo)
+    columns.compute_at(c, pair)
     columns.vectorize(columns.loops[-1])
     rows = s[s[c].cache_read(a, layout=[0, 1, (0, 6)])]
     rows.parallel(rows.loops[0])
