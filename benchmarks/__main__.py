@@ -24,10 +24,8 @@ def report(
     title: str, names: Sequence[str], times: dict[tuple[str, str], float], engines: Sequence[str]
 ) -> None:
     peers = engines[1:]
-    print(
-        f"\n| {title} | "
-        f"{' | '.join([*(f'{e} ms' for e in engines), *(f'vs {p}' for p in peers)])} |"
-    )
+    columns = [title, *(f"{e} ms" for e in engines), *(f"vs {p}" for p in peers)]
+    print(f"\n| {' | '.join(columns)} |")
     print("|---" * 2 * len(engines) + "|")
     ratios = {p: [times[p, name] / times["cinnlite", name] for name in names] for p in peers}
     for n, name in enumerate(names):

@@ -171,8 +171,8 @@ class Signature:
             if size not in values:
                 raise ShapeError(
                     f"{self.name}: the shapes {list(given)} give no one value for the "
-                    f"size {size.name!r}. "
-                    "Check them, or list it among the inputs and pass it as an int."
+                    f"size {size.name!r}. Check them, or list it among the inputs and pass it as "
+                    "an int."
                 )
         ordered = tuple(values[size] for size in definition.sizes)
         sizes = Sizes(

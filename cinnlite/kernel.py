@@ -72,16 +72,13 @@ class Kernel:
             raise ArgumentError(
                 f"{self._signature} takes its arguments by position, not as {', '.join(others)}=."
             )
+        dtypes = self._signature.output_dtypes
         try:
             inputs, strides, sizes = self._signature.bind(arguments)
             given = None if out is None else self._signature.check_out(out, sizes)
             results = [
-                given[n]
-                if given and _can_write_directly(given[n], inputs)
-                else np.empty(shape, dtype)
-                for n, (shape, dtype) in enumerate(
-                    zip(sizes.outputs, self._signature.output_dtypes, strict=True)
-                )
+                given[n] if given and _is_usable(given[n], inputs) else np.empty(shape, dtypes[n])
+                for n, shape in enumerate(sizes.outputs)
             ]
         except MemoryError as error:
             raise OutOfMemoryError(f"{self.name}: {error}.") from None
@@ -111,7 +108,8 @@ class Kernel:
         return error(f"{message}, in a call of {self.name}{when}.")
 
 
-def _can_write_directly(out: Array, inputs: Sequence[Array]) -> bool:
+def _is_usable(out: Array, inputs: Sequence[Array]) -> bool:
+    """Whether the kernel can write straight into `out`."""
     return (
         out.flags.carray
         and out.dtype.isnative

@@ -79,8 +79,7 @@ def check_agreement(ours: Any, theirs: Any, name: str, tolerance: float | None =
             at = tuple(map(int, np.argwhere(~agree)[0]))
             raise Error(
                 f"the results differ, so nothing was timed: at {at}, {name} gives {b[at]}, "
-                f"not {a[at]}. "
-                "If that is only rounding, pass a larger tolerance=."
+                f"not {a[at]}. If that is only rounding, pass a larger tolerance=."
             )
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from cinnlite.codegen.isa import find_builtin
+from collections.abc import Callable
+from string import Formatter
+
+from cinnlite.codegen.isa import with_builtin
 from cinnlite.ir.dtype import INT32, DType
 from cinnlite.target import Target
 
@@ -23,7 +26,42 @@ _MACROS = {
 /* &a[i], where a mask or a prefetch lets i be outside the array. */
 #define NEAR(a, i) ((void *)((uintptr_t)(a) + (uintptr_t)(i) * sizeof *(a)))""",
 }
-_WRAPPING = {"add": "+", "sub": "-", "mul": "*", "shl": "<<"}
+# The helpers, in C that any target can run: a result, parameters and a body.
+# `{t}` is the type, `{e}` that of its lanes, `{m}` its mask, and `{u}` where its arithmetic wraps.
+_TWO, _THREE = "{t} a, {t} b", "{t} a, {t} b, {t} c"
+# fmt: off
+_PORTABLE = {
+    "add": ("{t}", _TWO, "return ({t})(({u})a + ({u})b);"),
+    "sub": ("{t}", _TWO, "return ({t})(({u})a - ({u})b);"),
+    "mul": ("{t}", _TWO, "return ({t})(({u})a * ({u})b);"),
+    "shl": ("{t}", _TWO, "return ({t})(({u})a << ({u})b);"),
+    "lesser": ("{t}", _TWO, "return {select}(a < b, a, b);"),
+    "greater": ("{t}", _TWO, "return {select}(a > b, a, b);"),
+    "select": ("{t}", "{m} m, " + _TWO, "return ({t})(({bits} & ({w})a) | (~{bits} & ({w})b));"),
+    "muladd": ("{t}", _THREE, "{each} {{ a[l] = __builtin_fma{f}(a[l], b[l], c[l]); }} return a;"),
+    "accumulate": ("{t}", _THREE, "return {muladd}(a, b, c);"),
+    "sqrt": ("{t}", "{t} a", "{each} {{ a[l] = __builtin_sqrt{f}(a[l]); }} return a;"),
+    "floor": ("{t}", "{t} a", "{each} {{ a[l] = __builtin_floor{f}(a[l]); }} return a;"),
+    "fmod": ("{t}", _TWO, "{each} {{ a[l] = __builtin_fmod{f}(a[l], b[l]); }} return a;"),
+    "pow": ("{t}", _TWO, "{each} {{ a[l] = __builtin_pow{f}(a[l], b[l]); }} return a;"),
+    "splat": ("{t}", "{e} a", "return a - ({t}){{0}};"),
+    "ramp": ("{t}", "int64_t base, int64_t stride", "return base + stride * {iota};"),
+    "prefix": ("{t}", "int64_t n", "return {iota} < ({e})(n < 0 ? 0 : n > {lanes} ? {lanes} : n);"),
+    "any": ("_Bool", "{t} m", "{e} r = 0; {each} {{ r |= m[l]; }} return r != 0;"),
+    "load": ("{t}", "const {e} *p", "{t} v; __builtin_memcpy(&v, p, sizeof v); return v;"),
+    "load_strided": ("{t}", "const {e} *p, int64_t stride", "return ({t}){{{gathered}}};"),
+    "load_masked": ("{t}", "const {e} *p, {m} m",
+        "{e} v[{lanes}] = {{0}}; {each} {{ if (m[l]) v[l] = p[l]; }} return {load}(v);"),
+    "load_strided_masked": ("{t}", "const {e} *p, int64_t stride, {m} m",
+        "{e} v[{lanes}] = {{0}}; {each} {{ if (m[l]) v[l] = p[l * stride]; }} return {load}(v);"),
+    "store": ("void", "{e} *p, {t} v", "__builtin_memcpy(p, &v, sizeof v);"),
+    "store_strided": ("void", "{e} *p, int64_t stride, {t} v", "{each} p[l * stride] = v[l];"),
+    "store_masked": ("void", "{e} *p, {m} m, {t} v", "{each} if (m[l]) p[l] = v[l];"),
+    "store_strided_masked": ("void", "{e} *p, int64_t stride, {m} m, {t} v",
+        "{each} if (m[l]) p[l * stride] = v[l];"),
+}
+# fmt: on
+_SCALAR_BODIES = {"lesser": "return a < b ? a : b;", "greater": "return a > b ? a : b;"}
 
 
 def suffix(dtype: DType) -> str:
@@ -91,20 +129,10 @@ class Helpers:
         """The name of the function that does `operation` on `dtype`."""
         name = f"{operation}_{suffix(dtype)}"
         if name not in self.functions:
-            result, parameters, body = self._portable(operation, dtype)
-            if (builtin := find_builtin(operation, dtype, self.target)) is not None:
-                function = f"__builtin_ia32_{builtin.name}"
-                raw = (
-                    f"typedef {builtin.element} raw "
-                    f"__attribute__((vector_size({dtype.bytes * dtype.lanes})));\n    "
-                )
-                use = raw * bool(builtin.element) + builtin.use.format(
-                    f=function, t=self.type(dtype)
-                )
-                body = (
-                    f"#if {builtin.test or f'HAS_BUILTIN({function})'}\n    {use}\n#else\n  "
-                    f"  {body}\n#endif"
-                )
+            *head, body = _PORTABLE[operation]
+            body = _SCALAR_BODIES.get(operation, body) if dtype.lanes == 1 else body
+            result, parameters, body = (self._filled(text, dtype) for text in (*head, body))
+            body = with_builtin(operation, dtype, self.type(dtype), self.target, body)
             self._define(name, result, parameters, body)
         return name
 
@@ -116,76 +144,26 @@ class Helpers:
             self.functions[name] = f"{head} {{ {body} }}"
         return name
 
-    def _portable(self, operation: str, dtype: DType) -> tuple[str, str, str]:
-        """The result type, parameters and body of a helper, in C that any target can run."""
-        t, e, lanes = self.type(dtype), scalar_type(dtype), dtype.lanes
-        each = f"for (int l = 0; l < {lanes}; l++)"
-        iota = f"({t}){{{', '.join(map(str, range(lanes)))}}}"
-        one, two = f"{t} a", f"{t} a, {t} b"
-        match operation:
-            case (
-                "add" | "sub" | "mul" | "shl"
-            ):  # unsigned, and never promoted to int, so that it wraps
-                u = self.type(DType("u", dtype.bits if lanes > 1 else max(dtype.bits, 32), lanes))
-                return t, two, f"return ({t})(({u})a {_WRAPPING[operation]} ({u})b);"
-            case "lesser" | "greater":
-                test = "a < b" if operation == "lesser" else "a > b"
-                if lanes == 1:
-                    return t, two, f"return {test} ? a : b;"
-                return t, two, f"return {self('select', dtype)}({test}, a, b);"
-            case "muladd":
-                return (
-                    t,
-                    f"{two}, {t} c",
-                    f"{each} {{ a[l] = {libm('fma', dtype)}(a[l], b[l], c[l]); }} return a;",
-                )
-            case "accumulate":
-                return t, f"{two}, {t} c", f"return {self('muladd', dtype)}(a, b, c);"
-            case "sqrt" | "floor":
-                return t, one, f"{each} {{ a[l] = {libm(operation, dtype)}(a[l]); }} return a;"
-            case "fmod" | "pow":
-                return (
-                    t,
-                    two,
-                    f"{each} {{ a[l] = {libm(operation, dtype)}(a[l], b[l]); }} return a;",
-                )
-            case "splat":
-                return t, f"{e} a", f"return a - ({t}){{0}};"
-            case "ramp":
-                return t, "int64_t base, int64_t stride", f"return base + stride * {iota};"
-            case "prefix":
-                count = f"({e})(n < 0 ? 0 : n > {lanes} ? {lanes} : n)"
-                return t, "int64_t n", f"return {iota} < {count};"
-            case "any":
-                return "_Bool", f"{t} m", f"{e} r = 0; {each} {{ r |= m[l]; }} return r != 0;"
-            case "load":
-                return t, f"const {e} *p", f"{t} v; __builtin_memcpy(&v, p, sizeof v); return v;"
-            case "store":
-                return "void", f"{e} *p, {t} v", "__builtin_memcpy(p, &v, sizeof v);"
-            case "select":
-                m = w = self.type(dtype.mask)
-                if dtype.bits == 64 and not self.target.features:  # gcc 12 can crash on these
-                    w = self.type(INT32.with_lanes(2 * lanes))
-                bits = "m" if w == m else f"({w})m"
-                return t, f"{m} m, {two}", f"return ({t})(({bits} & ({w})a) | (~{bits} & ({w})b));"
-        verb, *ways = operation.split("_")
-        stride, element = (
-            (", int64_t stride", "p[l * stride]") if "strided" in ways else ("", "p[l]")
-        )
-        mask, test = (
-            (f", {self.type(dtype.mask)} m", " if (m[l])") if "masked" in ways else ("", "")
-        )
-        if verb == "store":
-            return "void", f"{e} *p{stride}{mask}, {t} v", f"{each}{test} {element} = v[l];"
-        if not mask:
-            return (
-                t,
-                f"const {e} *p{stride}",
-                f"return ({t}){{{', '.join(f'p[{n} * stride]' for n in range(lanes))}}};",
-            )
-        return (
-            t,
-            f"const {e} *p{stride}{mask}",
-            f"{e} v[{lanes}] = {{0}}; {each} {{{test} v[l] = {element}; }} return "
-            f"{self('load', dtype)}(v);",
+    def _filled(self, template: str, dtype: DType) -> str:
+        """Only the fields that are used are made, as making one may define a type or a helper."""
+        lanes = dtype.lanes
+        # gcc 12 can crash on a selection of two 64-bit lanes under SSE2.
+        halved = dtype.bits == 64 and not self.target.features
+        wide = INT32.with_lanes(2 * lanes) if halved else dtype.mask
+        fields: dict[str, Callable[[], object]] = {
+            "t": lambda: self.type(dtype),
+            "e": lambda: scalar_type(dtype),
+            "m": lambda: self.type(dtype.mask),
+            "u": lambda: self.type(DType("u", max(dtype.bits, 32 if lanes == 1 else 8), lanes)),
+            "w": lambda: self.type(wide),
+            "bits": lambda: f"({self.type(wide)})m" if halved else "m",
+            "f": lambda: "f" if dtype.bits == 32 else "",
+            "lanes": lambda: lanes,
+            "each": lambda: f"for (int l = 0; l < {lanes}; l++)",
+            "iota": lambda: f"({self.type(dtype)}){{{', '.join(map(str, range(lanes)))}}}",
+            "gathered": lambda: ", ".join(f"p[{n} * stride]" for n in range(lanes)),
+        }
+        used = [name for _, name, _, _ in Formatter().parse(template) if name]
+        return template.format_map(
+            {n: fields[n]() if n in fields else self(n, dtype) for n in used}
         )

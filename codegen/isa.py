@@ -8,82 +8,85 @@ from cinnlite.ir.dtype import DType
 from cinnlite.target import Target
 
 
-class Builtin(NamedTuple):
-    """C for a helper whose parameters are `a`, `b` and `c`, or `p`, `v` and the mask `m`."""
+class Row(NamedTuple):
+    """The body of a helper, in terms of its parameters.
 
-    feature: str | None  # what the target must have; None for any x86-64
-    name: str
-    use: str  # `{f}` is the builtin, and `raw` the vector type that it takes
-    element: str = ""  # of `raw`
-    test: str = ""  # for the preprocessor, if not whether the builtin exists
+    `{f}` is the builtin, `{t}` the helper's vector type and `raw` the one that the builtin takes.
+    The fields of `_spellings` stand for the parts of a name that depend on the type.
+    """
+
+    operation: str
+    widths: tuple[int, ...]  # of the vector, in bits
+    feature: str | None  # that the target must have; None for any x86-64
+    builtin: str
+    body: str
+    least_bits: int = 8  # of a lane
 
 
-def find_builtin(operation: str, dtype: DType, target: Target) -> Builtin | None:
-    found = (b for b in _candidates(operation, dtype) if b.feature in (None, *target.features))
-    return next(found, None) if dtype.bits * dtype.lanes >= 128 else None
+SSE, AVX, AVX512 = (128,), (256,), (512,)
+_ALL = "-1, 4"  # every lane, in the current rounding mode
+_MASK = "__builtin_ia32_cvt{d}2mask{width}((raw)m)"
+# Left to itself, gcc moves a tile's sums between registers, and spills one.
+_IN_PLACE = '__asm__("vfmadd231{ps} %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));\n    return c;'
+
+# fmt: off
+_FLOATS = [
+    Row("lesser", SSE + AVX, None, "min{ps}{size}", "return {f}(a, b);"),
+    Row("lesser", AVX512, "avx512f", "min{ps}512_mask", f"return {{f}}(a, b, a, {_ALL});"),
+    Row("greater", SSE + AVX, None, "max{ps}{size}", "return {f}(a, b);"),
+    Row("greater", AVX512, "avx512f", "max{ps}512_mask", f"return {{f}}(a, b, a, {_ALL});"),
+    Row("sqrt", SSE + AVX, None, "sqrt{ps}{size}", "return {f}(a);"),
+    Row("sqrt", AVX512, "avx512f", "sqrt{ps}512_mask", f"return {{f}}(a, a, {_ALL});"),
+    Row("muladd", SSE + AVX, "fma", "vfmadd{ps}{size}", "return {f}(a, b, c);"),
+    Row("muladd", AVX512, "avx512f", "vfmadd{ps}512_mask", f"return {{f}}(a, b, c, {_ALL});"),
+    Row("accumulate", SSE + AVX, "fma", "", _IN_PLACE),
+    Row("accumulate", AVX512, "avx512f", "", _IN_PLACE),
+    Row("floor", SSE + AVX, "avx2", "round{ps}{size}", "return {f}(a, 9);"),
+]
+_ANY_TYPE = [
+    Row("any", SSE + AVX, None, "pmovmskb{width}", "return {f}((raw)m) != 0;"),
+    Row("any", AVX512, "avx512bw", "cvtb2mask512", "return {f}((raw)m) != 0;"),
+    Row("load_masked", SSE + AVX, "avx2", "maskload{d}{size}",
+        "return ({t}){f}((const void *)p, (raw)m);", least_bits=32),
+    Row("load_masked", SSE + AVX + AVX512, "avx512bw", "loaddqu{si}{width}_mask",
+        "return ({t}){f}((const void *)p, (raw){{0}}, " + _MASK + ");"),
+    Row("store_masked", SSE + AVX, "avx2", "maskstore{d}{size}",
+        "{f}((void *)p, (raw)m, (raw)v);", least_bits=32),
+    Row("store_masked", SSE + AVX + AVX512, "avx512bw", "storedqu{si}{width}_mask",
+        "{f}((void *)p, (raw)v, " + _MASK + ");"),
+]
+# fmt: on
+_INTEGERS = {8: "char b qi", 16: "short w hi", 32: "int d si", 64: "long_long q di"}
 
 
-def _candidates(operation: str, dtype: DType) -> list[Builtin]:
+def with_builtin(operation: str, dtype: DType, c_type: str, target: Target, portable: str) -> str:
+    """A helper's body: by the first row that fits where the compiler has it, else `portable`."""
     width = dtype.bits * dtype.lanes
-    feature, size = {512: ("avx512f", "512"), 256: ("avx2", "256")}.get(width, (None, ""))
-    element, letter, mode = {
-        8: ("char", "b", "qi"),
-        16: ("short", "w", "hi"),
-        32: ("int", "d", "si"),
-        64: ("long long", "q", "di"),
-    }[dtype.bits]
-    floats = "ps" if dtype.bits == 32 else "pd"
-    bits = f"__builtin_ia32_cvt{letter}2mask{width}((raw)m)"
-    match operation:
-        case "lesser" | "greater" | "sqrt" | "muladd" if dtype.is_float:
-            name, operands, passed = {
-                "lesser": ("min", "a, b", ", a"),
-                "greater": ("max", "a, b", ", a"),
-                "sqrt": ("sqrt", "a", ", a"),
-                "muladd": ("vfmadd", "a, b, c", ""),
-            }[operation]
-            if width == 512:  # every lane, in the current rounding mode
-                return [
-                    Builtin(
-                        feature,
-                        f"{name}{floats}512_mask",
-                        f"return {{f}}({operands}{passed}, -1, 4);",
-                    )
-                ]
-            return [
-                Builtin(
-                    "fma" if name == "vfmadd" else feature,
-                    f"{name}{floats}{size}",
-                    f"return {{f}}({operands});",
-                )
-            ]
-        case (
-            "accumulate"
-        ):  # left to itself, gcc moves a tile's sums between registers, and spills one
-            use = (
-                f'__asm__("vfmadd231{floats} %2, %1, %0" : "+v"(c) : "v"(a), '
-                '"vm"(b));\n    return c;'
-            )
-            macro = "__AVX512F__" if width == 512 else "__FMA__"
-            return [
-                Builtin(feature or "fma", "", use, test=f"defined({macro}) && !defined(__clang__)")
-            ]
-        case "floor" if width < 512:
-            return [Builtin("avx2", f"round{floats}{size}", "return {f}(a, 9);")]
-        case "any" if width < 512:
-            return [Builtin(feature, f"pmovmskb{width}", "return {f}((raw)m) != 0;", "char")]
-        case "any":
-            return [Builtin("avx512bw", "cvtb2mask512", "return {f}((raw)m) != 0;", "char")]
-        case "load_masked":
-            masked = f"return ({{t}}){{f}}((const void *)p, (raw){{{{0}}}}, {bits});"
-            plain = "return ({t}){f}((const void *)p, (raw)m);"
-        case "store_masked":
-            masked = f"{{f}}((void *)p, (raw)v, {bits});"
-            plain = "{f}((void *)p, (raw)m, (raw)v);"
-        case _:
-            return []
-    verb = operation.removesuffix("_masked")
-    avx2 = [Builtin("avx2", f"mask{verb}{letter}{size}", plain, element)] * (
-        dtype.bits >= 32 and width < 512
-    )
-    return [*avx2, Builtin("avx512bw", f"{verb}dqu{mode}{width}_mask", masked, element)]
+    for row in _ANY_TYPE + _FLOATS * dtype.is_float:
+        fits = row.operation == operation and width in row.widths and dtype.bits >= row.least_bits
+        if fits and row.feature in (None, *target.features):
+            break
+    else:
+        return portable
+    spellings = _spellings(8 if operation == "any" else dtype.bits, width)
+    builtin = f"__builtin_ia32_{row.builtin.format(**spellings)}"
+    body = row.body.format(f=builtin, t=c_type, **spellings)
+    if "raw" in body:
+        vector = f"__attribute__((vector_size({width // 8})))"
+        body = f"typedef {spellings['int']} raw {vector};\n    {body}"
+    macro = "__AVX512F__" if width == 512 else "__FMA__"
+    test = f"HAS_BUILTIN({builtin})" if row.builtin else f"defined({macro}) && !defined(__clang__)"
+    return f"#if {test}\n    {body}\n#else\n    {portable}\n#endif"
+
+
+def _spellings(bits: int, width: int) -> dict[str, str]:
+    """Each key is how a part is spelled for 32-bit lanes."""
+    integer, letter, mode = _INTEGERS[bits].split()
+    return {
+        "ps": "ps" if bits == 32 else "pd",
+        "int": integer.replace("_", " "),
+        "d": letter,
+        "si": mode,
+        "width": str(width),
+        "size": "" if width == 128 else str(width),
+    }

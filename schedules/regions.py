@@ -312,9 +312,8 @@ def _check_unrolling(levels: Levels) -> None:
                 around = f", the loops around it make {copies} copies" * (copies > 1)
                 raise ScheduleError(
                     f"loop {level.loop.name!r} of {level.owner!r} cannot be unrolled: "
-                    "its extent is "
-                    f"{show(level.stop)}{around}, and the limit is {MAX_UNROLL} copies in all. "
-                    "Split it, and unroll the inner loop."
+                    f"its extent is {show(level.stop)}{around}, and the limit is {MAX_UNROLL} "
+                    "copies in all. Split it, and unroll the inner loop."
                 )
             copies *= most or 1
 

@@ -55,10 +55,8 @@ class _Nest:
         mark = "" if kind == "serial" else f"{kind}{f' x{vectors}' * ((vectors or 1) > 1)} "
         yield f"{mark}for {name} in range({show(substitute(level.stop, renamed))}):"
         if level.guards:
-            yield (
-                "  if "
-                f"{show(substitute(conjunction([nonnegative(p) for p in level.guards]), renamed))}:"
-            )
+            guard = conjunction([nonnegative(p) for p in level.guards])
+            yield f"  if {show(substitute(guard, renamed))}:"
         inside = (*self.stages_in(level.loop, renamed), *self._loops(site, depth + 1, renamed))
         yield from ("  " * (1 + bool(level.guards)) + line for line in inside)
 
