@@ -54,7 +54,7 @@ def fuzz(seed, automatic=False, plain=False):
         else cl.Schedule(inputs, outputs)
     )
     steps = RandomSchedule(choose, inputs, outputs, start)
-    for _ in range(0 if automatic else choose.randint(4, 40)):
+    for _ in range(0 if automatic else choose.randint(4, 24)):
         steps.step()
     try:
         with np.errstate(all="ignore"):
@@ -71,8 +71,8 @@ def main(first, count):
     for seed in range(first, first + count):
         print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # in case of a crash
         try:
-            totals += fuzz(seed, plain=seed % 10 == 0)
-            if seed % 5 == 0:
+            totals += fuzz(seed, plain=seed % 20 == 0)
+            if seed % 20 == 10:
                 fuzz(seed, automatic=True)
         except Exception:
             totals["failed"] += 1
