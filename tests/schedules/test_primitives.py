@@ -163,15 +163,15 @@ def test_a_sliding_window_keeps_three_rows_and_computes_each_once(rng):
 def test_accesses_that_are_dense_loads_and_shuffles(access, dtype, target, rng):
     shape, numpy = {
         "reversed": ((2, 131), lambda x: x[:, ::-1]),
-        "from pixels": ((128, 3), lambda x: x[:, ::2].T),
-        "to pixels": ((2, 128), lambda x: x.T),
+        "from pixels": ((128, 3), lambda x: x.T),
+        "to pixels": ((3, 128), lambda x: x.T),
     }.get(access, ((64, 128), lambda x: x.T))
     values = random_array(rng, shape, dtype)
     (x,) = like(values)
     s = cl.Schedule([x], y := numpy(x))
     lanes, other = s[y].loops if access.startswith("to") else s[y].loops[::-1]
     if access != "reversed":
-        other = s[y].split(other, TARGETS[target].vector_bytes // values.itemsize)[1]
+        other = s[y].split(other, max(4, TARGETS[target].vector_bytes // values.itemsize))[1]
         s[y].reorder(*(loop for loop in s[y].loops if loop is not other), other)
         s[y].unroll(other)
     s[y].vectorize(lanes, 1)
