@@ -5,6 +5,8 @@
 With sanitizers in `CC`, as `make fuzz-sanitized` sets it, kernels are checked from the inside too.
 """
 
+import itertools
+import math
 import os
 import random
 import sys
@@ -15,9 +17,14 @@ from collections import Counter
 import numpy as np
 
 import cinnlite as cl
+from cinnlite.compilation import Compilation
+from cinnlite.target import find_target
 from tests.fuzz.pipelines import EXTENTS, Pipeline
 from tests.fuzz.schedules import RandomSchedule
 from tests.support import RUNNABLE, assert_same, fenced
+
+#: Characters. A long run passes over the few longer kernels, which take minutes under sanitizers.
+MOST_C = 100_000
 
 
 def check(kernel, pipeline, choose):
@@ -40,7 +47,7 @@ def check(kernel, pipeline, choose):
                 assert_same(got + 0, wanted + 0)  # a sum of zeros may have either sign
 
 
-def fuzz(seed, automatic=False, plain=False):
+def fuzz(seed, automatic=False, plain=False, most_c=math.inf):
     """One pipeline under one schedule. Returns the counts of steps tried and accepted."""
     choose = random.Random(seed)
     pipeline, target = Pipeline(choose), choose.choice(RUNNABLE)
@@ -56,22 +63,28 @@ def fuzz(seed, automatic=False, plain=False):
     steps = RandomSchedule(choose, inputs, outputs, start)
     for _ in range(0 if automatic else choose.randint(4, 24)):
         steps.step()
+    state = steps.schedule._state
     try:
         with np.errstate(all="ignore"):
-            check(cl.build(steps.schedule, target=target), pipeline, choose)
+            compilation = Compilation(state.definition, state, "fuzzed", find_target(target))
+            if len(compilation.source) > most_c:
+                return Counter(too_long=1)
+            check(cl.Kernel(compilation, several=True), pipeline, choose)
     except Exception as error:
         error.add_note(f"seed {seed}, {target}, {pipeline.sizes}\n{steps.schedule.as_python()}")
         error.add_note(str(steps.schedule))
         raise
-    return Counter(tried=steps.tried, accepted=steps.accepted)
+    return Counter(run=1, tried=steps.tried, accepted=steps.accepted)
 
 
 def main(first, count):
     totals = Counter()
-    for seed in range(first, first + count):
+    for seed in itertools.count(first):
+        if totals["run"] + totals["failed"] >= count:
+            break
         print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # in case of a crash
         try:
-            totals += fuzz(seed, plain=seed % 20 == 0)
+            totals += fuzz(seed, plain=seed % 20 == 0, most_c=MOST_C)
             if seed % 20 == 10:
                 fuzz(seed, automatic=True)
         except Exception:
@@ -82,6 +95,7 @@ def main(first, count):
         f"{totals['accepted']} of {totals['tried']} "
         f"steps accepted ({totals['accepted'] / max(totals['tried'], 1):.1%})"
     )
+    print(f"{totals['too_long']} more were lowered, but too long to compile")
     return totals["failed"] > 0
 
 
