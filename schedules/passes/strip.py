@@ -44,6 +44,8 @@ def _statement(stmt: Stmt, target: Target, banned: tuple[str, ...]) -> Body:
         stmt = replace(stmt, kind="serial")
     if stmt.kind == "vector" and not _bounds_inner_loops(stmt):
         stmt = replace(stmt, kind="serial")
+    if stmt.kind == "parallel" and _sets_outer_variable(stmt):
+        stmt = replace(stmt, kind="serial")
     banned += {"vector": ("vector", "parallel"), "parallel": ("parallel",)}.get(stmt.kind, ())
     loop = replace(stmt, body=strip(stmt.body, target, banned))
     if loop.kind != "vector":
@@ -65,6 +67,13 @@ def _statement(stmt: Stmt, target: Target, banned: tuple[str, ...]) -> Body:
     if (rest := count % width) is not ZERO:
         parts.append(part(count - rest, rest, rest.constant or 0, rest.constant or width - 1))
     return as_one_reduction(tuple(parts)) if loop.reduces else tuple(parts)
+
+
+def _sets_outer_variable(loop: For) -> bool:
+    """A task has only a copy of such a variable. It is one element, so threads gain nothing."""
+    own = {stmt.buffer for stmt in statements(loop.body) if isinstance(stmt, Allocate)}
+    written = (target.buffer for write in writes(loop.body) for target in write.targets)
+    return any(buffer.size is None and buffer not in own for buffer in written)
 
 
 def _bounds_inner_loops(loop: For) -> bool:

@@ -8,7 +8,7 @@ def test_random_schedules_agree_with_numpy_and_most_steps_are_accepted():
     assert sum(c["accepted"] for c in counts) >= 0.8 * sum(c["tried"] for c in counts) > 0
 
 
-@pytest.mark.parametrize("seed", range(20, 80))
+@pytest.mark.parametrize("seed", [*range(20, 80), 301252])
 def test_a_random_schedule_agrees_with_numpy(seed):
     fuzz(seed)
 
