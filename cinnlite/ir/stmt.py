@@ -23,7 +23,7 @@ class Buffer:
     name: str
     dtype: DType
     size: Poly | None
-    role: Literal["in", "out", "local"] = "local"
+    role: Literal["in", "out", "inout", "local"] = "local"
 
     def at(self, offset: Poly = ZERO, predicate: Expr = TRUE) -> Load:
         return Load(self.dtype, self, offset, ZERO, predicate)

@@ -16,6 +16,30 @@ from cinnlite.ir.expr import Expr, constant_value, nonnegative
 from cinnlite.maths import exact
 from cinnlite.pe.rows import binary, comparison
 
+__all__ = [
+    "add",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "divide",
+    "equal",
+    "floor_divide",
+    "greater",
+    "greater_equal",
+    "left_shift",
+    "less",
+    "less_equal",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "not_equal",
+    "pow",
+    "remainder",
+    "right_shift",
+    "subtract",
+]
+
 
 @binary(np.add, operator.add)
 def add(x: Expr, y: Expr) -> Expr:
@@ -140,3 +164,6 @@ def equal(x: Expr, y: Expr) -> Expr:
 def not_equal(x: Expr, y: Expr) -> Expr:
     """`x != y`."""
     return ~exact.equal(x, y)
+
+
+remainder = mod

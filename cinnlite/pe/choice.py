@@ -14,6 +14,8 @@ from cinnlite.maths import exact
 from cinnlite.pe.broadcast import elementwise
 from cinnlite.pe.rows import converted, is_weak, type_of
 
+__all__ = ["cast", "where"]
+
 
 def cast(x: Value, dtype: Any, *, name: str | None = None) -> Any:
     """`x` as another dtype. A float goes to an integer toward zero, and NaN gives 0."""

@@ -19,6 +19,17 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.maths import exact
 from cinnlite.pe.broadcast import Meeting, stretched
 
+__all__ = [
+    "matmul",
+    "reduce_all",
+    "reduce_any",
+    "reduce_max",
+    "reduce_mean",
+    "reduce_min",
+    "reduce_prod",
+    "reduce_sum",
+]
+
 Axes = int | Sequence[int] | None
 
 

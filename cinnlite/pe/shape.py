@@ -15,6 +15,8 @@ from cinnlite.lang.compute import as_tensor, define, new_axes
 from cinnlite.lang.convert import as_axis, as_index, as_size
 from cinnlite.lang.tensor import Scalar, Tensor
 
+__all__ = ["transpose"]
+
 
 def transpose(x: Tensor, axes: Sequence[int] | None = None, *, name: str | None = None) -> Tensor:
     """`x` with its axes in the order `axes`, or reversed."""

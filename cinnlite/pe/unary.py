@@ -9,6 +9,8 @@ from cinnlite.ir.expr import Call, Expr, op
 from cinnlite.maths import exact, exponential
 from cinnlite.pe.rows import unary
 
+__all__ = ["abs", "bitwise_not", "exp", "identity", "invert", "negative", "sqrt", "tanh"]
+
 
 @unary(np.absolute, lambda i: i)  # the rule of a ufunc that keeps every dtype
 def identity(x: Expr) -> Expr:
@@ -50,3 +52,6 @@ def exp(x: Expr) -> Expr:
 def tanh(x: Expr) -> Expr:
     """The hyperbolic tangent."""
     return Call(x.dtype, exponential.tanh, (x,))
+
+
+invert = bitwise_not
