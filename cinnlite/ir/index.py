@@ -7,6 +7,7 @@ about which nothing is known. Division rounds down, and dividing by zero gives z
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
@@ -183,6 +184,18 @@ class Poly(Node):
 
     def ceildiv(self, divisor: int) -> Poly:
         return (self + divisor - 1) // divisor
+
+    def divided(self, divisor: Poly) -> tuple[Poly, Poly]:
+        """Long division: `whole` and `rest` such that this is `whole * divisor + rest`."""
+        whole, rest = ZERO, self
+        for leading, unit in divisor.terms[:1]:
+            while steps := {
+                tuple((Counter(m) - Counter(leading)).elements()): c // unit
+                for m, c in rest.terms
+                if Counter(leading) <= Counter(m) and c % unit == 0
+            }:
+                whole, rest = whole + _from_terms(steps), rest - _from_terms(steps) * divisor
+        return whole, rest
 
     def _take_multiples(self, divisor: int) -> tuple[Poly, Poly]:
         """`whole` and `rest` such that this is `whole * divisor + rest`."""

@@ -88,6 +88,14 @@ def define(
     )
 
 
+def required(condition: Expr, message: str) -> list[Requirement]:
+    """A condition on the sizes. It raises `ShapeError` now if it cannot hold, else at the call."""
+    if condition is FALSE:
+        raise ShapeError(f"{user_line()}: {message}.")
+    requirement = Requirement(condition, ShapeError, f"{user_line()}: {message}")
+    return [] if condition is TRUE else [requirement]
+
+
 def as_tensor(value: Any) -> Tensor:
     if isinstance(value, Scalar):
         if value._tensor is None:

@@ -14,9 +14,11 @@ from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, evaluate, poly, uncla
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show, show_shape
 from cinnlite.ir.walk import find
-from cinnlite.lang.compute import define, new_axes
+from cinnlite.lang.compute import define, new_axes, placeholder
 from cinnlite.lang.convert import as_name, as_number
 from cinnlite.lang.tensor import Scalar, Tensor
+
+__all__ = ["broadcast_shape"]
 
 Shape = tuple[Poly, ...]
 
@@ -48,13 +50,14 @@ class Meeting:
         for shape in shapes:
             for d, extent in enumerate(shape, rank - len(shape)):
                 if extent is not ONE:
-                    result[d] = extent if result[d] is ONE else self._wider(result[d], extent)
+                    result[d] = extent if result[d] is ONE else self.wider(result[d], extent)
         return tuple(result)
 
-    def _wider(self, a: Poly, b: Poly) -> Poly:
-        if _is_thin(a) == _is_thin(b):
+    def wider(self, a: Poly, b: Poly) -> Poly:
+        """The extent that `a` and `b` broadcast to, when neither is a literal 1."""
+        if is_thin(a) == is_thin(b):
             return self.same(a, b)
-        thin, other = (a, b) if _is_thin(a) else (b, a)
+        thin, other = (a, b) if is_thin(a) else (b, a)
         message = f"{user_line()}: {self.what} cannot stretch an empty slice to {show(other)}"
         condition = equal(thin, ONE) | equal(thin, ZERO) & equal(other, ZERO)
         self.requires.append(Requirement(condition, ShapeError, message))
@@ -65,12 +68,12 @@ def stretched(shape: Shape, axes: Sequence[Axis]) -> list[Poly]:
     """The indices into `shape` for the point `axes` of a shape that it broadcasts to."""
     aligned = zip(shape, axes[len(axes) - len(shape) :], strict=True)
     return [
-        ZERO if n is ONE or (_is_thin(n) and not _is_thin(axis.extent)) else poly(axis)
+        ZERO if n is ONE or (is_thin(n) and not is_thin(axis.extent)) else poly(axis)
         for n, axis in aligned
     ]
 
 
-def _is_thin(extent: Poly) -> bool:
+def is_thin(extent: Poly) -> bool:
     """Whether it is 1 at large sizes, as the length of `x[:1]` or `x[-1:]` is."""
     large: dict[Node, int] = {size: 2**50 * 3**n for n, size in enumerate(find(Size, [extent]))}
     return evaluate(extent, large) == 1
@@ -99,6 +102,18 @@ def elementwise(
         for x, shape in zip(operands, shapes, strict=True)
     ]
     return define(what, name, axes, scalar(*elements), meeting.requires)
+
+
+def broadcast_shape(a: Any, b: Any, axis: int = -1) -> tuple[Any, ...]:
+    """The shape that a binary emitter gives for operands of the shapes `a` and `b`."""
+    operands = [
+        placeholder(s.shape if isinstance(s, Tensor) else s, name=n)
+        for s, n in ((a, "a"), (b, "b"))
+    ]
+    shape: tuple[Any, ...] = elementwise(
+        "broadcast_shape", lambda x, _: x, operands, None, axis
+    ).shape
+    return shape
 
 
 def _aligned(what: str, shapes: list[Shape], axis: int) -> list[Shape]:

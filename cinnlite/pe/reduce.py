@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,11 +13,12 @@ from cinnlite.ir.expr import index_value
 from cinnlite.ir.index import ONE, Axis, product
 from cinnlite.lang import reducers
 from cinnlite.lang.compute import as_tensor, define, new_axes
-from cinnlite.lang.convert import as_axis, as_dtype
+from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.reducers import ReduceAxis
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.maths import exact
 from cinnlite.pe.broadcast import Meeting, stretched
+from cinnlite.pe.listing import Axes, as_axes
 
 __all__ = [
     "matmul",
@@ -30,25 +31,25 @@ __all__ = [
     "reduce_sum",
 ]
 
-Axes = int | Sequence[int] | None
-
 
 class Reduction(Protocol):
     def __call__(
-        self, x: Tensor, axis: Axes = None, keepdims: bool = False, *, name: str | None = None
+        self,
+        x: Tensor,
+        axis: Axes | None = None,
+        keepdims: bool = False,
+        *,
+        name: str | None = None,
     ) -> Tensor: ...
 
 
 def _row(what: str, reducer: Callable[[Scalar, list[ReduceAxis]], Scalar], doc: str) -> Reduction:
     def emitter(
-        x: Tensor, axis: Axes = None, keepdims: bool = False, *, name: str | None = None
+        x: Tensor, axis: Axes | None = None, keepdims: bool = False, *, name: str | None = None
     ) -> Tensor:
         stage = as_tensor(x)._stage
         rank = len(stage.axes)
-        listed = range(rank) if axis is None else axis if isinstance(axis, tuple | list) else [axis]
-        gone = sorted(as_axis(a, rank, what) for a in listed)
-        if len(set(gone)) < len(gone):
-            raise ShapeError(f"{user_line()}: {what} got axis {axis}. It takes each axis once.")
+        gone = sorted(as_axes(range(rank) if axis is None else axis, rank, what))
         kept = [d for d in range(rank) if keepdims or d not in gone]
         axes = new_axes([ONE if d in gone else stage.shape[d] for d in kept])
         along = {d: Axis("k" if len(gone) == 1 else f"k{d}", stage.shape[d]) for d in gone}

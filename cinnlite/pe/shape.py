@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,18 @@ from cinnlite.ir.expr import FALSE, within
 from cinnlite.ir.index import MAX_ELEMENTS, ONE, ZERO, Axis, Poly, maximum, minimum, poly
 from cinnlite.ir.text import show, show_shape
 from cinnlite.lang.compute import as_tensor, define, new_axes
-from cinnlite.lang.convert import as_axis, as_index, as_size
+from cinnlite.lang.convert import as_index, as_size
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.pe.listing import Axes, as_axes
 
 __all__ = ["transpose"]
 
 
-def transpose(x: Tensor, axes: Sequence[int] | None = None, *, name: str | None = None) -> Tensor:
+def transpose(x: Tensor, axes: Axes | None = None, *, name: str | None = None) -> Tensor:
     """`x` with its axes in the order `axes`, or reversed."""
     x = as_tensor(x)
-    axes = [axes] if isinstance(axes, int) else axes
-    order = [
-        as_axis(a, x.ndim, "transpose") for a in (range(x.ndim)[::-1] if axes is None else axes)
-    ]
-    if sorted(order) != list(range(x.ndim)):
+    order = as_axes(range(x.ndim)[::-1] if axes is None else axes, x.ndim, "transpose")
+    if len(order) < x.ndim:
         raise ShapeError(
             f"{user_line()}: transpose got the axes {axes}. It takes each of the {x.ndim} once."
         )
