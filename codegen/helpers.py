@@ -103,6 +103,15 @@ class Helpers:
         self.functions[name] = _MACROS[name]
         return name
 
+    def routine(self, name: str, dtype: DType) -> str:
+        """A routine of MKL, kept on the thread that calls it."""
+        t, threads = scalar_type(dtype), "MKL_Set_Num_Threads_Local"
+        self.functions[threads] = f"int {threads}(int count);"
+        self.functions[name] = f"void {name}(int n, const {t} *x, {t} *y);"
+        body = f"if (n > 0) {{ int old = {threads}(1); {name}((int)n, x, y); {threads}(old); }}"
+        parameters = f"int64_t n, const {t} *x, {t} *y"
+        return self._define(f"cinnlite_{name}", "void", parameters, body)
+
     def convert(self, source: DType, dtype: DType) -> str:
         """A vector cast, in the steps that C compilers turn into few instructions."""
         if source.bits > 2 * dtype.bits:

@@ -10,7 +10,7 @@ from cinnlite.codegen.expressions import SUM, Expressions
 from cinnlite.codegen.helpers import Helpers
 from cinnlite.codegen.names import Names, identifier, public_identifier
 from cinnlite.ir.dtype import INT64
-from cinnlite.ir.expr import TRUE, Expr, Temp
+from cinnlite.ir.expr import TRUE, Const, Expr, Temp
 from cinnlite.ir.index import ZERO, Poly, Var
 from cinnlite.ir.stmt import (
     SCRATCH,
@@ -23,6 +23,7 @@ from cinnlite.ir.stmt import (
     For,
     Function,
     If,
+    Invoke,
     Launch,
     Let,
     Load,
@@ -63,6 +64,7 @@ class Printer:
         self.helpers, self.names = Helpers(target), Names()
         self.expressions = Expressions(self.helpers, self.names)
         self.threaded = any(isinstance(stmt, Launch) for stmt in statements(function.body))
+        self.uses_mkl = any(isinstance(stmt, Invoke) for stmt in statements(function.body))
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
         self._temporaries, self._tasks = count(1), count(1)
 
@@ -80,7 +82,8 @@ class Printer:
         if self.threaded:
             threads = self.names.declare(THREADS, THREADS.name)
             parameters += ["cinnlite_pool *parallel_for", f"int64_t {threads}"]
-        lines, end = list(self._lines(function.checks)), ["return 0;"]
+        lines = [line for table in function.tables for line in self._table(table)]
+        lines, end = [*lines, *self._lines(function.checks)], ["return 0;"]
         if function.scratch is not ZERO:
             heap = self.names.declare(function, "heap")
             scratch = self.names.declare(SCRATCH, SCRATCH.name)
@@ -93,6 +96,13 @@ class Printer:
         lines += [*self._lines(function.body), *end]
         unused = [f"(void){a.name};" for a in self.arguments if a.thing not in self.names.used]
         return definition(f"static int {self.kernel}", parameters, unused + lines)
+
+    def _table(self, table: Buffer) -> list[str]:
+        data, size = table.data or b"", table.dtype.bytes
+        values = [Const(table.dtype, data[at : at + size]) for at in range(0, len(data), size)]
+        name = self.names.declare(table, table.name)
+        start = f"static const {self.helpers.type(table.dtype)} {name}[] = {{"
+        return listed(start, list(map(self.expressions.text, values)), "};")
 
     def _type(self, thing: Thing) -> str:
         if not isinstance(thing, Buffer) or thing.size is None:
@@ -154,6 +164,9 @@ class Printer:
                 yield f"_Alignas(64) {self.helpers.type(buffer.dtype)} {name_in_c}[{text(size)}];"
             case Launch():
                 yield from self._launch(stmt)
+            case Invoke(name, length, source, target):
+                routine = self.helpers.routine(name, target.dtype)
+                yield f"{routine}({text(length)}, {address(source, True)}, {address(target)});"
 
     def _loop(self, loop: For, start: str, stop: str) -> list[str]:
         with self.names.scope():

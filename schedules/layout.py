@@ -24,6 +24,7 @@ from cinnlite.ir.index import (
     unclamped,
 )
 from cinnlite.ir.stmt import Buffer, Load, dense_strides
+from cinnlite.ir.table import Table
 from cinnlite.ir.walk import substitute
 from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
@@ -48,6 +49,11 @@ class Layout(NamedTuple):
         size = None if stage.is_input and not stage.axes else product(stage.shape)
         buffer = Buffer(name, stage.dtypes[0].storage, size, "in" if stage.is_input else "out")
         return cls((buffer,), stage.shape, tuple(strides), (ZERO,) * len(strides))
+
+    @classmethod
+    def of_table(cls, table: Table, name: str) -> Layout:
+        buffer = Buffer(name, table.dtypes[0].storage, product(table.shape), "in", table.data)
+        return cls((buffer,), table.shape, dense_strides(table.shape), (ZERO,) * len(table.axes))
 
     @classmethod
     def of_site(cls, site: Site) -> Layout:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cinnlite import mkl
 from cinnlite.ir.stmt import Function
 from cinnlite.ir.verify import verify
 from cinnlite.schedules.audit import audit
@@ -12,6 +13,8 @@ from cinnlite.schedules.passes.accumulate import accumulate
 from cinnlite.schedules.passes.nest import Nester, expand_calls
 from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.partition import partition
+from cinnlite.schedules.passes.relax import relax
+from cinnlite.schedules.passes.routines import call_routines
 from cinnlite.schedules.passes.share import share
 from cinnlite.schedules.passes.simplify import simplify
 from cinnlite.schedules.passes.storage import assign_storage
@@ -24,13 +27,18 @@ from cinnlite.schedules.state import State
 from cinnlite.target import Target
 
 
-def lower(state: State, target: Target) -> Function:
+def lower(state: State, target: Target, fast_math: bool = False) -> Function:
     entry_checks = expand_calls(checks(state.definition))
     placement = Placement.of(state)
     audit(placement)
     nester, facts = Nester(placement), placement.facts
 
-    body = simplify(expand_calls(nester.stages_in(None)), facts)
+    body = simplify(nester.stages_in(None), facts)
+    if fast_math:
+        body = relax(body)
+    if mkl.is_used(state.definition):
+        body = simplify(call_routines(body), facts)
+    body = expand_calls(body)
     body = strip(body, target)
     body = partition(body, facts, Typical.of(state.definition))
     body = unroll(body)
@@ -42,6 +50,8 @@ def lower(state: State, target: Target) -> Function:
     body = share(body)
     body = outline(body)
 
-    function = Function(state.definition.sizes, nester.parameters, entry_checks, body, scratch)
+    function = Function(
+        state.definition.sizes, nester.parameters, entry_checks, body, scratch, nester.tables
+    )
     verify(function)
     return function

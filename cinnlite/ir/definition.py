@@ -12,6 +12,7 @@ from cinnlite.errors import ArgumentError, ShapeError
 from cinnlite.ir.graph import Reduce, Requirement, Stage, producers
 from cinnlite.ir.index import Axis, Size
 from cinnlite.ir.node import Node
+from cinnlite.ir.table import Table
 from cinnlite.ir.walk import find, postorder
 
 
@@ -26,7 +27,8 @@ class Definition:
         reached = postorder(self.outputs, lambda stage: producers(stage.body))
         #: The computed stages, each after those that it reads.
         self.stages = tuple(stage for stage in reached if not stage.is_input)
-        self.names = _unique_names(self.inputs + self.stages, self.outputs)
+        self.tables = tuple(stage for stage in reached if isinstance(stage, Table))
+        self.names = _unique_names(self.inputs + self.tables + self.stages, self.outputs)
         for stage in reached:
             if stage.is_input and stage not in self.names:
                 raise ArgumentError(
@@ -122,7 +124,8 @@ def _own_stages(outputs: Sequence[Stage]) -> tuple[Stage, ...]:
 def _fields(item: Any) -> tuple[Any, ...]:
     if isinstance(item, Stage):
         conditions = tuple(requirement.condition for requirement in item.requires)
-        return item.name, item.named, item.axes, item.dtypes, item.body, conditions
+        data = (item.data,) if isinstance(item, Table) else ()
+        return item.name, item.named, item.axes, item.dtypes, item.body, conditions, *data
     return tuple(getattr(item, field.name) for field in dataclasses.fields(item))
 
 

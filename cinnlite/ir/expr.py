@@ -184,6 +184,15 @@ class Call(Expr):
         return Call(self.dtype, self.function, tuple(args))
 
 
+class Routine(Call):
+    """A maths function that MKL computes, by its name there, such as `vsExp`."""
+
+    name: str
+
+    def rebuild(self, args: Sequence[Expr]) -> Expr:
+        return Routine(self.dtype, self.function, tuple(args), self.name)
+
+
 class Ramp(Expr):
     """The vector `base + stride * lane`."""
 

@@ -24,6 +24,7 @@ class Buffer:
     dtype: DType
     size: Poly | None
     role: Literal["in", "out", "inout", "local"] = "local"
+    data: bytes | None = None  # the elements of a constant table
 
     def at(self, offset: Poly = ZERO, predicate: Expr = TRUE) -> Load:
         return Load(self.dtype, self, offset, ZERO, predicate)
@@ -134,7 +135,17 @@ class Launch:
     work: Poly  # roughly how many cycles one iteration takes
 
 
-Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch
+@dataclass(frozen=True)
+class Invoke:
+    """Calls a routine of MKL on the `count` elements from `source` on, if there are any."""
+
+    name: str
+    count: Poly
+    source: Load
+    target: Load
+
+
+Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Invoke
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
@@ -160,6 +171,7 @@ class Function:
     checks: Body  # run first: only these can fail
     body: Body
     scratch: Poly = ZERO  # bytes of heap
+    tables: tuple[Buffer, ...] = ()
 
     @property
     def strides(self) -> list[Temp]:
@@ -220,6 +232,8 @@ def own_nodes(stmt: Stmt) -> list[Node]:
             return [stmt.value]
         case Allocate(place=Poly() as place) | Launch(work=place):
             return [place]
+        case Invoke():
+            return [stmt.count, stmt.source, stmt.target]
     return []
 
 
@@ -249,6 +263,8 @@ def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
             return replace(stmt, value=new[0])
         case Allocate(place=Poly()):
             return replace(stmt, place=new[0])
+        case Invoke():
+            return Invoke(stmt.name, *new)
     return stmt
 
 

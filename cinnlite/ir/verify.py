@@ -25,7 +25,7 @@ from cinnlite.ir.walk import nodes
 
 def verify(function: Function) -> None:
     bound = {THREADS, *function.sizes, *function.strides, *(p.buffer for p in function.parameters)}
-    _body(function.checks + function.body, set[object](bound))
+    _body(function.checks + function.body, {*bound, *function.tables})
 
 
 def _body(body: Body, bound: set[object]) -> None:

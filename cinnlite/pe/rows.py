@@ -44,7 +44,7 @@ def unary(
         def emitter(x: Value, *, name: str | None = None) -> Any:
             return elementwise(definition.__name__, scalar, [x], name)
 
-        return _named_after(emitter, definition)
+        return named_after(emitter, definition)
 
     return row
 
@@ -183,10 +183,10 @@ def _binary_emitter(definition: Callable[..., Expr], scalar: Callable[..., Scala
     def emitter(x: Value, y: Value, *, axis: int = -1, name: str | None = None) -> Any:
         return elementwise(definition.__name__, scalar, [x, y], name, axis)
 
-    return _named_after(emitter, definition)
+    return named_after(emitter, definition)
 
 
-def _named_after(emitter: F, definition: Callable[..., Expr]) -> F:
+def named_after(emitter: F, definition: Callable[..., Expr]) -> F:
     update_wrapper(emitter, definition, ("__module__", "__name__", "__qualname__", "__doc__"))
     del vars(emitter)["__wrapped__"]  # the emitter's own signature is the one to show
     return emitter

@@ -40,6 +40,8 @@ class Nester:
             Parameter(layout.buffers[0], stage.shape, layout.strides)
             for stage, layout in self.layouts.items()
         )
+        self.layouts.update({t: Layout.of_table(t, definition.names[t]) for t in definition.tables})
+        self.tables = tuple(self.layouts[table].buffers[0] for table in definition.tables)
         for sites in placement.stored_in.values():
             self.layouts.update({site.plan.stage: Layout.of_site(site) for site in sites})
 
