@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from cinnlite.errors import DTypeError, ShapeError, user_line
 from cinnlite.lang.convert import Number, as_expr
 from cinnlite.lang.tensor import Scalar, Tensor, Value
-from cinnlite.pe import binary
+from cinnlite.pe.binary import maximum, minimum
 from cinnlite.pe.broadcast import elementwise
 from cinnlite.pe.choice import select
 from cinnlite.pe.rows import converted, named_after
@@ -63,13 +63,13 @@ def muls(x: Scalar, scalar: Scalar) -> Any:
 @_real
 def maxs(x: Scalar, scalar: Scalar) -> Any:
     """`maximum(x, scalar)`."""
-    return binary.maximum(x, scalar)
+    return maximum(x, scalar)
 
 
 @_real
 def mins(x: Scalar, scalar: Scalar) -> Any:
     """`minimum(x, scalar)`."""
-    return binary.minimum(x, scalar)
+    return minimum(x, scalar)
 
 
 @_real

@@ -7,9 +7,23 @@ import numpy as np
 from cinnlite.ir import index
 from cinnlite.ir.expr import Call, Expr, op
 from cinnlite.maths import exact, exponential
+from cinnlite.pe import scalars, tables
 from cinnlite.pe.rows import unary
+from cinnlite.pe.scalars import *  # noqa: F403
+from cinnlite.pe.tables import *  # noqa: F403
 
-__all__ = ["abs", "bitwise_not", "exp", "identity", "invert", "negative", "sqrt", "tanh"]
+__all__ = [
+    *scalars.__all__,
+    *tables.__all__,
+    "abs",
+    "bitwise_not",
+    "exp",
+    "identity",
+    "invert",
+    "negative",
+    "sqrt",
+    "tanh",
+]
 
 
 @unary(np.absolute, lambda i: i)  # the rule of a ufunc that keeps every dtype
