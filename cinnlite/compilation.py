@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from cinnlite import cache
+from cinnlite import cache, mkl
 from cinnlite.codegen.loader import load
 from cinnlite.codegen.printer import Printer
 from cinnlite.codegen.source import library_source, pool_library_source
@@ -23,9 +23,15 @@ _process: dict[str, Any] = {}  # holds the one thread pool
 
 class Compilation:
     def __init__(
-        self, definition: Definition, by_hand: State | None, name: str, target: Target
+        self,
+        definition: Definition,
+        by_hand: State | None,
+        name: str,
+        target: Target,
+        fast_math: bool = False,
     ) -> None:
         self.definition, self._by_hand, self.name, self.target = definition, by_hand, name, target
+        self.fast_math = fast_math
 
     @cached_property
     def state(self) -> State:
@@ -33,7 +39,7 @@ class Compilation:
 
     @cached_property
     def function(self) -> Function:
-        return lower(self.state, self.target)
+        return lower(self.state, self.target, self.fast_math)
 
     def printer(self) -> Printer:
         return Printer(self.function, self.name, self.target)
@@ -50,9 +56,10 @@ class Compilation:
         compiler, plain = Compiler.find(), TARGETS["portable"]
         steps = self._by_hand and self._by_hand.steps
         key = self.definition.fingerprint, steps, self.name, self.target, sorted(cpu_features())
+        linked = [str(mkl.load())] if mkl.is_used(self.definition) else []
         library = cache.fetch(
-            (key, compiler.identity(self.target)),
-            lambda: compiler.compile(self.source, self.target),
+            (key, self.fast_math, linked, compiler.identity(self.target)),
+            lambda: compiler.compile(self.source, self.target, *linked),
         )
         if "pool" not in _process:
             pool = cache.fetch(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from cinnlite.compilation import Compilation
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.kernel import Kernel
@@ -15,12 +17,20 @@ from cinnlite.target import find_target
 
 
 def build(
-    inputs: Any, outputs: Any = None, *, name: str | None = None, target: str = "host"
+    inputs: Any,
+    outputs: Any = None,
+    *,
+    name: str | None = None,
+    target: str = "host",
+    fast_math: bool = False,
 ) -> Kernel:
     """Compile `outputs` from `inputs` under the automatic schedule, or compile a `Schedule`.
 
-    A list of outputs makes the kernel return a tuple.
+    A list of outputs makes the kernel return a tuple. `fast_math` allows fused multiply-adds and
+    multiplying by reciprocals.
     """
+    if not isinstance(fast_math, bool | np.bool_):
+        raise ArgumentError(f"{user_line()}: fast_math is True or False, not {fast_math!r}.")
     if isinstance(inputs, Schedule) != (outputs is None):
         raise ArgumentError(
             f"{user_line()}: call cl.build(inputs, outputs), or cl.build(schedule)."
@@ -33,8 +43,9 @@ def build(
             None,
             isinstance(outputs, list | tuple),
         )
+    name = as_name(name, "kernel")
     return Kernel(
-        Compilation(definition, state, as_name(name, "kernel"), find_target(target)), several
+        Compilation(definition, state, name, find_target(target), bool(fast_math)), several
     )
 
 

@@ -98,7 +98,7 @@ def _header(printer: Printer, signature: str) -> str:
             codes.append(("TOO_LARGE", code, "an index would need more than 64 bits"))
     return _HEADER.format(
         name=name,
-        libraries="-lm -pthread" if printer.threaded else "-lm",
+        libraries="-lmkl_rt " * printer.uses_mkl + "-lm" + " -pthread" * printer.threaded,
         needs=f"\n   It needs an x86-64 processor with {', '.join(features)}." if features else "",
         codes="\n".join(
             f"#define CINNLITE_{name.rstrip('_').upper()}_{macro} ({code}) /* {meaning} */"

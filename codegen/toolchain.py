@@ -56,13 +56,20 @@ class Compiler:
         stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in programs]
         return ascii((self._command_line(target), stamps))
 
-    def compile(self, source: str, target: Target) -> bytes:
-        """`source` as a shared library."""
+    def compile(self, source: str, target: Target, *linked: str) -> bytes:
+        """`source` as a shared library, which may call the libraries at the paths `linked`."""
         try:
             with tempfile.TemporaryDirectory(prefix="cinnlite-") as folder:
                 c_file, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
                 c_file.write_text(source, "utf-8")
-                command = [*self._command_line(target), str(c_file), "-o", str(library), "-lm"]
+                command = [
+                    *self._command_line(target),
+                    str(c_file),
+                    *linked,
+                    "-o",
+                    str(library),
+                    "-lm",
+                ]
                 run = subprocess.run(
                     command,
                     stdin=subprocess.DEVNULL,
