@@ -28,7 +28,7 @@ def as_axes(axes: Any, rank: int, what: str) -> list[int]:
     """The numbers of distinct axes."""
     numbers = [as_axis(axis, rank, what) for axis in listed(axes)]
     if len(set(numbers)) < len(numbers):
-        raise ShapeError(f"{user_line()}: {what} got the axes {axes}. It takes each axis once.")
+        raise ShapeError(f"{user_line()}: {what} got axis {axes}. It takes each axis once.")
     return numbers
 
 
