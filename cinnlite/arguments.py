@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import math
 import reprlib
 from collections.abc import Sequence
@@ -14,15 +16,24 @@ from numpy.typing import NDArray
 from cinnlite import shapes
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError
 from cinnlite.ir.definition import Definition
+from cinnlite.ir.expr import Const, const
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import MAX_ELEMENTS, Size, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show_shape
+from cinnlite.lang.convert import as_dtype
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
-_KINDS_TAKEN = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}
+_KINDS_TAKEN = {"b": "b", "i": "biu", "u": "biu", "c": "biufc"}  # a float takes "biuf"
+
+_CAPSULE_NAME = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_CAPSULE_POINTER = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 class Sizes(NamedTuple):
@@ -81,19 +92,18 @@ class Signature:
             strides += [array.strides[d] // array.itemsize for d in stage.strided_axes]
         return arrays, strides, sizes
 
-    def check_out(self, out: Any, sizes: Sizes) -> list[Array]:
-        outputs = self.definition.outputs
-        arrays = list(out) if isinstance(out, tuple | list) else [out]
-        if len(arrays) != len(outputs):
+    def check_out(self, outs: Sequence[Any], sizes: Sizes) -> list[Array]:
+        outputs, arrays = self.definition.outputs, list[Array]()
+        if len(outs) != len(outputs):
             raise ArgumentError(
-                f"{self} has {len(outputs)} results, so out= takes as many arrays, "
-                f"not {len(arrays)}."
+                f"{self} has {len(outputs)} results, so out= takes as many arrays, not {len(outs)}."
             )
-        for n, (array, stage, shape) in enumerate(zip(arrays, outputs, sizes.outputs, strict=True)):
+        for out, stage, shape in zip(outs, outputs, sizes.outputs, strict=True):
             what = f"{self.name}: out for {self._title(stage)!r}"
-            if not isinstance(array, np.ndarray) or hasattr(array, "mask"):
+            if (array := view_of(out, what)) is None or hasattr(array, "mask"):
                 raise ArgumentError(
-                    f"{what} must be a plain NumPy array, not {type(array).__name__}."
+                    f"{what} must be a plain NumPy array, or a DLPack or buffer object, "
+                    f"not {type(out).__name__}."
                 )
             if array.dtype.newbyteorder("=") != self._dtypes[stage]:
                 raise DTypeError(f"{what} is {array.dtype}, and must be {self._dtypes[stage]}.")
@@ -103,10 +113,11 @@ class Signature:
                 raise ArgumentError(
                     f"{what} is read-only. Pass a writeable array, or leave out= out."
                 )
-            if any(np.shares_memory(array, other) for other in arrays[:n]):
+            if any(np.shares_memory(array, other) for other in arrays):
                 raise ArgumentError(
                     f"{what} overlaps an earlier one. Give each result an array of its own."
                 )
+            arrays.append(array)
         return arrays
 
     def _title(self, parameter: Stage | Size) -> str:
@@ -127,20 +138,21 @@ class Signature:
             raise DTypeError(
                 f"{what} is a masked array, whose mask would be lost. Pass its .filled(...)."
             )
+        view = view_of(value, what)
         try:
             with np.errstate(over="ignore"):
-                array = np.asarray(value)
+                array = np.asarray(value if view is None else view)
                 # Numbers, alone or in lists, take the dtype unless it is of a lower kind.
-                if isinstance(value, int | float | list | tuple | np.number) and (
-                    not array.size or array.dtype.kind in _KINDS_TAKEN[dtype.kind]
+                if isinstance(value, int | float | complex | list | tuple | np.number) and (
+                    not array.size or array.dtype.kind in _KINDS_TAKEN.get(dtype.kind, "biuf")
                 ):
-                    array = np.array(array.tolist(), dtype)
+                    array = _converted(array, dtype)
         except (ValueError, TypeError, OverflowError) as error:
             raise DTypeError(
                 f"{what} takes {dtype}, and got {reprlib.repr(value)}: {error}."
             ) from None
         if array.dtype.newbyteorder("=") != dtype:
-            got = array.dtype if array.dtype.kind in "biufc" else reprlib.repr(value)
+            got = reprlib.repr(value) if array.dtype.kind in "OSU" else array.dtype
             raise DTypeError(
                 f"{what} takes {dtype}, and got {got}. Pass an array of {dtype}, "
                 f"as from .astype({str(dtype)!r})."
@@ -194,6 +206,59 @@ class Signature:
                     f"{self.name}: with {sizes}, {self._title(stage)!r} has over 2**48 elements."
                 )
         return sizes
+
+
+def view_of(value: Any, what: str) -> Array | None:
+    """An array over the memory of a NumPy array, a DLPack object or a buffer. Else None."""
+    if isinstance(value, np.ndarray):
+        return value
+    if hasattr(value, "__dlpack__"):
+        try:
+            if hasattr(value, "__array__"):  # which, unlike early DLPack, keeps it writeable
+                with contextlib.suppress(TypeError):  # PyTorch's answer if NumPy lacks the dtype
+                    return np.asarray(value)
+            bits = _AsBits(value)
+            array = np.from_dlpack(bits)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise ArgumentError(
+                f"{what} is a {type(value).__name__} whose memory cannot be used: {error}"
+            ) from None
+        return array.view(as_dtype(bits.dtype).numpy) if bits.dtype else array
+    with contextlib.suppress(TypeError, ValueError):
+        if not isinstance(value, np.generic | bytes):
+            return np.asarray(memoryview(value))
+    return None
+
+
+class _AsBits:
+    """A DLPack object whose narrow floats, which NumPy would refuse, pass as unsigned integers."""
+
+    _UNSIGNED, _NARROW = 1, ((4, "bfloat16"), (10, "float8_e4m3fn"), (12, "float8_e5m2"))
+    _TYPE_CODE_AT = ((b"dltensor", 20), (b"dltensor_versioned", 52))
+
+    def __init__(self, source: Any) -> None:
+        self.source, self.dtype = source, ""
+
+    def __dlpack_device__(self) -> Any:
+        return self.source.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self.source.__dlpack__(**options)
+        name = _CAPSULE_NAME(capsule)
+        if offset := dict(self._TYPE_CODE_AT).get(name):
+            code = ctypes.c_uint8.from_address(_CAPSULE_POINTER(capsule, name) + offset)
+            if dtype := dict(self._NARROW).get(code.value):
+                self.dtype, code.value = dtype, self._UNSIGNED
+        return capsule
+
+
+def _converted(numbers: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.isbuiltin == 1:
+        return np.array(numbers.tolist(), dtype)
+    # Other packages' dtypes take a float64 through float32, which rounds twice.
+    rounded = [const(number, as_dtype(dtype)) for number in numbers.ravel().tolist()]
+    data = b"".join(number.data for number in rounded if isinstance(number, Const))
+    return np.frombuffer(data, dtype).reshape(numbers.shape)
 
 
 def _is_dense_enough(stage: Stage, array: Array) -> bool:

@@ -1,27 +1,81 @@
-"""The way from a definition to a loaded library. Each step is taken only when it is needed."""
+"""The way from a definition to a loaded library. Each step is taken only when it is needed.
+
+The scheduler and the printer are imported where they are used, so a warm start loads neither.
+"""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cinnlite import cache, mkl
 from cinnlite.codegen.loader import load
-from cinnlite.codegen.printer import Printer
-from cinnlite.codegen.source import library_source, pool_library_source
 from cinnlite.codegen.toolchain import Compiler
 from cinnlite.errors import CompileError
 from cinnlite.ir.definition import Definition
-from cinnlite.ir.stmt import Function
-from cinnlite.schedules.auto import schedule_automatically
-from cinnlite.schedules.lower import lower
-from cinnlite.schedules.state import State
 from cinnlite.target import TARGETS, Target, cpu_features
 
-_process: dict[str, Any] = {}  # holds the one thread pool
+if TYPE_CHECKING:
+    from cinnlite.codegen.printer import Printer
+    from cinnlite.ir.stmt import Function
+    from cinnlite.schedules.state import State
+
+_process: dict[str, Any] = {}  # holds the one runtime library
 
 
-class Compilation:
+class Translation(ABC):
+    """The way on from the loop IR, which a front end supplies."""
+
+    def __init__(self, name: str, target: Target) -> None:
+        self.name, self.target = name, target
+
+    @cached_property
+    @abstractmethod
+    def function(self) -> Function: ...
+
+    def key(self) -> object:
+        """What the C depends on, beside the name and the target."""
+        return self.source
+
+    def linked(self) -> list[str]:
+        """The paths of the libraries that the C calls."""
+        return []
+
+    def printer(self) -> Printer:
+        from cinnlite.codegen.printer import Printer
+
+        return Printer(self.function, self.name, self.target)
+
+    @cached_property
+    def source(self) -> str:
+        from cinnlite.codegen.source import library_source
+
+        return library_source(self.printer())
+
+    def load(self) -> Any:
+        """The library. A target that cannot run here gets C, and None."""
+        if not self.target.runs_here:
+            self.printer()  # so that a faulty definition or schedule is still refused now
+            return None
+        compiler, linked = Compiler.find(), self.linked()
+        key = self.key(), self.name, self.target, sorted(cpu_features()), linked
+        return load(
+            cache.fetch(
+                (key, compiler.identity(self.target)),
+                lambda: compiler.compile(self.source, self.target, *linked),
+            )
+        )
+
+    def cannot_run(self) -> CompileError:
+        lacking = ", ".join(f for f in self.target.features if f not in cpu_features())
+        return CompileError(
+            f"{self.name} was built for {self.target.name}, and this processor lacks {lacking}. "
+            'Export it, or build it with target="host".'
+        )
+
+
+class Compilation(Translation):
     def __init__(
         self,
         definition: Definition,
@@ -30,47 +84,38 @@ class Compilation:
         target: Target,
         fast_math: bool = False,
     ) -> None:
-        self.definition, self._by_hand, self.name, self.target = definition, by_hand, name, target
-        self.fast_math = fast_math
+        super().__init__(name, target)
+        self.definition, self._by_hand, self.fast_math = definition, by_hand, fast_math
 
     @cached_property
     def state(self) -> State:
+        from cinnlite.schedules.auto import schedule_automatically
+
         return self._by_hand or schedule_automatically(self.definition, self.target)
 
     @cached_property
     def function(self) -> Function:
+        from cinnlite.schedules.lower import lower
+
         return lower(self.state, self.target, self.fast_math)
 
-    def printer(self) -> Printer:
-        return Printer(self.function, self.name, self.target)
+    def key(self) -> object:
+        return self.definition.fingerprint, self._by_hand and self._by_hand.steps, self.fast_math
 
-    @cached_property
-    def source(self) -> str:
-        return library_source(self.printer())
+    def linked(self) -> list[str]:
+        return [str(mkl.load())] if mkl.is_used(self.definition) else []
 
-    def load(self) -> tuple[Any, Any]:
-        """The library and the thread pool. A target that cannot run here gets C, and neither."""
-        if not self.target.runs_here:
-            self.printer()  # so that a faulty definition or schedule is still refused now
-            return None, None
+
+def runtime() -> Any:
+    """The library that all kernels share: the thread pool, and the replay of calls."""
+
+    def compiled() -> bytes:
+        from cinnlite.codegen.source import runtime_source
+
+        return compiler.compile(runtime_source(), plain)
+
+    if "runtime" not in _process:
         compiler, plain = Compiler.find(), TARGETS["portable"]
-        steps = self._by_hand and self._by_hand.steps
-        key = self.definition.fingerprint, steps, self.name, self.target, sorted(cpu_features())
-        linked = [str(mkl.load())] if mkl.is_used(self.definition) else []
-        library = cache.fetch(
-            (key, self.fast_math, linked, compiler.identity(self.target)),
-            lambda: compiler.compile(self.source, self.target, *linked),
-        )
-        if "pool" not in _process:
-            pool = cache.fetch(
-                compiler.identity(plain), lambda: compiler.compile(pool_library_source(), plain)
-            )
-            _process.setdefault("pool", load(pool, forever=True).cinnlite_get_pool())
-        return load(library), _process["pool"]
-
-    def cannot_run(self) -> CompileError:
-        lacking = ", ".join(f for f in self.target.features if f not in cpu_features())
-        return CompileError(
-            f"{self.name} was built for {self.target.name}, and this processor lacks {lacking}. "
-            'Export it, or build it with target="host".'
-        )
+        library = cache.fetch(compiler.identity(plain), compiled)
+        _process.setdefault("runtime", load(library, forever=True))
+    return _process["runtime"]

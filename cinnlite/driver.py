@@ -11,7 +11,6 @@ from cinnlite.errors import ArgumentError, user_line
 from cinnlite.kernel import Kernel
 from cinnlite.lang.compute import as_definition
 from cinnlite.lang.convert import as_name
-from cinnlite.schedules.auto import schedule_automatically
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.target import find_target
 
@@ -51,5 +50,7 @@ def build(
 
 def auto_schedule(inputs: Any, outputs: Any, *, target: str = "host") -> Schedule:
     """The schedule that `build` would choose, open to edits."""
+    from cinnlite.schedules.auto import schedule_automatically
+
     state = schedule_automatically(as_definition(inputs, outputs), find_target(target))
     return Schedule._of(state, isinstance(outputs, list | tuple))

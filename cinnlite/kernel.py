@@ -10,51 +10,37 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.arguments import Array, Signature, Sizes
-from cinnlite.codegen.export import exported_files
-from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY
-from cinnlite.compilation import Compilation
+from cinnlite.arguments import Array, Signature
+from cinnlite.codegen.replay import Plans
+from cinnlite.compilation import Compilation, Translation, runtime
 from cinnlite.errors import ArgumentError, Error, OutOfMemoryError
-from cinnlite.schedules import report
+from cinnlite.ir.graph import Stage
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.threads import get_num_threads
 
 
-class Kernel:
-    """What `cl.build` returns. Call it with an argument for each input, from any thread."""
+class Compiled:
+    """What every kernel has, whichever front end made its loop IR."""
 
-    def __init__(self, compilation: Compilation, several: bool) -> None:
-        self._compilation, self._several = compilation, several
-        self._signature = Signature(compilation.name, compilation.definition)
-        self._library, self._pool = compilation.load()
+    def __init__(self, translation: Translation) -> None:
+        self._translation, self._library = translation, translation.load()
+        self._plans = Plans(runtime())
+        self._replay = self._plans.replay
 
     @property
     def name(self) -> str:
-        return self._compilation.name
+        return self._translation.name
 
     @property
     def source(self) -> str:
         """The C that was compiled."""
-        return self._compilation.source
-
-    @property
-    def schedule(self) -> Schedule:
-        """A copy of its schedule, open to edits."""
-        return Schedule._of(self._compilation.state.copy(), self._several)
-
-    @property
-    def paths(self) -> dict[str, str]:
-        """How each computed stage runs, by its name: "vector" or "scalar"."""
-        return report.paths(self._compilation.state, self._compilation.function)
-
-    def explain(self) -> str:
-        """The loop nest, what was fused, the scratch memory, and what stayed scalar and why."""
-        c = self._compilation
-        return f"{self._signature} for {c.target.name}\n\n{report.explain(c.state, c.function)}"
+        return self._translation.source
 
     def export(self, folder: str | os.PathLike[str]) -> tuple[Path, ...]:
         """Write a .c and a .h that compile alone into `folder`, and return their paths."""
-        files = exported_files(self._compilation.printer())
+        from cinnlite.codegen.export import exported_files
+
+        files = exported_files(self._translation.printer())
         try:
             place = Path(os.path.expanduser(folder))
             place.mkdir(parents=True, exist_ok=True)
@@ -64,6 +50,54 @@ class Kernel:
             raise ArgumentError(f"{self.name} cannot be exported to {folder!r}: {error}.") from None
         return tuple(place / name for name in files)
 
+    def _run(self, words: Sequence[int], sizes: object = "") -> None:
+        """Call the C with `words`: sizes, addresses and strides. `sizes` is for error messages."""
+        if self._library is None:
+            raise self._translation.cannot_run()
+        code = self._library.cinnlite_entry(
+            struct.pack(f"{len(words)}q", *words), runtime().cinnlite_get_pool(), get_num_threads()
+        )
+        if code:
+            raise self._failure(code, f" with {sizes}" * bool(str(sizes)))
+
+    def _failure(self, code: int, when: str) -> Error:
+        from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY
+
+        if code == OUT_OF_MEMORY:
+            return OutOfMemoryError(
+                f"{self.name}: there is no room for its scratch memory{when}. See explain()."
+            )
+        _, error, message = self._translation.function.requirements[code - FIRST_REQUIREMENT]
+        return error(f"{message}, in a call of {self.name}{when}.")
+
+
+class Kernel(Compiled):
+    """What `cl.build` returns. Call it with an argument for each input, from any thread."""
+
+    def __init__(self, compilation: Compilation, several: bool) -> None:
+        self._compilation, self._several = compilation, several
+        self._signature = Signature(compilation.name, compilation.definition)
+        super().__init__(compilation)
+
+    @property
+    def schedule(self) -> Schedule:
+        """A copy of its schedule, open to edits."""
+        return Schedule._of(self._compilation.state.copy(), self._several)
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """How each computed stage runs, by its name: "vector", "scalar" or "mkl"."""
+        from cinnlite.schedules import report
+
+        return report.paths(self._compilation.state, self._compilation.function)
+
+    def explain(self) -> str:
+        """The loop nest, what was fused, the scratch memory, and what stayed scalar and why."""
+        from cinnlite.schedules import report
+
+        c = self._compilation
+        return f"{self._signature} for {c.target.name}\n\n{report.explain(c.state, c.function)}"
+
     def __repr__(self) -> str:
         return f"<kernel {self._signature}>"
 
@@ -72,40 +106,43 @@ class Kernel:
             raise ArgumentError(
                 f"{self._signature} takes its arguments by position, not as {', '.join(others)}=."
             )
+        result = self._replay(arguments, out, get_num_threads())
+        return self._checked_call(arguments, out, result) if type(result) is bytes else result
+
+    def _checked_call(self, arguments: tuple[Any, ...], out: Any, key: bytes) -> Any:
         dtypes = self._signature.output_dtypes
+        outs = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
         try:
             inputs, strides, sizes = self._signature.bind(arguments)
-            given = None if out is None else self._signature.check_out(out, sizes)
+            given = None if out is None else self._signature.check_out(outs, sizes)
             results = [
                 given[n] if given and _is_usable(given[n], inputs) else np.empty(shape, dtypes[n])
                 for n, shape in enumerate(sizes.outputs)
             ]
         except MemoryError as error:
             raise OutOfMemoryError(f"{self.name}: {error}.") from None
-        if self._library is None:
-            raise self._compilation.cannot_run()
-        words = (*sizes.ordered, *[array.ctypes.data for array in inputs + results], *strides)
-        code = self._library.cinnlite_entry(
-            struct.pack(f"{len(words)}q", *words), self._pool, get_num_threads()
-        )
-        if code:
-            raise self._failure(code, sizes)
+        arrays = dict(enumerate(inputs + results, len(sizes.ordered)))
+        words = (*sizes.ordered, *[array.ctypes.data for array in arrays.values()], *strides)
+        self._run(words, sizes)
+        if key and not isinstance(out, list):
+            places = iter(arrays)
+            operands = [
+                (value, next(places) if isinstance(parameter, Stage) else None)
+                for parameter, value in zip(
+                    self._compilation.definition.arguments, arguments, strict=True
+                )
+            ]
+            written = list(places)
+            operands += zip(outs, written, strict=False)
+            entry = self._library.cinnlite_entry
+            self._plans.learn(key, entry, words, arrays, operands, written, written, self._several)
         if given is None:
-            given = [result if result.ndim else result[()] for result in results]
+            outs = [result if result.ndim else result[()] for result in results]
         else:
             for array, result in zip(given, results, strict=True):
                 if array is not result:
                     array[...] = result
-        return tuple(given) if self._several else given[0]
-
-    def _failure(self, code: int, sizes: Sizes) -> Error:
-        when = f" with {sizes}" * bool(sizes.values)
-        if code == OUT_OF_MEMORY:
-            return OutOfMemoryError(
-                f"{self.name}: there is no room for its scratch memory{when}. See explain()."
-            )
-        _, error, message = self._compilation.function.requirements[code - FIRST_REQUIREMENT]
-        return error(f"{message}, in a call of {self.name}{when}.")
+        return tuple(outs) if self._several else outs[0]
 
 
 def _is_usable(out: Array, inputs: Sequence[Array]) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -60,7 +59,7 @@ def benchmark(
     for _ in range(ROUNDS):
         for name, function in functions.items():
             samples[name] += _sample(function, arguments, seconds / ROUNDS)
-    return Timings({name: statistics.median(times) for name, times in samples.items()})
+    return Timings({name: float(np.median(times)) for name, times in samples.items()})
 
 
 def check_agreement(ours: Any, theirs: Any, name: str, tolerance: float | None = None) -> None:
@@ -71,9 +70,10 @@ def check_agreement(ours: Any, theirs: Any, name: str, tolerance: float | None =
         if a.shape != b.shape:
             raise Error(f"{name} gives a result of shape {b.shape}, not {a.shape}.")
         agree = a == b
-        if epsilons := [np.finfo(x.dtype).eps for x in (a, b) if x.dtype.kind == "f"]:
-            scale = float(np.abs(b[np.isfinite(b)].astype(float)).max(initial=0))
-            slack = float(max(epsilons)) ** 0.5 if tolerance is None else tolerance
+        if epsilons := [_epsilon(x.dtype) for x in (a, b) if x.dtype.kind in "fcV"]:
+            a, b = (x.astype(complex if x.dtype.kind == "c" else float) for x in (a, b))
+            scale = float(np.abs(b[np.isfinite(b)]).max(initial=0))
+            slack = max(epsilons) ** 0.5 if tolerance is None else tolerance
             agree = np.isclose(a, b, rtol=0, atol=slack * scale, equal_nan=True)
         if not agree.all():
             at = tuple(map(int, np.argwhere(~agree)[0]))
@@ -81,6 +81,12 @@ def check_agreement(ours: Any, theirs: Any, name: str, tolerance: float | None =
                 f"the results differ, so nothing was timed: at {at}, {name} gives {b[at]}, "
                 f"not {a[at]}. If that is only rounding, pass a larger tolerance=."
             )
+
+
+def _epsilon(dtype: np.dtype[Any]) -> float:
+    """The gap after 1, found by trial, as `np.finfo` does not know the dtypes of other packages."""
+    gaps = 2.0 ** -np.arange(53)
+    return float(gaps[(1 + gaps).astype(dtype).real.astype(float) == 1 + gaps].min())
 
 
 def _sample(

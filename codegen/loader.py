@@ -16,6 +16,7 @@ from cinnlite.errors import CompileError
 DECLARATIONS = """
 int cinnlite_entry(const char *args, void *parallel_for, int64_t threads);
 void *cinnlite_get_pool(void);
+void *cinnlite_replayer(void *plans, void *numpy_capsule, intptr_t head_bytes);
 """
 
 

@@ -1,8 +1,8 @@
-"""Whole C files: a kernel with all that it needs, and the thread pool."""
+"""Whole C files: a kernel with all that it needs, and the library that kernels share."""
 
 from __future__ import annotations
 
-from importlib.resources import files
+from pathlib import Path
 
 from cinnlite.codegen.printer import Argument, Printer, definition, listed
 from cinnlite.ir.stmt import Buffer
@@ -69,13 +69,19 @@ def library_source(printer: Printer) -> str:
 
 
 def pool_source() -> str:
-    return files("cinnlite.codegen").joinpath("pool.c").read_text("utf-8").rstrip()
+    return _packaged("pool.c")
 
 
-def pool_library_source() -> str:
-    """The pool as a library of its own, shared by every kernel that Python calls."""
+def runtime_source() -> str:
+    """The library that is shared by every kernel that Python calls."""
     exported = "cinnlite_pool *cinnlite_get_pool(void) { return cinnlite_parallel_for; }\n"
-    return "\n\n".join(["#include <stdint.h>", POOL_TYPES, pool_source(), exported])
+    return "\n\n".join(
+        ["#include <stdint.h>", POOL_TYPES, pool_source(), _packaged("replay.c"), exported]
+    )
+
+
+def _packaged(name: str) -> str:
+    return Path(__file__).with_name(name).read_text("utf-8").rstrip()
 
 
 def _unpacked(argument: Argument, word: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ from cinnlite.errors import CompileError
 from cinnlite.target import Target
 
 _FLAGS = ("-std=gnu11", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", "-fno-math-errno")
+# The runtime library finds CPython's functions in the process that loads it.
+_LINKING = ("-lm", *["-undefined", "dynamic_lookup"] * (sys.platform == "darwin"))
 _UNSAFE = {
     "-Ofast",
     "-ffast-math",
@@ -58,6 +60,8 @@ class Compiler:
 
     def compile(self, source: str, target: Target, *linked: str) -> bytes:
         """`source` as a shared library, which may call the libraries at the paths `linked`."""
+        import subprocess  # which a warm start does without
+
         try:
             with tempfile.TemporaryDirectory(prefix="cinnlite-") as folder:
                 c_file, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
@@ -68,7 +72,7 @@ class Compiler:
                     *linked,
                     "-o",
                     str(library),
-                    "-lm",
+                    *_LINKING,
                 ]
                 run = subprocess.run(
                     command,

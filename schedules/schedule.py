@@ -1,23 +1,25 @@
-"""The schedule that users hold."""
+"""The schedule that users hold. Its methods import the scheduler, so `import cinnlite` need not."""
 
 from __future__ import annotations
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cinnlite.errors import ScheduleError, user_line
 from cinnlite.lang.compute import as_definition
 from cinnlite.lang.tensor import Tensor
-from cinnlite.schedules import report, stored
-from cinnlite.schedules.handle import find_stage
-from cinnlite.schedules.primitives import StageSchedule
-from cinnlite.schedules.state import State
+
+if TYPE_CHECKING:
+    from cinnlite.schedules.primitives import StageSchedule
+    from cinnlite.schedules.state import State
 
 
 class Schedule:
     """How to run a definition. It starts plain: each stage is a serial loop nest of its own."""
 
     def __init__(self, inputs: Any, outputs: Any) -> None:
+        from cinnlite.schedules.state import State
+
         self._state = State(as_definition(inputs, outputs))
         self._several = isinstance(outputs, list | tuple)
 
@@ -29,6 +31,9 @@ class Schedule:
 
     def __getitem__(self, tensor: Tensor | str | StageSchedule) -> StageSchedule:
         """The loops of a computed tensor, given itself or its name."""
+        from cinnlite.schedules.handle import find_stage
+        from cinnlite.schedules.primitives import StageSchedule
+
         stage = find_stage(self._state, tensor)
         if stage.is_input:
             raise ScheduleError(
@@ -40,10 +45,12 @@ class Schedule:
     @property
     def stages(self) -> tuple[StageSchedule, ...]:
         """Every computed stage, each after those that it reads."""
-        return tuple(StageSchedule(self._state, plan.stage) for plan in self._state.in_order())
+        return tuple(self[plan.name] for plan in self._state.in_order())
 
     def __str__(self) -> str:
         """The loop nest."""
+        from cinnlite.schedules import report
+
         try:
             return report.loop_nest(self._state)
         except ScheduleError as error:
@@ -54,23 +61,33 @@ class Schedule:
 
     def as_python(self) -> str:
         """Source that rebuilds this schedule as `s`, given `cl`, the inputs and the outputs."""
+        from cinnlite.schedules import stored
+
         return stored.as_python(self._state, self._several)
 
     def to_json(self) -> str:
+        from cinnlite.schedules import stored
+
         return stored.to_json(self._state)
 
     @classmethod
     def from_json(cls, text: str | bytes, inputs: Any, outputs: Any) -> Schedule:
         """The schedule that `to_json` gave, on the same definition made anew."""
+        from cinnlite.schedules import stored
+
         schedule = cls(inputs, outputs)
         stored.replay_json(text, schedule._state)
         return schedule
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_json()` to a file, whole or not at all."""
+        from cinnlite.schedules import stored
+
         stored.write(path, self.to_json())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], inputs: Any, outputs: Any) -> Schedule:
         """The schedule that `save` wrote, on the same definition made anew."""
+        from cinnlite.schedules import stored
+
         return cls.from_json(stored.read(path), inputs, outputs)

@@ -20,7 +20,7 @@ print(f(np.ones((3, 100), "float32")).sum().round())
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    add(0.5)  # the pool is loaded by now, so it adds no entry
+    add(0.5)  # the runtime is loaded by now, so it adds no entry
     monkeypatch.setenv("CINNLITE_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
 
@@ -30,7 +30,8 @@ def add(constant):
 
 
 def test_a_warm_start_compiles_nothing_and_imports_nothing_heavy(cache):
-    heavy = "print([name for name in ('sympy', 'islpy', 'pycparser') if name in sys.modules])"
+    names = ["sympy", "islpy", "pycparser", "cinnlite.schedules.state", "cinnlite.ir.stmt"]
+    heavy = f"print([name for name in {names} if name in sys.modules])"
     assert python(BUILD) == "3.0"
     assert python("cl.codegen.toolchain.Compiler.compile = None" + BUILD + heavy).splitlines() == [
         "3.0",
@@ -48,7 +49,7 @@ def test_the_c_depends_on_the_definition_alone():
 
 def test_eight_processes_on_an_empty_cache(cache):
     assert [finish(p) for p in [start_python(BUILD) for _ in range(8)]] == ["3.0"] * 8
-    assert len(list(cache.iterdir())) == 2  # the kernel and the pool
+    assert len(list(cache.iterdir())) == 2  # the kernel and the runtime
 
 
 @pytest.mark.parametrize(
@@ -98,6 +99,16 @@ def test_what_differs_gets_an_entry_of_its_own(cache, monkeypatch):
     monkeypatch.setattr(compilation, "cpu_features", lambda: frozenset(["another"]))
     add(0.0)
     assert len(list(cache.iterdir())) == 4
+
+
+def test_fast_math_gets_an_entry_of_its_own(cache):
+    x = cl.placeholder(20)
+    third = np.float32(1) / 3
+    for definition in (([x], x / 3), (cl.Schedule([x], x / 3),)):
+        assert cl.build(*definition)([5] * 20)[0] == np.float32(5) / 3 != 5 * third
+        assert cl.build(*definition, fast_math=True)([5] * 20)[0] == 5 * third
+    with pytest.raises(cl.ArgumentError, match="fast_math is True or False"):
+        cl.build([x], x, fast_math="no")
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
+import array
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 import cinnlite as cl
 from cinnlite import pe
@@ -83,6 +86,33 @@ def test_memory_mapped_arrays(doubled, tmp_path, rng):
     out = np.memmap(tmp_path / "y", "float32", "w+", shape=x.shape)
     doubled(np.load(tmp_path / "x.npy", mmap_mode="r"), out=out)
     assert_same(out, x * 2)
+
+
+class OnlyDLPack:
+    def __init__(self, source):
+        self.__dlpack__, self.__dlpack_device__ = source.__dlpack__, source.__dlpack_device__
+
+
+@pytest.mark.parametrize("wrap", [torch.from_numpy, OnlyDLPack, memoryview])
+def test_dlpack_and_buffer_objects_are_not_copied(wrap, doubled, rng):
+    x, y = random_array(rng, (500, 600))[:, :500], np.zeros((500, 500), "float32")
+    source, out = wrap(x), wrap(y)
+    tracemalloc.start()
+    assert doubled(source, out=out) is out
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < y.nbytes / 4
+    assert_same(y, x * 2)
+
+
+def test_buffers_and_tensors_are_checked_like_arrays(doubled):
+    x = cl.placeholder(2, "int16")
+    assert cl.build([x], x + 1)(array.array("h", [1, 2])).tolist() == [2, 3]
+    with pytest.raises(cl.DTypeError, match="'x' takes float32, and got float64"):
+        doubled(torch.ones(2, 3, dtype=torch.float64))
+    for tensor in (torch.ones(2, 3, requires_grad=True), torch.ones(2, 3, device="meta")):
+        with pytest.raises(cl.ArgumentError, match="'x' is a Tensor whose memory cannot be used"):
+            doubled(tensor)
 
 
 def test_out_may_overlap_an_input(rng):

@@ -1,0 +1,152 @@
+/* Replays a call that Python has checked before. It knows no rule about arguments: it describes
+   them, looks for the plan that `replay.py` stored under that description, and follows it.
+
+   The declarations are of CPython's stable ABI and of NumPy 2's ABI, so no header is needed. */
+typedef struct object object;
+typedef intptr_t word;
+
+struct method { const char *name; object *(*function)(object *, object *const *, word); int flags; const char *doc; };
+enum { METH_FASTCALL = 0x80 };
+object *PyCMethod_New(struct method *, object *, object *, object *);
+object *PyBytes_FromStringAndSize(const char *, word), *PyDict_GetItem(object *, object *);
+object *PyTuple_New(word), *PyTuple_GetItem(object *, word);
+int PyTuple_SetItem(object *, word, object *);
+word PyTuple_Size(object *);
+char *PyBytes_AsString(object *);
+long long PyLong_AsLongLongAndOverflow(object *, int *);
+double PyFloat_AsDouble(object *);
+void *PyCapsule_GetPointer(object *, const char *), *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
+void Py_IncRef(object *), Py_DecRef(object *), PyErr_Clear(void);
+extern object PyLong_Type, PyTuple_Type, _Py_NoneStruct;
+
+struct array { char *data; int rank; word *shape, *strides; object *base, *dtype; int flags; };
+enum { NUMPY_ABI = 0x02000000, ALIGNED = 0x100, WRITEABLE = 0x400 };
+static void **numpy;
+#define NUMPY_VERSION ((unsigned (*)(void))numpy[0])
+#define NDARRAY ((object *)numpy[2])
+#define SCALAR_VALUE ((void (*)(object *, void *))numpy[62])
+#define SCALAR_IF_0D ((object *(*)(object *))numpy[76])
+#define NEW_ARRAY ((object *(*)(object *, object *, int, const word *, word *, void *, int, object *))numpy[94])
+
+static word head; /* the bytes that every object starts with. The last word of them is its type. */
+static struct array *as_array(object *o) { return (struct array *)((char *)o + head); }
+static object *type_of(object *o) { return ((object **)as_array(o))[-1]; }
+
+/* A plan is this, then the kernel's words, an `operand` for each argument and each array of `out`,
+   and a `result` for each array to return. */
+struct plan {
+    int (*entry)(const word *, cinnlite_pool *, int64_t);
+    word words, results, several;
+};
+enum { FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR };
+struct operand { word kind, at, low, high; /* the bytes that an array spans, from its data */ };
+struct result { word given, at; object *dtype; const word *shape; word rank; };
+enum { MAX_OPERANDS = 64, MAX_KEY = 512 };
+
+/* The length of the key, or 0 if it would be too long. */
+static word describe(object *const *operands, word count, word arguments, word *key) {
+    word n = 0;
+    key[n++] = arguments;
+    for (word i = 0; i < count; i++) {
+        object *type = type_of(operands[i]);
+        struct array *a = as_array(operands[i]);
+        if (n + 3 + (type == NDARRAY ? 2 * a->rank : 0) > MAX_KEY) return 0;
+        key[n++] = (word)(type == NDARRAY ? a->dtype : type);
+        if (type == NDARRAY) {
+            key[n++] = a->flags & (ALIGNED | WRITEABLE);
+            key[n++] = a->rank;
+            for (int d = 0; d < a->rank; d++) key[n++] = a->shape[d], key[n++] = a->strides[d];
+        } else if (type == &PyLong_Type) {
+            int overflow;
+            key[n++] = PyLong_AsLongLongAndOverflow(operands[i], &overflow);
+            if (overflow) return 0;
+        }
+    }
+    return n;
+}
+
+static int writes_overlap(const struct operand *o, word count, const word *words) {
+    for (word i = 0; i < count; i++)
+        for (word j = 0; o[i].kind == WRITTEN && j < count; j++)
+            if (j != i && (o[j].kind == READ || o[j].kind == WRITTEN)
+                && words[o[i].at] + o[i].low < words[o[j].at] + o[j].high
+                && words[o[j].at] + o[j].low < words[o[i].at] + o[i].high)
+                return 1;
+    return 0;
+}
+
+/* The call's result, or 0 if anything goes wrong. */
+static object *follow(const struct plan *plan, object *const *operands, word count, int64_t threads) {
+    const word *fixed = (const word *)(plan + 1);
+    const struct operand *o = (const struct operand *)(fixed + plan->words);
+    const struct result *r = (const struct result *)(o + count);
+    word words[MAX_KEY];
+    union { float f32; double f64, any[2]; } scalars[MAX_OPERANDS];
+    __builtin_memcpy(words, fixed, plan->words * sizeof *words);
+    for (word i = 0; i < count; i++) {
+        if (o[i].kind == FIXED) continue;
+        words[o[i].at] = o[i].kind <= WRITTEN ? (word)as_array(operands[i])->data : (word)&scalars[i];
+        if (o[i].kind == FLOAT32) scalars[i].f32 = (float)PyFloat_AsDouble(operands[i]);
+        if (o[i].kind == FLOAT64) scalars[i].f64 = PyFloat_AsDouble(operands[i]);
+        if (o[i].kind == NUMPY_SCALAR) SCALAR_VALUE(operands[i], &scalars[i]);
+    }
+    if (writes_overlap(o, count, words)) return 0;
+
+    object *results[MAX_OPERANDS], *tuple = 0;
+    int ok = !plan->several || (tuple = PyTuple_New(plan->results));
+    word made = 0;
+    for (; ok && made < plan->results; made++, r++) {
+        Py_IncRef(results[made] = r->given ? operands[r->given - 1] : r->dtype);
+        if (!r->given) results[made] = NEW_ARRAY(NDARRAY, r->dtype, r->rank, r->shape, 0, 0, 0, 0);
+        if ((ok = results[made] != 0)) words[r->at] = (word)as_array(results[made])->data;
+    }
+    if (ok) {
+        void *thread = PyEval_SaveThread();
+        ok = !plan->entry(words, cinnlite_parallel_for, threads);
+        PyEval_RestoreThread(thread);
+    }
+    for (word n = 0; ok && n < made; n++)
+        if (!r[n - made].given) ok = (results[n] = SCALAR_IF_0D(results[n])) != 0;
+    for (word n = 0; n < made; n++) {
+        if (!ok) Py_DecRef(results[n]);
+        else if (tuple) PyTuple_SetItem(tuple, n, results[n]);
+    }
+    if (ok) return tuple ? tuple : results[0];
+    Py_DecRef(tuple);
+    PyErr_Clear();
+    return 0;
+}
+
+/* replay(arguments, out, threads) gives the result. Failing that it gives bytes, which are the
+   key to store a plan under, or empty if no plan would help. */
+static object *replay(object *plans, object *const *call, word unused) {
+    (void)unused;
+    object *operands[MAX_OPERANDS], *out = call[1];
+    int several = type_of(out) == &PyTuple_Type, overflow;
+    word arguments = PyTuple_Size(call[0]), key[MAX_KEY], length = 0;
+    word count = arguments + (several ? PyTuple_Size(out) : out != &_Py_NoneStruct);
+    if (count <= MAX_OPERANDS && NUMPY_VERSION() == NUMPY_ABI
+        && (count > arguments || !several)) {
+        for (word i = 0; i < count; i++)
+            operands[i] = i < arguments ? PyTuple_GetItem(call[0], i)
+                          : several ? PyTuple_GetItem(out, i - arguments) : out;
+        length = describe(operands, count, arguments, key);
+    }
+    object *name = PyBytes_FromStringAndSize((char *)key, length * sizeof *key);
+    object *held = name && length ? PyDict_GetItem(plans, name) : 0;
+    if (!held) return name;
+    Py_IncRef(held); /* another thread may drop the plan while the kernel runs */
+    const struct plan *plan = (const struct plan *)PyBytes_AsString(PyTuple_GetItem(held, 0));
+    object *result = follow(plan, operands, count, PyLong_AsLongLongAndOverflow(call[2], &overflow));
+    Py_DecRef(held);
+    Py_DecRef(name);
+    return result ? result : PyBytes_FromStringAndSize("", 0);
+}
+
+/* `replay` as a Python function over the dict `plans`. The caller holds the GIL. */
+object *cinnlite_replayer(object *plans, object *numpy_capsule, word head_bytes) {
+    static struct method method = {"replay", replay, METH_FASTCALL, 0};
+    head = head_bytes;
+    numpy = PyCapsule_GetPointer(numpy_capsule, 0);
+    return numpy ? PyCMethod_New(&method, plans, 0, 0) : 0;
+}

@@ -1,0 +1,88 @@
+"""Plans for `replay.c`, which repeats a call that has passed Python's checks without them.
+
+A plan serves every call whose arguments have the same types, dtypes, shapes, strides and flags,
+and whose ints have the same values.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Collection, Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.typing import NDArray
+
+from cinnlite.codegen._ffi import ffi
+
+MAX_PLANS = 256  # for each kernel
+
+# As in replay.c.
+MAX_OPERANDS, MAX_WORDS = 64, 512
+FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR = range(6)
+
+_MAKER = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.py_object, ctypes.c_ssize_t)
+
+
+class Plans:
+    def __init__(self, runtime: Any) -> None:
+        self._plans: dict[bytes, tuple[bytes, object]] = {}
+        table = import_module("numpy._core._multiarray_umath")._ARRAY_API
+        # cffi would release the GIL for this call.
+        make = _MAKER(_address(runtime.cinnlite_replayer))
+        #: `replay(arguments, out, threads)` gives the result, or else bytes: the key for `learn`.
+        self.replay: Callable[[tuple[Any, ...], Any, int], Any]
+        self.replay = make(self._plans, table, object.__basicsize__)
+
+    def learn(
+        self,
+        key: bytes,
+        entry: Any,
+        words: Sequence[int],
+        arrays: dict[int, NDArray[Any]],
+        operands: Sequence[tuple[Any, int | None]],
+        written: Collection[int],
+        results: Sequence[int],
+        several: bool,
+    ) -> None:
+        """Store a plan for a call that went well, unless an array of it had to be copied.
+
+        `entry` was given `words`, of which those numbered in `arrays` are their addresses.
+        `operands` has each argument and each array of `out`, with the number of its word if it has
+        one. `written` and `results` are numbers of words too.
+        """
+        plan = [_address(entry), len(words), len(results), several, *words]
+        kept: list[object] = [array.dtype for array in arrays.values()]  # for their addresses
+        for value, at in operands:
+            if type(value) is int:
+                kept.append(at is not None and arrays[at])
+                plan += [FIXED, 0, 0, 0]
+            elif at is None:
+                return
+            elif value is arrays[at] and type(value) is np.ndarray:
+                low, high = byte_bounds(value)
+                plan += [WRITTEN if at in written else READ, at, low - words[at], high - words[at]]
+            elif at not in written and (kind := _scalar_kind(value, arrays[at].dtype)):
+                plan += [kind, at, 0, 0]
+            else:
+                return
+        given = {at: number for number, (_, at) in enumerate(operands, 1)}
+        for at in results:
+            kept.append(shape := np.array(arrays[at].shape, np.intp))
+            plan += [given.get(at, 0), at, id(arrays[at].dtype), shape.ctypes.data, len(shape)]
+        if len(words) <= MAX_WORDS and len(results) <= MAX_OPERANDS:
+            if len(self._plans) >= MAX_PLANS:
+                self._plans.clear()
+            self._plans[key] = np.array(plan, np.intp).tobytes(), kept
+
+
+def _scalar_kind(value: Any, dtype: np.dtype[Any]) -> int | None:
+    if type(value) is float:
+        return {np.float32: FLOAT32, np.float64: FLOAT64}.get(dtype.type)
+    return NUMPY_SCALAR if type(value) is dtype.type and dtype.isbuiltin == 1 else None
+
+
+def _address(function: Any) -> int:
+    return int(ffi.cast("intptr_t", function))
