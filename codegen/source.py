@@ -12,6 +12,7 @@ typedef void cinnlite_task(const void *args, int64_t begin, int64_t end, int64_t
 typedef void cinnlite_pool(cinnlite_task *task, const void *args, int64_t count, int64_t work,
         int64_t threads);"""
 
+# gcc 12's predictive commoning reorders vector stores that overlap from one iteration to the next.
 _PRELUDE = """\
 #include <stdint.h>
 
@@ -22,7 +23,7 @@ _PRELUDE = """\
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
 {clang}#else
-#pragma GCC optimize("fp-contract=off", "no-tree-ter")
+#pragma GCC optimize("fp-contract=off", "no-tree-ter", "no-predictive-commoning")
 {gcc}#endif
 #define INLINE static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(condition, 1)
