@@ -77,7 +77,8 @@ class Signature:
         for parameter, value in zip(wanted, arguments, strict=True):
             if isinstance(parameter, Stage):
                 if type(value) is not np.ndarray or value.dtype is not self._dtypes[parameter]:
-                    value = self._array(parameter, value)
+                    what = f"{self.name}: {self._title(parameter)!r}"
+                    value = checked_array(value, self._dtypes[parameter], what)
                 arrays.append(value)
                 key.append(value.shape)
             else:
@@ -132,33 +133,6 @@ class Signature:
             )
         return int(value)
 
-    def _array(self, stage: Stage, value: Any) -> Array:
-        dtype, what = self._dtypes[stage], f"{self.name}: {self._title(stage)!r}"
-        if isinstance(value, np.ndarray) and hasattr(value, "mask"):
-            raise DTypeError(
-                f"{what} is a masked array, whose mask would be lost. Pass its .filled(...)."
-            )
-        view = view_of(value, what)
-        try:
-            with np.errstate(over="ignore"):
-                array = np.asarray(value if view is None else view)
-                # Numbers, alone or in lists, take the dtype unless it is of a lower kind.
-                if isinstance(value, int | float | complex | list | tuple | np.number) and (
-                    not array.size or array.dtype.kind in _KINDS_TAKEN.get(dtype.kind, "biuf")
-                ):
-                    array = _converted(array, dtype)
-        except (ValueError, TypeError, OverflowError) as error:
-            raise DTypeError(
-                f"{what} takes {dtype}, and got {reprlib.repr(value)}: {error}."
-            ) from None
-        if array.dtype.newbyteorder("=") != dtype:
-            got = reprlib.repr(value) if array.dtype.kind in "OSU" else array.dtype
-            raise DTypeError(
-                f"{what} takes {dtype}, and got {got}. Pass an array of {dtype}, "
-                f"as from .astype({str(dtype)!r})."
-            )
-        return array.astype(dtype, copy=False)
-
     def _solve(self, given: tuple[Shape, ...]) -> Sizes:
         definition = self.definition
         wanted = [a.shape if isinstance(a, Stage) else (poly(a),) for a in definition.arguments]
@@ -206,6 +180,32 @@ class Signature:
                     f"{self.name}: with {sizes}, {self._title(stage)!r} has over 2**48 elements."
                 )
         return sizes
+
+
+def checked_array(value: Any, dtype: np.dtype[Any], what: str) -> Array:
+    """An argument as an array of `dtype`, in any layout."""
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        raise DTypeError(
+            f"{what} is a masked array, whose mask would be lost. Pass its .filled(...)."
+        )
+    view = view_of(value, what)
+    try:
+        with np.errstate(over="ignore"):
+            array = np.asarray(value if view is None else view)
+            # Numbers, alone or in lists, take the dtype unless it is of a lower kind.
+            if isinstance(value, int | float | complex | list | tuple | np.number) and (
+                not array.size or array.dtype.kind in _KINDS_TAKEN.get(dtype.kind, "biuf")
+            ):
+                array = _converted(array, dtype)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise DTypeError(f"{what} takes {dtype}, and got {reprlib.repr(value)}: {error}.") from None
+    if array.dtype.newbyteorder("=") != dtype:
+        got = reprlib.repr(value) if array.dtype.kind in "OSU" else array.dtype
+        raise DTypeError(
+            f"{what} takes {dtype}, and got {got}. Pass an array of {dtype}, "
+            f"as from .astype({str(dtype)!r})."
+        )
+    return array.astype(dtype, copy=False)
 
 
 def view_of(value: Any, what: str) -> Array | None:
