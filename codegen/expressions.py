@@ -9,17 +9,21 @@ import numpy as np
 
 from cinnlite.codegen.helpers import Helpers, libm
 from cinnlite.codegen.names import Names
-from cinnlite.ir.dtype import DType
+from cinnlite.ir.dtype import BOOL, DType
 from cinnlite.ir.expr import (
+    C_LIBRARY,
     TRUE,
     Const,
     Expr,
     Index,
+    LaneByLane,
     NonNegative,
     Op,
     Ramp,
     Shuffle,
     constant_value,
+    op,
+    select,
 )
 from cinnlite.ir.index import ONE, ZERO, IndexOp, Poly
 from cinnlite.ir.node import Node
@@ -52,6 +56,10 @@ class Code(NamedTuple):
 
     def at_least(self, binding: int) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
+
+
+class _Verbatim(Expr):
+    text: str
 
 
 class Expressions:
@@ -89,8 +97,12 @@ class Expressions:
                 return Code(f"{macro}({', '.join(operands)})")
             case Load():
                 return self._load(node)
+            case LaneByLane():
+                return self._call(self._lane_by_lane(node), *node.operands)
             case Op():
                 return self._op(node)
+            case _Verbatim():
+                return Code(node.text)
         return Code(self.names[node])
 
     def address(self, load: Load, may_stray: bool = False) -> str:
@@ -133,23 +145,26 @@ class Expressions:
     def _call(self, function: str, *operands: Node) -> Code:
         return Code(f"{function}({', '.join(map(self.text, operands))})")
 
-    def _index_op(self, op: IndexOp) -> Code:
-        *others, last = op.operands
-        if op.name in ("min", "max"):
+    def _index_op(self, node: IndexOp) -> Code:
+        *others, last = node.operands
+        if node.name in ("min", "max"):
             text = self.text(last)
             for operand in reversed(others):
-                text = f"{self.helpers.index('i' + op.name)}({self.text(operand)}, {text})"
+                text = f"{self.helpers.index('i' + node.name)}({self.text(operand)}, {text})"
             return Code(text)
         if last.constant and others[0].is_nonnegative:
-            sign = "%" if op.name == "mod" else "/"
+            sign = "%" if node.name == "mod" else "/"
             return Code(f"{self.code(others[0]).at_least(PREFIX)} {sign} {last.constant}", PRODUCT)
         return self._call(
-            self.helpers.index("floormod" if op.name == "mod" else "floordiv"), *op.operands
+            self.helpers.index("floormod" if node.name == "mod" else "floordiv"), *node.operands
         )
 
     def _op(self, node: Op) -> Code:
         name, dtype, operands, helpers = node.name, node.dtype, node.operands, self.helpers
         first, is_vector = operands[0], dtype.lanes > 1
+        if name in C_LIBRARY:  # in float64, from which a float32 is sure to round well
+            call = self._call(f"__builtin_{name}", *operands)
+            return Code(f"(float){call.text}", PREFIX) if dtype.bits == 32 else call
         if name in ("add", "sub", "mul", "shl") and _may_overflow(dtype):
             return self._call(helpers(name, dtype), *operands)
         if name in _INFIX:
@@ -169,12 +184,19 @@ class Expressions:
                     else text,
                     PREFIX,
                 )
-            case "muladd" | "accumulate" if not helpers.target.has_fma:
-                return self.code(first * operands[1] + operands[2])
-            case "muladd" | "accumulate" if not is_vector:
+            case "muladd" | "accumulate" | "residual" if not is_vector:
                 return self._call(libm("fma", dtype), *operands)
-            case "sqrt" | "floor" | "fmod" | "pow" if not is_vector:
+            case "residual":
+                return self._call(helpers("muladd", dtype), *operands)
+            case "sqrt" | "floor" | "ceil" | "trunc" | "rint" if not is_vector:
                 return self._call(libm(name, dtype), *operands)
+            case "rarely":
+                then, usual = operands[1:]
+                if first.dtype.lanes > 1:
+                    first, then = op("any", first, dtype=BOOL), select(*operands)
+                sides = (self.code(side).at_least(COMPARISON) for side in (then, usual))
+                test = f"{helpers.macro('RARELY')}({self.text(first)})"
+                return Code("{} ? {} : {}".format(test, *sides), LOOSE)
             case "select" if first.dtype.lanes == 1:
                 return Code(
                     "{} ? {} : {}".format(*(self.code(e).at_least(COMPARISON) for e in operands)),
@@ -199,6 +221,14 @@ class Expressions:
             case "any":
                 return self._call(helpers(name, first.dtype), first)
         return self._call(helpers(name, dtype), *operands)
+
+    def _lane_by_lane(self, node: Op) -> str:
+        """A helper that does the scalar form of `node` to each lane."""
+        names = "abc"[: len(node.operands)]
+        source = node.operands[-1].dtype
+        lanes = tuple(_Verbatim(source.scalar, f"{name}[l]") for name in names)
+        value = self._as_lane(Op(node.dtype.scalar, node.name, lanes))
+        return self.helpers.each_lane(node.name, source, node.dtype, names, value)
 
     def _infix(self, node: Op) -> Code:
         sign, binding = _INFIX[node.name]

@@ -7,6 +7,7 @@ from string import Formatter
 
 from cinnlite.codegen.isa import with_builtin
 from cinnlite.ir.dtype import INT32, DType
+from cinnlite.ir.expr import C_LIBRARY
 from cinnlite.target import Target
 
 _INDEX_HELPERS = {
@@ -22,6 +23,7 @@ _MACROS = {
 #else
 #define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
 #endif""",
+    "RARELY": "#define RARELY(condition) __builtin_expect(condition, 0)",
     "NEAR": """\
 /* &a[i], where a mask or a prefetch lets i be outside the array. */
 #define NEAR(a, i) ((void *)((uintptr_t)(a) + (uintptr_t)(i) * sizeof *(a)))""",
@@ -40,10 +42,8 @@ _PORTABLE = {
     "select": ("{t}", "{m} m, " + _TWO, "return ({t})(({bits} & ({w})a) | (~{bits} & ({w})b));"),
     "muladd": ("{t}", _THREE, "{each} {{ a[l] = __builtin_fma{f}(a[l], b[l], c[l]); }} return a;"),
     "accumulate": ("{t}", _THREE, "return {muladd}(a, b, c);"),
-    "sqrt": ("{t}", "{t} a", "{each} {{ a[l] = __builtin_sqrt{f}(a[l]); }} return a;"),
-    "floor": ("{t}", "{t} a", "{each} {{ a[l] = __builtin_floor{f}(a[l]); }} return a;"),
-    "fmod": ("{t}", _TWO, "{each} {{ a[l] = __builtin_fmod{f}(a[l], b[l]); }} return a;"),
-    "pow": ("{t}", _TWO, "{each} {{ a[l] = __builtin_pow{f}(a[l], b[l]); }} return a;"),
+    **{name: ("{t}", "{t} a", f"{{each}} {{{{ a[l] = __builtin_{name}{{f}}(a[l]); }}}} return a;")
+        for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
     "splat": ("{t}", "{e} a", "return a - ({t}){{0}};"),
     "ramp": ("{t}", "int64_t base, int64_t stride", "return base + stride * {iota};"),
     "prefix": ("{t}", "int64_t n", "return {iota} < ({e})(n < 0 ? 0 : n > {lanes} ? {lanes} : n);"),
@@ -103,6 +103,14 @@ class Helpers:
         self.functions[name] = _MACROS[name]
         return name
 
+    def each_lane(self, operation: str, source: DType, dtype: DType, names: str, value: str) -> str:
+        """A function of the vectors `names`, whose result has `value` in lane `l`."""
+        name = f"{operation}_lanes_{suffix(dtype)}" + f"_from_{suffix(source)}" * (source != dtype)
+        parameters = ", ".join(f"{self.type(source)} {each}" for each in names)
+        body = self._filled("{t} r = {{0}}; {each} {{ r[l] = ", dtype) + f"{value}; }} return r;"
+        kind = "static __attribute__((cold, noinline))" if operation in C_LIBRARY else "INLINE"
+        return self._define(name, self.type(dtype), parameters, body, kind)
+
     def routine(self, name: str, dtype: DType) -> str:
         """A routine of MKL, kept on the thread that calls it."""
         t, threads = scalar_type(dtype), "MKL_Set_Num_Threads_Local"
@@ -145,8 +153,10 @@ class Helpers:
             self._define(name, result, parameters, body)
         return name
 
-    def _define(self, name: str, result: str, parameters: str, body: str) -> str:
-        head = f"INLINE {result} {name}({parameters})"
+    def _define(
+        self, name: str, result: str, parameters: str, body: str, kind: str = "INLINE"
+    ) -> str:
+        head = f"{kind} {result} {name}({parameters})"
         if body.startswith("#") or len(head) + len(body) > 110:
             self.functions[name] = f"{head} {{\n{'    ' * (body[0] != '#')}{body}\n}}"
         else:

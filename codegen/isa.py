@@ -26,6 +26,7 @@ class Row(NamedTuple):
 SSE, AVX, AVX512 = (128,), (256,), (512,)
 _ALL = "-1, 4"  # every lane, in the current rounding mode
 _MASK = "__builtin_ia32_cvt{d}2mask{width}((raw)m)"
+_ROUNDINGS = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 # Left to itself, gcc moves a tile's sums between registers, and spills one.
 _IN_PLACE = '__asm__("vfmadd231{ps} %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));\n    return c;'
 
@@ -41,7 +42,10 @@ _FLOATS = [
     Row("muladd", AVX512, "avx512f", "vfmadd{ps}512_mask", f"return {{f}}(a, b, c, {_ALL});"),
     Row("accumulate", SSE + AVX, "fma", "", _IN_PLACE),
     Row("accumulate", AVX512, "avx512f", "", _IN_PLACE),
-    Row("floor", SSE + AVX, "avx2", "round{ps}{size}", "return {f}(a, 9);"),
+    *(Row(name, SSE + AVX, "avx2", "round{ps}{size}", f"return {{f}}(a, {mode});")
+        for name, mode in _ROUNDINGS.items()),
+    *(Row(name, AVX512, "avx512f", "rndscale{ps}_mask", f"return {{f}}(a, {mode}, a, {_ALL});")
+        for name, mode in _ROUNDINGS.items()),
 ]
 _ANY_TYPE = [
     Row("any", SSE + AVX, None, "pmovmskb{width}", "return {f}((raw)m) != 0;"),

@@ -10,6 +10,7 @@ from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.overflow import overflow_check
 from cinnlite.schedules.passes.access import access
 from cinnlite.schedules.passes.accumulate import accumulate
+from cinnlite.schedules.passes.legalize import legalize
 from cinnlite.schedules.passes.nest import Nester, expand_calls
 from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.partition import partition
@@ -28,7 +29,7 @@ from cinnlite.target import Target
 
 
 def lower(state: State, target: Target, fast_math: bool = False) -> Function:
-    entry_checks = expand_calls(checks(state.definition))
+    entry_checks = legalize(expand_calls(checks(state.definition)), target)
     placement = Placement.of(state)
     audit(placement)
     nester, facts = Nester(placement), placement.facts
@@ -45,6 +46,7 @@ def lower(state: State, target: Target, fast_math: bool = False) -> Function:
     body = vectorize(body)
     body = accumulate(body)
     body = access(body)
+    body = legalize(body, target)
     body, scratch = assign_storage(body)
     entry_checks = share(overflow_check(state.definition, body, scratch) + entry_checks)
     body = share(body)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from cinnlite.ir.expr import Expr, Op, conjunction, constant_value, nonnegative
+from cinnlite.ir.expr import C_LIBRARY, Expr, LaneByLane, Op, conjunction, nonnegative
 from cinnlite.ir.graph import Read, reduction_of
 from cinnlite.ir.index import Poly, Var
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import THREADS, Body, Function, Load, Produce, bodies, own_nodes
+from cinnlite.ir.stmt import THREADS, Body, Function, Invoke, Load, Produce, bodies, own_nodes
 from cinnlite.ir.text import show, show_all
 from cinnlite.ir.walk import find, nodes, substitute, substitute_all
+from cinnlite.schedules.auto.cost import cost
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.layout import Layout
 from cinnlite.schedules.passes.access import is_strided
@@ -84,8 +85,17 @@ class _Nest:
 
 def paths(state: State, function: Function) -> dict[str, str]:
     code = _code_by_stage(function.body)
-    stored = (plan.name for plan in state.in_order() if not plan.inlined)
-    return {name: "vector" if any(map(_is_vector, code[name])) else "scalar" for name in stored}
+    return {plan.name: _path(code[plan.name]) for plan in state.in_order() if not plan.inlined}
+
+
+def _path(code: Sequence[Node | Invoke]) -> str:
+    """A stage counts as scalar if what goes a lane at a time is most of its work."""
+    if any(isinstance(node, Invoke) for node in code):
+        return "mkl"
+    vectors = [node for node in code if isinstance(node, Expr) and node.dtype.lanes > 1]
+    lone = [node for node in vectors if isinstance(node, LaneByLane) and node.name not in C_LIBRARY]
+    by_lanes, whole = sum(cost(n) * n.dtype.lanes for n in lone), sum(map(cost, vectors))
+    return "vector" if vectors and by_lanes <= whole - sum(map(cost, lone)) else "scalar"
 
 
 def explain(state: State, function: Function) -> str:
@@ -106,10 +116,7 @@ def explain(state: State, function: Function) -> str:
             where = f"computed at loop {site.outer[-1].loop.name} of {site.outer[-1].owner}"
         window = ", in a sliding window" * (site.window is not None)
         lines.append(f"  {plan.name}: {where}{window}, {path[plan.name]}")
-        notes += [
-            f"  {plan.name}: {note}"
-            for note in _scalar_notes(site, code[plan.name], path[plan.name])
-        ]
+        notes += [f"  {plan.name}: {note}" for note in _scalar_notes(site, code[plan.name])]
     scratch = f"{show(function.scratch)} bytes"
     if function.scratch.free:
         typical = Typical({**Typical.of(state.definition), THREADS: 1})
@@ -126,9 +133,12 @@ def explain(state: State, function: Function) -> str:
     return "\n\n".join(sections)
 
 
-def _scalar_notes(site: Site, code: Sequence[Node], path: str) -> Iterator[str]:
+def _scalar_notes(site: Site, code: Sequence[Node | Invoke]) -> Iterator[str]:
     marked = [level for level in site.outer + site.levels if level.mark.kind == "vector"]
-    if path == "scalar":
+    if not any(
+        isinstance(node, Invoke) or (isinstance(node, Expr) and node.dtype.lanes > 1)
+        for node in code
+    ):
         if all(
             level.stop.constant is not None and level.stop.constant <= 1 for level in site.levels
         ):
@@ -163,32 +173,26 @@ def _scalar_notes(site: Site, code: Sequence[Node], path: str) -> Iterator[str]:
             reasons[
                 "some lanes are found one by one, as an index is not linear in the vector loop"
             ] = None
-        elif isinstance(node, Op) and node.name in ("fmod", "pow"):
-            reasons[f"{node.name} calls the C library for each element"] = None
-        elif (
-            isinstance(node, Op)
-            and node.name == "div"
-            and node.dtype.is_integer
-            and constant_value(node.operands[1]) is None
-        ):
+        elif isinstance(node, LaneByLane):
             reasons[
-                "integers are divided one by one, as processors have no vector form of that"
+                f"{node.name} of {node.operands[-1].dtype.scalar} goes a lane at a time, "
+                + (
+                    "for rare inputs alone"
+                    if node.name in C_LIBRARY
+                    else "as the target has no vector form of it"
+                )
             ] = None
     yield from reasons
 
 
-def _code_by_stage(body: Body) -> dict[str, list[Node]]:
-    code: dict[str, list[Node]] = defaultdict(list)
+def _code_by_stage(body: Body) -> dict[str, list[Node | Invoke]]:
+    code: dict[str, list[Node | Invoke]] = defaultdict(list)
 
     def collect(body: Body, stage: str) -> None:
         for stmt in body:
-            code[stage] += nodes(own_nodes(stmt))
+            code[stage] += [stmt] if isinstance(stmt, Invoke) else nodes(own_nodes(stmt))
             for inner in bodies(stmt):
                 collect(inner, stmt.name if isinstance(stmt, Produce) else stage)
 
     collect(body, "")
     return code
-
-
-def _is_vector(node: Node) -> bool:
-    return isinstance(node, Expr) and node.dtype.lanes > 1

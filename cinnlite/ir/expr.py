@@ -16,6 +16,11 @@ from cinnlite.ir.dtype import BOOL, INT64, DType
 from cinnlite.ir.index import Poly
 from cinnlite.ir.node import Node
 
+#: Functions of the C library. They take a lane at a time, so they serve only rare inputs.
+C_LIBRARY = {
+    **dict.fromkeys(["sin", "cos", "tan", "log", "log2", "log10", "asinh", "acosh"], 1),
+    **dict.fromkeys(["fmod", "pow", "atan2", "hypot"], 2),
+}
 #: The primitives that a back end must know, with their number of operands (None: any).
 PRIMITIVES = {
     **dict.fromkeys(["add", "sub", "mul"], 2),  # integers wrap
@@ -23,6 +28,7 @@ PRIMITIVES = {
     "neg": 1,
     "muladd": 3,  # a * b + c, rounded once where the target has fma
     "accumulate": 3,  # the same, where c is a running sum that the result replaces
+    "residual": 3,  # the same, where the two nearly cancel: the product is exact on every target
     "lesser": 2,  # a if a < b else b
     "greater": 2,  # a if a > b else b
     **dict.fromkeys(["lt", "le", "eq", "ne"], 2),
@@ -30,16 +36,20 @@ PRIMITIVES = {
     "not": 1,
     **dict.fromkeys(["shl", "shr"], 2),  # by less than the width
     "select": 3,
+    "rarely": 3,  # a select that seldom takes its first side, and finds it only if a lane does
     "cast": 1,  # as in C; a float must be in the integer's range
     "bitcast": 1,
-    **dict.fromkeys(["sqrt", "floor"], 1),
-    **dict.fromkeys(["fmod", "pow"], 2),  # from the C library, a lane at a time
+    **dict.fromkeys(["sqrt", "floor", "ceil", "trunc", "rint"], 1),
+    **C_LIBRARY,
     "broadcast": 1,  # a scalar in every lane
     "pack": None,  # a vector from its lanes
     "lane": 2,  # one lane of a vector, by its number
     "any": 1,  # whether any lane of a mask is set
     "prefix": 1,  # the mask of the lanes below a count
 }
+
+#: The primitives whose first operand is a condition.
+CHOICES = ("select", "rarely")
 
 
 class Expr(Node):
@@ -170,6 +180,13 @@ class Op(Expr):
         return op(self.name, *args, dtype=self.dtype)
 
 
+class LaneByLane(Op):
+    """A primitive of which the target has no vector form."""
+
+    def rebuild(self, args: Sequence[Expr]) -> Expr:
+        return LaneByLane(self.dtype, self.name, tuple(args))
+
+
 class Call(Expr):
     """A maths function. Lowering replaces it with `function(*operands)`."""
 
@@ -249,7 +266,11 @@ def op(name: str, *operands: Expr, dtype: DType | None = None) -> Expr:
         return first
     if name == "cast" and isinstance(first, Const) and not first.dtype.is_float:
         return const(np.array(first.value, first.dtype.numpy).astype(dtype.numpy).item(), dtype)
-    if name == "select":
+    if name in ("bitcast", "neg") and isinstance(first, Op) and first.name == name:
+        return op(name, *first.operands, dtype=dtype) if name == "bitcast" else first.operands[0]
+    if name == "bitcast" and isinstance(first, Const) and not dtype.is_float:  # C spells few NaNs
+        return Const(dtype, first.data)
+    if name in CHOICES:
         taken = constant_value(first)
         if taken is not None or operands[1] is last:
             return operands[1] if taken else last

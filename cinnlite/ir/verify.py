@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cinnlite.ir.expr import PRIMITIVES, Call, Expr, Op, Temp
+from cinnlite.ir.expr import CHOICES, PRIMITIVES, Call, Expr, Op, Temp
 from cinnlite.ir.graph import Part, Read
 from cinnlite.ir.index import Var
 from cinnlite.ir.node import Node
@@ -63,5 +63,5 @@ def _node(node: Node, bound: set[object]) -> None:
         assert node.predicate.dtype in (node.dtype.mask, node.dtype.scalar.mask)
     if isinstance(node, Op):
         assert PRIMITIVES[node.name] in (None, len(node.operands))
-        alike: tuple[Expr, ...] = node.operands[node.name == "select" :]
+        alike: tuple[Expr, ...] = node.operands[node.name in CHOICES :]
         assert node.name == "lane" or len({e.dtype for e in alike}) == 1, f"{node.name} mixes types"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
+from cinnlite.ir.expr import Op
 from cinnlite.ir.index import Var
 from cinnlite.ir.node import Node
 
@@ -34,6 +35,15 @@ def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[
 
 def nodes(roots: Iterable[Node]) -> list[Node]:
     return postorder(roots, lambda node: node.args)
+
+
+def usual_nodes(roots: Iterable[Node]) -> list[Node]:
+    """`nodes`, without those that only the first side of a `rarely` needs."""
+    return postorder(roots, lambda node: node.args[::2] if is_rarely(node) else node.args)
+
+
+def is_rarely(node: Node) -> TypeGuard[Op]:
+    return isinstance(node, Op) and node.name == "rarely"
 
 
 def find(kind: type[N], roots: Iterable[Node]) -> list[N]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,16 @@ def as_name(name: Any, default: str) -> str:
     if name is not None and not isinstance(name, str):
         raise ArgumentError(f"{user_line()}: a name must be a str, not {reprlib.repr(name)}.")
     return name or default
+
+
+def as_choice(value: Any, choices: Sequence[str], who: str, what: str) -> str:
+    word = value.strip().lower() if isinstance(value, str) else None
+    if word is None or word not in choices:
+        raise ArgumentError(
+            f"{user_line()}: {who} got {what}={reprlib.repr(value)}. "
+            f"It takes {' or '.join(map(repr, choices))}."
+        )
+    return word
 
 
 def as_number(value: Any) -> Number:

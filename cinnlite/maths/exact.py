@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cinnlite.ir.dtype import BOOL, INT32, DType
 from cinnlite.ir.expr import Const, Expr, const, constant_value, op, select
+from cinnlite.maths import floats
 
 
 def isnan(x: Expr) -> Expr:
@@ -12,12 +13,8 @@ def isnan(x: Expr) -> Expr:
 
 def absolute(x: Expr) -> Expr:
     if x.dtype.is_float:
-        return (x.bitcast("u") & _sign_bit(x) - 1).bitcast("f")
+        return floats.magnitude(x)
     return select(x < 0, -x, x) if x.dtype.kind == "i" else x
-
-
-def copysign(magnitude: Expr, sign: Expr) -> Expr:
-    return (absolute(magnitude).bitcast("u") | sign.bitcast("u") & _sign_bit(sign)).bitcast("f")
 
 
 def maximum(a: Expr, b: Expr) -> Expr:
@@ -56,6 +53,11 @@ def convert(x: Expr, dtype: DType) -> Expr:
     return select(above, high, clamped.cast(dtype))
 
 
+def reinterpreted(x: Expr, dtype: DType) -> Expr:
+    """A bool is the byte 0 or 1, and any byte but 0 is true."""
+    return convert(x, dtype) if BOOL in (x.dtype, dtype) else x.bitcast(dtype.kind)
+
+
 def left_shift(a: Expr, count: Expr) -> Expr:
     bits = a.dtype.bits
     if (known := constant_value(count)) is not None:
@@ -71,53 +73,49 @@ def right_shift(a: Expr, count: Expr) -> Expr:
     return select(count.bitcast("u") < bits, a >> (count & bits - 1), overshot)
 
 
-def floor_divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
-    """Python's `divmod`, with no faults: an integer over 0 gives 0, and overflow wraps."""
-    if a.dtype.is_float:
-        return _float_divmod(a, b)
-    signed, known = a.dtype.kind == "i", constant_value(b)
-    if known is not None and known > 0 and known & known - 1 == 0:
-        return a >> known.bit_length() - 1, a & known - 1
-    zero = b.eq(0) if known is None else const(known == 0, BOOL)
-    minus_one = b.eq(-1) if known is None and signed else const(known == -1, BOOL)
-    divisor = select(zero | minus_one, 1, b)
-    quotient = a / divisor
-    rest = a - quotient * divisor
-    if signed:
-        round_down = rest < 0 if known is not None and known > 0 else rest.ne(0) & (rest ^ b < 0)
-        quotient = select(minus_one, -a, select(round_down, quotient - 1, quotient))
-        rest = select(round_down, rest + b, rest)
-    return select(zero, 0, quotient), rest
+def logical_right_shift(a: Expr, count: Expr) -> Expr:
+    return right_shift(a.bitcast("u"), count.bitcast("u")).bitcast(a.dtype.kind)
 
 
-def power(base: Expr, exponent: Expr) -> Expr:
-    known = constant_value(exponent)
-    if base.dtype.is_float:
-        exact = {2: base * base, 0.5: op("sqrt", base), -1: base.like(1) / base}
-        return exact[known] if known in exact else op("pow", base, exponent)
+def count_ones(x: Expr) -> Expr:
+    """Sums of neighbouring fields, each twice as wide as the last."""
+    bits = x.bitcast("u")
+    each_byte = (1 << x.dtype.bits) // 255
+    bits = bits - (bits >> 1 & 0x55 * each_byte)
+    bits = (bits & 0x33 * each_byte) + (bits >> 2 & 0x33 * each_byte)
+    bits = bits + (bits >> 4) & 0x0F * each_byte
+    for step in range(3, x.dtype.bits.bit_length() - 1):
+        bits = bits + (bits >> (1 << step))
+    return (bits & 0x7F).bitcast(x.dtype.kind)
+
+
+def count_leading_zeros(x: Expr) -> Expr:
+    bits = x.bitcast("u")
+    for step in range(x.dtype.bits.bit_length() - 1):
+        bits = bits | bits >> (1 << step)
+    return count_ones(~bits).bitcast(x.dtype.kind)
+
+
+def round_away(x: Expr) -> Expr:
+    """To nearest, with ties away from zero. What is added is just under a half."""
+    return op("trunc", x + floats.copysign(x.like(0.5 - float(floats.info(x).epsneg) / 2), x))
+
+
+def repeated_product(x: Expr, count: int) -> Expr:
+    """`x ** count` by squaring."""
+    if count < 2:
+        return x if count else x.like(1)
+    half = repeated_product(x * x, count // 2)
+    return half * x if count % 2 else half
+
+
+def integer_power(base: Expr, exponent: Expr) -> Expr:
+    if (known := constant_value(exponent)) is not None:
+        return repeated_product(base, known)
     result, square = base.like(1), base
-    for bit in range(base.dtype.bits if known is None else known.bit_length()):
-        if known is None:
-            result = select((exponent >> bit & 1).ne(0), result * square, result)
-        elif known >> bit & 1:
-            result = square if isinstance(result, Const) and result.value == 1 else result * square
+    for bit in range(base.dtype.bits):
+        result = select((exponent >> bit & 1).ne(0), result * square, result)
         square = square * square
-    if known is None and base.dtype.kind == "i":
+    if base.dtype.kind == "i":
         return select((exponent < 0) & base.ne(1) & base.ne(-1), 0, result)
     return result
-
-
-def _float_divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
-    rest = op("fmod", a, b)  # exact, with the sign of a
-    round_down = rest.ne(0) & ((b < 0) ^ (rest < 0))
-    nearly_whole = (a - rest) / b
-    nearly_whole = select(round_down, nearly_whole - 1, nearly_whole)
-    whole = op("floor", nearly_whole)
-    whole = select(nearly_whole - whole > 0.5, whole + 1, whole)
-    quotient = select(nearly_whole.eq(0), copysign(a.like(0), a / b), whole)
-    rest = select(rest.eq(0), copysign(a.like(0), b), select(round_down, rest + b, rest))
-    return select(b.eq(0), a / b, quotient), rest
-
-
-def _sign_bit(x: Expr) -> int:
-    return 1 << x.dtype.bits - 1

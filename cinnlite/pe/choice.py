@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cinnlite.errors import DTypeError, user_line
 from cinnlite.ir import expr
 from cinnlite.ir.dtype import BOOL
 from cinnlite.lang.convert import Number, as_dtype, as_expr
@@ -14,13 +15,31 @@ from cinnlite.maths import exact
 from cinnlite.pe.broadcast import elementwise
 from cinnlite.pe.rows import converted, is_weak, type_of
 
-__all__ = ["cast", "where"]
+__all__ = ["cast", "reinterpret", "where"]
 
 
 def cast(x: Value, dtype: Any, *, name: str | None = None) -> Any:
     """`x` as another dtype. A float goes to an integer toward zero, and NaN gives 0."""
     target = as_dtype(dtype)
-    return elementwise("cast", lambda n: Scalar(exact.convert(as_expr(n), target)), [x], name)
+    return elementwise(
+        "cast", "reinterpret", lambda n: Scalar(exact.convert(as_expr(n), target)), [x], name
+    )
+
+
+def reinterpret(x: Value, dtype: Any, *, name: str | None = None) -> Any:
+    """The bits of `x` as another dtype of the same width."""
+    target = as_dtype(dtype)
+
+    def scalar(number: Number) -> Scalar:
+        value = as_expr(number)
+        if value.dtype.bits != target.bits:
+            raise DTypeError(
+                f"{user_line()}: reinterpret got {value.dtype} and {target}. It takes a dtype of "
+                f"the same width, {value.dtype.bits} bits: to keep the values, use pe.cast."
+            )
+        return Scalar(exact.reinterpreted(value, target))
+
+    return elementwise("reinterpret", scalar, [x], name)
 
 
 def where(condition: Value, x: Value, y: Value, *, name: str | None = None) -> Any:

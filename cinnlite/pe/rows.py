@@ -8,27 +8,36 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import update_wrapper
+from functools import update_wrapper, wraps
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from cinnlite.errors import DTypeError, user_line
-from cinnlite.ir.dtype import FLOAT64, INT64, DType
-from cinnlite.ir.expr import Call, Const, Expr, Index, Op, const, index_value, select
+from cinnlite.ir.dtype import BOOL, FLOAT64, INT64, DType
+from cinnlite.ir.expr import Call, Const, Expr, Index, Op, Routine, const, index_value, select
 from cinnlite.ir.graph import open_axes
 from cinnlite.ir.index import MAX_INDEX, Poly, evaluate, magnitude
 from cinnlite.ir.walk import postorder
-from cinnlite.lang.convert import Number, as_dtype, as_expr, literal, must_fit, polynomial
+from cinnlite.lang.convert import (
+    Number,
+    as_choice,
+    as_dtype,
+    as_expr,
+    literal,
+    must_fit,
+    polynomial,
+)
 from cinnlite.lang.tensor import Scalar, Value
 from cinnlite.maths import exact
+from cinnlite.mkl import require
 from cinnlite.pe.broadcast import elementwise
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Unary(Protocol):
-    def __call__(self, x: Value, *, name: str | None = None) -> Any: ...
+    def __call__(self, x: Value, *, library: str | None = None, name: str | None = None) -> Any: ...
 
 
 class Binary(Protocol):
@@ -36,13 +45,28 @@ class Binary(Protocol):
 
 
 def unary(
-    rule: np.ufunc, on_indices: Callable[[Poly], Poly] | None = None
+    rule: np.ufunc,
+    on_indices: Callable[[Poly], Poly] | None = None,
+    mkl: str | None = None,
+    kinds: str = "biuf",
 ) -> Callable[[Callable[[Expr], Expr]], Unary]:
-    def row(definition: Callable[[Expr], Expr]) -> Unary:
-        scalar = _scalar(definition, rule, on_indices)
+    """`mkl` ends the name of MKL's routine. `kinds` narrows what the rule takes."""
 
-        def emitter(x: Value, *, name: str | None = None) -> Any:
-            return elementwise(definition.__name__, scalar, [x], name)
+    def row(definition: Callable[[Expr], Expr]) -> Unary:
+        what = definition.__name__
+
+        @wraps(definition)
+        def by_mkl(x: Expr) -> Expr:
+            if mkl is None or not x.dtype.is_float:
+                return definition(x)
+            return Routine(x.dtype, definition, (x,), f"v{'s' if x.dtype.bits == 32 else 'd'}{mkl}")
+
+        def emitter(x: Value, *, library: str | None = None, name: str | None = None) -> Any:
+            if library is not None:
+                as_choice(library, ["mkl"], what, "library")
+                require(f"{user_line()}: {what}")
+            scalar = _scalar(by_mkl if library else definition, rule, on_indices, kinds)
+            return elementwise(what, scalar, [x], name)
 
         return named_after(emitter, definition)
 
@@ -106,7 +130,10 @@ def _choices(value: Expr) -> Sequence[Expr]:
 
 
 def _scalar(
-    definition: Callable[..., Expr], rule: np.ufunc, on_indices: Callable[..., Poly | None] | None
+    definition: Callable[..., Expr],
+    rule: np.ufunc,
+    on_indices: Callable[..., Poly | None] | None,
+    kinds: str = "biuf",
 ) -> Callable[..., Scalar]:
     def scalar(*numbers: Number) -> Scalar:
         polys = [polynomial(number) for number in numbers]
@@ -114,19 +141,27 @@ def _scalar(
             index = on_indices(*polys)
             if index is not None and _is_tame(index):
                 return Scalar(index_value(index), weak=all(map(is_weak, numbers)))
-        operands = _promoted(definition.__name__, rule, numbers)
+        operands = _promoted(definition.__name__, rule, numbers, kinds)
         return Scalar(definition(*operands), weak=all(map(is_weak, numbers)))
 
     return scalar
 
 
-def _promoted(what: str, rule: np.ufunc, numbers: Sequence[Number]) -> list[Expr]:
+def _promoted(
+    what: str, rule: np.ufunc, numbers: Sequence[Number], kinds: str = "biuf"
+) -> list[Expr]:
+    if rule.__name__.startswith("logical"):
+        return [
+            exact.convert(as_expr(n if isinstance(n, Scalar) else bool(n)), BOOL) for n in numbers
+        ]
     types = [type_of(number) for number in numbers]
     got = " and ".join(getattr(t, "__name__", str(t)) for t in types)
     try:
         *dtypes, _ = rule.resolve_dtypes((*types, None))
+        if dtypes[0].kind not in kinds:
+            raise TypeError
     except TypeError:
-        kinds = {np.dtype(loop[0]).kind for loop in rule.types}
+        kinds = "".join({np.dtype(loop[0]).kind for loop in rule.types}.intersection(kinds))
         words = {"b": "bools", "i": "integers", "f": "floats"}
         takes = " and ".join(word for kind, word in words.items() if kind in kinds)
         hint = " On bools, use ^ or ~." if got.startswith("bool") and "f" in kinds else ""

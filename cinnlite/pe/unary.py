@@ -1,32 +1,50 @@
-"""The emitters of one operand."""
+"""The emitters of one operand that have one right answer."""
 
 from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from cinnlite.ir import index
-from cinnlite.ir.expr import Call, Expr, op
-from cinnlite.maths import exact, exponential
-from cinnlite.pe import scalars, tables
-from cinnlite.pe.rows import unary
+from cinnlite.ir.expr import FALSE, TRUE, Expr, op, select
+from cinnlite.lang.convert import as_choice
+from cinnlite.lang.tensor import Value
+from cinnlite.maths import exact, floats
+from cinnlite.pe import functions, scalars, tables
+from cinnlite.pe.functions import *  # noqa: F403
+from cinnlite.pe.rows import Unary, unary
 from cinnlite.pe.scalars import *  # noqa: F403
 from cinnlite.pe.tables import *  # noqa: F403
 
 __all__ = [
-    *scalars.__all__,
-    *tables.__all__,
     "abs",
     "bitwise_not",
-    "exp",
+    "ceil",
+    "clz",
+    "floor",
     "identity",
     "invert",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "logical_not",
     "negative",
-    "sqrt",
-    "tanh",
+    "popc",
+    "round",
+    "sign",
+    "signbit",
+    "trunc",
 ]
+__all__ += [*functions.__all__, *scalars.__all__, *tables.__all__]
+
+_KEEPS_REALS = np.absolute  # the rule of a ufunc that keeps every real dtype
 
 
-@unary(np.absolute, lambda i: i)  # the rule of a ufunc that keeps every dtype
+@unary(_KEEPS_REALS, lambda i: i)
 def identity(x: Expr) -> Expr:
     """`+x`."""
     return x
@@ -38,7 +56,7 @@ def negative(x: Expr) -> Expr:
     return -x
 
 
-@unary(np.absolute, lambda i: index.maximum(i, -i))
+@unary(np.absolute, lambda i: index.maximum(i, -i), mkl="Abs")
 def abs(x: Expr) -> Expr:
     """The magnitude. That of the least signed integer wraps to itself."""
     return exact.absolute(x)
@@ -50,22 +68,91 @@ def bitwise_not(x: Expr) -> Expr:
     return ~x
 
 
-@unary(np.sqrt)
-def sqrt(x: Expr) -> Expr:
-    """The square root, correctly rounded."""
-    return op("sqrt", x)
-
-
-@unary(np.exp)
-def exp(x: Expr) -> Expr:
-    """e to the power `x`."""
-    return Call(x.dtype, exponential.exp, (x,))
-
-
-@unary(np.tanh)
-def tanh(x: Expr) -> Expr:
-    """The hyperbolic tangent."""
-    return Call(x.dtype, exponential.tanh, (x,))
-
-
 invert = bitwise_not
+
+
+@unary(np.logical_not)
+def logical_not(x: Expr) -> Expr:
+    """Whether `x` is 0."""
+    return ~x
+
+
+@unary(np.sign)
+def sign(x: Expr) -> Expr:
+    """-1, 0 or 1, or NaN for a NaN."""
+    positive = select(x > 0, 1, x + 0 if x.dtype.is_float else x)  # -0.0 + 0 is 0.0
+    return positive if x.dtype.kind == "u" else select(x < 0, -1, positive)
+
+
+@unary(np.signbit)
+def signbit(x: Expr) -> Expr:
+    """Whether the sign bit is set, as it is in -0.0."""
+    return floats.is_negative(x)
+
+
+@unary(np.isnan)
+def isnan(x: Expr) -> Expr:
+    """Whether `x` is NaN."""
+    return exact.isnan(x)
+
+
+@unary(np.isinf)
+def isinf(x: Expr) -> Expr:
+    """Whether `x` is infinite."""
+    return floats.magnitude(x).eq(math.inf) if x.dtype.is_float else FALSE
+
+
+@unary(np.isfinite)
+def isfinite(x: Expr) -> Expr:
+    """Whether `x` is neither infinite nor NaN."""
+    return floats.magnitude(x) < math.inf if x.dtype.is_float else TRUE
+
+
+@unary(_KEEPS_REALS, mkl="Floor")
+def floor(x: Expr) -> Expr:
+    """Rounded down."""
+    return op("floor", x) if x.dtype.is_float else x
+
+
+@unary(_KEEPS_REALS, mkl="Ceil")
+def ceil(x: Expr) -> Expr:
+    """Rounded up."""
+    return op("ceil", x) if x.dtype.is_float else x
+
+
+@unary(_KEEPS_REALS, mkl="Trunc")
+def trunc(x: Expr) -> Expr:
+    """Rounded toward zero."""
+    return op("trunc", x) if x.dtype.is_float else x
+
+
+def _rounding(rule: Callable[[Expr], Expr], mkl: str) -> Unary:
+    def round(x: Expr) -> Expr:
+        return rule(x) if x.dtype.is_float else x
+
+    return unary(_KEEPS_REALS, mkl=mkl)(round)
+
+
+_TIES = {
+    "away": _rounding(exact.round_away, "Round"),
+    "even": _rounding(partial(op, "rint"), "Rint"),
+}
+
+
+def round(
+    x: Value, *, ties: str = "even", library: str | None = None, name: str | None = None
+) -> Any:
+    """Rounded to nearest. A tie goes to the even side, or with `ties="away"` away from zero."""
+    return _TIES[as_choice(ties, list(_TIES), "round", "ties")](x, library=library, name=name)
+
+
+@unary(np.invert, kinds="iu")
+def clz(x: Expr) -> Expr:
+    """The number of zeros before the first set bit, in the width of the dtype."""
+    return exact.count_leading_zeros(x)
+
+
+@unary(np.invert, kinds="iu")
+def popc(x: Expr) -> Expr:
+    """The number of set bits, in two's complement."""
+    return exact.count_ones(x)

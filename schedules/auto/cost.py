@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
-from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op
+from cinnlite.ir.dtype import DType
+from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op, Temp
 from cinnlite.ir.graph import Read, reduction_of
 from cinnlite.ir.index import Axis
-from cinnlite.ir.walk import find, nodes
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import find, usual_nodes
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
@@ -16,18 +19,26 @@ from cinnlite.schedules.plan import Plan
 from cinnlite.schedules.state import State
 from cinnlite.target import Target
 
-MATHS_FUNCTION = 20
-_SLOW = {"div": 4, "sqrt": 4, "fmod": 100, "pow": 100, "bitcast": 0}
+_UNUSUAL = {"div": 4, "sqrt": 4, "bitcast": 0}
 #: A stride for an index that is not linear.
 SCATTERED = 2**40
 
 
-def operations(body: Sequence[Expr]) -> int:
-    return sum(
-        MATHS_FUNCTION if isinstance(node, Call) else _SLOW.get(node.name, 1)
-        for node in nodes(body)
-        if isinstance(node, Call | Op)
-    )
+def operations(body: Sequence[Node]) -> int:
+    return sum(map(cost, usual_nodes(body)))
+
+
+def cost(node: Node) -> int:
+    if isinstance(node, Call):
+        return _of_function(node.function, tuple(operand.dtype for operand in node.operands))
+    if not isinstance(node, Op):
+        return 0
+    return 12 if node.name == "div" and node.dtype.is_integer else _UNUSUAL.get(node.name, 1)
+
+
+@cache
+def _of_function(function: Callable[..., Expr], dtypes: tuple[DType, ...]) -> int:
+    return operations([function(*(Temp(dtype, "x") for dtype in dtypes))])
 
 
 class Accesses:

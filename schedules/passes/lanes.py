@@ -52,13 +52,11 @@ def _widened(node: Op, operands: list[Expr]) -> Expr:
 
     dtype = node.dtype.with_lanes(lanes)
     match node.name, operands:
-        case "select", [condition, *sides]:
+        case "select" | "rarely", [condition, *sides]:
             then, otherwise = map(vector, sides)
-            return select(
-                to_vector(condition, then.dtype.mask) if condition.dtype.lanes > 1 else condition,
-                then,
-                otherwise,
-            )
+            if condition.dtype.lanes > 1:
+                condition = to_vector(condition, then.dtype.mask)
+            return op(node.name, condition, then, otherwise)
         case "cast", [mask] if masks:
             return select(to_vector(mask, dtype.mask), const(1, dtype), 0)
     return op(node.name, *map(vector, operands), dtype=None if node.dtype.is_bool else dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from cinnlite.ir.expr import TRUE, Call, Expr, Temp, conjunction, nonnegative, within
+from cinnlite.ir.expr import TRUE, Call, Expr, Routine, Temp, conjunction, nonnegative, within
 from cinnlite.ir.graph import Reducer, reduction_of
 from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import poly, unclamped
@@ -161,9 +161,12 @@ def expand_calls(body: Body) -> Body:
 
 
 def _expanded(values: Sequence[N]) -> tuple[N, ...]:
-    return rewrite(
-        values, lambda node: node.function(*node.operands) if isinstance(node, Call) else node
-    )
+    def rule(node: Node) -> Node:
+        if isinstance(node, Routine):  # where no strip could be made, as in a reducer
+            node = node.function(*node.operands)
+        return node.function(*node.operands) if isinstance(node, Call) else node
+
+    return rewrite(values, rule)
 
 
 def _in_storage_types(reducer: Reducer) -> Reducer:

@@ -29,7 +29,7 @@ from cinnlite.ir.stmt import (
     own_nodes,
     with_nodes,
 )
-from cinnlite.ir.walk import find, nodes, postorder, rebuilt, rewrite
+from cinnlite.ir.walk import find, is_rarely, nodes, postorder, rebuilt, rewrite, usual_nodes
 
 SIDE_BY_SIDE = 4  # more chains at once would only spill registers
 MAX_NESTING = 2  # of operations in one statement
@@ -178,12 +178,15 @@ class _Namer:
 
 
 def _worth_naming(roots: Sequence[Node], max_nesting: int) -> set[Node]:
-    order, outermost = nodes(roots), set(roots)
-    uses = Counter([*roots, *(arg for node in order for arg in node.args)])
+    """What only a rare case needs is never named: it stays inside that case's expression."""
+    order, outermost = usual_nodes(roots), set(roots)
+    uses = Counter([*roots, *(arg for node in nodes(roots) for arg in node.args)])
+    uses.update(arg for node in order if is_rarely(node) for arg in node.args[::2])
     named, nesting = set[Node](), dict[Node, int]()
     for node in order:
-        inner = max((nesting[arg] for arg in node.args), default=0)
+        inner = max((nesting.get(arg, 0) for arg in node.args), default=0)
         nesting[node] = inner + (isinstance(node, Expr) and not _is_fetch(node) and bool(node.args))
+        nesting[node] += max_nesting * is_rarely(node)
         is_plain = (
             not isinstance(node, Expr)
             or isinstance(node, Temp | Const)

@@ -1,0 +1,55 @@
+"""Primitives in terms of others, for the targets that have no instruction for them."""
+
+from __future__ import annotations
+
+from cinnlite.ir.expr import Expr, Op, op, select
+from cinnlite.maths.floats import Pair, copysign, info, leading_bits, magnitude
+
+
+def unfused(node: Op) -> Expr:
+    a, b, c = node.operands
+    return a * b + c
+
+
+def residual(node: Op) -> Expr:
+    """Dekker's product: halves of floats multiply exactly."""
+    a, b, c = node.operands
+    (a1, a2), (b1, b2) = _halves(a), _halves(b)
+    return (a * b + c) + ((a1 * b1 - a * b) + a1 * b2 + a2 * b1 + a2 * b2)
+
+
+def rounded(node: Op) -> Expr:
+    (x,) = node.operands
+    a, magic = magnitude(x), 2.0 ** info(x).nmant  # from it on, every float is whole
+    size = select(a < magic, a + magic - magic, a)
+    if node.name == "rint":
+        return copysign(size, x)
+    if node.name == "trunc":
+        return copysign(select(size > a, size - 1, size), x)
+    whole = copysign(size, x)
+    if node.name == "floor":
+        return select(whole > x, whole - 1, whole)
+    return copysign(select(whole < x, whole + 1, whole), x)
+
+
+def shifted(node: Op) -> Expr:
+    """A shift by a constant for each bit of the count."""
+    x, count = node.operands
+    for bit in range(x.dtype.bits.bit_length() - 1):
+        x = select((count & 1 << bit).eq(0), x, op(node.name, x, x.like(1 << bit)))
+    return x
+
+
+def float64_from_int64(node: Op) -> Expr:
+    """Each half becomes the mantissa of a float, and only their sum rounds."""
+    bits, bias = node.operands[0].bitcast("u"), 2**31 * (node.operands[0].dtype.kind == "i")
+    like = bits.bitcast("f").like
+    high = (bits >> 32 ^ like(2.0**84 + bias * 2.0**32).bitcast("u")).bitcast("f")
+    low = (bits & 2**32 - 1 | like(2.0**52).bitcast("u")).bitcast("f")
+    return high - (2.0**84 + bias * 2.0**32 + 2.0**52) + low
+
+
+def _halves(x: Expr) -> Pair:
+    count = (info(x).nmant + 1) // 2
+    high = leading_bits((x.bitcast("u") + (1 << info(x).nmant - count)).bitcast("f"), count)
+    return high, x - high

@@ -1,0 +1,23 @@
+"""Replace each primitive that the target lacks with its sequence, or else with scalar code."""
+
+from __future__ import annotations
+
+from cinnlite import dispatch
+from cinnlite.ir.expr import LaneByLane, Op
+from cinnlite.ir.node import Node
+from cinnlite.ir.stmt import Body, map_nodes
+from cinnlite.ir.walk import rewrite
+from cinnlite.target import Target
+
+
+def legalize(body: Body, target: Target) -> Body:
+    def rule(node: Node) -> Node:
+        if isinstance(node, Op) and (row := dispatch.lack(node, target)):
+            return (
+                row.sequence(node)
+                if row.sequence
+                else LaneByLane(node.dtype, node.name, node.operands)
+            )
+        return node
+
+    return map_nodes(body, lambda roots: rewrite(roots, rule))
