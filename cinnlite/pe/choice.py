@@ -21,9 +21,7 @@ __all__ = ["cast", "reinterpret", "where"]
 def cast(x: Value, dtype: Any, *, name: str | None = None) -> Any:
     """`x` as another dtype. A float goes to an integer toward zero, and NaN gives 0."""
     target = as_dtype(dtype)
-    return elementwise(
-        "cast", "reinterpret", lambda n: Scalar(exact.convert(as_expr(n), target)), [x], name
-    )
+    return elementwise("cast", lambda n: Scalar(exact.convert(as_expr(n), target)), [x], name)
 
 
 def reinterpret(x: Value, dtype: Any, *, name: str | None = None) -> Any:

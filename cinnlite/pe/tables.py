@@ -23,8 +23,9 @@ def assign_value(values: Any, dtype: Any = "float32", *, name: str | None = None
     """A constant tensor: `values` as `np.array(values, dtype)` has them."""
     element, line = as_dtype(dtype), user_line()
     try:
-        if np.ma.is_masked(values) or np.asarray(values).dtype.kind in "SUMm" or values is None:
-            raise ValueError("they are not plain numbers")
+        kind = np.asarray(values).dtype.kind
+        if np.ma.is_masked(values) or kind in "OSUMm" or (kind == "c" != element.kind):
+            raise ValueError("they are not numbers of its kind")
         with np.errstate(over="ignore", invalid="raise"):
             array = np.array(values, element.numpy)
     except (ValueError, TypeError, OverflowError, FloatingPointError) as error:

@@ -20,6 +20,7 @@ from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Body,
     For,
+    Invoke,
     Let,
     Load,
     Stmt,
@@ -63,6 +64,8 @@ def _scoped(body: Body, scopes: list[_Scope]) -> Body:
 def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
     if isinstance(stmt, For):
         return _with_lets(replace(stmt, body=_scoped(stmt.body, [*scopes, _Scope(stmt.var)])))
+    if isinstance(stmt, Invoke):  # its loads stand for addresses
+        return (stmt,)
     if not isinstance(stmt, Store):
         return _with_lets(
             map_bodies(stmt, lambda body: tuple(n for s in body for n in _statement(s, scopes)))

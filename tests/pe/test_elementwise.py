@@ -1,5 +1,6 @@
 import itertools
 import operator
+from functools import partial
 
 import numpy as np
 import pytest
@@ -38,13 +39,47 @@ BINARY = [
     "left_shift",
     "right_shift",
 ]
-UNARY = ["negative", "abs", "bitwise_not", "sqrt"]
+BINARY += ["fmod", "trunc_divide", "copysign", "logical_right_shift"]
+BINARY += ["logical_and", "logical_or", "logical_xor"]
+UNARY = ["negative", "abs", "bitwise_not", "sqrt", "floor", "ceil", "trunc", "round", "sign"]
+UNARY += ["isnan", "isinf", "isfinite", "signbit", "logical_not", "clz", "popc"]
+
+
+def unsigned(x):
+    return x.view(f"u{x.itemsize}")
+
+
+def bit_count(count, x):
+    if (x := np.asarray(x)).dtype.kind not in "iu":
+        raise TypeError
+    return np.vectorize(lambda n: count(int(n), 8 * x.itemsize), [x.dtype])(unsigned(x))
+
+
+def trunc_divide(a, b):
+    floored = np.floor_divide(a, b)
+    if floored.dtype.kind == "f":
+        return np.trunc(np.divide(a, b, dtype=floored.dtype))
+    return floored + (np.fmod(a, b) != np.mod(a, b)).astype(floored.dtype)
+
+
+def logical_right_shift(a, b):
+    dtype = np.right_shift(a, b).dtype
+    return np.asarray(unsigned(np.array(a, dtype)) >> unsigned(np.array(b, dtype))).view(dtype)
+
+
+NOT_IN_NUMPY = {
+    "clz": partial(bit_count, lambda n, bits: bits - n.bit_length()),
+    "popc": partial(bit_count, lambda n, bits: n.bit_count()),
+    "round": lambda x: np.rint(x) if np.asarray(x).dtype.kind == "f" else np.asarray(x),
+    "trunc_divide": trunc_divide,
+    "logical_right_shift": logical_right_shift,
+}
 
 
 def reference(name, *operands):
     """NumPy's result, or None where it has none that cinnlite has a dtype for."""
     try:
-        result = getattr(np, name)(*operands)
+        result = (NOT_IN_NUMPY.get(name) or getattr(np, name))(*operands)
     except (TypeError, OverflowError):
         return None
     if name in ("maximum", "minimum"):  # of two zeros, the second
@@ -74,7 +109,8 @@ def check(cases, arrays, **options):
         if plain
         else cl.build(inputs, outputs, **options)
     )
-    assert set(kernel.paths.values()) == {"scalar" if plain else "vector"}
+    may_fall_back = any(array.dtype in ("int64", "uint64") for array in arrays)
+    assert may_fall_back or set(kernel.paths.values()) == {"scalar" if plain else "vector"}
     for got, wanted in zip(kernel(*arrays), expected, strict=True):
         assert_same(got, wanted)
 
@@ -130,6 +166,62 @@ def test_casts(source, target):
     results = run(lambda x: [x.astype(dtype) for dtype in DTYPES], values, target=target)
     for dtype, got in zip(DTYPES, results, strict=True):
         assert_same(got, np.array([converted(value, dtype) for value in values], dtype))
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, "int16", "uint16", "int32", "uint32"])
+def test_division_of_any_bits(dtype, target, rng):
+    a, b = rng.integers(0, 256, (2, 40_000 * 8), "uint8").view(dtype)
+    if dtype in FLOATS:  # quotients of every size, and ones that are whole or nearly so
+        b[::2] = a[::2] * 2 ** rng.uniform(-60, 2, len(a) // 2)
+        a[::4] = b[::4] * np.round(2 ** rng.uniform(0, 30, len(a) // 4))
+    else:
+        b >>= rng.integers(0, 8 * b.itemsize, len(b), dtype)
+    names = ["fmod", "trunc_divide", "floor_divide", "mod"]
+    check([(name, 0, 1) for name in names], [a, b], target=target)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_rounding_beside_ties(dtype, target):
+    whole = 2.0 ** np.finfo(dtype).nmant
+    ties = np.array([0, 0.5, 1, 1.5, 2.5, whole / 2 + 0.5, whole - 0.5, whole, 2 * whole], dtype)
+    x = np.concatenate([np.nextafter(ties, 0), ties, np.nextafter(ties, np.inf)])
+    x = np.concatenate([x, -x])
+    check([(name, 0) for name in ("floor", "ceil", "trunc", "round")], [x], target=target)
+    away = np.trunc(x) + np.copysign(abs(x - np.trunc(x)) >= 0.5, x)
+    assert_same(run(lambda x: pe.round(x, ties="Away"), x, target=target), away)
+    with pytest.raises(cl.ArgumentError, match="round got ties='up'"):
+        pe.round(1.5, ties="up")
+
+
+def test_wide_integers_round_once_to_floats(target, rng):
+    x = rng.integers(-(2**63), 2**63, 4000) >> rng.integers(0, 40, 4000)
+    results = run(
+        lambda a, b: [n.astype(t) for n in (a, b) for t in FLOATS], x, unsigned(x), target=target
+    )
+    expected = [n.astype(t) for n in (x, unsigned(x)) for t in FLOATS]
+    for got, wanted in zip(results, expected, strict=True):
+        assert_same(got, wanted)
+
+
+def test_reinterpret():
+    arrays = [np.resize(corners(dtype), 70) for dtype in DTYPES]
+    inputs = like(*arrays)
+    cases = [
+        (n, t)
+        for n, a in enumerate(arrays)
+        for t in DTYPES[1:]
+        if np.dtype(t).itemsize == a.itemsize
+    ]
+    results = cl.build(inputs, [pe.reinterpret(inputs[n], t) for n, t in cases])(*arrays)
+    for got, (n, dtype) in zip(results, cases, strict=True):
+        assert (got.dtype, got.tobytes()) == (dtype, arrays[n].tobytes())
+    with pytest.raises(cl.DTypeError, match="reinterpret got float32 and int64"):
+        pe.reinterpret(cl.placeholder(4), "int64")
+
+
+def test_a_dtype_that_an_emitter_does_not_take():
+    with pytest.raises(cl.DTypeError, match=r"popc does not take float32\. It takes integers"):
+        pe.popc(cl.placeholder(4))
 
 
 def test_integer_division_has_no_faults():
@@ -226,11 +318,12 @@ def test_where_broadcasts_and_promotes(rng):
     assert_same(weak, np.where(c > 0, x, 0.5))
 
 
+BY_VALUE = [name for name in BINARY if name != "copysign"]  # the sign of a NaN is left open
 expressions = st.recursive(
     st.integers(0, 2),
     lambda inner: (
-        st.tuples(st.sampled_from(BINARY), inner, inner | st.sampled_from([[2], [-3], [0.25]]))
-        | st.tuples(st.sampled_from(UNARY), inner)
+        st.tuples(st.sampled_from(BY_VALUE), inner, inner | st.sampled_from([[2], [-3], [0.25]]))
+        | st.tuples(st.sampled_from([name for name in UNARY if name != "signbit"]), inner)
         | st.tuples(st.just("where"), inner, inner, inner)
     ),
     max_leaves=7,
