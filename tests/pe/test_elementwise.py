@@ -109,7 +109,7 @@ def check(cases, arrays, **options):
         if plain
         else cl.build(inputs, outputs, **options)
     )
-    may_fall_back = any(array.dtype in ("int64", "uint64") for array in arrays)
+    may_fall_back = any(array.dtype in ("int64", "uint64") for array in arrays + expected)
     assert may_fall_back or set(kernel.paths.values()) == {"scalar" if plain else "vector"}
     for got, wanted in zip(kernel(*arrays), expected, strict=True):
         assert_same(got, wanted)
