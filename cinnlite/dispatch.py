@@ -32,6 +32,12 @@ def _is_uniform(operand: Expr) -> bool:
     return isinstance(operand, Op) and operand.name == "broadcast"
 
 
+def _fills_a_register(operand: Expr) -> bool:
+    return operand.dtype.lanes >= 8
+
+
+#: Scalar C has all the other primitives.
+_NOT_IN_C = ("muladd", "accumulate", "residual", "from_half", "to_half")
 _FLOATS = "float32 float64"
 _8, _16, _32, _64 = (f"int{bits} uint{bits}" for bits in (8, 16, 32, 64))
 
@@ -39,6 +45,10 @@ TABLE = [
     Row("muladd accumulate", _FLOATS, "fma", sequences.unfused),
     Row("residual", _FLOATS, "fma", sequences.residual),
     Row("floor ceil trunc rint", _FLOATS, "avx2", sequences.rounded),
+    Row("from_half", "uint16", "f16c", sequences.from_half),
+    Row("from_half", "uint16", None, sequences.from_half, unless=_fills_a_register),
+    Row("to_half", "float32", "f16c", sequences.to_half),
+    Row("to_half", "float32", None, sequences.to_half, unless=_fills_a_register),
     Row(" ".join(C_LIBRARY), _FLOATS, None),
     Row("div", f"{_8} {_64}", None),
     Row("div", f"{_16} {_32}", None, unless=_is_constant),  # that is a product and shifts
@@ -54,13 +64,13 @@ TABLE = [
 
 
 def lack(node: Op, target: Target) -> Row | None:
-    """The row by which `target` has no form of `node`. Of scalars, it can lack only fma."""
+    """The row by which `target` has no form of `node`."""
     operand = node.operands[-1]
     for row in TABLE:
         if (
             row.feature not in target.features
             and node.name in row.primitives.split()
-            and (operand.dtype.lanes > 1 or row.feature == "fma")
+            and (operand.dtype.lanes > 1 or node.name in _NOT_IN_C)
             and str(operand.dtype.scalar) in row.operand.split()
             and (not row.result or str(node.dtype.scalar) in row.result.split())
             and not row.unless(operand)

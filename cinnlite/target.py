@@ -29,8 +29,10 @@ class Target:
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", 64, 32, ("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl")),
-        Target("avx2", 32, 16, ("avx2", "fma")),
+        Target(
+            "avx512", 64, 32, ("avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl")
+        ),
+        Target("avx2", 32, 16, ("avx2", "fma", "f16c")),
         Target("portable", 16, 16),
     )
 }

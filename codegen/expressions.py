@@ -218,7 +218,7 @@ class Expressions:
                 )
             case "lane":
                 return Code(f"{self.code(first).at_least(ATOM)}[{constant_value(operands[1])}]")
-            case "any":
+            case "any" | "to_half":
                 return self._call(helpers(name, first.dtype), first)
         return self._call(helpers(name, dtype), *operands)
 

@@ -44,6 +44,11 @@ _PORTABLE = {
     "accumulate": ("{t}", _THREE, "return {muladd}(a, b, c);"),
     **{name: ("{t}", "{t} a", f"{{each}} {{{{ a[l] = __builtin_{name}{{f}}(a[l]); }}}} return a;")
         for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
+    "from_half": ("{t}", "{h} a",
+        "_Float16 h[{lanes}]; {t} r = {{0}}; __builtin_memcpy(h, &a, sizeof a); "
+        "{each} {{ r[l] = h[l]; }} return r;"),
+    "to_half": ("{h}", "{t} a", "_Float16 h[{lanes}]; {h} r; {each} {{ h[l] = a[l]; }} "
+        "__builtin_memcpy(&r, h, sizeof r); return r;"),
     "splat": ("{t}", "{e} a", "return a - ({t}){{0}};"),
     "ramp": ("{t}", "int64_t base, int64_t stride", "return base + stride * {iota};"),
     "prefix": ("{t}", "int64_t n", "return {iota} < ({e})(n < 0 ? 0 : n > {lanes} ? {lanes} : n);"),
@@ -174,6 +179,7 @@ class Helpers:
             "e": lambda: scalar_type(dtype),
             "m": lambda: self.type(dtype.mask),
             "u": lambda: self.type(DType("u", max(dtype.bits, 32 if lanes == 1 else 8), lanes)),
+            "h": lambda: self.type(DType("u", 16, lanes)),
             "w": lambda: self.type(wide),
             "bits": lambda: f"({self.type(wide)})m" if halved else "m",
             "f": lambda: "f" if dtype.bits == 32 else "",

@@ -46,6 +46,12 @@ _FLOATS = [
         for name, mode in _ROUNDINGS.items()),
     *(Row(name, AVX512, "avx512f", "rndscale{ps}_mask", f"return {{f}}(a, {mode}, a, {_ALL});")
         for name, mode in _ROUNDINGS.items()),
+    Row("from_half", AVX, "f16c", "vcvtph2ps256", "return {f}((raw)a);"),
+    Row("from_half", AVX512, "avx512f", "vcvtph2ps512_mask",
+        f"return {{f}}((raw)a, ({{t}}){{{{0}}}}, {_ALL});"),
+    Row("to_half", AVX, "f16c", "vcvtps2ph256", "return (u16x8){f}(a, 0);"),
+    Row("to_half", AVX512, "avx512f", "vcvtps2ph512_mask",
+        "return (u16x16){f}(a, 0, (raw){{0}}, -1);"),
 ]
 _ANY_TYPE = [
     Row("any", SSE + AVX, None, "pmovmskb{width}", "return {f}((raw)m) != 0;"),
@@ -72,7 +78,8 @@ def with_builtin(operation: str, dtype: DType, c_type: str, target: Target, port
             break
     else:
         return portable
-    spellings = _spellings(8 if operation == "any" else dtype.bits, width)
+    bits, width = (16, width // 2) if operation.endswith("_half") else (dtype.bits, width)
+    spellings = _spellings(8 if operation == "any" else bits, width)
     builtin = f"__builtin_ia32_{row.builtin.format(**spellings)}"
     body = row.body.format(f=builtin, t=c_type, **spellings)
     if "raw" in body:

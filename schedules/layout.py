@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from cinnlite.ir.definition import Definition
@@ -35,6 +36,8 @@ MAX_ROUNDED_UP = 2**20
 
 
 class Layout(NamedTuple):
+    """A complex value lies in its buffer as two reals, side by side."""
+
     buffers: tuple[Buffer, ...]  # one for each value of the stage
     shape: tuple[Poly, ...]
     strides: tuple[Poly, ...]
@@ -46,13 +49,14 @@ class Layout(NamedTuple):
         name, strides = definition.names[stage], list(dense_strides(stage.shape))
         for d in stage.strided_axes:
             strides[d] = poly(Temp(INT64, f"{name}_stride{d}"))
-        size = None if stage.is_input and not stage.axes else product(stage.shape)
-        buffer = Buffer(name, stage.dtypes[0].storage, size, "in" if stage.is_input else "out")
+        (buffer,) = _buffers(name, stage.dtypes, stage.shape, stage.is_input and not stage.axes)
+        buffer = replace(buffer, role="in" if stage.is_input else "out")
         return cls((buffer,), stage.shape, tuple(strides), (ZERO,) * len(strides))
 
     @classmethod
     def of_table(cls, table: Table, name: str) -> Layout:
-        buffer = Buffer(name, table.dtypes[0].storage, product(table.shape), "in", table.data)
+        (buffer,) = _buffers(name, table.dtypes, table.shape, may_be_variable=False)
+        buffer = replace(buffer, role="in", data=table.data)
         return cls((buffer,), table.shape, dense_strides(table.shape), (ZERO,) * len(table.axes))
 
     @classmethod
@@ -81,6 +85,11 @@ class Layout(NamedTuple):
         return _rejoined(
             total(i * stride for i, stride in zip(local, self.strides, strict=True)), self.shape
         )
+
+
+def cells(buffer: Buffer, offset: Poly, dtype: DType) -> list[Load]:
+    """Where the element at `offset` lies."""
+    return [buffer.at(offset * 2 + n) for n in (0, 1)] if dtype.is_complex else [buffer.at(offset)]
 
 
 def accumulators(site: Site, reduce: Reduce) -> tuple[Load, ...]:
@@ -115,9 +124,14 @@ def _bounded(
     return shape
 
 
-def _buffers(name: str, dtypes: Sequence[DType], shape: Sequence[Poly]) -> tuple[Buffer, ...]:
-    size = product(shape)
-    return tuple(Buffer(name, dtype.storage, None if size is ONE else size) for dtype in dtypes)
+def _buffers(
+    name: str, dtypes: Sequence[DType], shape: Sequence[Poly], may_be_variable: bool = True
+) -> tuple[Buffer, ...]:
+    sizes = (product(shape) * (1 + dtype.is_complex) for dtype in dtypes)
+    return tuple(
+        Buffer(name, dtype.storage, None if size is ONE and may_be_variable else size)
+        for dtype, size in zip(dtypes, sizes, strict=True)
+    )
 
 
 def _strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:

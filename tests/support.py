@@ -8,6 +8,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import en_dtypes
+import ml_dtypes
 import numpy as np
 
 import cinnlite as cl
@@ -22,6 +24,17 @@ RUNNABLE = [name for name, target in TARGETS.items() if target.runs_here]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float32", "float64"]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
+NARROW = [
+    np.dtype(t)
+    for t in (
+        np.float16,
+        ml_dtypes.bfloat16,
+        ml_dtypes.float8_e4m3fn,
+        ml_dtypes.float8_e5m2,
+        en_dtypes.hifloat8,
+    )
+]
+COMPLEX = ["complex64", "complex128"]
 
 
 def corners(dtype):
@@ -90,6 +103,12 @@ def run(function, *arrays, **options):
 def assert_same(got, expected):
     """The same dtype, shape and bits, but for the signs and payloads of NaNs."""
     got, expected = np.asarray(got), np.asarray(expected)
+    if got.dtype in NARROW or got.dtype.kind == "c":
+        assert got.dtype == expected.dtype
+        got, expected = (
+            np.stack([x.real, x.imag]) if x.dtype.kind == "c" else x.astype("float32")
+            for x in (got, expected)
+        )
     np.testing.assert_array_equal(got, expected, strict=True)
     if got.dtype.kind == "f":
         numbers = ~np.isnan(got)

@@ -6,11 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cinnlite.ir.narrow import FORMATS
+
 
 class DType(NamedTuple):
-    """A scalar or vector type. A vector of bools is a mask: each lane has all its bits alike."""
+    """A scalar or vector type. A vector of bools is a mask: each lane has all its bits alike.
 
-    kind: str  # NumPy's letter: b, i, u or f
+    Narrow floats and complex numbers occur in the graph alone: loops see their `storage`.
+    """
+
+    kind: str  # NumPy's letter (b, i, u, f or c), or the name of a narrow float
     bits: int
     lanes: int = 1
 
@@ -20,7 +25,20 @@ class DType(NamedTuple):
 
     @property
     def is_float(self) -> bool:
+        """Whether it is one that processors compute in."""
         return self.kind == "f"
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.kind in FORMATS
+
+    @property
+    def is_complex(self) -> bool:
+        return self.kind == "c"
+
+    @property
+    def is_inexact(self) -> bool:
+        return self.kind not in "biu"
 
     @property
     def is_bool(self) -> bool:
@@ -42,12 +60,17 @@ class DType(NamedTuple):
     @property
     def storage(self) -> DType:
         """The type that holds such a value in memory."""
-        return UINT8 if self == BOOL else self
+        return self.with_kind("u") if self == BOOL or self.is_narrow else self.part
+
+    @property
+    def part(self) -> DType:
+        """The type of a real or an imaginary part."""
+        return DType("f", self.bits // 2) if self.is_complex else self
 
     @property
     def limits(self) -> tuple[float, float]:
         """The least and the greatest value."""
-        if self.is_float:
+        if self.is_inexact:
             return -np.inf, np.inf
         if self.kind == "i":
             return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
@@ -55,6 +78,8 @@ class DType(NamedTuple):
 
     @property
     def numpy(self) -> np.dtype[Any]:
+        if self.is_narrow:
+            return FORMATS[self.kind].numpy
         return np.dtype(f"{self.kind}{self.scalar.bytes}")
 
     def with_lanes(self, lanes: int) -> DType:
@@ -64,15 +89,28 @@ class DType(NamedTuple):
         return self._replace(kind=kind)
 
     def __str__(self) -> str:
-        return self.numpy.name + (f"x{self.lanes}" if self.lanes > 1 else "")
+        return (self.kind if self.is_narrow else self.numpy.name) + (
+            f"x{self.lanes}" if self.lanes > 1 else ""
+        )
 
 
 BOOL = DType("b", 8)
 UINT8 = DType("u", 8)
 INT32 = DType("i", 32)
+UINT32 = DType("u", 32)
 INT64 = DType("i", 64)
+FLOAT16 = DType("float16", 16)
+BFLOAT16 = DType("bfloat16", 16)
 FLOAT32 = DType("f", 32)
 FLOAT64 = DType("f", 64)
 
 #: The types that a tensor may have.
-DTYPES = (BOOL, *(DType(k, bits) for k in "iu" for bits in (8, 16, 32, 64)), FLOAT32, FLOAT64)
+DTYPES = (
+    BOOL,
+    *(DType(k, bits) for k in "iu" for bits in (8, 16, 32, 64)),
+    FLOAT32,
+    FLOAT64,
+    *(DType(name, format.bits) for name, format in FORMATS.items()),
+    DType("c", 64),
+    DType("c", 128),
+)

@@ -14,6 +14,7 @@ import numpy as np
 
 from cinnlite.ir.dtype import BOOL, INT64, DType
 from cinnlite.ir.index import Poly
+from cinnlite.ir.narrow import FORMATS
 from cinnlite.ir.node import Node
 
 #: Functions of the C library. They take a lane at a time, so they serve only rare inputs.
@@ -41,6 +42,7 @@ PRIMITIVES = {
     "bitcast": 1,
     **dict.fromkeys(["sqrt", "floor", "ceil", "trunc", "rint"], 1),
     **C_LIBRARY,
+    **dict.fromkeys(["from_half", "to_half"], 1),  # between float32 and the bits of a float16
     "broadcast": 1,  # a scalar in every lane
     "pack": None,  # a vector from its lanes
     "lane": 2,  # one lane of a vector, by its number
@@ -130,6 +132,8 @@ class Const(Expr):
 
     @property
     def value(self) -> Any:
+        if self.dtype.is_narrow:
+            return FORMATS[self.dtype.kind].value(constant_value(self.bitcast("u")))
         return np.frombuffer(self.data, self.dtype.numpy)[0].item()
 
 
@@ -239,10 +243,14 @@ class Shuffle(Expr):
         return shuffle(args[0], args[1], self.picks)
 
 
-def const(value: float, dtype: DType) -> Expr:
+def const(value: complex, dtype: DType) -> Expr:
     """A constant. Integers wrap and floats round, as in a cast."""
-    if dtype.is_integer:
-        data = np.array(int(value) % (1 << dtype.bits), dtype.with_kind("u").numpy)
+    if dtype.is_complex:
+        return from_parts(const(value.real, dtype.part), const(value.imag, dtype.part))
+    if dtype.is_narrow:
+        data = FORMATS[dtype.kind].codes(value)
+    elif dtype.is_integer:
+        data = np.array(int(value.real) % (1 << dtype.bits), dtype.with_kind("u").numpy)
     else:
         with np.errstate(over="ignore"):
             data = np.array(value, dtype.numpy)
@@ -264,6 +272,12 @@ def op(name: str, *operands: Expr, dtype: DType | None = None) -> Expr:
         dtype = last.dtype.mask if name in ("lt", "le", "eq", "ne") else last.dtype
     if name in ("cast", "bitcast") and first.dtype == dtype:
         return first
+    if last.dtype.is_complex or (name == "select" and dtype.is_narrow):
+        return _on_storage(name, operands)
+    if (
+        name == "cast" and isinstance(first, Op) and _is_cut_from(first, dtype)
+    ):  # a trip through fewer bits is a mask
+        return first.operands[0] & (1 << first.dtype.bits) - 1
     if name == "cast" and isinstance(first, Const) and not first.dtype.is_float:
         return const(np.array(first.value, first.dtype.numpy).astype(dtype.numpy).item(), dtype)
     if name in ("bitcast", "neg") and isinstance(first, Op) and first.name == name:
@@ -288,6 +302,38 @@ def op(name: str, *operands: Expr, dtype: DType | None = None) -> Expr:
         if first is last:
             return first
     return Op(dtype, name, operands)
+
+
+def _is_cut_from(value: Op, dtype: DType) -> bool:
+    is_cast = value.name == "cast" and value.operands[0].dtype == dtype
+    return is_cast and value.dtype.kind == dtype.kind == "u" and value.dtype.bits < dtype.bits
+
+
+def _on_storage(name: str, operands: Sequence[Expr]) -> Expr:
+    """A primitive of narrow or complex values. Once their reads are loads, none of them is left."""
+    condition, values = operands[: name == "select"], operands[name == "select" :]
+    if (dtype := values[0].dtype).is_narrow:
+        return op(name, *condition, *(v.bitcast("u") for v in values)).bitcast(dtype.kind)
+    if name in ("real", "imag"):
+        return parts(values[0])[name == "imag"]
+    if name == "mul":
+        (a, b), (c, d) = map(parts, values)
+        return from_parts(a * c - b * d, a * d + b * c)
+    assert name in ("add", "sub", "neg", "select")
+    return from_parts(
+        *(op(name, *condition, *each) for each in zip(*map(parts, values), strict=True))
+    )
+
+
+def parts(z: Expr) -> tuple[Expr, Expr]:
+    """The real and the imaginary part of a complex value."""
+    if isinstance(z, Op) and z.name == "complex":
+        return z.operands[0], z.operands[1]
+    return Op(z.dtype.part, "real", (z,)), Op(z.dtype.part, "imag", (z,))
+
+
+def from_parts(real: Expr, imag: Expr) -> Expr:
+    return Op(DType("c", 2 * real.dtype.bits), "complex", (real, imag))
 
 
 def select(condition: Expr, then: Expr | float, otherwise: Expr | float) -> Expr:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import reprlib
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,19 +22,28 @@ from cinnlite.shapes import from_sympy, is_sympy
 MAX_RANK = 32
 
 #: A scalar operand. Python's numbers stay as they are until they meet a dtype.
-Number = Scalar | int | float
+Number = Scalar | int | float | complex
 
-_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES}
+_BY_NAME = {str(dtype): dtype for dtype in DTYPES}
 
 
 def as_dtype(value: Any) -> DType:
+    name = value.strip().lower() if isinstance(value, str) else None
     try:
-        return _BY_NUMPY[np.dtype(value).newbyteorder("=")]
+        return _BY_NAME[name] if name in _BY_NAME else _of_numpy(np.dtype(value))
     except (TypeError, ValueError, KeyError, SyntaxError):
         raise DTypeError(
             f"{user_line()}: {value!r} is not a dtype that cinnlite has. "
-            f"Choose from {', '.join(map(str, DTYPES))}."
+            f"Choose from {', '.join(_BY_NAME)}."
         ) from None
+
+
+@cache
+def _of_numpy(dtype: np.dtype[Any]) -> DType:
+    found = _BY_NAME[dtype.names[0] if dtype.names else dtype.name]
+    if dtype.names and dtype != found.numpy:
+        raise KeyError(dtype)
+    return found
 
 
 def as_name(name: Any, default: str) -> str:
@@ -66,14 +76,17 @@ def as_number(value: Any) -> Number:
         return Scalar(value._stage.read(()))
     if isinstance(value, bool | np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
         array = np.asarray(value)
-        return Scalar(const(array.item(), as_dtype(array.dtype)))
-    if isinstance(value, int | float):
+        dtype = as_dtype(array.dtype)
+        if dtype.is_narrow:
+            return Scalar(Const(dtype, array.astype(dtype.numpy).tobytes()))
+        return Scalar(const(array.item(), dtype))
+    if isinstance(value, int | float | complex):
         return value
     if is_sympy(value):
         return float(value) if value.is_number and not value.is_integer else weak(from_sympy(value))
     arrays = " An array goes through a cl.placeholder, and a body gives one value."
     raise DTypeError(
-        f"{user_line()}: expected a tensor, an expression or a real number, "
+        f"{user_line()}: expected a tensor, an expression or a number, "
         f"not {reprlib.repr(value)}.{arrays * isinstance(value, np.ndarray | list | tuple)}"
     )
 
@@ -83,21 +96,21 @@ def as_expr(value: Any) -> Expr:
     number = as_number(value)
     if isinstance(number, Scalar):
         return number._expr
-    if isinstance(number, float):
-        return const(number, FLOAT64)
+    if not isinstance(number, int):
+        return const(number, FLOAT64 if isinstance(number, float) else DType("c", 128))
     return literal(number, INT64 if number < 2**63 else INT64.with_kind("u"))
 
 
-def literal(number: float, dtype: DType) -> Expr:
+def literal(number: complex, dtype: DType) -> Expr:
     """A Python number as a constant of `dtype`, which must hold it."""
-    low, high = (-(2**1023), 2**1023) if dtype.is_float else dtype.limits
+    low, high = (-(2**1023), 2**1023) if dtype.is_inexact else dtype.limits
     if isinstance(number, int) and not low <= number <= high:
         raise DTypeError(
             f"{user_line()}: the Python integer {number if abs(number) < 10**30 else 'given'} "
             f"does not fit in {dtype}. "
             "Cast the other operand to a wider dtype first, with .astype."
         )
-    return const(float(number) if dtype.is_float else number, dtype)
+    return const(float(number) if isinstance(number, int) and dtype.is_inexact else number, dtype)
 
 
 def weak(index: Poly) -> Scalar:

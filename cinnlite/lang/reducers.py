@@ -8,7 +8,7 @@ from typing import Any
 
 from cinnlite.errors import ArgumentError, DTypeError, user_line
 from cinnlite.ir.dtype import BOOL, INT64, DType
-from cinnlite.ir.expr import Expr, Temp, const, index_value, select
+from cinnlite.ir.expr import Expr, Temp, const, from_parts, index_value, parts, select
 from cinnlite.ir.graph import Read, Reduce, Reducer
 from cinnlite.ir.index import ZERO, Axis, Var, poly
 from cinnlite.ir.walk import find, nodes, substitute_all
@@ -90,7 +90,7 @@ def reduce(
     is its identity, which lets the fold use vector lanes and threads.
     """
     several = isinstance(expr, tuple | list)
-    items = [as_expr(item) for item in (expr if several else [expr])]
+    items = [_real("cl.reduce", as_expr(item)) for item in (expr if several else [expr])]
     state, item = _variables([item.dtype for item in items])
 
     def wrapped(values: Sequence[Expr]) -> Any:
@@ -119,8 +119,12 @@ def reduce(
 
 
 def fold(name: str, item: Expr, axis: Axes) -> Scalar:
-    """One of the reducers of a single value, in the dtype of `item`."""
-    return Scalar(_reduce(simple_reducer(name, item.dtype), [item], axis)[0])
+    """A reducer of a single value, in the dtype of `item`. Narrow floats fold in float32."""
+    if item.dtype.is_narrow:
+        return Scalar(exact.convert(fold(name, exact.computable(item), axis)._expr, item.dtype))
+    if item.dtype.is_complex and name == "sum":
+        return Scalar(from_parts(*(fold(name, part, axis)._expr for part in parts(item))))
+    return Scalar(_reduce(simple_reducer(name, _real(name, item).dtype), [item], axis)[0])
 
 
 @cache
@@ -154,7 +158,7 @@ def _position_reducer(name: str, dtype: DType) -> Reducer:
 
 
 def _position(name: str, item: Expr, axis: Axes) -> Scalar:
-    flat = ZERO
+    flat, item = ZERO, exact.computable(_real(name, item))
     for k in _axes(axis):
         flat = flat * k._axis.extent + k._axis
     return Scalar(_reduce(_position_reducer(name, item.dtype), [item, index_value(flat)], axis)[1])
@@ -182,8 +186,17 @@ def _variables(dtypes: Sequence[DType]) -> tuple[tuple[Temp, ...], tuple[Temp, .
     return tuple(Temp(t, "state") for t in dtypes), tuple(Temp(t, "item") for t in dtypes)
 
 
+def _real(what: str, item: Expr) -> Expr:
+    if item.dtype.is_complex:
+        raise DTypeError(
+            f"{user_line()}: {what} does not take {item.dtype}. It takes real values: "
+            "reduce pe.real, pe.imag or pe.abs."
+        )
+    return item
+
+
 def _widened(item: Expr) -> Expr:
-    if item.dtype.is_float:
+    if item.dtype.is_inexact:
         return item
     return item.cast(INT64.with_kind("u") if item.dtype.kind == "u" else INT64)
 
@@ -192,7 +205,9 @@ def _as_state(value: Any, dtype: DType, what: str, variables: Sequence[Temp]) ->
     """`value` as a reducer's state, which has the dtype of its items."""
     number = as_number(value)
     given = as_expr(number) if isinstance(number, Scalar) else None
-    if given is None and (dtype.is_float or isinstance(number, int)):
+    if given is None and (
+        isinstance(number, int) or (dtype.is_inexact and isinstance(number, float))
+    ):
         assert not isinstance(number, Scalar)
         return literal(number, dtype)
     if given is None or given.dtype != dtype:

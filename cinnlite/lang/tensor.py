@@ -64,6 +64,17 @@ class Operand:
         """The same values as another dtype."""
         return OPERATORS["cast"](self, dtype)
 
+    @property
+    def real(self) -> Any:
+        return OPERATORS["real"](self)
+
+    @property
+    def imag(self) -> Any:
+        return OPERATORS["imag"](self)
+
+    def conj(self) -> Any:
+        return OPERATORS["conj"](self)
+
     def __bool__(self) -> bool:
         self._refuse(
             "`if`, `and`, `or`, `not`, max(), min() and `a < i < b`",
@@ -167,4 +178,4 @@ class Tensor(Operand):
 
 
 #: What an elementwise emitter takes.
-Value: TypeAlias = Tensor | Scalar | bool | int | float | np.generic
+Value: TypeAlias = Tensor | Scalar | bool | int | float | complex | np.generic

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from cinnlite.ir.dtype import BOOL, INT32, DType
-from cinnlite.ir.expr import Const, Expr, const, constant_value, op, select
-from cinnlite.maths import floats
+import math
+
+from cinnlite.ir.dtype import BOOL, FLOAT32, INT32, UINT8, UINT32, DType
+from cinnlite.ir.expr import Const, Expr, const, constant_value, from_parts, op, parts, select
+from cinnlite.maths import floats, narrowing
 
 
 def isnan(x: Expr) -> Expr:
     return x.ne(x) if x.dtype.is_float else const(False, BOOL)
+
+
+def isinf(x: Expr) -> Expr:
+    return floats.magnitude(x).eq(math.inf) if x.dtype.is_float else const(False, BOOL)
+
+
+def isfinite(x: Expr) -> Expr:
+    return floats.magnitude(x) < math.inf if x.dtype.is_float else const(True, BOOL)
 
 
 def absolute(x: Expr) -> Expr:
@@ -39,6 +49,21 @@ def equal(a: Expr, b: Expr) -> Expr:
 
 def convert(x: Expr, dtype: DType) -> Expr:
     """`astype`. A float saturates in 32 and 64 bits, and goes through int32 to narrower types."""
+    if x.dtype == dtype:
+        return x
+    if x.dtype.is_complex or dtype.is_complex:
+        real, imag = parts(x) if x.dtype.is_complex else (x, const(0, dtype.part))
+        if dtype.is_complex:
+            return from_parts(convert(real, dtype.part), convert(imag, dtype.part))
+        return real.ne(0) | imag.ne(0) if dtype.is_bool else convert(real, dtype)
+    if x.dtype.is_narrow:
+        return convert(
+            const(x.value, FLOAT32) if isinstance(x, Const) else narrowing.widen(x), dtype
+        )
+    if dtype.is_narrow:
+        if isinstance(x, Const) and (x.dtype.is_float or abs(x.value) < 2**53):
+            return const(x.value, dtype)
+        return narrowing.narrow(narrowing.sticky_float32(x), dtype)
     if dtype.is_bool and not x.dtype.is_bool:
         return const(x.value != 0, BOOL) if isinstance(x, Const) else x.ne(0)
     if x.dtype.is_float and dtype.is_float and isinstance(x, Const):
@@ -53,9 +78,22 @@ def convert(x: Expr, dtype: DType) -> Expr:
     return select(above, high, clamped.cast(dtype))
 
 
+def computable(x: Expr) -> Expr:
+    """A narrow float as float32, and any other value as it is."""
+    return convert(x, FLOAT32) if x.dtype.is_narrow else x
+
+
 def reinterpreted(x: Expr, dtype: DType) -> Expr:
     """A bool is the byte 0 or 1, and any byte but 0 is true."""
-    return convert(x, dtype) if BOOL in (x.dtype, dtype) else x.bitcast(dtype.kind)
+    if x.dtype == dtype:
+        return x
+    if x.dtype.is_complex:  # the real part comes first in memory, and so is the low half
+        low, high = (part.bitcast("u").cast(DType("u", 64)) for part in parts(x))
+        return (high << 32 | low).bitcast(dtype.kind)
+    bits = x.cast(UINT8) if x.dtype.is_bool else x.bitcast("u")
+    if dtype.is_complex:
+        return from_parts(*(half.cast(UINT32).bitcast("f") for half in (bits, bits >> 32)))
+    return bits.ne(0) if dtype.is_bool else bits.bitcast(dtype.kind)
 
 
 def left_shift(a: Expr, count: Expr) -> Expr:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from cinnlite.ir.expr import Expr, Op, op, select
+from cinnlite.ir.narrow import FORMATS
+from cinnlite.maths import narrowing
 from cinnlite.maths.floats import Pair, copysign, info, leading_bits, magnitude
 
 
@@ -47,6 +49,14 @@ def float64_from_int64(node: Op) -> Expr:
     high = (bits >> 32 ^ like(2.0**84 + bias * 2.0**32).bitcast("u")).bitcast("f")
     low = (bits & 2**32 - 1 | like(2.0**52).bitcast("u")).bitcast("f")
     return high - (2.0**84 + bias * 2.0**32 + 2.0**52) + low
+
+
+def from_half(node: Op) -> Expr:
+    return narrowing.decode(node.operands[0].cast(node.dtype.with_kind("u")), FORMATS["float16"])
+
+
+def to_half(node: Op) -> Expr:
+    return narrowing.encode(node.operands[0], FORMATS["float16"]).cast(node.dtype)
 
 
 def _halves(x: Expr) -> Pair:

@@ -13,7 +13,7 @@ import numpy as np
 from cinnlite.errors import DTypeError, user_line
 from cinnlite.ir import expr, index
 from cinnlite.ir.expr import Call, Expr, constant_value, nonnegative
-from cinnlite.maths import division, exact, floats, powers, trigonometry
+from cinnlite.maths import complexes, division, exact, floats, powers, trigonometry
 from cinnlite.pe.rows import binary, comparison
 
 __all__ = [
@@ -50,25 +50,25 @@ __all__ = [
 ]
 
 
-@binary(np.add, operator.add)
+@binary(np.add, operator.add, on_complex=operator.add)
 def add(x: Expr, y: Expr) -> Expr:
     """`x + y`."""
     return x | y if x.dtype.is_bool else x + y
 
 
-@binary(np.subtract, operator.sub)
+@binary(np.subtract, operator.sub, on_complex=operator.sub)
 def subtract(x: Expr, y: Expr) -> Expr:
     """`x - y`."""
     return x - y
 
 
-@binary(np.multiply, operator.mul)
+@binary(np.multiply, operator.mul, on_complex=complexes.multiply)
 def multiply(x: Expr, y: Expr) -> Expr:
     """`x * y`."""
     return x & y if x.dtype.is_bool else x * y
 
 
-@binary(np.divide)
+@binary(np.divide, on_complex=complexes.divide)
 def divide(x: Expr, y: Expr) -> Expr:
     """`x / y`, a float even for integers."""
     return x / y
@@ -116,7 +116,11 @@ def copysign(x: Expr, y: Expr) -> Expr:
     return floats.copysign(x, y)
 
 
-@binary(np.power, lambda i, n: index.product([i] * n.offset) if n.constant in range(5) else None)
+@binary(
+    np.power,
+    lambda i, n: index.product([i] * n.offset) if n.constant in range(5) else None,
+    on_complex=complexes.power,
+)
 def pow(x: Expr, y: Expr) -> Expr:
     """`x ** y`. Integer powers are exact and wrap."""
     if x.dtype.is_integer and (constant_value(y) or 0) < 0:
@@ -217,13 +221,13 @@ def greater_equal(x: Expr, y: Expr) -> Expr:
     return exact.less_equal(y, x)
 
 
-@comparison(expr.equal)
+@comparison(expr.equal, on_complex=complexes.equal)
 def equal(x: Expr, y: Expr) -> Expr:
     """`x == y`."""
     return exact.equal(x, y)
 
 
-@comparison(lambda i, j: ~expr.equal(i, j))
+@comparison(lambda i, j: ~expr.equal(i, j), on_complex=lambda z, w: ~complexes.equal(z, w))
 def not_equal(x: Expr, y: Expr) -> Expr:
     """`x != y`."""
     return ~exact.equal(x, y)

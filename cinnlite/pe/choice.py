@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from cinnlite.errors import DTypeError, user_line
 from cinnlite.ir import expr
 from cinnlite.ir.dtype import BOOL
@@ -13,7 +11,7 @@ from cinnlite.lang.convert import Number, as_dtype, as_expr
 from cinnlite.lang.tensor import Scalar, Value
 from cinnlite.maths import exact
 from cinnlite.pe.broadcast import elementwise
-from cinnlite.pe.rows import converted, is_weak, type_of
+from cinnlite.pe.promotion import common_dtype, converted, is_weak
 
 __all__ = ["cast", "reinterpret", "where"]
 
@@ -54,7 +52,7 @@ def select(condition: Value, x: Value, y: Value) -> Any:
 
 
 def _choose(condition: Number, x: Number, y: Number) -> Scalar:
-    dtype = as_dtype(np.result_type(*(type_of(n)() if is_weak(n) else type_of(n) for n in (x, y))))
+    dtype = common_dtype([x, y])
     chosen = expr.select(
         exact.convert(as_expr(condition), BOOL), converted(x, dtype), converted(y, dtype)
     )

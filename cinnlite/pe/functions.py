@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from cinnlite.ir.expr import Call, Expr, op
-from cinnlite.maths import exponential, logarithm, powers, trigonometry
+from cinnlite.maths import complexes, exponential, logarithm, powers, trigonometry
 from cinnlite.pe.rows import unary
 
 __all__ = [
@@ -42,7 +42,7 @@ def sqrt(x: Expr) -> Expr:
     return op("sqrt", x)
 
 
-@unary(np.exp, mkl="Exp")
+@unary(np.exp, mkl="Exp", on_complex=complexes.exp)
 def exp(x: Expr) -> Expr:
     """e to the power `x`."""
     return Call(x.dtype, exponential.exp, (x,))

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import numpy as np
+
 from cinnlite.errors import DTypeError, ShapeError, user_line
 from cinnlite.lang.convert import Number, as_expr
 from cinnlite.lang.tensor import Scalar, Tensor, Value
 from cinnlite.pe.binary import maximum, minimum
 from cinnlite.pe.broadcast import elementwise
 from cinnlite.pe.choice import select
-from cinnlite.pe.rows import converted, named_after
+from cinnlite.pe.promotion import converted, type_of
+from cinnlite.pe.rows import named_after
 
 __all__ = ["adds", "leaky_relu", "maxs", "mins", "muls", "shift_left", "shift_right"]
 
@@ -26,9 +29,11 @@ def _row(kinds: str, takes: str) -> Callable[[Callable[[Scalar, Scalar], Any]], 
 
         def element(x: Number, scalar: Number) -> Any:
             value = as_expr(x)
-            if value.dtype.kind not in kinds:
+            if type_of(Scalar(value)).kind not in kinds:
                 raise DTypeError(f"{user_line()}: {what} got {value.dtype}. It takes {takes}.")
-            scalar = Scalar(as_expr(scalar)) if isinstance(scalar, float) else scalar
+            if np.dtype(type_of(scalar)).kind == "c" and not value.dtype.is_complex:
+                raise DTypeError(f"{user_line()}: {what} got a complex scalar for {value.dtype}.")
+            scalar = Scalar(as_expr(scalar)) if isinstance(scalar, float | complex) else scalar
             return definition(Scalar(value), Scalar(converted(scalar, value.dtype)))
 
         def emitter(x: Value, scalar: Value, *, name: str | None = None) -> Any:
@@ -44,17 +49,18 @@ def _row(kinds: str, takes: str) -> Callable[[Callable[[Scalar, Scalar], Any]], 
     return row
 
 
+_any = _row("biufc", "any dtype")
 _real = _row("biuf", "bools, integers and floats")
 _integer = _row("iu", "integers")
 
 
-@_real
+@_any
 def adds(x: Scalar, scalar: Scalar) -> Any:
     """`x + scalar`."""
     return x + scalar
 
 
-@_real
+@_any
 def muls(x: Scalar, scalar: Scalar) -> Any:
     """`x * scalar`."""
     return x * scalar

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cinnlite.errors import DTypeError, ShapeError, user_line
+from cinnlite.ir.narrow import FORMATS
 from cinnlite.ir.table import Table
 from cinnlite.lang.compute import define, new_axes
 from cinnlite.lang.convert import as_dtype, as_name, as_shape
@@ -27,7 +28,10 @@ def assign_value(values: Any, dtype: Any = "float32", *, name: str | None = None
         if np.ma.is_masked(values) or kind in "OSUMm" or (kind == "c" != element.kind):
             raise ValueError("they are not numbers of its kind")
         with np.errstate(over="ignore", invalid="raise"):
-            array = np.array(values, element.numpy)
+            if element.is_narrow and np.asarray(values).dtype != element.numpy:
+                array = FORMATS[element.kind].codes(values)
+            else:
+                array = np.array(values, element.numpy)
     except (ValueError, TypeError, OverflowError, FloatingPointError) as error:
         raise DTypeError(
             f"{line}: assign_value got {reprlib.repr(values)}, and takes numbers, nested lists "

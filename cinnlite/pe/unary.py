@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from cinnlite.ir import index
-from cinnlite.ir.expr import FALSE, TRUE, Expr, op, select
+from cinnlite.ir.expr import Expr, op, parts, select
 from cinnlite.lang.convert import as_choice
 from cinnlite.lang.tensor import Value
-from cinnlite.maths import exact, floats
+from cinnlite.maths import complexes, exact, floats
 from cinnlite.pe import functions, scalars, tables
 from cinnlite.pe.functions import *  # noqa: F403
 from cinnlite.pe.rows import Unary, unary
@@ -25,8 +25,10 @@ __all__ = [
     "bitwise_not",
     "ceil",
     "clz",
+    "conj",
     "floor",
     "identity",
+    "imag",
     "invert",
     "isfinite",
     "isinf",
@@ -34,6 +36,7 @@ __all__ = [
     "logical_not",
     "negative",
     "popc",
+    "real",
     "round",
     "sign",
     "signbit",
@@ -41,25 +44,47 @@ __all__ = [
 ]
 __all__ += [*functions.__all__, *scalars.__all__, *tables.__all__]
 
-_KEEPS_REALS = np.absolute  # the rule of a ufunc that keeps every real dtype
+_KEEPS_ALL = np.absolute  # the rule of a ufunc that leaves every operand as it is
 
 
-@unary(_KEEPS_REALS, lambda i: i)
+def _of_parts(test: Callable[[Expr], Expr], join: Callable[..., Expr]) -> Callable[[Expr], Expr]:
+    return lambda z: join(*map(test, parts(z)))
+
+
+@unary(_KEEPS_ALL, lambda i: i, on_complex=lambda z: z, moves_bits=True)
 def identity(x: Expr) -> Expr:
     """`+x`."""
     return x
 
 
-@unary(np.negative, lambda i: -i)
+@unary(np.negative, lambda i: -i, on_complex=operator.neg)
 def negative(x: Expr) -> Expr:
     """`-x`."""
     return -x
 
 
-@unary(np.absolute, lambda i: index.maximum(i, -i), mkl="Abs")
+@unary(np.absolute, lambda i: index.maximum(i, -i), on_complex=complexes.absolute, mkl="Abs")
 def abs(x: Expr) -> Expr:
     """The magnitude. That of the least signed integer wraps to itself."""
     return exact.absolute(x)
+
+
+@unary(_KEEPS_ALL, on_complex=complexes.real, moves_bits=True)
+def real(x: Expr) -> Expr:
+    """The real part."""
+    return x
+
+
+@unary(_KEEPS_ALL, on_complex=complexes.imag, moves_bits=True)
+def imag(x: Expr) -> Expr:
+    """The imaginary part."""
+    return x.like(0)
+
+
+@unary(np.conjugate, on_complex=complexes.conjugate, moves_bits=True)
+def conj(x: Expr) -> Expr:
+    """With the imaginary part negated."""
+    return x
 
 
 @unary(np.invert)
@@ -90,37 +115,37 @@ def signbit(x: Expr) -> Expr:
     return floats.is_negative(x)
 
 
-@unary(np.isnan)
+@unary(np.isnan, on_complex=_of_parts(exact.isnan, operator.or_))
 def isnan(x: Expr) -> Expr:
     """Whether `x` is NaN."""
     return exact.isnan(x)
 
 
-@unary(np.isinf)
+@unary(np.isinf, on_complex=_of_parts(exact.isinf, operator.or_))
 def isinf(x: Expr) -> Expr:
     """Whether `x` is infinite."""
-    return floats.magnitude(x).eq(math.inf) if x.dtype.is_float else FALSE
+    return exact.isinf(x)
 
 
-@unary(np.isfinite)
+@unary(np.isfinite, on_complex=_of_parts(exact.isfinite, operator.and_))
 def isfinite(x: Expr) -> Expr:
     """Whether `x` is neither infinite nor NaN."""
-    return floats.magnitude(x) < math.inf if x.dtype.is_float else TRUE
+    return exact.isfinite(x)
 
 
-@unary(_KEEPS_REALS, mkl="Floor")
+@unary(_KEEPS_ALL, mkl="Floor")
 def floor(x: Expr) -> Expr:
     """Rounded down."""
     return op("floor", x) if x.dtype.is_float else x
 
 
-@unary(_KEEPS_REALS, mkl="Ceil")
+@unary(_KEEPS_ALL, mkl="Ceil")
 def ceil(x: Expr) -> Expr:
     """Rounded up."""
     return op("ceil", x) if x.dtype.is_float else x
 
 
-@unary(_KEEPS_REALS, mkl="Trunc")
+@unary(_KEEPS_ALL, mkl="Trunc")
 def trunc(x: Expr) -> Expr:
     """Rounded toward zero."""
     return op("trunc", x) if x.dtype.is_float else x
@@ -130,7 +155,7 @@ def _rounding(rule: Callable[[Expr], Expr], mkl: str) -> Unary:
     def round(x: Expr) -> Expr:
         return rule(x) if x.dtype.is_float else x
 
-    return unary(_KEEPS_REALS, mkl=mkl)(round)
+    return unary(_KEEPS_ALL, mkl=mkl)(round)
 
 
 _TIES = {

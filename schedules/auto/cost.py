@@ -19,7 +19,7 @@ from cinnlite.schedules.plan import Plan
 from cinnlite.schedules.state import State
 from cinnlite.target import Target
 
-_UNUSUAL = {"div": 4, "sqrt": 4, "bitcast": 0}
+_UNUSUAL = {"div": 4, "sqrt": 4, **dict.fromkeys(["bitcast", "complex", "real", "imag"], 0)}
 #: A stride for an index that is not linear.
 SCATTERED = 2**40
 
@@ -62,7 +62,7 @@ class Accesses:
             e for e in find(Expr, [*inner, self.write]) if any(isinstance(v, Axis) for v in e.free)
         ]
         self.lanes = (
-            target.vector_bytes * 8 // max((value.dtype.bits for value in values), default=32)
+            target.vector_bytes * 8 // max((value.dtype.part.bits for value in values), default=32)
         )
         #: The axes that conditions or values depend on, beyond their part in addresses.
         self.counted = {v for e in values if isinstance(e, Index | NonNegative) for v in e.free}

@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from cinnlite.ir.expr import TRUE, Call, Expr, Routine, Temp, conjunction, nonnegative, within
+from cinnlite.ir.dtype import DType
+from cinnlite.ir.expr import (
+    TRUE,
+    Call,
+    Expr,
+    Routine,
+    Temp,
+    conjunction,
+    from_parts,
+    nonnegative,
+    parts,
+    within,
+)
 from cinnlite.ir.graph import Reducer, reduction_of
 from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import poly, unclamped
@@ -24,7 +36,7 @@ from cinnlite.ir.stmt import (
 )
 from cinnlite.ir.walk import N, find, rewrite, substitute, substitute_all
 from cinnlite.schedules.facts import Facts
-from cinnlite.schedules.layout import Layout, accumulators
+from cinnlite.schedules.layout import Layout, accumulators, cells
 from cinnlite.schedules.plan import Loop
 from cinnlite.schedules.regions import Level, Placement, Site
 
@@ -78,8 +90,9 @@ class Nester:
             site.first_reduction,
         )
         facts = site.data_levels[-1].facts if site.data_levels else site.facts
+        offset, pairs = layout.offset(site.point), zip(layout.buffers, site.body, strict=True)
         targets = facts.simplify_all(
-            [buffer.at(layout.offset(site.point)) for buffer in layout.buffers]
+            [c for b, value in pairs for c in cells(b, offset, value.dtype)]
         )
         if reduce is None:
             return self._loops(site.levels, (self._store(site, targets, site.body, facts),))
@@ -102,7 +115,8 @@ class Nester:
         )
         if not in_place:
             results = {
-                part: _loaded(load, part) for part, load in zip(reduce.parts, sums, strict=True)
+                part: _loaded(part.dtype, load)
+                for part, load in zip(reduce.parts, sums, strict=True)
             }
             finish = self._store(site, targets, substitute_all(site.body, results), facts)
             body = (
@@ -128,11 +142,10 @@ class Nester:
                 within(i, unclamped(n)) for i, n in zip(read.indices, read.stage.shape, strict=True)
             ]
             layout = self.layouts[read.stage]
-            load = layout.buffers[read.part].at(layout.offset(read.indices))
-            loads[read] = _loaded(
-                facts.simplify(load if guard is TRUE else load.where(conjunction(bounds))), read
-            )
-        values = tuple(value.cast(value.dtype.storage) for value in substitute_all(values, loads))
+            own = cells(layout.buffers[read.part], layout.offset(read.indices), read.dtype)
+            own = own if guard is TRUE else [load.where(conjunction(bounds)) for load in own]
+            loads[read] = _loaded(read.dtype, *facts.simplify_all(own))
+        values = _stored(substitute_all(values, loads))
         around = {level.loop for level in site.outer + site.levels}
         prefetches = [
             load.buffer.at(substitute(load.offset, {loop._var: poly(loop._var) + distance}))
@@ -150,9 +163,16 @@ def _unless_empty(site: Site, body: Body) -> Body:
     return (If(conjunction([nonnegative(span.extent - 1) for span in inner]), body),)
 
 
-def _loaded(stored: Expr, like: Expr) -> Expr:
+def _loaded(dtype: DType, *stored: Expr) -> Expr:
     """A value from memory, where a bool is any byte."""
-    return stored.ne(0) if like.dtype.is_bool else stored
+    if dtype.is_complex:
+        return from_parts(*stored)
+    return stored[0].ne(0) if dtype.is_bool else stored[0].bitcast(dtype.kind)
+
+
+def _stored(values: Sequence[Expr]) -> tuple[Expr, ...]:
+    reals = (real for v in values for real in (parts(v) if v.dtype.is_complex else [v]))
+    return tuple(v.bitcast("u") if v.dtype.is_narrow else v.cast(v.dtype.storage) for v in reals)
 
 
 def expand_calls(body: Body) -> Body:
@@ -172,11 +192,9 @@ def _expanded(values: Sequence[N]) -> tuple[N, ...]:
 def _in_storage_types(reducer: Reducer) -> Reducer:
     """The same reducer over values as they are stored."""
     new = {old: Temp(old.dtype.storage, old.name) for old in reducer.state + reducer.item}
-    combined = substitute_all(reducer.combined, {old: _loaded(new[old], old) for old in new})
+    combined = substitute_all(reducer.combined, {old: _loaded(old.dtype, new[old]) for old in new})
     state, item = (tuple(new[old] for old in group) for group in (reducer.state, reducer.item))
-    combined, initial = (
-        _expanded([v.cast(v.dtype.storage) for v in vs]) for vs in (combined, reducer.initial)
-    )
+    combined, initial = (_expanded(_stored(values)) for values in (combined, reducer.initial))
     return Reducer(
         reducer.name, state, item, combined, initial, reducer.commutative, reducer.needs_items
     )

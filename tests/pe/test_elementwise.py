@@ -77,14 +77,14 @@ NOT_IN_NUMPY = {
 
 
 def reference(name, *operands):
-    """NumPy's result, or None where it has none that cinnlite has a dtype for."""
+    """NumPy's result, or None where it has none."""
     try:
         result = (NOT_IN_NUMPY.get(name) or getattr(np, name))(*operands)
     except (TypeError, OverflowError):
         return None
     if name in ("maximum", "minimum"):  # of two zeros, the second
         result = np.where(np.equal(*operands), np.asarray(operands[1], result.dtype), result)
-    return None if result.dtype == "float16" else result
+    return result
 
 
 def all_pairs(a, b):
