@@ -274,6 +274,7 @@ def op(name: str, *operands: Expr, dtype: DType | None = None) -> Expr:
         return first
     if last.dtype.is_complex or (name == "select" and dtype.is_narrow):
         return _on_storage(name, operands)
+    assert name == "bitcast" or not (dtype.is_narrow or first.dtype.is_narrow), "widen it first"
     if (
         name == "cast" and isinstance(first, Op) and _is_cut_from(first, dtype)
     ):  # a trip through fewer bits is a mask

@@ -124,7 +124,7 @@ def test_a_fused_chain_rounds_at_every_step(dtype, target, rng):
     ordinary = rng.standard_normal((3, 20_001)).astype("float32").astype(dtype)
     a, b, c = np.concatenate([rng.choice(codes, (3, 200_000)), ordinary], axis=1)
     expected = chain(a, b, c)
-    expected[4:6] = (f(a.astype("float32")).astype(dtype) for f in (np.negative, np.abs))
+    expected[6] = a.astype("float32") < b.astype("float32")  # en-dtypes orders by code
     for got, wanted in zip(run(chain, a, b, c, target=target), expected, strict=True):
         assert_same(got, wanted)
 
