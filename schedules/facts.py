@@ -9,7 +9,7 @@ from cinnlite.ir import index
 from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, conjunction, nonnegative
 from cinnlite.ir.index import IndexOp, Poly, Var, poly
 from cinnlite.ir.node import Node
-from cinnlite.ir.walk import rebuilt, rewrite
+from cinnlite.ir.walk import rebuilt, rewrite, substitute
 from cinnlite.schedules.isl import System, Undecided
 
 N = TypeVar("N", bound=Node)
@@ -41,6 +41,32 @@ class Facts:
         """Whether `p` is never negative."""
         return nonnegative(p) in self.conditions or self.excludes(nonnegative(-1 - p))
 
+    def is_positive(self, divisor: Poly) -> bool:
+        """Whether `divisor` is 1 or more. isl alone cannot tell that `m` is, from `j < n * m`."""
+        if self.proves(divisor - 1):
+            return True
+        if_zero = rewrite(
+            self._about(divisor), lambda p: p.divided(divisor)[1] if isinstance(p, Poly) else p
+        )
+        try:
+            return self.proves(divisor) and System([nonnegative(-divisor), *if_zero]).is_empty()
+        except Undecided:
+            return False
+
+    def without_quotients(self, margin: Poly, var: Var) -> Poly:
+        """A margin that is negative just where `margin` is, with `var` taken out of divisions.
+
+        `j // m - n` is negative where `j - n * m` is.
+        """
+        match [term for term in margin.terms if any(var in atom.free for atom in term[0])]:
+            case [((IndexOp(name="floordiv", operands=(a, b)) as op,), 1 | -1 as sign)] if (
+                var not in b.free and self.is_positive(b)
+            ):
+                rest = margin - poly(op) * sign
+                scaled = a + rest * b if sign > 0 else (rest + 1) * b - 1 - a
+                return self.without_quotients(scaled, var)
+        return margin
+
     def greatest(self, p: Poly) -> int | None:
         """A constant that `p` never exceeds."""
         if p.constant is not None:
@@ -56,7 +82,7 @@ class Facts:
     def simplify_all(self, roots: Sequence[N]) -> tuple[N, ...]:
         def rule(node: Any) -> Node:
             if isinstance(node, Poly):
-                return rebuilt(node, [self._simplest(atom) for atom in node.args])
+                return _rejoined(rebuilt(node, [self._simplest(atom) for atom in node.args]))
             return self._simplest(node)
 
         return rewrite(roots, rule)
@@ -84,12 +110,15 @@ class Facts:
         a, b = node.operands
         if b.constant:
             most = self.greatest(a)
-            quotient = None if most is None else poly(most) // b
+            guesses = [] if most is None else [poly(most) // b]
         else:
-            quotient = index.ZERO if self.proves(b - 1 - a) else None
-        if quotient is None or not self.proves(a - quotient * b):
-            return node
-        return quotient if node.name == "floordiv" else a - quotient * b
+            whole = a.divided(b)[0]
+            guesses = list(dict.fromkeys([index.ZERO, whole, whole - 1]))
+        for quotient in guesses:
+            rest = a - quotient * b
+            if (b.constant or self.proves(b - 1 - rest)) and self.proves(rest):
+                return quotient if node.name == "floordiv" else rest
+        return node
 
     def _about(self, node: Node) -> list[Expr]:
         """The conditions that bear on `node`, directly or through one another."""
@@ -98,3 +127,14 @@ class Facts:
             count = len(reach)
             reach.update(*(c.free for c in self.conditions if not c.free.isdisjoint(reach)))
         return [c for c in self.conditions if not c.free.isdisjoint(reach)]
+
+
+def _rejoined(p: Any) -> Poly:
+    """`p` with `3 * (i // 3) + i % 3` as `i`."""
+    for atom in p.args:
+        if isinstance(atom, IndexOp) and atom.name == "mod" and atom.operands[1].constant:
+            a, b = atom.operands
+            joined = substitute(p, {atom: a - a // b * b})
+            if joined.weight < p.weight - a.weight:
+                return _rejoined(joined)
+    return poly(p)

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cinnlite.errors import ScheduleError
-from cinnlite.ir.expr import Expr
+from cinnlite.ir.expr import Expr, nonnegative
 from cinnlite.ir.graph import Read, Stage
-from cinnlite.ir.index import Poly
+from cinnlite.ir.index import Axis, IndexOp, Poly, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, postorder, substitute_all
+from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.plan import Plan
 
 #: How many different elements of inlined stages one element may need, and how long an index
@@ -20,8 +21,13 @@ MAX_INDEX_WEIGHT = 500
 
 
 def at_point(plan: Plan, indices: Sequence[Poly]) -> tuple[Expr, ...]:
-    """The body of `plan` at `indices`."""
-    return substitute_all(plan.body, dict(zip(plan.stage.axes, indices, strict=True)))
+    """The body of `plan` at `indices`, without divisions that they undo, as two reshapes may."""
+    body = substitute_all(plan.body, dict(zip(plan.stage.axes, indices, strict=True)))
+    ops = [op for op in find(IndexOp, body) if op.name in ("floordiv", "mod")]
+    facts = Facts([nonnegative(unclamped(axis.extent) - 1 - axis) for axis in find(Axis, ops)])
+    return (
+        substitute_all(body, dict(zip(ops, facts.simplify_all(ops), strict=True))) if ops else body
+    )
 
 
 def expand(plan: Plan, plans: Mapping[Stage, Plan]) -> tuple[Expr, ...]:

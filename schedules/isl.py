@@ -117,10 +117,12 @@ class System:
         self.exact = False
         match monomial:
             case (IndexOp(name=name, operands=(a, b)),) if b.is_nonnegative:
-                top, bottom = self._affine(a), self._affine(b)
                 if name == "mod":
-                    return f"({x} = 0 or 0 < {x} < {bottom})"
-                return f"0 <= {x} <= {top}" if a.is_nonnegative else "true"
+                    return f"({x} = 0 or 0 < {x} < {self._affine(b)})"
+                if a.is_nonnegative and not any(
+                    a.extrema()
+                ):  # those would cost more than they tell
+                    return f"0 <= {x} <= {self._affine(a)}"
         return f"{x} >= 0" if Poly(((monomial, 1),)).is_nonnegative else "true"
 
 

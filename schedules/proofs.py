@@ -9,7 +9,7 @@ from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import TRUE, Expr, conjunction, nonnegative
 from cinnlite.ir.graph import Read, Requirement, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads
-from cinnlite.ir.index import MAX_ELEMENTS, Axis, Poly, Size, poly, unclamped
+from cinnlite.ir.index import MAX_ELEMENTS, Axis, IndexOp, Poly, Size, poly, product, unclamped
 from cinnlite.ir.stmt import Body, Fail, For, If
 from cinnlite.ir.text import show_all, show_shape
 from cinnlite.ir.walk import find
@@ -71,11 +71,22 @@ def _spans(index: Poly, extent: Poly) -> bool:
 
 
 def _proves(margin: Poly, axes: Sequence[Axis], domain: Facts, guard: Expr) -> bool:
-    least = intervals.lower(margin, [(axis, unclamped(axis.extent)) for axis in axes])
+    loops = [(axis, unclamped(axis.extent)) for axis in axes]
+    least = intervals.lower(margin, loops)
     if least is not None and least.is_nonnegative:
         return True
     known = domain.assuming(guard)
-    return known.proves(margin) or (least is not None and known.proves(least))
+    if known.proves(margin) or (least is not None and known.proves(least)):
+        return True
+    # isl knows little of a division by a size, as in a reshape, until it is multiplied out.
+    ops = [op for op in find(IndexOp, [margin]) if op.name in ("floordiv", "mod")]
+    known = known.assuming(nonnegative(product(axis.extent for axis in axes) - 1))
+    divisors = [b for op in ops if (b := op.operands[1]).args and known.is_positive(b)]
+    known = known.assuming(*(nonnegative(divisor - 1) for divisor in divisors))
+    for axis in axes:
+        margin = known.without_quotients(margin, axis)
+    bounds = (margin, intervals.lower(margin, loops)) if divisors else ()
+    return any(bound is not None and known.proves(bound) for bound in bounds)
 
 
 def _refute(failing: Sequence[Expr], axes: Sequence[Axis], message: str, name: str) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.expr import Expr, equal, nonnegative, select, within
-from cinnlite.ir.index import ZERO, Poly, maximum, minimum, poly
+from cinnlite.ir.index import ZERO, Poly, maximum, minimum, poly, total
 from cinnlite.ir.text import show
 from cinnlite.lang.compute import as_tensor, define, new_axes, required
 from cinnlite.lang.convert import as_axis, as_size
@@ -23,11 +23,15 @@ from cinnlite.pe.reshaping import reshape
 
 __all__ = ["concatenate", "pad"]
 
+#: Each part starts at the sum of the extents before it. More sizes than this join in groups,
+#: so that those sums do not take space quadratic in their number.
+MAX_SIZES = 8
+
 #: For each mode of `pad` that copies, the element of `range(n)` that stands at any `i`.
 _BORDERS: dict[str, Callable[[Poly, Poly], Poly]] = {
     "edge": lambda i, n: minimum(maximum(i, 0), n - 1),
-    "reflect": lambda i, n: minimum(i % (2 * n - 2), 2 * n - 2 - i % (2 * n - 2)),
-    "symmetric": lambda i, n: minimum(i % (2 * n), 2 * n - 1 - i % (2 * n)),
+    "reflect": lambda i, n: _folded(i % maximum(2 * n - 2, 1), 2 * n - 2),
+    "symmetric": lambda i, n: _folded(i % (2 * n), 2 * n - 1),
     "wrap": lambda i, n: i % n,
 }
 
@@ -49,6 +53,9 @@ def concatenate(
             requires += required(equal(*extents), f"{message} {along}") if d != along else []
     dtype = np.result_type(*{x.dtype for x in parts})
     parts = [x for x in parts if x._stage.shape[along] is not ZERO] or [first]
+    if len(total(x._stage.shape[along] for x in parts).free) > MAX_SIZES < len(parts):
+        step = -(-len(parts) // MAX_SIZES)
+        parts = [concatenate(parts[at : at + step], along) for at in range(0, len(parts), step)]
     starts = [ZERO, *accumulate(x._stage.shape[along] for x in parts)]
     own = new_axes([starts[-1] if d == along else n for d, n in enumerate(first._stage.shape)])
 
@@ -129,3 +136,8 @@ def _pairs(given: Any, x: Tensor, what: str) -> list[tuple[Any, Any]]:
             "It takes a number, a pair (before, after), or a pair for each axis."
         )
     return [(row[0], row[-1]) for row in (rows * x.ndim)[: x.ndim]]
+
+
+def _folded(i: Poly, last: Poly) -> Poly:
+    """How far `i` is from the nearer of 0 and `last`."""
+    return minimum(i, last - i)

@@ -91,5 +91,8 @@ def _runs(
 
 def _unravel(position: Poly, shape: Sequence[Poly]) -> list[Poly]:
     """The indices of the element at `position`."""
-    quotients = [position // product(shape[d + 1 :]) for d in range(len(shape))]
-    return [q % shape[d] if d else q for d, q in enumerate(quotients)]
+    indices = []
+    for extent in shape[:0:-1]:
+        position, index = position // extent, position % extent
+        indices.append(index)
+    return [position, *reversed(indices)] if shape else []

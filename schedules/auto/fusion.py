@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from cinnlite.ir.expr import NonNegative, Op
 from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.index import Axis, Poly
 from cinnlite.ir.walk import find
@@ -49,12 +50,13 @@ def fuse(state: State, typical: Typical) -> Pipeline:
     for plan in reversed(plans):
         stage, reads = plan.stage, list(accesses.pop(plan.stage, ()))
         repeats = sum(points[host] for host, _ in reads) / points[stage]
+        joins = max(1, _joins(plan))  # a reader's loop is written out again for each
         if (
             plan.reduce is None
             and stage not in state.definition.outputs
             and (not own[stage] or repeats < 1.1 or chain[stage] * (repeats - 1) <= STORE_AND_LOAD)
             and (not own[stage] or len(reads) <= MAX_COPIES)
-            and all(size[host] < MAX_OPERATIONS for host, _ in reads)
+            and all(size[host] * joins < MAX_OPERATIONS for host, _ in reads)
             and all(index.weight <= MAX_INDEX_WEIGHT for _, indices in reads for index in indices)
         ):
             StageSchedule(state, stage).compute_inline()
@@ -76,6 +78,15 @@ def fuse(state: State, typical: Typical) -> Pipeline:
         )
         halos[plan.stage] = halos.get(plan.stage, set()).union(*(halos[s] for s in sources))
     return Pipeline(work, halos)
+
+
+def _joins(plan: Plan) -> int:
+    """How often `plan` chooses by its indices between one tensor and another."""
+    return sum(
+        isinstance(op.operands[0], NonNegative) and all(find(Read, [e]) for e in op.operands[1:])
+        for op in find(Op, plan.body)
+        if op.name == "select"
+    )
 
 
 def _halos(plan: Plan, reads: list[Access]) -> set[Poly]:

@@ -7,15 +7,18 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from cinnlite.ir.dtype import FLOAT64
+from cinnlite.ir.expr import Index
 from cinnlite.ir.graph import Read, Stage
-from cinnlite.ir.index import Axis, Size, poly, product, unclamped
-from cinnlite.ir.walk import find
+from cinnlite.ir.index import Axis, IndexOp, Size, poly, product, unclamped
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import find, rewrite
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.cost import Accesses
 from cinnlite.schedules.auto.fusion import Pipeline
 from cinnlite.schedules.auto.placing import FEW_TASKS, WORTH_THREADS
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
+from cinnlite.schedules.passes.pieces import SHORT_RUN
 from cinnlite.schedules.plan import Loop
 from cinnlite.schedules.primitives import StageSchedule
 from cinnlite.schedules.state import State
@@ -28,6 +31,7 @@ CONTRACTION_RUN = 2048
 STREAMS = 8
 #: The longest reduction, or group of short inner axes, that is written out.
 SHORT = 16
+MAX_CODE = 320  # operations in the vectors that go side by side
 MANY_TASKS = 64
 TASK_WORK = 2**16
 MAX_BLOCK = 4096  # elements of a row: a few stages of them stay in L1
@@ -57,6 +61,8 @@ class Tiler:
         self.accesses = Accesses(self.state, self.plan, self.shape, self.typical, self.target)
         self.may_reorder = self.plan.reduce is None or self.plan.reduce.reducer.commutative
         self.axis = self.accesses.best_axis(self.may_reorder)
+        if self.plan.reduce is None and self.axis is not None:
+            self.axis = self._start_of_run(self.axis)
         self.loop = dict(self.plan.roots)
         self.extent = {loop: self.accesses.extents[axis] for axis, loop in self.loop.items()}
 
@@ -142,6 +148,12 @@ class Tiler:
             short = []
         around, inside = list[Loop](), folded + short
         vectors = self._vectors(lanes) if math.prod(self.extent[loop] for loop in short) == 1 else 1
+        if (period := self._period(axis)) > 1:
+            period *= self.extent[lanes] // accesses.extents[axis]
+        if 1 < period <= SHORT_RUN and not inside and period * accesses.operations <= MAX_CODE:
+            turn = period // math.gcd(period, accesses.lanes)
+            vectors = turn * max(1, vectors // turn)  # each lane's remainder is then a constant
+            period = turn * accesses.lanes
         unrolled = short + folded * (
             _is_short(accesses.folded) and accesses.depth * accesses.operations <= 4 * SHORT
         )
@@ -165,7 +177,7 @@ class Tiler:
             self.s.unroll(square)
             return
         self.s.vectorize(lanes, vectors)
-        self._share_out(outer, lanes, inside, around)
+        self._share_out(outer, lanes, inside, around, period=period)
         for loop in unrolled:
             if self.extent[loop] > 1:
                 self.s.unroll(loop)
@@ -220,6 +232,7 @@ class Tiler:
         inside: Sequence[Loop],
         around: Sequence[Loop] = (),
         strips: bool = True,
+        period: int = 1,
     ) -> None:
         """Order the loops as `outer, around, lanes, inside`, in tasks if the stage is a root."""
         within: list[Loop] = []
@@ -229,7 +242,7 @@ class Tiler:
                 strip, row = self._split(rows, max(8, min(MAX_STRIP, self.extent[rows] // 16)))
                 outer, within = [*outer[:at], strip], [row, *outer[at + 1 :]]
             if lanes is not None and (block := self._block(outer, lanes, bool(around))) is not None:
-                blocks, lanes = self._split(lanes, block)
+                blocks, lanes = self._split(lanes, -(-block // period) * period)
                 outer = [*outer, blocks]
         order = (*outer, *within, *around, *([lanes] if lanes else []), *inside)
         if order != self.s.loops:
@@ -260,7 +273,7 @@ class Tiler:
         """Enough vectors side by side to hide a chain's latency, and no more code than that."""
         accesses = self.accesses
         wanted = 4 if accesses.folded or accesses.operations > 12 else 2
-        wanted = min(wanted, max(1, 320 // (accesses.operations + len(accesses.reads) + 1)))
+        wanted = min(wanted, max(1, MAX_CODE // (accesses.operations + len(accesses.reads) + 1)))
         return min(wanted, -(-self.extent[lanes] // accesses.lanes))
 
     def _stencil_rows(self, outer: Sequence[Loop]) -> Loop | None:
@@ -297,18 +310,33 @@ class Tiler:
         )
         return next(dense, None) if accesses.lanes <= 16 and accesses.operations <= 40 else None
 
+    def _start_of_run(self, axis: Axis) -> Axis:
+        """Where `axis` is in short rows that lie end to end, the axis that runs across them."""
+        data = self.accesses.data
+        for d in reversed(range(data.index(axis))):
+            if _is_short(data[d + 1 :]) and self._is_one_run(data[d:]):
+                axis = data[d] if self.accesses.extents[data[d]] > 1 else axis
+        return axis
+
     def _is_one_run(self, axes: Sequence[Axis]) -> bool:
-        """Whether `axes` together run through every array as one axis would."""
-        accesses = self.accesses
+        """Whether `axes` together run through every array as one axis would, piece by piece."""
+        accesses, reads = self.accesses, rewrite(self.accesses.reads, _within_a_period)
         return (
-            accesses.counted.isdisjoint(axes)
+            accesses.counted.isdisjoint(axes[1:])
+            and not any(axes[0] in value.free for value in find(Index, accesses.body))
             and all(
                 accesses.stride(read, a) == accesses.stride(read, b) * accesses.extents[b]
-                for read in accesses.reads
+                for read in reads
                 for a, b in pairwise(axes)
             )
             and all(accesses.extents[a] == a.extent.constant for a in axes[1:])
         )
+
+    def _period(self, axis: Axis) -> int:
+        """After how many steps along `axis` its remainders by constants all come round, if soon."""
+        ops = [op for op in find(IndexOp, self.accesses.body) if op.name in ("floordiv", "mod")]
+        period = math.lcm(*(op.operands[1].constant or 1 for op in ops if axis in op.free))
+        return period if period <= 4 * MAX_BLOCK else 1
 
     def _streams_rows(self) -> bool:
         """Whether the reduction goes down rows that lie far apart, and not along a window."""
@@ -355,3 +383,11 @@ class Tiler:
 
 def _is_short(axes: Sequence[Axis]) -> bool:
     return 0 < (product(axis.extent for axis in axes).constant or 0) <= SHORT
+
+
+def _within_a_period(node: Node) -> Node:
+    """A remainder as it goes between the points where it wraps, if those are far apart."""
+    if isinstance(node, IndexOp) and node.name == "mod":
+        a, b = node.operands
+        return a if b.constant is None or b.constant > SHORT_RUN else node
+    return node

@@ -15,12 +15,13 @@ from collections.abc import Iterator
 
 from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, conjunction, nonnegative
 from cinnlite.ir.index import IndexOp, Poly, Var, poly
-from cinnlite.ir.stmt import Body, For, If, Stmt, Store, bodies, map_bodies, own_nodes
+from cinnlite.ir.stmt import Body, For, If, Stmt, Store, bodies, map_bodies, own_nodes, statements
 from cinnlite.ir.walk import find, nodes
 from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.passes.simplify import simplify
+from cinnlite.schedules.passes.prune import prune
+from cinnlite.schedules.passes.tails import unmask_tails
 
 #: A serial loop of at most this many iterations, such as a filter's taps, is part of a tile.
 MAX_TAPS = 16
@@ -29,14 +30,20 @@ Ranges = tuple[tuple[Var, Poly], ...]
 
 
 def partition(body: Body, facts: Facts, typical: Typical) -> Body:
+    return unmask_tails(_body(body, facts, typical))
+
+
+def _body(body: Body, facts: Facts, typical: Typical) -> Body:
     return tuple(new for stmt in body for new in _statement(stmt, facts, typical))
 
 
 def _statement(stmt: Stmt, facts: Facts, typical: Typical) -> Body:
-    if isinstance(stmt, If) and not stmt.otherwise:
-        facts = facts.assuming(stmt.condition)
+    if isinstance(stmt, If):
+        body = _body(stmt.body, facts.assuming(stmt.condition), typical)
+        otherwise = _body(stmt.otherwise, facts.assuming(~stmt.condition), typical)
+        return (If(stmt.condition, body, otherwise),)
     if not isinstance(stmt, For):
-        return (map_bodies(stmt, lambda body: partition(body, facts, typical)),)
+        return (map_bodies(stmt, lambda body: _body(body, facts, typical)),)
     wishes = list(_wishes(stmt, typical, (), frozenset()))
     ready = [wish for wish in dict.fromkeys(wishes) if wish is not None]
     # Wait, and test everything at once further in, unless that would cut into a reduction.
@@ -44,8 +51,8 @@ def _statement(stmt: Stmt, facts: Facts, typical: Typical) -> Body:
         condition = _least_condition(ready, facts)
         if condition is not TRUE and condition is not FALSE:
             inside = facts.assuming(condition)
-            interior = tuple(_enter(new, inside, typical) for new in simplify((stmt,), inside))
-            return (If(condition, interior, simplify((stmt,), facts.assuming(~condition))),)
+            interior = tuple(_enter(new, inside, typical) for new in prune((stmt,), inside))
+            return (If(condition, interior, prune((stmt,), facts.assuming(~condition))),)
     return (_enter(stmt, facts, typical),)
 
 
@@ -54,7 +61,7 @@ def _enter(stmt: Stmt, facts: Facts, typical: Typical) -> Stmt:
         if stmt.kind == "vector":
             return stmt
         facts, typical = facts.inside(stmt.var, stmt.stop), typical.inside(stmt.var, stmt.stop)
-    return map_bodies(stmt, lambda body: partition(body, facts, typical))
+    return map_bodies(stmt, lambda body: _body(body, facts, typical))
 
 
 def _wishes(
@@ -72,7 +79,7 @@ def _wishes(
         and stmt.least < stmt.most
     ):
         margins = [stmt.stop - stmt.most] * (stmt.most % stmt.lanes == 0)
-    elif isinstance(stmt, If | Store):
+    elif isinstance(stmt, Store) or (isinstance(stmt, If) and (tile or not _has_loops(stmt))):
         margins = list(_likely(stmt, typical, {var for var, _ in tile}))
     for margin in margins:
         least = intervals.lower(margin, tile)
@@ -104,6 +111,10 @@ def _likely(stmt: If | Store, typical: Typical, tile: set[Var]) -> Iterator[Poly
             sign = 1 if node.name == "max" else -1
             chosen = max(node.operands, key=lambda p: typical(p * sign))
             yield from ((chosen - p) * sign for p in node.operands if p is not chosen)
+
+
+def _has_loops(stmt: If) -> bool:
+    return any(isinstance(inner, For) for inner in statements((stmt,)))
 
 
 def _is_periodic(p: Poly) -> bool:

@@ -1,46 +1,12 @@
-"""Simplify indices and conditions by what the loops around them show, and bound each loop."""
+"""Rid loops of the guards and divisions that they can do without, and bound each loop."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from cinnlite.ir.expr import FALSE, TRUE
-from cinnlite.ir.index import ONE, ZERO, poly
-from cinnlite.ir.stmt import Body, For, If, Produce, Stmt, own_nodes, substitute_in, with_nodes
+from cinnlite.ir.stmt import Body
 from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.passes.pieces import cut_into_pieces
+from cinnlite.schedules.passes.prune import prune
 
 
 def simplify(body: Body, facts: Facts) -> Body:
-    return tuple(new for stmt in body for new in _statement(stmt, facts))
-
-
-def _statement(stmt: Stmt, facts: Facts) -> Body:
-    stmt = with_nodes(stmt, facts.simplify_all(own_nodes(stmt)))
-    match stmt:
-        case For():
-            return _loop(stmt, facts)
-        case If(condition, body, otherwise):
-            if condition is TRUE or condition is FALSE:
-                return simplify(body if condition is TRUE else otherwise, facts)
-            body = simplify(body, facts.assuming(condition))
-            otherwise = simplify(otherwise, facts.assuming(~condition))
-            return (If(condition, body, otherwise),) if body or otherwise else ()
-        case Produce(name, body):
-            return (Produce(name, simplify(body, facts)),)
-    return (stmt,)
-
-
-def _loop(loop: For, facts: Facts) -> Body:
-    stop, most = loop.stop, facts.greatest(loop.stop)
-    if most is not None and most <= 0:
-        return ()
-    least = stop.offset if stop.constant is not None else 0
-    if stop.constant is None and (loop.kind in ("vector", "unrolled") or most == 1):
-        least = max(0, -(facts.greatest(-stop) or 0))
-        stop = poly(least) if least == most else stop
-    body = substitute_in(loop.body, {loop.var: ZERO}) if stop is ONE else loop.body
-    body = simplify(body, facts.inside(loop.var, stop))
-    if not body or (stop is ONE and not (loop.reduces and len(body) > 1)):  # see `as_one_reduction`
-        return body
-    kind = "serial" if stop is ONE else loop.kind
-    return (replace(loop, stop=stop, body=body, kind=kind, least=least, most=most),)
+    return cut_into_pieces(prune(body, facts), facts)

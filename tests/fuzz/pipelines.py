@@ -31,14 +31,15 @@ class Value(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, random):
+    def __init__(self, random, shaping=False):
+        """With `shaping`, about half of the stages reshape, repeat, join or pad."""
         self.random, self.inputs, self.sizes, self.values = random, [], {}, []
         shape = [random.choice(EXTENTS) for _ in range(random.choice([1, 2, 2, 2, 3]))]
         self._input([self._extent(n) for n in shape], random.choice(DTYPES))
         wanted = random.randint(2, 6)
         while len(self.values) < wanted or self.values[-1].tensor in dict.fromkeys(self.inputs):
             source = self.values[-1] if random.random() < 0.8 else random.choice(self.values)
-            made = random.choice(_STAGES)(self, source)
+            made = random.choice(_STAGES + _SHAPING * 3 * shaping)(self, source)
             if made is not None:
                 self._add(*made)
         computed = [v for v in self.values[:-1] if v.tensor not in dict.fromkeys(self.inputs)]
@@ -305,12 +306,72 @@ def product(p, v):
     return _small(pe, v.tensor @ other.tensor), lambda a, b: _small(np, a @ b), v, other
 
 
+def _both(f, *sources):
+    return f(pe, *(v.tensor for v in sources)), lambda *arrays: f(np, *arrays), *sources
+
+
+def reshaped(p, v):
+    """Two neighbouring axes merged or swapped in the shape, an axis split, or all flattened."""
+    d, factor = p.random.randrange(max(1, len(v.shape))), p.random.choice([2, 3, 4, 17])
+    choices = [lambda s: [-1], lambda s: [*s[:d], *s[d : d + 2][::-1], *s[d + 2 :]]]
+    if d + 1 < len(v.shape):
+        choices += [lambda s: [*s[:d], s[d] * s[d + 1], *s[d + 2 :]]] * 2
+    if v.shape and isinstance(n := v.tensor.shape[d], int) and n % factor == 0:
+        choices += [lambda s: [*s[:d], factor, n // factor, *s[d + 1 :]]] * 2
+    shape = p.random.choice(choices)
+    return _both(lambda xp, x: xp.reshape(x, shape(x.shape)), v)
+
+
+def tiled(p, v):
+    repeats = [p.random.choice([1, 1, 2, 3, 7]) for _ in range(len(v.shape) + (len(v.shape) < 2))]
+    return _both(lambda xp, x: xp.tile(x, repeats), v)
+
+
+def stretched(p, v):
+    d, count = p.random.randint(0, len(v.shape)), p.random.choice(EXTENTS)
+    return _both(
+        lambda xp, x: xp.broadcast_to(xp.expand_dims(x, d), (*x.shape[:d], count, *x.shape[d:])), v
+    )
+
+
+@_along
+def concatenated(p, v, x, axis):
+    """Slices of a tensor, a constant, and perhaps a new input."""
+    cuts = [slice(None), slice(None), slice(1, None), slice(None, 2), slice(None, None, -1)]
+    keys, others = p.random.choices(cuts, k=p.random.randint(1, 4)), []
+    if all(isinstance(n, int) or repr(n) in p.sizes for n in x.shape):
+        others = [p._input(_with(x.shape, axis, p._extent(p.random.choice(EXTENTS))), x.dtype)]
+
+    def f(xp, a, *rest):
+        parts = [a[_at(axis, key)] for key in keys]
+        return xp.concatenate([parts[0], *(rest or [xp.full_like(a, 3)]), *parts[1:]], axis)
+
+    return _both(f, v, *others)
+
+
+def bordered(p, v):
+    mode = p.random.choice(["constant", "edge", "reflect", "symmetric", "wrap"])
+    widths = [p.random.choices([0, 0, 1, 2, 5, 20], k=2) for _ in v.shape]
+    return _both(lambda xp, x: xp.pad(x, widths, mode), v) if v.shape else None
+
+
+@_along
+def triangle(p, v, x, axis):
+    """A mask from the indices along two axes."""
+
+    def f(xp, a):
+        rows = xp.reshape(xp.arange(a.shape[axis]), (a.shape[axis], *[1] * (a.ndim - 1 - axis)))
+        return xp.where(xp.arange(a.shape[-1]) * 2 <= rows + 20, a, xp.clip(a, 1, 2))
+
+    return _both(f, v)
+
+
 def _nonempty(stage):
     def guarded(p, v):
         try:
             return stage(p, v)
         except cl.ShapeError as error:
-            if "of nothing" not in str(error):
+            if "of nothing" not in str(error) and "empty axis" not in str(error):
                 raise
 
     return guarded
@@ -338,4 +399,8 @@ _STAGES = [
         product,
         product,
     )
+]
+_SHAPING = [
+    _nonempty(s)
+    for s in (reshaped, reshaped, tiled, stretched, concatenated, concatenated, bordered, triangle)
 ]

@@ -34,7 +34,7 @@ def check(kernel, pipeline, choose):
         arrays = pipeline.arrays(sizes)
         try:
             expected = pipeline.expected(arrays)
-        except ValueError:  # the maximum of nothing, which the kernel must refuse too
+        except ValueError:  # the maximum or the border of nothing, which the kernel must refuse too
             try:
                 kernel(*arrays)
             except cl.ShapeError:
@@ -47,10 +47,10 @@ def check(kernel, pipeline, choose):
                 assert_same(got + 0, wanted + 0)  # a sum of zeros may have either sign
 
 
-def fuzz(seed, automatic=False, plain=False, most_c=math.inf):
+def fuzz(seed, automatic=False, plain=False, most_c=math.inf, shaping=False):
     """One pipeline under one schedule. Returns the counts of steps tried and accepted."""
     choose = random.Random(seed)
-    pipeline, target = Pipeline(choose), choose.choice(RUNNABLE)
+    pipeline, target = Pipeline(choose, shaping), choose.choice(RUNNABLE)
     inputs, outputs = pipeline.inputs, [value.tensor for value in pipeline.outputs]
     if plain:
         check(cl.build(cl.Schedule(inputs, outputs), target=target), pipeline, choose)
@@ -71,7 +71,9 @@ def fuzz(seed, automatic=False, plain=False, most_c=math.inf):
                 return Counter(too_long=1)
             check(cl.Kernel(compilation, several=True), pipeline, choose)
     except Exception as error:
-        error.add_note(f"seed {seed}, {target}, {pipeline.sizes}\n{steps.schedule.as_python()}")
+        error.add_note(
+            f"seed {seed}, {shaping=}, {target}, {pipeline.sizes}\n{steps.schedule.as_python()}"
+        )
         error.add_note(str(steps.schedule))
         raise
     return Counter(run=1, tried=steps.tried, accepted=steps.accepted)
@@ -84,9 +86,10 @@ def main(first, count):
             break
         print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # in case of a crash
         try:
-            totals += fuzz(seed, plain=seed % 20 == 0, most_c=MOST_C)
+            shaping = seed % 3 == 0
+            totals += fuzz(seed, plain=seed % 20 == 0, most_c=MOST_C, shaping=shaping)
             if seed % 20 == 10:
-                fuzz(seed, automatic=True)
+                fuzz(seed, automatic=True, shaping=shaping)
         except Exception:
             totals["failed"] += 1
             traceback.print_exc(limit=-4)
