@@ -1,44 +1,78 @@
-"""Every float32 through each maths function, against NumPy in float64: `make sweep`."""
+"""Measures the error of the maths functions: `make sweep`, or with names, of those alone.
 
+A unary function gets every float32, against NumPy in float64. float64 is sampled against mpmath,
+and so are pairs of float32 against NumPy. The worst errors go to `measured.json`.
+"""
+
+import json
 import sys
+from pathlib import Path
 
 import numpy as np
 
 import cinnlite as cl
 from cinnlite import pe
 from cinnlite.target import find_target
+from tests.maths.references import BINARY, UNARY, WITHIN_2, by_mpmath, by_numpy, operands
 from tests.support import steps_apart
 
-FUNCTIONS = ["exp", "tanh"]
+MEASURED = Path(__file__).with_name("measured.json")
 CHUNK = 2**15
 
 
-def worst_errors(name, targets, stride=1):
-    """For each target, the most steps from the rounded value over every `stride`th float32."""
-    x = cl.placeholder(cl.var("n"))
-    kernels = [cl.build([x], getattr(pe, name)(x), target=target) for target in targets]
-    worst = [0] * len(targets)
-    for start in range(0, 2**32, CHUNK * stride):
-        values = np.arange(start, min(start + CHUNK * stride, 2**32), stride, "uint32").view(
-            "float32"
-        )
-        with np.errstate(all="ignore"):
-            expected = getattr(np, name)(values.astype("float64")).astype("float32")
-        for n, kernel in enumerate(kernels):
-            got = kernel(values)
-            differ = (got != expected) & ~(np.isnan(got) & np.isnan(expected))
-            worst[n] = max(worst[n], int(steps_apart(got[differ], expected[differ]).max(initial=0)))
+def every_float32():
+    first = np.arange(CHUNK, dtype="uint32")
+    for start in range(0, 2**32, CHUNK):
+        yield ((first + np.uint32(start)).view("float32"),)
+
+
+def worst_steps(got, expected):
+    """The subtraction of bits is quick, and is right where signs agree and nothing is NaN."""
+    bits = f"i{got.itemsize}"
+    steps = got.view(bits) - expected.view(bits)
+    if steps.min() >= -2 and steps.max() <= 2 and not np.isnan(got).any():
+        return int(max(steps.max(), -steps.min()))
+    if np.isnan(got).all() and np.isnan(expected).all():
+        return 0
+    return int(steps_apart(got, expected).max())
+
+
+def worst_error(name, dtype, batches, reference):
+    """With fma and without."""
+    inputs = [cl.placeholder(cl.var("n"), dtype) for _ in range(1 + (name in BINARY))]
+    targets = [find_target("host").name, "portable"]
+    kernels = [cl.build(inputs, getattr(pe, name)(*inputs), target=target) for target in targets]
+    worst = 0
+    for arrays in batches:
+        expected = reference(name, *arrays)
+        worst = max(worst, *(worst_steps(kernel(*arrays), expected) for kernel in kernels))
     return worst
 
 
-if __name__ == "__main__":
-    targets = [find_target("host").name, "portable"]  # with fma and without
-    errors = []
-    for name in FUNCTIONS:
-        errors += worst_errors(name, targets)
-        print(
-            name,
-            *(f"{target}: {n} ULP" for target, n in zip(targets, errors[-2:], strict=True)),
-            flush=True,
+def main(names):
+    cl.set_num_threads(1)
+    rng, holds = np.random.default_rng(0), True
+    for name in names:
+        narrow = (
+            every_float32()
+            if name in UNARY
+            else (operands(name, rng, "float32", 10**4) for _ in range(100))
         )
-    sys.exit(max(errors) > 2)
+        wide = [operands(name, rng, "float64", 2500 if name in BINARY else 10**4)]
+        errors = [
+            worst_error(name, "float32", narrow, by_numpy),
+            worst_error(name, "float64", wide, by_mpmath),
+        ]
+        print(f"{name}: {errors[0]} in float32, {errors[1]} in float64", flush=True)
+        holds &= errors[0] <= 2 and errors[1] <= 1 + (name in WITHIN_2)
+        MEASURED.write_text(
+            json.dumps({**json.loads(MEASURED.read_text()), name: errors}, sort_keys=True).replace(
+                "], ", "],\n "
+            )
+            + "\n"
+        )
+    return holds
+
+
+if __name__ == "__main__":
+    sys.exit(not main(sys.argv[1:] or UNARY + BINARY))
