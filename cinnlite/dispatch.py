@@ -50,6 +50,9 @@ TABLE = [
     Row("to_half", "float32", "f16c", sequences.to_half),
     Row("to_half", "float32", None, sequences.to_half, unless=_fills_a_register),
     Row(" ".join(C_LIBRARY), _FLOATS, None),
+    Row("mul", _8, None, sequences.in_16_bits, unless=lambda b: b.dtype.lanes >= 16),
+    Row("div", _64, "avx2"),
+    Row("div", _64, None, sequences.divided_by_constant, unless=lambda b: not _is_constant(b)),
     Row("div", f"{_8} {_64}", None),
     Row("div", f"{_16} {_32}", None, unless=_is_constant),  # that is a product and shifts
     Row("shl shr", _8, None, sequences.shifted, unless=_is_constant),

@@ -280,9 +280,8 @@ def _constant(node: Const) -> Code:
         return Code(f"-{text}", PREFIX) if negative else Code(text)
     if dtype.kind == "i" and value == dtype.limits[0]:
         return Code(f"INT{dtype.bits}_MIN")
+    unsigned = dtype.kind == "u"
+    text = hex(value) if unsigned and value >= 2**15 - 1 else str(int(value))  # most are masks
     if dtype.bits == 64:
-        return Code(f"{'U' * (dtype.kind == 'u')}INT64_C({value})", PREFIX if value < 0 else ATOM)
-    return Code(
-        f"{int(value)}{'u' * (dtype.kind == 'u' and dtype.bits == 32)}",
-        PREFIX if value < 0 else ATOM,
-    )
+        text = f"{'U' * unsigned}INT64_C({text})"
+    return Code(text + "u" * (unsigned and dtype.bits == 32), PREFIX if value < 0 else ATOM)

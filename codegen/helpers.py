@@ -37,6 +37,7 @@ _PORTABLE = {
     "sub": ("{t}", _TWO, "return ({t})(({u})a - ({u})b);"),
     "mul": ("{t}", _TWO, "return ({t})(({u})a * ({u})b);"),
     "shl": ("{t}", _TWO, "return ({t})(({u})a << ({u})b);"),
+    "mul_halves": ("{t}", _TWO, "return (a & 0xffffffffu) * (b & 0xffffffffu);"),
     "lesser": ("{t}", _TWO, "return {select}(a < b, a, b);"),
     "greater": ("{t}", _TWO, "return {select}(a > b, a, b);"),
     "select": ("{t}", "{m} m, " + _TWO, "return ({t})(({bits} & ({w})a) | (~{bits} & ({w})b));"),

@@ -21,6 +21,7 @@ class Row(NamedTuple):
     builtin: str
     body: str
     least_bits: int = 8  # of a lane
+    raw_bits: int | None = None  # of a lane of `raw`, if that is not the helper's
 
 
 SSE, AVX, AVX512 = (128,), (256,), (512,)
@@ -46,16 +47,18 @@ _FLOATS = [
         for name, mode in _ROUNDINGS.items()),
     *(Row(name, AVX512, "avx512f", "rndscale{ps}_mask", f"return {{f}}(a, {mode}, a, {_ALL});")
         for name, mode in _ROUNDINGS.items()),
-    Row("from_half", AVX, "f16c", "vcvtph2ps256", "return {f}((raw)a);"),
+    Row("from_half", AVX, "f16c", "vcvtph2ps256", "return {f}((raw)a);", raw_bits=16),
     Row("from_half", AVX512, "avx512f", "vcvtph2ps512_mask",
-        f"return {{f}}((raw)a, ({{t}}){{{{0}}}}, {_ALL});"),
+        f"return {{f}}((raw)a, ({{t}}){{{{0}}}}, {_ALL});", raw_bits=16),
     Row("to_half", AVX, "f16c", "vcvtps2ph256", "return (u16x8){f}(a, 0);"),
     Row("to_half", AVX512, "avx512f", "vcvtps2ph512_mask",
-        "return (u16x16){f}(a, 0, (raw){{0}}, -1);"),
+        "return (u16x16){f}(a, 0, (raw){{0}}, -1);", raw_bits=16),
 ]
 _ANY_TYPE = [
-    Row("any", SSE + AVX, None, "pmovmskb{width}", "return {f}((raw)m) != 0;"),
-    Row("any", AVX512, "avx512bw", "cvtb2mask512", "return {f}((raw)m) != 0;"),
+    Row("mul_halves", SSE + AVX, "avx2", "pmuludq{width}", "return ({t}){f}((raw)a, (raw)b);",
+        raw_bits=32),
+    Row("any", SSE + AVX, None, "pmovmskb{width}", "return {f}((raw)m) != 0;", raw_bits=8),
+    Row("any", AVX512, "avx512bw", "cvtb2mask512", "return {f}((raw)m) != 0;", raw_bits=8),
     Row("load_masked", SSE + AVX, "avx2", "maskload{d}{size}",
         "return ({t}){f}((const void *)p, (raw)m);", least_bits=32),
     Row("load_masked", SSE + AVX + AVX512, "avx512bw", "loaddqu{si}{width}_mask",
@@ -78,8 +81,8 @@ def with_builtin(operation: str, dtype: DType, c_type: str, target: Target, port
             break
     else:
         return portable
-    bits, width = (16, width // 2) if operation.endswith("_half") else (dtype.bits, width)
-    spellings = _spellings(8 if operation == "any" else bits, width)
+    width //= 2 if operation.endswith("_half") else 1
+    spellings = _spellings(row.raw_bits or dtype.bits, width)
     builtin = f"__builtin_ia32_{row.builtin.format(**spellings)}"
     body = row.body.format(f=builtin, t=c_type, **spellings)
     if "raw" in body:

@@ -96,6 +96,7 @@ class DType(NamedTuple):
 
 BOOL = DType("b", 8)
 UINT8 = DType("u", 8)
+INT16 = DType("i", 16)
 INT32 = DType("i", 32)
 UINT32 = DType("u", 32)
 INT64 = DType("i", 64)

@@ -25,6 +25,7 @@ C_LIBRARY = {
 #: The primitives that a back end must know, with their number of operands (None: any).
 PRIMITIVES = {
     **dict.fromkeys(["add", "sub", "mul"], 2),  # integers wrap
+    "mul_halves": 2,  # of uint64: the whole product of their low halves
     "div": 2,  # integers: toward zero, and never by 0 or -1
     "neg": 1,
     "muladd": 3,  # a * b + c, rounded once where the target has fma

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cinnlite.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32
+from cinnlite.ir.dtype import BOOL, FLOAT32, FLOAT64, INT16, INT32
 from cinnlite.ir.expr import Call, Expr, const, constant_value, op, select
 from cinnlite.maths.floats import copysign, info, magnitude, rarely, residual
 
@@ -15,7 +15,7 @@ def toward_zero(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     zero = b.eq(0) if known is None else const(known == 0, BOOL)
     minus_one = b.eq(-1) if known is None and a.dtype.kind == "i" else const(known == -1, BOOL)
     divisor = select(zero | minus_one, 1, b)
-    quotient = a / divisor if known is not None else _quotient(a, divisor)
+    quotient = _quotient(a, divisor)
     return select(zero, 0, select(minus_one, -a, quotient)), a - quotient * divisor
 
 
@@ -45,7 +45,10 @@ def fmod(a: Expr, b: Expr) -> Expr:
 
 def _quotient(a: Expr, b: Expr) -> Expr:
     """Processors divide vectors of floats, and one of twice the width gives the exact quotient."""
-    if a.dtype.bits == 64:
+    is_known = constant_value(b) is not None
+    if is_known and a.dtype.bits == 8:
+        return (a.cast(INT16) / b.cast(INT16)).cast(a.dtype)
+    if is_known or a.dtype.bits == 64:
         return a / b
     wide = FLOAT64 if a.dtype.bits == 32 else FLOAT32
     quotient = a.cast(wide) / b.cast(wide)

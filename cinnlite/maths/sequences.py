@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cinnlite.ir.expr import Expr, Op, op, select
+from cinnlite.ir.expr import Expr, Op, constant_value, op, select
 from cinnlite.ir.narrow import FORMATS
 from cinnlite.maths import narrowing
 from cinnlite.maths.floats import Pair, copysign, info, leading_bits, magnitude
@@ -42,6 +42,25 @@ def shifted(node: Op) -> Expr:
     return x
 
 
+def in_16_bits(node: Op) -> Expr:
+    wide = node.dtype._replace(bits=16)
+    return op(node.name, *(operand.cast(wide) for operand in node.operands)).cast(node.dtype)
+
+
+def divided_by_constant(node: Op) -> Expr:
+    """Granlund and Montgomery's way: the high half of a product with the scaled inverse."""
+    a, divisor = node.operands[0], constant_value(node.operands[1])
+    if abs(divisor) == 1:
+        return a * divisor
+    sign = select(a < 0, a.like(-1), 0) if a.dtype.kind == "i" else None
+    size = (a if sign is None else (a ^ sign) - sign).bitcast("u")
+    digits = (abs(divisor) - 1).bit_length()
+    high = _high_product(size, 2**64 * (2**digits - abs(divisor)) // abs(divisor) + 1)
+    quotient = (high + (size - high >> 1) >> digits - 1).bitcast(a.dtype.kind)
+    quotient = quotient if sign is None else (quotient ^ sign) - sign
+    return quotient if divisor > 0 else -quotient
+
+
 def float64_from_int64(node: Op) -> Expr:
     """Each half becomes the mantissa of a float, and only their sum rounds."""
     bits, bias = node.operands[0].bitcast("u"), 2**31 * (node.operands[0].dtype.kind == "i")
@@ -57,6 +76,15 @@ def from_half(node: Op) -> Expr:
 
 def to_half(node: Op) -> Expr:
     return narrowing.encode(node.operands[0], FORMATS["float16"]).cast(node.dtype)
+
+
+def _high_product(x: Expr, factor: int) -> Expr:
+    (low, cross), (other, high) = (
+        [op("mul_halves", a, x.like(b)) for b in (factor % 2**32, factor >> 32)]
+        for a in (x, x >> 32)
+    )
+    middle = other + (low >> 32)
+    return high + (middle >> 32) + (cross + (middle & 2**32 - 1) >> 32)
 
 
 def _halves(x: Expr) -> Pair:

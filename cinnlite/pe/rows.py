@@ -78,11 +78,16 @@ class Row:
         return self.definition(*operands)
 
 
+#: The rows of the emitters of one operand, by name.
+ROWS: dict[str, Row] = {}
+
+
 def unary(*columns: Any, **others: Any) -> Callable[[Callable[[Expr], Expr]], Unary]:
     """Takes the columns of a `Row` after its definition."""
 
     def decorate(definition: Callable[[Expr], Expr]) -> Unary:
         row, what = Row(definition, *columns, **others), definition.__name__
+        ROWS[what] = row
 
         def emitter(x: Value, *, library: str | None = None, name: str | None = None) -> Any:
             if library is not None:

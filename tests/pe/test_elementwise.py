@@ -180,6 +180,14 @@ def test_division_of_any_bits(dtype, target, rng):
     check([(name, 0, 1) for name in names], [a, b], target=target)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int64", "uint64"])
+def test_division_by_constants(dtype, rng):
+    info, a = np.iinfo(dtype), rng.integers(0, 256, 32_000, "uint8").view(dtype)
+    a = np.concatenate([corners(dtype), a, a >> rng.integers(0, info.bits, len(a), dtype)])
+    divisors = [1, 2, 7, 100, info.max // 3, info.max] + [-2, -7, info.min] * (info.min < 0)
+    check([(name, 0, (b,)) for b in divisors for name in ("mod", "trunc_divide")], [a])
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_rounding_beside_ties(dtype, target):
     whole = 2.0 ** np.finfo(dtype).nmant
