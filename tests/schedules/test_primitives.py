@@ -235,7 +235,7 @@ def test_explain_says_what_stays_scalar_and_why():
     assert kernel.paths == {"strided": "vector", "gathered": "vector", "ordered": "scalar"}
     for words in (
         "strided: x moves a lane at a time",
-        "strided: fmod calls",
+        "strided: fmod of float32",
         "gathered: some lanes",
         "folds in order",
     ):
