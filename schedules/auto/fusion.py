@@ -38,6 +38,7 @@ class Pipeline:
 def fuse(state: State, typical: Typical) -> Pipeline:
     plans = state.in_order()
     own = {plan.stage: operations(plan.body) for plan in plans}
+    joins = {plan.stage: _joins(plan) for plan in plans}
     points = {plan.stage: typical.volume(axis.extent for axis in plan.roots) for plan in plans}
     chain: dict[Stage, int] = {}  # operations back to the nearest inputs and reductions
     for plan in plans:
@@ -50,13 +51,13 @@ def fuse(state: State, typical: Typical) -> Pipeline:
     for plan in reversed(plans):
         stage, reads = plan.stage, list(accesses.pop(plan.stage, ()))
         repeats = sum(points[host] for host, _ in reads) / points[stage]
-        joins = max(1, _joins(plan))  # a reader's loop is written out again for each
+        copies = max(1, joins[stage])  # of a reader's loop, once that is cut into pieces
         if (
             plan.reduce is None
             and stage not in state.definition.outputs
             and (not own[stage] or repeats < 1.1 or chain[stage] * (repeats - 1) <= STORE_AND_LOAD)
             and (not own[stage] or len(reads) <= MAX_COPIES)
-            and all(size[host] * joins < MAX_OPERATIONS for host, _ in reads)
+            and all(size[host] * copies < MAX_OPERATIONS for host, _ in reads)
             and all(index.weight <= MAX_INDEX_WEIGHT for _, indices in reads for index in indices)
         ):
             StageSchedule(state, stage).compute_inline()
@@ -73,9 +74,9 @@ def fuse(state: State, typical: Typical) -> Pipeline:
     for plan in plans:
         sources = [source for source in plan.sources if not source.is_input]
         loads = len(plan.sources) - len(sources) + (not plan.inlined)
-        work[plan.stage] = points[plan.stage] * (own[plan.stage] + loads) + sum(
-            work[s] / readers[s] for s in sources
-        )
+        # Of the two sides of a join, one is read.
+        each = max(own[plan.stage] + loads - 2 * joins[plan.stage], not plan.inlined)
+        work[plan.stage] = points[plan.stage] * each + sum(work[s] / readers[s] for s in sources)
         halos[plan.stage] = halos.get(plan.stage, set()).union(*(halos[s] for s in sources))
     return Pipeline(work, halos)
 

@@ -49,6 +49,11 @@ def choose_place(
             visits *= (trips := max(1, middle(level.stop)))
             middle = middle.inside(level.loop._var, level.stop)
         region = placement.region(stage, outer)
+        if any(
+            middle(span.extent) <= 0 < typical(n)
+            for span, n in zip(region, stage.shape, strict=True)
+        ):
+            continue  # only some iterations read it, as they do a part of a concatenation
         points, window = visits * _volume(region, middle), None
         if points > budget and outer[-1].mark.kind == "serial":
             window = placement.window(stage, outer)
