@@ -297,8 +297,12 @@ def _provided(condition: Expr, body: Body, facts: Facts) -> Body:
 
 
 def _sizes(monomial: Monomial) -> Counter[Node]:
+    """The factors that only sizes bound. A quotient by a size just undoes a product with it."""
+    fixed = (a for a in monomial if a.free and all(isinstance(var, Size) for var in a.free))
     return Counter(
-        atom for atom in monomial if all(isinstance(v, Size) for v in atom.free) and atom.free
+        a
+        for a in fixed
+        if not (isinstance(a, IndexOp) and a.name == "floordiv" and a.operands[1].args)
     )
 
 

@@ -16,3 +16,8 @@ def test_a_random_schedule_agrees_with_numpy(seed):
 @pytest.mark.parametrize("seed", [*range(100, 180), 20689])
 def test_the_automatic_schedule_agrees_with_numpy(seed):
     fuzz(seed, automatic=True)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_reshapes_repeats_joins_and_pads_agree_with_numpy(seed):
+    fuzz(seed, automatic=seed % 2, shaping=True)

@@ -77,3 +77,29 @@ def test_facts_decide_what_the_form_cannot():
     assert facts.simplify(index.minimum(poly(N) - poly(I) * 8, 8)) is poly(8)
     assert facts.simplify((poly(I) * 8 + J) // 8) is poly(I)
     assert not facts.proves(poly(I) - J)
+
+
+@settings(max_examples=200)
+@given(trees, trees, points)
+def test_long_division_loses_nothing(top, bottom, at):
+    whole, rest = as_poly(top).divided(as_poly(bottom))
+    assert evaluate(whole, at) * in_python(bottom, at) + evaluate(rest, at) == in_python(top, at)
+    if as_poly(bottom).terms:
+        assert (as_poly(top) * as_poly(bottom)).divided(as_poly(bottom))[1] is index.ZERO
+
+
+@settings(max_examples=200)
+@given(trees, st.integers(1, 6), st.sampled_from([1, -1]))
+def test_multiplying_a_division_out_keeps_the_sign(tree, n, sign):
+    margin = (poly(I) + J) // poly(N) * sign + as_poly(tree)
+    new = Facts().inside(I, poly(N) * 3).without_quotients(margin, I)
+    for at in ({I: i, J: j, N: n} for i in range(3 * n) for j in range(4)):
+        assert (evaluate(new, at) >= 0) == (evaluate(margin, at) >= 0)
+
+
+def test_facts_undo_a_division_by_a_size():
+    i, j, n = map(poly, VARS)
+    assert Facts().inside(J, n).simplify((i * n + j) // n + (i * n + j) % n) is i + j
+    assert Facts().simplify(i * n // n) is not i  # n may be 0
+    assert Facts().inside(J, i * n).is_positive(n)
+    assert not Facts().inside(J, i * n + 1).is_positive(n)
