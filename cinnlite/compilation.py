@@ -14,6 +14,7 @@ from cinnlite.codegen.loader import load
 from cinnlite.codegen.toolchain import Compiler
 from cinnlite.errors import CompileError
 from cinnlite.ir.definition import Definition
+from cinnlite.ir.dtype import DType
 from cinnlite.target import TARGETS, Target, cpu_features
 
 if TYPE_CHECKING:
@@ -33,6 +34,10 @@ class Translation(ABC):
     @cached_property
     @abstractmethod
     def function(self) -> Function: ...
+
+    @abstractmethod
+    def dtypes(self) -> list[DType]:
+        """The dtype of each parameter, of which the loop IR knows only the storage."""
 
     def key(self) -> object:
         """What the C depends on, beside the name and the target."""
@@ -98,6 +103,9 @@ class Compilation(Translation):
         from cinnlite.schedules.lower import lower
 
         return lower(self.state, self.target, self.fast_math)
+
+    def dtypes(self) -> list[DType]:
+        return [stage.dtypes[0] for stage in self.definition.inputs + self.definition.outputs]
 
     def key(self) -> object:
         return self.definition.fingerprint, self._by_hand and self._by_hand.steps, self.fast_math

@@ -40,7 +40,7 @@ class Compiled:
         """Write a .c and a .h that compile alone into `folder`, and return their paths."""
         from cinnlite.codegen.export import exported_files
 
-        files = exported_files(self._translation.printer())
+        files = exported_files(self._translation.printer(), self._translation.dtypes())
         try:
             place = Path(os.path.expanduser(folder))
             place.mkdir(parents=True, exist_ok=True)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY, Printer, definition, listed
 from cinnlite.codegen.source import kernel_source, pool_source
 from cinnlite.errors import BoundsError
+from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import NonNegative, Temp
 from cinnlite.ir.index import Size
 from cinnlite.ir.stmt import dense_strides
@@ -59,8 +62,8 @@ static int64_t cinnlite_threads(void) {
 }"""
 
 
-def exported_files(printer: Printer) -> dict[str, str]:
-    """The text of each file, by its name."""
+def exported_files(printer: Printer, dtypes: Sequence[DType]) -> dict[str, str]:
+    """The text of each file, by its name. `dtypes` are those that the parameters stand for."""
     name, function, text = printer.name, printer.function, printer.expressions.text
     parameters = [a.type + a.name for a in printer.arguments if not isinstance(a.thing, Temp)]
     dense: dict[object, str] = {
@@ -79,11 +82,17 @@ def exported_files(printer: Printer) -> dict[str, str]:
     wrapper = definition(f"int {name}", parameters, body)
     return {
         f"{name}.c": kernel_source(printer, *before, wrapper, *after, pool_types=printer.threaded),
-        f"{name}.h": _header(printer, "\n".join(listed(f"int {name}(", parameters, ")"))),
+        f"{name}.h": _header(printer, dtypes, "\n".join(listed(f"int {name}(", parameters, ")"))),
     }
 
 
-def _header(printer: Printer, signature: str) -> str:
+def _described(dtype: DType) -> str:
+    if dtype.is_complex:
+        return f"{dtype} as real and imaginary parts in turn"
+    return f"{dtype} as its bits" if dtype.is_narrow else str(dtype)
+
+
+def _header(printer: Printer, dtypes: Sequence[DType], signature: str) -> str:
     name, function, features = printer.name, printer.function, printer.target.features
     names = {argument.thing: argument.name for argument in printer.arguments}
     sizes = {size: Size(names[size], None) for size in function.sizes}
@@ -105,9 +114,9 @@ def _header(printer: Printer, signature: str) -> str:
             for macro, code, meaning in codes
         ),
         arrays="\n".join(
-            f"    {names[p.buffer]}: {p.buffer.role}, {p.buffer.dtype}, "
+            f"    {names[p.buffer]}: {p.buffer.role}, {_described(dtype)}, "
             f"shape {show_shape(substitute_all(p.shape, sizes))}"
-            for p in function.parameters
+            for p, dtype in zip(function.parameters, dtypes, strict=True)
         ),
         threads=_THREADS_NOTE if printer.threaded else "",
         signature=signature,

@@ -27,6 +27,15 @@ def test_tutorials_show_loops_and_a_time_for_each_step(name, steps):
     assert len(re.findall(r"= f\(.*\n\d\. .*: [\d.]+ ms", done.stdout)) == steps
 
 
+@pytest.mark.parametrize(("length", "tail"), [(10_003, 19), (64, 0), (0, 0)])
+def test_the_tiled_operator_and_the_manuals_picture(length, tail):
+    done = run_example("masked_tiles.py", length)
+    assert f"a tail of {tail}," in done.stdout and "bit for bit" in done.stdout, done.stderr
+    manual = (ROOT / "docs/vector.md").read_text()
+    drawn, shown = (re.findall(r"[#.][#. ]{70}", text) for text in (done.stdout, manual))
+    assert len(drawn) == 8 and drawn == shown
+
+
 def test_the_demo_on_its_photograph(tmp_path):
     done = run_example("corners.py", "--out", tmp_path)
     assert "1411x1411" in done.stdout and "bit for bit" in done.stdout, done.stderr

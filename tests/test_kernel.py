@@ -3,6 +3,7 @@ import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -113,6 +114,22 @@ def test_buffers_and_tensors_are_checked_like_arrays(doubled):
     for tensor in (torch.ones(2, 3, requires_grad=True), torch.ones(2, 3, device="meta")):
         with pytest.raises(cl.ArgumentError, match="'x' is a Tensor whose memory cannot be used"):
             doubled(tensor)
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_narrow_arrays_tensors_and_numbers(name):
+    x, scale = cl.placeholder(N, name), cl.placeholder((), name)
+    kernel, values = cl.build([x, scale], x * scale), np.float32([1, -2, 0.5]).astype(x.dtype)
+    tensor = torch.tensor([1, -2, 0.5]).to(getattr(torch, name))
+    for given in (values, values, values[::-1].copy()[::-1], tensor, [1, -2, 0.5]):
+        for two in (2, 2.0, x.dtype.type(2)):
+            result = kernel(given, two)
+            assert result.dtype == x.dtype and result.tolist() == [2, -4, 1]
+    assert kernel(values, 2, out=tensor).tolist() == [2, -4, 1]
+    step = float(ml_dtypes.finfo(x.dtype).eps)
+    assert kernel(values, 1 + step / 2 + 2**-40).tolist()[0] == 1 + step
+    with pytest.raises(cl.DTypeError, match=f"takes float32, and got {name}"):
+        cl.build([y := cl.placeholder(N)], y)(values)
 
 
 def test_out_may_overlap_an_input(rng):

@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -30,3 +31,12 @@ def test_each_function_is_timed(kernel):
 def test_results_must_agree(other, words, kernel):
     with pytest.raises(cl.Error, match=words):
         cl.benchmark(kernel, np.float32([1, 2, 3]), against={"other": other})
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16, np.complex64])
+def test_narrow_and_complex_results_agree_within_their_epsilon(dtype):
+    x, step = np.ones(3, dtype), float(ml_dtypes.finfo(dtype).eps)
+    near = {"near": lambda x: (x + step).astype(dtype)}
+    assert "near" in cl.benchmark(np.copy, x, against=near, seconds=0).seconds
+    with pytest.raises(cl.Error, match="results differ"):
+        cl.benchmark(np.copy, x, against={"far": lambda x: x + x}, seconds=0)

@@ -176,3 +176,10 @@ def test_a_folder_that_cannot_be_written(tmp_path):
 def test_the_parsed_declarations_are_current(tmp_path):
     loader.write_declarations(tmp_path / "_ffi.py")
     assert (tmp_path / "_ffi.py").read_text() == Path(_ffi.__file__).read_text()
+
+
+def test_the_header_says_how_each_dtype_is_stored(tmp_path):
+    x = cl.placeholder(3, "bfloat16", name="x")
+    header = cl.build([x], x.astype("complex64")).export(tmp_path)[1].read_text()
+    assert "x: in, bfloat16 as its bits, shape (3,)" in header
+    assert "out: out, complex64 as real and imaginary parts in turn, shape (3,)" in header

@@ -1,0 +1,194 @@
+"""`vector.jit`: which arguments are data, and which kernel serves a call."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import reprlib
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from functools import partial, update_wrapper
+from types import CodeType, FunctionType
+from typing import Any, overload
+
+import numpy as np
+
+from cinnlite.arguments import Array, view_of
+from cinnlite.errors import ArgumentError, user_line
+from cinnlite.ir.walk import postorder
+from cinnlite.lang.convert import as_dtype
+from cinnlite.target import Target, find_target
+from cinnlite.threads import get_num_threads
+from cinnlite.vector.aliasing import find_aliases
+from cinnlite.vector.kernel import Argument, Program, VectorKernel
+from cinnlite.vector.trace import ACTIVE
+
+MAX_KERNELS = 256  # that a function keeps loaded
+
+_CONSTANTS = (int, np.integer, np.bool_, str, bytes, type)
+
+
+class Call:
+    """The arguments of a call, taken apart into data and all that a trace depends on."""
+
+    def __init__(self, bound: inspect.BoundArguments, static: Collection[str]) -> None:
+        self.bound, self.static = bound, static
+        self.names: list[str] = []
+        self.values: list[Any] = []
+        self.arrays: dict[int, Array] = {}
+        self.key = tuple(self._key(v, name, name in static) for name, v in bound.arguments.items())
+
+    def _key(self, value: Any, name: str, static: bool) -> object:
+        if isinstance(value, dict | list | tuple):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            return type(value), *((k, self._key(v, f"{name}_{k}", static)) for k, v in items)
+        if not static and _is_data(value):
+            self.names.append(name)
+            self.values.append(value)
+            if (array := view_of(value, repr(name))) is None:
+                return type(value)
+            self.arrays[len(self.values) - 1] = array
+            return type(array), array.dtype, array.size
+        if not isinstance(value, Hashable):
+            raise ArgumentError(
+                f"{user_line()}: {name!r} is {reprlib.repr(value)}. vector.jit takes arrays, "
+                "floats, constants that can be hashed, and tuples, lists and dicts of those."
+            )
+        return type(value), repr(value) if isinstance(
+            value, float | complex | np.generic
+        ) else value
+
+    def arguments(self) -> Iterator[Argument]:
+        for number, (name, value) in enumerate(zip(self.names, self.values, strict=True)):
+            if (array := self.arrays.get(number)) is not None:
+                yield Argument(name, as_dtype(array.dtype), array.size)
+            else:
+                dtype = as_dtype(np.asarray(value).dtype)
+                yield Argument(name, dtype, None, weak=not isinstance(value, np.generic))
+
+    def run(self, function: Callable[..., Any], stand_ins: Sequence[Any]) -> Any:
+        """Call `function` with `stand_ins` in place of the data."""
+        rest = iter(stand_ins)
+
+        def replaced(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {key: replaced(item) for key, item in value.items()}
+            if isinstance(value, list | tuple):
+                return getattr(value, "_make", type(value))(map(replaced, value))
+            return next(rest) if _is_data(value) else value
+
+        given = self.bound.arguments
+        given.update({name: replaced(v) for name, v in given.items() if name not in self.static})
+        return function(*self.bound.args, **self.bound.kwargs)
+
+
+class Jitted:
+    def __init__(self, function: Callable[..., Any], static: Any, target: Target) -> None:
+        if not callable(function):
+            raise ArgumentError(f"{user_line()}: vector.jit takes a function, not {function!r}.")
+        update_wrapper(self, function)
+        self._function, self._signature = function, inspect.signature(function)
+        self._name, self._target = getattr(function, "__name__", "kernel"), target
+        self._static = list(static) if isinstance(static, list | tuple | set) else [static]
+        if not all(name in list(self._signature.parameters) for name in self._static):
+            raise ArgumentError(
+                f"{user_line()}: vector.jit got static = {static!r}. "
+                f"It takes names from {list(self._signature.parameters)}."
+            )
+        self._kernels: dict[object, VectorKernel] = {}
+        self._captured: list[tuple[Callable[[], Any], Any]] = []  # how to read each, and its value
+
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
+        if ACTIVE.get() is not None:
+            return self._function(*arguments, **named)
+        call = self._call(arguments, named)
+        values = tuple(call.values)
+        # A replay needs no search for aliases, as it refuses arrays that overlap.
+        usual = self._kernels.get((call.key, ()))
+        if usual is None or type(usual._replay(values, None, get_num_threads())) is bytes:
+            self._kernel(call)(*values)
+        return None
+
+    def kernel(self, /, *arguments: Any, **named: Any) -> VectorKernel:
+        """The kernel that serves these arguments."""
+        return self._kernel(self._call(arguments, named))
+
+    def _call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Call:
+        try:
+            bound = self._signature.bind(*arguments, **named)
+        except TypeError as error:
+            raise ArgumentError(f"{user_line()}: {self._name}{self._signature}: {error}.") from None
+        bound.apply_defaults()
+        if any(read() is not value for read, value in self._captured):
+            self._kernels.clear()
+        return Call(bound, self._static)
+
+    def _kernel(self, call: Call) -> VectorKernel:
+        key = call.key, (aliases := find_aliases(call.arrays))
+        if (kernel := self._kernels.get(key)) is None:
+            program = Program(self._name, self._target, list(call.arguments()), aliases)
+            program.record(partial(call.run, self._function))
+            self._captured = [(read, read()) for read in _captures(self._function)]
+            if len(self._kernels) >= MAX_KERNELS:
+                self._kernels.clear()
+            kernel = self._kernels[key] = VectorKernel(program)
+        return kernel
+
+
+@overload
+def jit(
+    function: Callable[..., Any], *, static: Sequence[str] = (), target: str = ...
+) -> Jitted: ...
+@overload
+def jit(
+    *, static: Sequence[str] = (), target: str = ...
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(function: Any = None, *, static: Sequence[str] = (), target: str = "host") -> Any:
+    """Compile the instructions that `function` issues. Its arrays are written in place.
+
+    Arrays become `LocalTensor`s and floats run-time scalars. Other arguments, and those that
+    `static` names, are constants: the function is traced again for each new value.
+    """
+    if function is None:
+        return partial(jit, static=static, target=target)
+    return Jitted(function, static, find_target(target))
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, _CONSTANTS):
+        return False
+    return isinstance(value, float | complex | np.generic) or view_of(value, "an array") is not None
+
+
+def _captures(function: Callable[..., Any]) -> list[Callable[[], Any]]:
+    """A reader of each variable that is named in `function`, or in those that it calls."""
+
+    def callees(caller: Any) -> Iterator[Any]:
+        for value in (read() for read in _variables(caller)):
+            if isinstance(value, Jitted):
+                yield value._function
+            elif isinstance(value, FunctionType) and _package(value) == _package(function):
+                yield value
+
+    return [read for callee in postorder([function], callees) for read in _variables(callee)]
+
+
+def _package(function: Any) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+def _variables(function: Any) -> list[Callable[[], Any]]:
+    if not hasattr(function, "__code__"):
+        return []
+    codes = postorder(
+        [function.__code__], lambda code: (c for c in code.co_consts if isinstance(c, CodeType))
+    )
+    names = {name for code in codes for name in code.co_names if name in function.__globals__}
+    return [
+        *(partial(function.__globals__.get, name) for name in names),
+        *(partial(_contents, cell) for cell in function.__closure__ or ()),
+    ]
+
+
+def _contents(cell: Any) -> Any:
+    with contextlib.suppress(ValueError):  # it has no value yet
+        return cell.cell_contents

@@ -1,0 +1,190 @@
+"""From a trace to the loop IR: a vector loop for each span, and then the common passes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from cinnlite.errors import TraceError
+from cinnlite.ir.dtype import DType
+from cinnlite.ir.expr import TRUE, Expr, Op, Temp, const
+from cinnlite.ir.index import Poly, Var, poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.stmt import (
+    Allocate,
+    Body,
+    Buffer,
+    For,
+    Function,
+    Let,
+    Parameter,
+    Produce,
+    Store,
+    Write,
+    all_nodes,
+    map_nodes,
+)
+from cinnlite.ir.verify import verify
+from cinnlite.ir.walk import find, postorder, substitute, substitute_all
+from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.layout import cells
+from cinnlite.schedules.passes.access import access
+from cinnlite.schedules.passes.legalize import legalize
+from cinnlite.schedules.passes.nest import _loaded, _stored, expand_calls
+from cinnlite.schedules.passes.outline import outline
+from cinnlite.schedules.passes.share import share
+from cinnlite.schedules.passes.simplify import simplify
+from cinnlite.schedules.passes.storage import assign_storage
+from cinnlite.schedules.passes.strip import strip
+from cinnlite.schedules.passes.vectorize import vectorize
+from cinnlite.target import Target
+from cinnlite.vector.rolling import Item, Loop, rolled
+from cinnlite.vector.sweeps import BLOCK_BYTES, BLOCKS, Span
+from cinnlite.vector.trace import Instruction, Memory, Trace
+
+MAX_SPANS = 2000
+#: With more spans, or more operations to an element, a span is a loop of one vector at a time.
+MAX_WRITTEN_OUT, MAX_OPERATIONS = 250, 24
+CHUNK_BYTES = 16384  # the least that a thread takes of a long span
+LEAST_CHUNKS = 32
+
+
+class Bit(Expr):
+    """Bit number `lane` of `bits`. Each lane of a vector makes it a constant."""
+
+    bits: int
+    lane: Poly
+
+    @property
+    def args(self) -> tuple[Poly]:
+        return (self.lane,)
+
+    def rebuild(self, args: Sequence[Poly]) -> Expr:
+        if (lane := args[0].constant) is None:
+            return Bit(self.dtype, self.bits, args[0])
+        return const(self.bits >> lane & 1, self.dtype)
+
+
+def lower(
+    name: str, trace: Trace, arguments: Sequence[Memory | Buffer], target: Target
+) -> Function:
+    instructions = _with_shared_scratch(trace.instructions)
+    items = rolled([Item(i._replace(starts=(0, 0)), i.starts) for i in instructions], MAX_SPANS)
+    if (spans := sum(_spans(item.kind) for item in items)) > MAX_SPANS:
+        raise TraceError(
+            f"{name} comes to over {MAX_SPANS:,} runs of lanes, which would take long to compile. "
+            "A Python loop counts only once if its trips differ in nothing but offsets, "
+            "and those grow evenly."
+        )
+    nester = _Nester({i.dst for i in instructions}, written_out=spans <= MAX_WRITTEN_OUT)
+    parameters = tuple(
+        Parameter(nester.buffer(a), (poly(a.size),), (poly(1),))
+        if isinstance(a, Memory)
+        else Parameter(a, (), ())
+        for a in arguments
+    )
+    body: Body = tuple(nester.item(item.kind, [*map(poly, item.starts)]) for item in items)
+
+    body = simplify((*nester.prologue, *body), Facts())
+    body = strip(body, target)
+    body = vectorize(body)
+    body = access(body)
+    body = legalize(body, target)
+    body, scratch = assign_storage(body)
+    body = share(body)
+    body = outline(body)
+
+    function = Function((), parameters, (), body, scratch)
+    verify(function)
+    return function
+
+
+def _with_shared_scratch(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """Scratch takes the place of dead scratch from its line, so the trips of a loop are alike."""
+    last = {memory: n for n, i in enumerate(instructions) for memory in (i.dst, i.src)}
+    places: dict[Memory, Memory] = {}
+    pools: dict[object, dict[Memory, int]] = {}  # each place, and when it is last used
+    shared = []
+    for n, i in enumerate(instructions):
+        if i.dst.is_scratch and i.dst not in places:  # the first instruction zeroes it
+            pool = pools.setdefault((i.dst.line, i.dst.dtype, i.dst.size), {})
+            free = (place for place, until in islice(pool.items(), MAX_SPANS) if until < n)
+            places[i.dst] = next(free, i.dst)
+            pool[places[i.dst]] = last[i.dst]
+        shared.append(i._replace(dst=places.get(i.dst, i.dst), src=places.get(i.src, i.src)))
+    return shared
+
+
+def _spans(kind: Hashable) -> int:
+    if isinstance(kind, Loop):
+        return sum(_spans(inner) for inner, _ in kind.body)
+    assert isinstance(kind, Instruction)
+    return len(kind.sweep.spans)
+
+
+class _Nester:
+    def __init__(self, written: set[Memory], written_out: bool) -> None:
+        self.written, self.written_out = written, written_out
+        self.prologue: list[Allocate | Let] = []
+        self._buffers: dict[Memory, Buffer] = {}
+        self._scalars: dict[Expr, Temp] = {}
+
+    def buffer(self, memory: Memory) -> Buffer:
+        if memory not in self._buffers:
+            size = memory.size * (1 + memory.dtype.is_complex)
+            buffer = Buffer(memory.name, memory.dtype.storage, poly(size))
+            if memory.is_scratch:
+                self.prologue.append(Allocate(buffer))
+            else:
+                buffer = replace(buffer, role="inout" if memory in self.written else "in")
+            self._buffers[memory] = buffer
+        return self._buffers[memory]
+
+    def item(self, kind: Hashable, starts: Sequence[Poly]) -> For | Produce:
+        if isinstance(kind, Loop):
+            tile = Var("tile")
+            moved = (at + poly(tile) * step for at, step in zip(starts, kind.steps, strict=True))
+            body = tuple(self.item(inner, [*islice(moved, count)]) for inner, count in kind.body)
+            return For(tile, poly(kind.trips), body)
+        assert isinstance(kind, Instruction)
+        sweep, repeat = kind.sweep, Var("repeat")
+        dst, src = (at + poly(repeat) * step for at, step in zip(starts, sweep.steps, strict=True))
+        spans = (self._span(kind, span, dst + span.dst, src + span.src) for span in sweep.spans)
+        return Produce(kind.operation.name, (For(repeat, poly(sweep.repeats), sum(spans, ())),))
+
+    def _span(self, instruction: Instruction, span: Span, dst: Poly, src: Poly) -> Body:
+        dtype = instruction.dst.dtype
+        size = CHUNK_BYTES // dtype.bytes
+        if (chunks := span.length // size) >= LEAST_CHUNKS:
+            chunk, done = Var("chunk"), chunks * size
+            at = poly(chunk) * size
+            whole = self._span(instruction, span._replace(length=size), dst + at, src + at)
+            rest = span._replace(length=span.length - done)
+            return (
+                For(chunk, poly(chunks), whole, "parallel"),
+                *self._span(instruction, rest, dst + done, src + done),
+            )
+        lane, picked = Var("lane"), TRUE
+        if span.bits is not None:
+            picked = Bit(DType("i", min(dtype.bits, 64)), span.bits, poly(lane)).ne(0)
+        sources, targets = (
+            [cell.where(picked) for cell in cells(self.buffer(memory), start + lane, dtype)]
+            for memory, start in ((instruction.src, src), (instruction.dst, dst))
+        )
+        _, element, value = instruction.operation
+        values = _stored([substitute(value, {element: _loaded(dtype, *sources)})])
+        body = map_nodes(expand_calls((Store((Write(tuple(targets), values),)),)), self._hoisted)
+        if not self.written_out or len(find(Op, all_nodes(body))) > MAX_OPERATIONS:
+            vectors = 1 if span.bits is None else span.length
+        else:  # a repeat takes all its vectors at once, however narrow they are
+            vectors = span.length if span.length * dtype.bytes <= BLOCKS * BLOCK_BYTES else 4
+        return (For(lane, poly(span.length), body, "vector", vectors=vectors),)
+
+    def _hoisted(self, roots: Sequence[Node]) -> Sequence[Node]:
+        """Whatever is computed from scalars alone gets a name at the start of the call."""
+        for node in postorder(roots, lambda node: node.args if node.free else ()):
+            if isinstance(node, Op) and not node.free and node not in self._scalars:
+                self._scalars[node] = Temp(node.dtype, "scalar")
+                self.prologue.append(Let(self._scalars[node], node))
+        return substitute_all(roots, self._scalars)
