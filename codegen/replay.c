@@ -38,8 +38,10 @@ struct plan {
     int (*entry)(const word *, cinnlite_pool *, int64_t);
     word words, results, several;
 };
-enum { FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR };
-struct operand { word kind, at, low, high; /* the bytes that an array spans, from its data */ };
+enum { FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR, ALIAS };
+/* `at` numbers its word. An array spans the bytes from `low` to `high`, counted from that word.
+   An alias must start at `low` in the array whose word it is. */
+struct operand { word kind, at, low, high; };
 struct result { word given, at; object *dtype; const word *shape; word rank; };
 enum { MAX_OPERANDS = 64, MAX_KEY = 512 };
 
@@ -84,12 +86,14 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
     union { float f32; double f64, any[2]; } scalars[MAX_OPERANDS];
     __builtin_memcpy(words, fixed, plan->words * sizeof *words);
     for (word i = 0; i < count; i++) {
-        if (o[i].kind == FIXED) continue;
+        if (o[i].kind == FIXED || o[i].kind == ALIAS) continue;
         words[o[i].at] = o[i].kind <= WRITTEN ? (word)as_array(operands[i])->data : (word)&scalars[i];
         if (o[i].kind == FLOAT32) scalars[i].f32 = (float)PyFloat_AsDouble(operands[i]);
         if (o[i].kind == FLOAT64) scalars[i].f64 = PyFloat_AsDouble(operands[i]);
         if (o[i].kind == NUMPY_SCALAR) SCALAR_VALUE(operands[i], &scalars[i]);
     }
+    for (word i = 0; i < count; i++)
+        if (o[i].kind == ALIAS && (word)as_array(operands[i])->data != words[o[i].at] + o[i].low) return 0;
     if (writes_overlap(o, count, words)) return 0;
 
     object *results[MAX_OPERANDS], *tuple = 0;

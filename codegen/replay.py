@@ -21,7 +21,7 @@ MAX_PLANS = 256  # for each kernel
 
 # As in replay.c.
 MAX_OPERANDS, MAX_WORDS = 64, 512
-FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR = range(6)
+FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR, ALIAS = range(7)
 
 _MAKER = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.py_object, ctypes.c_ssize_t)
 
@@ -46,23 +46,30 @@ class Plans:
         written: Collection[int],
         results: Sequence[int],
         several: bool,
+        aliases: Collection[int] = (),
     ) -> None:
         """Store a plan for a call that went well, unless an array of it had to be copied.
 
         `entry` was given `words`, of which those numbered in `arrays` are their addresses.
         `operands` has each argument and each array of `out`, with the number of its word if it has
-        one. `written` and `results` are numbers of words too.
+        one. `written` and `results` are numbers of words too. The operands numbered in `aliases`
+        have no word of their own, and lie in the array of another.
         """
         plan = [_address(entry), len(words), len(results), several, *words]
         kept: list[object] = [array.dtype for array in arrays.values()]  # for their addresses
-        for value, at in operands:
+        for number, (value, at) in enumerate(operands):
             if type(value) is int:
                 kept.append(at is not None and arrays[at])
                 plan += [FIXED, 0, 0, 0]
             elif at is None:
                 return
+            elif number in aliases and type(value) is np.ndarray:
+                kept.append(value.dtype)
+                plan += [ALIAS, at, value.ctypes.data - words[at], 0]
             elif value is arrays[at] and type(value) is np.ndarray:
-                low, high = byte_bounds(value)
+                inside = [operands[n][0] for n in aliases if operands[n][1] == at]
+                bounds = [byte_bounds(a) for a in (value, *inside) if type(a) is np.ndarray]
+                low, high = bounds[0][0], max(end for _, end in bounds)
                 plan += [WRITTEN if at in written else READ, at, low - words[at], high - words[at]]
             elif at not in written and (kind := _scalar_kind(value, arrays[at].dtype)):
                 plan += [kind, at, 0, 0]

@@ -18,36 +18,37 @@ from cinnlite.ir.walk import postorder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.target import Target, find_target
 from cinnlite.threads import get_num_threads
-from cinnlite.vector.aliasing import find_aliases
+from cinnlite.vector.aliasing import Aliases, find_aliases
 from cinnlite.vector.kernel import Argument, Program, VectorKernel
 from cinnlite.vector.trace import ACTIVE
 
 MAX_KERNELS = 256  # that a function keeps loaded
 
-_CONSTANTS = (int, np.integer, np.bool_, str, bytes, type)
+_USUAL_DATA = (np.ndarray, float)
+_NEVER_DATA = (int, np.integer, np.bool_, str, bytes, type, list, tuple, dict)
 
 
 class Call:
     """The arguments of a call, taken apart into data and all that a trace depends on."""
 
-    def __init__(self, bound: inspect.BoundArguments, static: Collection[str]) -> None:
-        self.bound, self.static = bound, static
+    def __init__(self, given: dict[str, Any], static: Collection[str]) -> None:
+        self.given, self.static = given, static
         self.names: list[str] = []
         self.values: list[Any] = []
         self.arrays: dict[int, Array] = {}
-        self.key = tuple(self._key(v, name, name in static) for name, v in bound.arguments.items())
+        self.key = tuple([self._key(value, name, name in static) for name, value in given.items()])
 
     def _key(self, value: Any, name: str, static: bool) -> object:
-        if isinstance(value, dict | list | tuple):
-            items = value.items() if isinstance(value, dict) else enumerate(value)
-            return type(value), *((k, self._key(v, f"{name}_{k}", static)) for k, v in items)
-        if not static and _is_data(value):
+        if not static and (type(value) in _USUAL_DATA or _is_data(value)):
             self.names.append(name)
             self.values.append(value)
-            if (array := view_of(value, repr(name))) is None:
+            if type(value) is float or (array := view_of(value, name)) is None:
                 return type(value)
             self.arrays[len(self.values) - 1] = array
             return type(array), array.dtype, array.size
+        if isinstance(value, dict | list | tuple):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            return type(value), *((k, self._key(v, f"{name}_{k}", static)) for k, v in items)
         if not isinstance(value, Hashable):
             raise ArgumentError(
                 f"{user_line()}: {name!r} is {reprlib.repr(value)}. vector.jit takes arrays, "
@@ -76,9 +77,12 @@ class Call:
                 return getattr(value, "_make", type(value))(map(replaced, value))
             return next(rest) if _is_data(value) else value
 
-        given = self.bound.arguments
-        given.update({name: replaced(v) for name, v in given.items() if name not in self.static})
-        return function(*self.bound.args, **self.bound.kwargs)
+        given = {
+            n: value if n in self.static else replaced(value) for n, value in self.given.items()
+        }
+        bound = inspect.signature(function).bind_partial()
+        bound.arguments.update(given)
+        return function(*bound.args, **bound.kwargs)
 
 
 class Jitted:
@@ -94,7 +98,9 @@ class Jitted:
                 f"{user_line()}: vector.jit got static = {static!r}. "
                 f"It takes names from {list(self._signature.parameters)}."
             )
-        self._kernels: dict[object, VectorKernel] = {}
+        parameters = self._signature.parameters.values()
+        self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self._kernels: dict[object, dict[Aliases, VectorKernel]] = {}
         self._captured: list[tuple[Callable[[], Any], Any]] = []  # how to read each, and its value
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
@@ -102,10 +108,11 @@ class Jitted:
             return self._function(*arguments, **named)
         call = self._call(arguments, named)
         values = tuple(call.values)
-        # A replay needs no search for aliases, as it refuses arrays that overlap.
-        usual = self._kernels.get((call.key, ()))
-        if usual is None or type(usual._replay(values, None, get_num_threads())) is bytes:
-            self._kernel(call)(*values)
+        # A replay refuses arrays that overlap in another way than its kernel's do.
+        for kernel in tuple(self._kernels.get(call.key, {}).values()):
+            if type(kernel._replay(values, None, get_num_threads())) is not bytes:
+                return None
+        self._kernel(call)(*values)
         return None
 
     def kernel(self, /, *arguments: Any, **named: Any) -> VectorKernel:
@@ -113,24 +120,28 @@ class Jitted:
         return self._kernel(self._call(arguments, named))
 
     def _call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Call:
+        for read, value in self._captured:
+            if read() is not value:
+                self._kernels.clear()
+        if not named and len(arguments) == len(self._positional) == len(self._signature.parameters):
+            return Call(dict(zip(self._positional, arguments, strict=True)), self._static)
         try:
             bound = self._signature.bind(*arguments, **named)
         except TypeError as error:
             raise ArgumentError(f"{user_line()}: {self._name}{self._signature}: {error}.") from None
         bound.apply_defaults()
-        if any(read() is not value for read, value in self._captured):
-            self._kernels.clear()
-        return Call(bound, self._static)
+        return Call(bound.arguments, self._static)
 
     def _kernel(self, call: Call) -> VectorKernel:
-        key = call.key, (aliases := find_aliases(call.arrays))
-        if (kernel := self._kernels.get(key)) is None:
+        aliases = find_aliases(call.arrays)
+        if (kernel := self._kernels.get(call.key, {}).get(aliases)) is None:
             program = Program(self._name, self._target, list(call.arguments()), aliases)
             program.record(partial(call.run, self._function))
             self._captured = [(read, read()) for read in _captures(self._function)]
-            if len(self._kernels) >= MAX_KERNELS:
+            kernel = VectorKernel(program)
+            if sum(map(len, tuple(self._kernels.values()))) >= MAX_KERNELS:
                 self._kernels.clear()
-            kernel = self._kernels[key] = VectorKernel(program)
+            self._kernels.setdefault(call.key, {})[aliases] = kernel
         return kernel
 
 
@@ -154,7 +165,7 @@ def jit(function: Any = None, *, static: Sequence[str] = (), target: str = "host
 
 
 def _is_data(value: Any) -> bool:
-    if isinstance(value, _CONSTANTS):
+    if isinstance(value, _NEVER_DATA):
         return False
     return isinstance(value, float | complex | np.generic) or view_of(value, "an array") is not None
 

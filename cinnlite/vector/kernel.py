@@ -124,9 +124,10 @@ class VectorKernel(Compiled):
             if not is_flat(given[number]):
                 given[number][...] = arrays[at]
         if key:
-            operands = [(value, self._places.get(n)) for n, value in enumerate(values)]
+            operands = [(value, self._places[self._homes[n]]) for n, value in enumerate(values)]
+            aliases = [alias for alias, _, _ in self._aliases]
             entry = self._library.cinnlite_entry
-            self._plans.learn(key, entry, words, arrays, operands, written, (), several=True)
+            self._plans.learn(key, entry, words, arrays, operands, written, (), True, aliases)
 
     def _array(self, argument: Argument, value: Any) -> Array:
         what, dtype = f"{self.name}: {argument.name!r}", argument.dtype.numpy

@@ -60,6 +60,24 @@ def test_arrays_that_overlap_share_their_memory():
     assert x[:6].tolist() == [12, 11, 12, 11, 11, 11]
 
 
+def test_a_replay_never_mistakes_how_arrays_overlap():
+    @vector.jit
+    def chain(a, b, c):
+        vector.adds(a, b, 1, 64)
+        vector.muls(c, a, 2, 64)
+
+    x, expected = np.zeros((2, 400), "int32")
+    ways = [(0, 100, 200), (0, 0, 200), (70, 0, 300), (0, 70, 300), (0, 70, 140), (70, 0, 70)]
+    for starts in ways * 3:
+        chain(*(x[at : at + 100] for at in starts))
+        a, b, c = (expected[at : at + 64] for at in starts)
+        a[:] = b + 1
+        c[:] = a * 2
+        assert_same(x, expected)
+    with pytest.raises(cl.ArgumentError, match="partial overlap"):
+        chain(x[1:101], x[:100], x[200:300])
+
+
 def unwritable(x):
     return read_only(x[:])
 
