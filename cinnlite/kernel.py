@@ -22,6 +22,8 @@ from cinnlite.threads import get_num_threads
 class Compiled:
     """What every kernel has, whichever front end made its loop IR."""
 
+    _SCRATCH_HINT = "See explain()."
+
     def __init__(self, translation: Translation) -> None:
         self._translation, self._library = translation, translation.load()
         self._plans = Plans(runtime())
@@ -65,7 +67,7 @@ class Compiled:
 
         if code == OUT_OF_MEMORY:
             return OutOfMemoryError(
-                f"{self.name}: there is no room for its scratch memory{when}. See explain()."
+                f"{self.name}: there is no room for its scratch memory{when}. {self._SCRATCH_HINT}"
             )
         _, error, message = self._translation.function.requirements[code - FIRST_REQUIREMENT]
         return error(f"{message}, in a call of {self.name}{when}.")

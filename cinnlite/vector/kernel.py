@@ -84,6 +84,8 @@ class Program(Translation):
 class VectorKernel(Compiled):
     """Call it with the function's arrays and run-time scalars, in order."""
 
+    _SCRATCH_HINT = "Ask vector.local for less."
+
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self._arguments, self._aliases = program.arguments, program.aliases

@@ -178,7 +178,7 @@ class _Nester:
         if not self.written_out or len(find(Op, all_nodes(body))) > MAX_OPERATIONS:
             vectors = 1 if span.bits is None else span.length
         else:  # a repeat takes all its vectors at once, however narrow they are
-            vectors = span.length if span.length * dtype.bytes <= BLOCKS * BLOCK_BYTES else 4
+            vectors = span.length if span.length * dtype.bytes <= BLOCKS * BLOCK_BYTES else 2
         return (For(lane, poly(span.length), body, "vector", vectors=vectors),)
 
     def _hoisted(self, roots: Sequence[Node]) -> Sequence[Node]:
