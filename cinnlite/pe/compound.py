@@ -15,7 +15,7 @@ from cinnlite.lang.tensor import Scalar, Value
 from cinnlite.pe import binary, unary
 from cinnlite.pe.broadcast import elementwise
 from cinnlite.pe.listing import as_operands
-from cinnlite.pe.rows import converted, is_weak, type_of
+from cinnlite.pe.promotion import common_dtype, converted, is_weak, type_of
 
 __all__ = ["clip", "elementwise_sum", "isclose"]
 
@@ -70,8 +70,7 @@ def clip(
     def scalar(*numbers: Any) -> Any:
         value = numbers[0]
         if not all(map(is_weak, numbers)):
-            types = (type_of(n)() if is_weak(n) else type_of(n) for n in numbers)
-            value = Scalar(converted(value, as_dtype(np.result_type(*types))))
+            value = Scalar(converted(value, common_dtype(numbers)))
         for limit, bound in zip(bounds, numbers[1:], strict=True):
             if isinstance(bound, int) and not is_weak(value) and value.dtype.kind in "iu":
                 low, high = as_dtype(value.dtype).limits

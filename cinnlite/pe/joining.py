@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
-
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.expr import Expr, equal, nonnegative, select, within
 from cinnlite.ir.index import ZERO, Poly, maximum, minimum, poly, total
@@ -19,6 +17,7 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.choice import cast
 from cinnlite.pe.listing import as_operands, is_several, listed
 from cinnlite.pe.making import stored_as
+from cinnlite.pe.promotion import common_dtype
 from cinnlite.pe.reshaping import reshape
 
 __all__ = ["concatenate", "pad"]
@@ -51,7 +50,7 @@ def concatenate(
             raise ShapeError(f"{user_line()}: {message} {along}.")
         for d, extents in enumerate(zip(first._stage.shape, x._stage.shape, strict=True)):
             requires += required(equal(*extents), f"{message} {along}") if d != along else []
-    dtype = np.result_type(*{x.dtype for x in parts})
+    dtype = common_dtype([Scalar(x._stage.read(x._stage.axes)) for x in parts]).numpy
     parts = [x for x in parts if x._stage.shape[along] is not ZERO] or [first]
     if len(total(x._stage.shape[along] for x in parts).free) > MAX_SIZES < len(parts):
         step = -(-len(parts) // MAX_SIZES)

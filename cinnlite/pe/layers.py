@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from cinnlite.errors import DTypeError, ShapeError, user_line
@@ -11,9 +12,8 @@ from cinnlite.ir.graph import Requirement
 from cinnlite.ir.index import Poly
 from cinnlite.ir.text import show_shape
 from cinnlite.lang.compute import as_tensor, define, new_axes, required
-from cinnlite.lang.convert import as_dtype, as_shape
+from cinnlite.lang.convert import as_dtype, as_name, as_shape
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.pe.broadcast import elementwise
 from cinnlite.pe.choice import cast
 from cinnlite.pe.rows import type_of
 
@@ -55,6 +55,6 @@ def checked(x: Tensor, shape: Sequence[Poly], requires: Sequence[Requirement]) -
 
 
 def finished(what: str, name: str | None, result: Tensor, like: Tensor) -> Tensor:
-    """`result` under its name, and in the dtype of `like`."""
-    tensor: Tensor = elementwise(what, lambda x: cast(x, like.dtype), [result], name)
-    return tensor
+    """`result`, which nothing else reads, under its name and in the dtype of `like`."""
+    stage = (result if result.dtype == like.dtype else cast(result, like.dtype))._stage
+    return Tensor(replace(stage, name=as_name(name, what), named=bool(name)))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from cinnlite.errors import ShapeError, user_line
 from cinnlite.ir.dtype import FLOAT64
-from cinnlite.ir.expr import index_value
+from cinnlite.ir.expr import from_parts, index_value, parts
 from cinnlite.ir.index import ONE, Axis, product
 from cinnlite.lang import reducers
 from cinnlite.lang.compute import as_tensor, define, new_axes
@@ -17,6 +17,7 @@ from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.reducers import ReduceAxis
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.maths import exact
+from cinnlite.pe.binary import multiply
 from cinnlite.pe.broadcast import Meeting, stretched
 from cinnlite.pe.listing import Axes, as_axes
 
@@ -64,9 +65,12 @@ def _row(what: str, reducer: Callable[[Scalar, list[ReduceAxis]], Scalar], doc: 
 
 
 def _mean(element: Scalar, axes: list[ReduceAxis]) -> Scalar:
-    value = element._expr if element._expr.dtype.is_float else element._expr.cast(FLOAT64)
+    dtype = FLOAT64 if element.dtype.kind in "biu" else element._expr.dtype
+    total = reducers.fold("sum", exact.computable(exact.convert(element._expr, dtype)), axes)._expr
     count = index_value(product(k._axis.extent for k in axes))
-    return Scalar(reducers.fold("sum", value, axes)._expr / count.cast(value.dtype))
+    if dtype.is_complex:
+        return Scalar(from_parts(*(part / count.cast(part.dtype) for part in parts(total))))
+    return Scalar(exact.convert(total / count.cast(total.dtype), dtype))
 
 
 reduce_sum = _row("reduce_sum", reducers.sum, "The sum")
@@ -94,7 +98,6 @@ def matmul(x: Tensor, y: Tensor, *, name: str | None = None) -> Tensor:
     left = x._stage.read([*stretched(a[:-2], outer), *inner[: x.ndim > 1], k])
     right = y._stage.read([*stretched(b[:-2], outer), k, *inner[x.ndim > 1 :]])
     dtype = as_dtype(np.matmul.resolve_dtypes((x.dtype, y.dtype, None))[-1])
-    p, q = exact.convert(left, dtype), exact.convert(right, dtype)
-    reducer, item = ("any", p & q) if dtype.is_bool else ("sum", p * q)
-    total: Any = reducers.fold(reducer, item, ReduceAxis(k))
-    return define("matmul", name, axes, total, meeting.requires)
+    p, q = (Scalar(exact.computable(exact.convert(read, dtype))) for read in (left, right))
+    total = reducers.fold("any" if dtype.is_bool else "sum", multiply(p, q)._expr, ReduceAxis(k))
+    return define("matmul", name, axes, Scalar(exact.convert(total._expr, dtype)), meeting.requires)

@@ -74,12 +74,17 @@ def conv2d(
     x, counts, taps = _patches("conv2d", x, windows, 0)
     each, c = outputs // groups, reducers.reduce_axis(depth, "c")
 
-    def body(*i: Any) -> Any:
-        *n, group, o, row, column = i
-        pixel = x[(*n, group * depth + c, *_under(windows, (row, column), taps))]
+    def element(n: Sequence[Any], group: Any, o: Any, place: Sequence[Any]) -> Any:
+        pixel = x[(*n, group * depth + c, *_under(windows, place, taps))]
         return reducers.sum(pixel * w[(group * each + o, c, *taps)], [c, *taps])
 
-    y: Any = reshape(compute((*batch, groups, each, *counts), body), (*batch, outputs, *counts))
+    shape = (*batch, outputs, *counts)
+    y: Any
+    if groups == 1:
+        y = compute(shape, lambda *i: element(i[:-3], 0, i[-3], i[-2:]))
+    else:  # with an axis for the groups, the filters of one can share what they read
+        grouped = (*batch, groups, each, *counts)
+        y = reshape(compute(grouped, lambda *i: element(i[:-4], i[-4], i[-3], i[-2:])), shape)
     if bias is not None:
         y = y + shaped("conv2d", "bias", bias, outputs)[:, None, None]
     return finished("conv2d", name, y, input)

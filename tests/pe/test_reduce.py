@@ -139,3 +139,13 @@ def test_matmul(a, b, dtype, rng):
 def test_a_bad_axis_is_refused(axis):
     with pytest.raises(cl.ShapeError, match="reduce_sum got axis"):
         pe.reduce_sum(cl.placeholder((2, 3)), axis)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "complex64"])
+def test_products_and_means_of_narrow_and_complex_numbers(dtype, rng):
+    """These sums are exact in float32, and too long for float16."""
+    x = rng.integers(0, 32, (5, 4096)) / 8
+    x = (x + x[::-1] * 1j if dtype == "complex64" else x).astype(dtype)
+    product, mean = run(lambda x: [x @ x.T, pe.reduce_mean(x * 32, 1)], x)
+    assert_same(product, x @ x.T)
+    assert_same(mean, np.mean(x * 32, 1))
