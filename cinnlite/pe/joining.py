@@ -52,9 +52,9 @@ def concatenate(
             requires += required(equal(*extents), f"{message} {along}") if d != along else []
     dtype = common_dtype([Scalar(x._stage.read(x._stage.axes)) for x in parts]).numpy
     parts = [x for x in parts if x._stage.shape[along] is not ZERO] or [first]
-    if len(total(x._stage.shape[along] for x in parts).free) > MAX_SIZES < len(parts):
-        step = -(-len(parts) // MAX_SIZES)
-        parts = [concatenate(parts[at : at + step], along) for at in range(0, len(parts), step)]
+    while len(total(x._stage.shape[along] for x in parts).free) > MAX_SIZES < len(parts):
+        groups = [parts[at : at + MAX_SIZES] for at in range(0, len(parts), MAX_SIZES)]
+        parts = [concatenate(group, along) if group[1:] else group[0] for group in groups]
     starts = [ZERO, *accumulate(x._stage.shape[along] for x in parts)]
     own = new_axes([starts[-1] if d == along else n for d, n in enumerate(first._stage.shape)])
 
