@@ -162,9 +162,8 @@ class Expressions:
     def _op(self, node: Op) -> Code:
         name, dtype, operands, helpers = node.name, node.dtype, node.operands, self.helpers
         first, is_vector = operands[0], dtype.lanes > 1
-        if name in C_LIBRARY:  # in float64, from which a float32 is sure to round well
-            call = self._call(f"__builtin_{name}", *operands)
-            return Code(f"(float){call.text}", PREFIX) if dtype.bits == 32 else call
+        if name in C_LIBRARY:
+            return self._call(libm(name, dtype), *operands)
         if name in ("add", "sub", "mul", "shl") and _may_overflow(dtype):
             return self._call(helpers(name, dtype), *operands)
         if name in _INFIX:

@@ -26,15 +26,25 @@ def every_float32():
         yield ((first + np.uint32(start)).view("float32"),)
 
 
+def by_numpy_in_runs(name, *arrays):
+    """Between neighbours that give the same result, a function with no period gives it too."""
+    if name not in ["sin", "cos", "tan", *BINARY]:
+        first, last = by_numpy(name, arrays[0][[0, -1]])
+        if first == last or (np.isnan(first) and np.isnan(last)):
+            return np.full_like(arrays[0], first)
+    return by_numpy(name, *arrays)
+
+
 def worst_steps(got, expected):
-    """The subtraction of bits is quick, and is right where signs agree and nothing is NaN."""
-    bits = f"i{got.itemsize}"
-    steps = got.view(bits) - expected.view(bits)
-    if steps.min() >= -2 and steps.max() <= 2 and not np.isnan(got).any():
-        return int(max(steps.max(), -steps.min()))
-    if np.isnan(got).all() and np.isnan(expected).all():
+    """Subtracting bits is quick, and will do unless a sign differs or there is a NaN."""
+    if np.isnan(got).any():
+        all_nan = np.isnan(got).all() and np.isnan(expected).all()
+        return 0 if all_nan else int(steps_apart(got, expected).max())
+    if got.tobytes() == expected.tobytes():
         return 0
-    return int(steps_apart(got, expected).max())
+    steps = got.view(f"i{got.itemsize}") - expected.view(f"i{got.itemsize}")
+    worst = max(int(steps.max()), -int(steps.min()))
+    return worst if worst <= 2 else int(steps_apart(got, expected).max())
 
 
 def worst_error(name, dtype, batches, reference):
@@ -60,7 +70,7 @@ def main(names):
         )
         wide = [operands(name, rng, "float64", 2500 if name in BINARY else 10**4)]
         errors = [
-            worst_error(name, "float32", narrow, by_numpy),
+            worst_error(name, "float32", narrow, by_numpy_in_runs),
             worst_error(name, "float64", wide, by_mpmath),
         ]
         print(f"{name}: {errors[0]} in float32, {errors[1]} in float64", flush=True)
