@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cinnlite import blocks
 from cinnlite.arguments import Array, Signature
 from cinnlite.codegen.replay import Plans
 from cinnlite.compilation import Compilation, Translation, runtime
@@ -118,7 +119,9 @@ class Kernel(Compiled):
             inputs, strides, sizes = self._signature.bind(arguments)
             given = None if out is None else self._signature.check_out(outs, sizes)
             results = [
-                given[n] if given and _is_usable(given[n], inputs) else np.empty(shape, dtypes[n])
+                given[n]
+                if given and _is_usable(given[n], inputs)
+                else blocks.empty(shape, dtypes[n])
                 for n, shape in enumerate(sizes.outputs)
             ]
         except MemoryError as error:
@@ -126,7 +129,8 @@ class Kernel(Compiled):
         arrays = dict(enumerate(inputs + results, len(sizes.ordered)))
         words = (*sizes.ordered, *[array.ctypes.data for array in arrays.values()], *strides)
         self._run(words, sizes)
-        if key and not isinstance(out, list):
+        is_replayable = given or all(result.base is None for result in results)
+        if key and is_replayable and not isinstance(out, list):
             places = iter(arrays)
             operands = [
                 (value, next(places) if isinstance(parameter, Stage) else None)

@@ -19,6 +19,7 @@ from cinnlite.ir.expr import (
     LaneByLane,
     NonNegative,
     Op,
+    Pick,
     Ramp,
     Shuffle,
     constant_value,
@@ -88,6 +89,10 @@ class Expressions:
                     f"{self.code(lesser).at_least(SUM)} {relation} "
                     f"{self.code(greater).at_least(SUM)}",
                     COMPARISON,
+                )
+            case Pick():
+                return self._call(
+                    self.helpers.index("pick"), node.value.cast(node.dtype), node.extent
                 )
             case Ramp():
                 return self._call(self.helpers("ramp", node.dtype), node.base, node.stride)

@@ -67,6 +67,7 @@ class Printer:
         self.uses_mkl = any(isinstance(stmt, Invoke) for stmt in statements(function.body))
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
         self._temporaries, self._tasks = count(1), count(1)
+        self._cleanup: list[str] = []  # what must come before a return
 
         self.kernel = self.names.declare(self, f"{self.name}_kernel")
         buffers = [parameter.buffer for parameter in function.parameters]
@@ -83,7 +84,7 @@ class Printer:
             threads = self.names.declare(THREADS, THREADS.name)
             parameters += ["cinnlite_pool *parallel_for", f"int64_t {threads}"]
         lines = [line for table in function.tables for line in self._table(table)]
-        lines, end = [*lines, *self._lines(function.checks)], ["return 0;"]
+        lines += self._lines(function.checks)
         if function.scratch is not ZERO:
             heap = self.names.declare(function, "heap")
             scratch = self.names.declare(SCRATCH, SCRATCH.name)
@@ -92,8 +93,8 @@ class Printer:
                 f"if (!{heap}) return {OUT_OF_MEMORY};",
                 f"uint8_t *{scratch} = (uint8_t *){heap} + -(uintptr_t){heap} % 64;",
             ]
-            end.insert(0, f"__builtin_free({heap});")
-        lines += [*self._lines(function.body), *end]
+            self._cleanup.append(f"__builtin_free({heap});")
+        lines += [*self._lines(function.body), *self._cleanup, "return 0;"]
         unused = [f"(void){a.name};" for a in self.arguments if a.thing not in self.names.used]
         return definition(f"static int {self.kernel}", parameters, unused + lines)
 
@@ -148,7 +149,8 @@ class Printer:
             case For():
                 yield from self._loop(stmt, "0", self.expressions.code(stmt.stop).at_least(SUM))
             case If(condition, (Fail(requirement),), ()):
-                yield f"if ({text(condition)}) return {self._codes[requirement]};"
+                leave = " ".join([*self._cleanup, f"return {self._codes[requirement]};"])
+                yield f"if ({text(condition)}) " + (f"{{ {leave} }}" if self._cleanup else leave)
             case If(condition, body, ()):
                 yield from [f"if ({text(condition)}) {{", *self._block(body), "}"]
             case If(condition, body, otherwise):

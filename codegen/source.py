@@ -23,7 +23,7 @@ _PRELUDE = """\
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
 {clang}#else
-#pragma GCC optimize("fp-contract=off", "no-tree-ter", "no-predictive-commoning")
+#pragma GCC optimize("fp-contract=off", "no-tree-ter", "no-predictive-commoning", "no-dse")
 {gcc}#endif
 #define INLINE static inline __attribute__((always_inline))
 #define LIKELY(condition) __builtin_expect(condition, 1)

@@ -58,7 +58,7 @@ class StageHandle:
 
     @property
     def _is_output(self) -> bool:
-        return self._stage in self._state.definition.outputs
+        return self._stage in self._state.definition.roots
 
     @property
     def _loop_names(self) -> list[str]:

@@ -14,10 +14,11 @@ from cinnlite.schedules.passes.legalize import legalize
 from cinnlite.schedules.passes.nest import Nester, expand_calls
 from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.partition import partition
+from cinnlite.schedules.passes.pieces import cut_into_pieces
+from cinnlite.schedules.passes.prune import prune
 from cinnlite.schedules.passes.relax import relax
 from cinnlite.schedules.passes.routines import call_routines
 from cinnlite.schedules.passes.share import share
-from cinnlite.schedules.passes.simplify import simplify
 from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.passes.strip import strip
 from cinnlite.schedules.passes.unroll import unroll
@@ -34,11 +35,12 @@ def lower(state: State, target: Target, fast_math: bool = False) -> Function:
     audit(placement)
     nester, facts = Nester(placement), placement.facts
 
-    body = simplify(nester.stages_in(None), facts)
+    body = prune(nester.stages_in(None), facts)
     if fast_math:
         body = relax(body)
+    body = cut_into_pieces(body, facts)
     if mkl.is_used(state.definition):
-        body = simplify(call_routines(body), facts)
+        body = prune(call_routines(body), facts)
     body = expand_calls(body)
     body = strip(body, target)
     body = partition(body, facts, Typical.of(state.definition))

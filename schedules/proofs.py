@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from cinnlite.errors import BoundsError
 from cinnlite.ir.definition import Definition
-from cinnlite.ir.expr import TRUE, Expr, conjunction, nonnegative
+from cinnlite.ir.expr import TRUE, Expr, Pick, conjunction, nonnegative
 from cinnlite.ir.graph import Read, Requirement, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import MAX_ELEMENTS, Axis, IndexOp, Poly, Size, poly, product, unclamped
@@ -67,7 +67,8 @@ def _reads(stage: Stage) -> Iterator[tuple[Read, tuple[Axis, ...], Expr]]:
 
 
 def _spans(index: Poly, extent: Poly) -> bool:
-    return isinstance(index.atom, Axis) and index.atom.extent is extent
+    """An index from data has a check of its own, which is part of the definition."""
+    return isinstance(index.atom, Axis | Pick) and index.atom.extent is extent
 
 
 def _proves(margin: Poly, axes: Sequence[Axis], domain: Facts, guard: Expr) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cinnlite.errors import ScheduleError
-from cinnlite.ir.expr import Expr, nonnegative
+from cinnlite.ir.expr import Expr, Pick, nonnegative
 from cinnlite.ir.graph import Read, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import ZERO, Poly, Var, maximum, minimum, poly, unclamped
@@ -161,7 +161,7 @@ class Placement:
 
     def place(self, plan: Plan) -> None:
         stage = plan.stage
-        if stage not in self.uses and stage not in self.state.definition.outputs:
+        if stage not in self.uses and stage not in self.state.definition.roots:
             return  # it is read only by a side of a select that is never taken
         outer = self._outer_levels(plan)
         if len(outer) + len(plan.loops) > MAX_DEPTH:
@@ -333,7 +333,7 @@ def _hull(stage: Stage, uses: Sequence[Use], outer: Levels) -> Box:
 def _top(reads: Sequence[tuple[Poly, list[tuple[Var, Poly]]]], limit: Poly, facts: Facts) -> Poly:
     """A bound on each index over its loops, and `limit` at most."""
     bounds = [intervals.upper(index, loops) for index, loops in reads]
-    if None in bounds:
+    if None in bounds or find(Pick, filter(None, bounds)):
         return limit
     top = facts.simplify(maximum(*filter(None, bounds)))
     return top if facts.proves(limit - top) else facts.simplify(minimum(top, limit))

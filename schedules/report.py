@@ -171,7 +171,7 @@ def _scalar_notes(site: Site, code: Sequence[Node | Invoke]) -> Iterator[str]:
             ] = None
         elif isinstance(node, Op) and node.name == "pack":
             reasons[
-                "some lanes are found one by one, as an index is not linear in the vector loop"
+                "some lanes are found one by one, as an index comes from data or is not linear"
             ] = None
         elif isinstance(node, LaneByLane):
             reasons[

@@ -48,7 +48,7 @@ class State:
         return postorder(stages, lambda stage: () if stage.is_input else self.plans[stage].sources)
 
     def in_order(self) -> list[Plan]:
-        return [self.plans[s] for s in self.upstream(self.definition.outputs) if not s.is_input]
+        return [self.plans[s] for s in self.upstream(self.definition.roots) if not s.is_input]
 
     def owner(self, loop: Loop) -> Plan | None:
         return next((plan for plan in self.plans.values() if loop in plan.every_loop), None)

@@ -11,6 +11,8 @@ from PIL import Image
 import cinnlite as cl
 from benchmarks.engines import with_cinnlite
 from benchmarks.suites import WORKLOADS
+from cinnlite.timing import check_agreement
+from docs import emitters
 from examples.corners import detect
 from tests.support import ROOT, assert_same, random_array
 
@@ -68,11 +70,13 @@ def test_one_demo_kernel_serves_every_size(rng, target):
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_the_benchmarks_kernels_are_right(name):
     workload = WORKLOADS[name]
-    arrays = workload.arrays()
+    arrays = workload.arrays(scale=0.1)
     expected = workload.function(np, *arrays)
-    np.testing.assert_allclose(
-        with_cinnlite(workload, arrays)(), expected, atol=1e-5 * expected.max()
-    )
+    check_agreement(with_cinnlite(workload, arrays)(), expected, name, tolerance=1e-5)
+
+
+def test_the_page_of_emitters_is_current():
+    assert emitters.page() == (ROOT / "docs/emitters.md").read_text()
 
 
 @pytest.mark.parametrize(

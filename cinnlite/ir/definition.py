@@ -24,7 +24,11 @@ class Definition:
         self.inputs = tuple(a for a in arguments if isinstance(a, Stage))
         self.results = tuple(outputs)  # as they were listed
         self.outputs = _own_stages(outputs)
-        reached = postorder(self.outputs, lambda stage: producers(stage.body))
+        reached = postorder(self.outputs, lambda stage: _checks(stage) + producers(stage.body))
+        #: The stages that test indices from data, each with the error for when it is true.
+        self.checks = {c: r for s in reached for r in s.requires for c in producers([r.condition])}
+        #: What is computed whole, whether or not another stage reads it.
+        self.roots = (*self.checks, *self.outputs)
         #: The computed stages, each after those that it reads.
         self.stages = tuple(stage for stage in reached if not stage.is_input)
         self.tables = tuple(stage for stage in reached if isinstance(stage, Table))
@@ -36,7 +40,12 @@ class Definition:
                     f"inputs {[a.name for a in arguments]}. Add it to that list."
                 )
         self.requirements: tuple[Requirement, ...] = tuple(
-            {r.condition: r for stage in self.names for r in stage.requires}.values()
+            {
+                r.condition: r
+                for s in self.names
+                for r in s.requires
+                if not producers([r.condition])
+            }.values()
         )
         self.sizes = self._find_sizes()
 
@@ -94,6 +103,10 @@ def fresh_name(name: str, taken: Collection[str]) -> str:
         middle = (low + high) // 2
         low, high = (middle, high) if f"{name}_{middle}" in taken else (low, middle)
     return f"{name}_{high}"
+
+
+def _checks(stage: Stage) -> list[Stage]:
+    return producers([requirement.condition for requirement in stage.requires])
 
 
 def _unique_names(stages: Sequence[Stage], outputs: Sequence[Stage]) -> dict[Stage, str]:

@@ -171,6 +171,33 @@ class NonNegative(Expr):
         return nonnegative(args[0])
 
 
+class Pick(Expr):
+    """An index that comes from data, as an atom of a polynomial.
+
+    A negative `value` counts from the end. One that is out of range gives 0, so that no data can
+    lead a read astray: a check of its own reports it, before any result is written.
+    """
+
+    value: Expr
+    extent: Poly
+
+    @property
+    def args(self) -> tuple[Expr, Poly]:
+        return (self.value, self.extent)
+
+    def rebuild(self, args: Sequence[Any]) -> Expr:
+        return Pick(INT64, *args)
+
+    @property
+    def is_out_of_range(self) -> Expr:
+        value, (low, high) = self.value, self.value.dtype.limits
+        if (count := self.extent.constant) is not None:
+            below = value < -count if low < -count else FALSE
+            return below | (value >= count if high >= count else FALSE)
+        wide, extent = value.cast(INT64), index_value(self.extent)
+        return (wide >= extent) | (wide < (-extent if low < 0 else 0))
+
+
 class Op(Expr):
     """One of `PRIMITIVES`. Build it with `op`."""
 

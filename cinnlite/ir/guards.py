@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Set
 
-from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, Op, conjunction, nonnegative, op
+from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, Op, Pick, conjunction, nonnegative, op
 from cinnlite.ir.graph import Read, Reduce, open_axes
 from cinnlite.ir.index import ZERO, Axis
 from cinnlite.ir.node import Node
@@ -16,14 +16,21 @@ from cinnlite.ir.walk import postorder, substitute
 _LOGIC = ("not", "and", "or", "xor")
 
 
-def guards(body: Sequence[Expr], enter_reductions: bool = True) -> dict[Node, Expr]:
-    """For each node, a condition that holds wherever its value is used. Data is left out of it."""
+def guards(
+    body: Sequence[Expr], enter_reductions: bool = True, with_data: bool = False
+) -> dict[Node, Expr]:
+    """For each node, a condition that holds wherever its value is used.
+
+    Conditions on data are left out of it, unless they are asked for.
+    """
 
     def enters(node: Node) -> bool:
         return enter_reductions or not isinstance(node, Reduce)
 
     order = postorder(list[Node](body), lambda node: node.args if enters(node) else ())
     implied = _implied(order)
+    if with_data:
+        implied = {c: (c, ~c) for c in order if isinstance(c, Expr) and c.dtype.is_bool}
     if not implied and not any(isinstance(node, Reduce) and node.where for node in order):
         return dict.fromkeys(order, TRUE)
     guard: dict[Node, Expr] = dict.fromkeys(body, TRUE)
@@ -78,6 +85,8 @@ def _implied(order: Sequence[Node]) -> dict[Node, tuple[Expr, Expr]]:
     known: dict[Node, tuple[Expr, Expr]] = {}
     from_data: set[Node] = set()
     for node in order:
+        if isinstance(node, Pick):  # it is an index from here on
+            continue
         if isinstance(node, Read | Reduce) or not from_data.isdisjoint(node.args):
             from_data.add(node)
         if not isinstance(node, Expr) or not node.dtype.is_bool:

@@ -168,7 +168,7 @@ class Parameter:
 class Function:
     sizes: tuple[Var, ...]
     parameters: tuple[Parameter, ...]
-    checks: Body  # run first: only these can fail
+    checks: Body  # of the sizes, run first
     body: Body
     scratch: Poly = ZERO  # bytes of heap
     tables: tuple[Buffer, ...] = ()
@@ -180,7 +180,11 @@ class Function:
 
     @property
     def requirements(self) -> list[Requirement]:
-        return [stmt.requirement for stmt in statements(self.checks) if isinstance(stmt, Fail)]
+        return [
+            stmt.requirement
+            for stmt in statements(self.checks + self.body)
+            if isinstance(stmt, Fail)
+        ]
 
 
 def dense_strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
+from cinnlite.errors import ArgumentError, BoundsError, DTypeError, ShapeError, user_line
 from cinnlite.ir.definition import Definition
-from cinnlite.ir.expr import FALSE, TRUE, Call, Expr, Index, index_value, nonnegative, select
-from cinnlite.ir.graph import Part, Reduce, Requirement, Stage, open_axes
+from cinnlite.ir.expr import FALSE, TRUE, Call, Expr, Index, Pick, index_value, nonnegative, select
+from cinnlite.ir.graph import Part, Read, Reduce, Requirement, Stage, open_axes
 from cinnlite.ir.guards import guards, weakened
 from cinnlite.ir.index import MAX_ELEMENTS, ONE, Axis, Poly, Size, UnnamedSize, poly
 from cinnlite.ir.node import Node
@@ -28,6 +28,7 @@ from cinnlite.lang.convert import (
     polynomial,
     weak,
 )
+from cinnlite.lang.reducers import ReduceAxis, fold
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.shapes import is_sympy
 
@@ -79,13 +80,9 @@ def define(
             f"{line}: {title!r} uses the axis {strays[0]!r}, which is not one of its own. "
             f"Reduce over it, as in cl.sum(..., axis={strays[0]}), or make it an axis of {title!r}."
         )
-    reductions = find(Reduce, [body])
-    requires = [*requires, *_requirements(body, title, line)]
-    if reductions:
-        body = _separate_reductions(title, line, tuple(axes), body, reductions[-1])
-    return Tensor(
-        Stage(title, tuple(axes), (body.dtype,), (body,), line, bool(name), tuple(requires))
-    )
+    requires = (*requires, *_requirements(body, title, line), *_index_checks(body, title, line))
+    body = _separate_reductions(title, line, tuple(axes), body)
+    return Tensor(Stage(title, tuple(axes), (body.dtype,), (body,), line, bool(name), requires))
 
 
 def required(condition: Expr, message: str) -> list[Requirement]:
@@ -163,23 +160,39 @@ def _requirements(body: Expr, title: str, line: str) -> Iterator[Requirement]:
                 yield Requirement(condition, error, f"{line}: {title!r} {message}")
 
 
-def _separate_reductions(
-    title: str, line: str, axes: tuple[Axis, ...], body: Expr, last: Reduce
-) -> Expr:
+def _index_checks(body: Expr, title: str, line: str) -> Iterator[Requirement]:
+    """For each index from data, a stage that looks for a value of it that is out of range."""
+    picks = [(r, i.atom) for r in find(Read, [body]) for i in r.indices if isinstance(i.atom, Pick)]
+    guard = guards([body], with_data=True) if picks else {}
+    for pick, read in {pick: read for read, pick in picks}.items():
+        if (is_wrong := select(guard[pick], pick.is_out_of_range, FALSE)) is FALSE:
+            continue
+        if axes := sorted(open_axes(is_wrong), key=lambda axis: axis.serial):
+            is_wrong = fold("any", is_wrong, list(map(ReduceAxis, axes)))._expr
+        is_wrong = _separate_reductions(f"{title}_check", line, (), is_wrong)
+        check = Stage(f"{title}_check", (), (is_wrong.dtype,), (is_wrong,), line)
+        what = f"{read.stage.name!r} by data, along an axis of extent {show(pick.extent)}"
+        message = f"{line}: {title!r} indexes {what}, and an index is out of range"
+        yield Requirement(~check.read(()), BoundsError, message)
+
+
+def _separate_reductions(title: str, line: str, axes: tuple[Axis, ...], body: Expr) -> Expr:
     """Give each reduction in `body` a stage of its own, over just the axes that it needs.
 
-    The `last` one stays in the body if it is the only one outermost, and is needed once for
+    The last one stays in the body if it is the only one outermost, and is needed once for
     every point.
     """
-    guard = guards([body])
+    if not (reductions := find(Reduce, [body])):
+        return body
+    guard, last = guards([body]), reductions[-1]
     inner = set(find(Reduce, last.args))
-    outermost = {r for r in find(Reduce, [body]) if r not in inner}
+    outermost = {r for r in reductions if r not in inner}
     stays = (
         outermost == {last}
         and guard[last] is TRUE
         and all(axis in last.free or axis.extent is ONE for axis in axes)
     )
-    originals = iter(find(Reduce, [body]))  # `rewrite` meets them in this order
+    originals = iter(reductions)  # `rewrite` meets them in this order
     stages: dict[Node, tuple[Stage, list[Axis]]] = {}
 
     def separate(node: Node) -> Node:

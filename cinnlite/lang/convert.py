@@ -12,7 +12,7 @@ import numpy as np
 
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
 from cinnlite.ir.dtype import DTYPES, FLOAT64, INT64, DType
-from cinnlite.ir.expr import Const, Expr, Index, const, index_value
+from cinnlite.ir.expr import Const, Expr, Index, Pick, const, index_value
 from cinnlite.ir.graph import Read, Reduce
 from cinnlite.ir.index import MAX_ELEMENTS, Axis, Poly, maximum, poly
 from cinnlite.ir.walk import nodes
@@ -132,7 +132,8 @@ def polynomial(number: Number) -> Poly | None:
     return expr.poly if isinstance(expr, Index) else None
 
 
-def as_index(value: Any) -> Poly:
+def as_index(value: Any, extent: Poly | None = None) -> Poly:
+    """With the `extent` of the axis that it indexes, it may come from data."""
     expr = as_expr(value)
     if not expr.dtype.is_integer:
         raise DTypeError(
@@ -142,9 +143,11 @@ def as_index(value: Any) -> Poly:
     if isinstance(expr, Const | Index):
         return poly(expr.value) if isinstance(expr, Const) else expr.poly
     if any(isinstance(node, Read | Reduce) for node in nodes([expr])):
+        if extent is not None:
+            return poly(Pick(INT64, expr, extent))
         raise DTypeError(
-            f"{user_line()}: an index or extent cannot come from a tensor's data. "
-            "Compute it from the compute's indices and from sizes made with cl.var."
+            f"{user_line()}: an extent or a slice's bound cannot come from a tensor's data. "
+            "Compute it from sizes made with cl.var."
         )
     return poly(expr.cast(INT64))
 

@@ -49,7 +49,7 @@ def in_16_bits(node: Op) -> Expr:
 
 def divided_by_constant(node: Op) -> Expr:
     """Granlund and Montgomery's way: the high half of a product with the scaled inverse."""
-    a, divisor = node.operands[0], constant_value(node.operands[1])
+    a, divisor = node.operands[0], int(constant_value(node.operands[1]))
     if abs(divisor) == 1:
         return a * divisor
     sign = select(a < 0, a.like(-1), 0) if a.dtype.kind == "i" else None

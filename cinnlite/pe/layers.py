@@ -15,7 +15,7 @@ from cinnlite.lang.compute import as_tensor, define, new_axes, required
 from cinnlite.lang.convert import as_dtype, as_name, as_shape
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.choice import cast
-from cinnlite.pe.rows import type_of
+from cinnlite.pe.promotion import type_of
 
 
 def widened(what: str, x: Any) -> Any:

@@ -14,8 +14,8 @@ from cinnlite.lang.compute import as_tensor, define, new_axes, required
 from cinnlite.lang.convert import Number, as_dtype, as_number, as_shape, as_size, weak
 from cinnlite.lang.tensor import Scalar, Tensor, Value
 from cinnlite.pe.choice import cast, select
+from cinnlite.pe.promotion import converted, type_of
 from cinnlite.pe.repeating import spread
-from cinnlite.pe.rows import converted, type_of
 
 __all__ = ["arange", "full", "full_like"]
 

@@ -21,9 +21,9 @@ from cinnlite.pe.choice import cast, where
 from cinnlite.pe.layers import finished, ranked, shaped, widened
 from cinnlite.pe.listing import listed
 from cinnlite.pe.making import arange
+from cinnlite.pe.promotion import type_of
 from cinnlite.pe.reduce import matmul, reduce_mean, reduce_sum
 from cinnlite.pe.reshaping import expand_dims
-from cinnlite.pe.rows import type_of
 from cinnlite.pe.shape import transpose
 
 __all__ = [

@@ -24,10 +24,7 @@ from cinnlite.lang.convert import Number, as_choice, as_dtype, as_expr, polynomi
 from cinnlite.lang.tensor import Scalar, Value
 from cinnlite.maths import exact
 from cinnlite.pe.broadcast import elementwise
-from cinnlite.pe.promotion import converted as converted
-from cinnlite.pe.promotion import is_weak as is_weak
-from cinnlite.pe.promotion import promoted
-from cinnlite.pe.promotion import type_of as type_of
+from cinnlite.pe.promotion import is_weak, promoted, type_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from cinnlite.errors import BoundsError, ShapeError, user_line
 from cinnlite.ir.expr import FALSE, within
-from cinnlite.ir.index import MAX_ELEMENTS, ONE, ZERO, Axis, Poly, maximum, minimum, poly
+from cinnlite.ir.graph import open_axes
+from cinnlite.ir.index import MAX_ELEMENTS, ONE, ZERO, Poly, maximum, minimum, poly
 from cinnlite.ir.text import show, show_shape
 from cinnlite.lang.compute import as_tensor, define, new_axes
 from cinnlite.lang.convert import as_index, as_size
-from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.lang.tensor import OPERATORS, Scalar, Tensor
 from cinnlite.pe.listing import Axes, as_axes
 
 __all__ = ["transpose"]
@@ -33,12 +34,13 @@ def transpose(x: Tensor, axes: Axes | None = None, *, name: str | None = None) -
 
 def subscript(x: Tensor, key: Any) -> Tensor | Scalar:
     """`x[key]`."""
+    if isinstance(key, Tensor) and key.ndim:
+        taken: Tensor = OPERATORS["take"](x, key, 0)
+        return taken
     items = _one_per_axis(x, key if isinstance(key, tuple) else (key,))
     extents = iter(x._stage.shape)
-    shape, picks = (
-        [],
-        [],
-    )  # a pick is a start, and the step and number of the axis that runs from it
+    # A pick is a start, and the step and number of the axis that runs from it.
+    shape, picks = [], []
     for item in items:
         if item is None:
             shape.append(ONE)
@@ -47,14 +49,14 @@ def subscript(x: Tensor, key: Any) -> Tensor | Scalar:
             picks.append((start, step, len(shape)))
             shape.append(length)
         else:
-            picks.append((_index(x, item, next(extents)), 0, 0))
+            picks.append((index_into(x, item, next(extents)), 0, 0))
     axes = new_axes(shape)
     element = x._stage.read(
         [start + poly(axes[d]) * step if step else start for start, step, d in picks]
     )
     if not axes:
         return Scalar(element)
-    if any(isinstance(var, Axis) and var not in axes for var in element.free):
+    if open_axes(element).difference(axes):
         raise ShapeError(
             f"{user_line()}: inside cl.compute, {x.name!r} needs an index for each of its {x.ndim} "
             "axes. Slice it outside the compute, or run over the rest with a cl.reduce_axis."
@@ -76,9 +78,9 @@ def _one_per_axis(x: Tensor, items: tuple[Any, ...]) -> list[Any]:
     return [*items[:at], *[slice(None)] * missing, *items[at + 1 :]]
 
 
-def _index(x: Tensor, item: Any, extent: Poly) -> Poly:
-    """A negative constant counts from the end. A computed index never does."""
-    index = as_index(item)
+def index_into(x: Tensor, item: Any, extent: Poly) -> Poly:
+    """A negative constant or datum counts from the end. A computed index never does."""
+    index = as_index(item, extent)
     if index.constant is None or isinstance(item, Scalar):
         return index
     counted = index + extent if index.constant < 0 else index

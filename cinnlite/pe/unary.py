@@ -14,11 +14,7 @@ from cinnlite.ir.expr import Expr, op, parts, select
 from cinnlite.lang.convert import as_choice
 from cinnlite.lang.tensor import Value
 from cinnlite.maths import complexes, exact, floats
-from cinnlite.pe import functions, scalars, tables
-from cinnlite.pe.functions import *  # noqa: F403
 from cinnlite.pe.rows import Unary, unary
-from cinnlite.pe.scalars import *  # noqa: F403
-from cinnlite.pe.tables import *  # noqa: F403
 
 __all__ = [
     "abs",
@@ -42,7 +38,6 @@ __all__ = [
     "signbit",
     "trunc",
 ]
-__all__ += [*functions.__all__, *scalars.__all__, *tables.__all__]
 
 _KEEPS_ALL = np.absolute  # the rule of a ufunc that leaves every operand as it is
 

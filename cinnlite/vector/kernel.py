@@ -17,7 +17,7 @@ from cinnlite.ir.stmt import Buffer, Function
 from cinnlite.kernel import Compiled
 from cinnlite.lang.tensor import Scalar
 from cinnlite.schedules.layout import cells
-from cinnlite.schedules.passes.nest import _loaded
+from cinnlite.schedules.passes.nest import loaded
 from cinnlite.target import Target
 from cinnlite.threads import get_num_threads
 from cinnlite.vector.aliasing import Aliases, find_aliases, is_flat, overlaps_itself
@@ -61,7 +61,7 @@ class Program(Translation):
             if isinstance(parameter := self.parameters[home], Memory):
                 stand_ins.append(LocalTensor(self.trace, parameter, start, size or 0, name, number))
             else:
-                stand_ins.append(Scalar(_loaded(dtype, *cells(parameter, ZERO, dtype)), weak))
+                stand_ins.append(Scalar(loaded(dtype, *cells(parameter, ZERO, dtype)), weak))
         token = ACTIVE.set(self.trace)
         try:
             result = function(stand_ins)

@@ -31,10 +31,10 @@ from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.layout import cells
 from cinnlite.schedules.passes.access import access
 from cinnlite.schedules.passes.legalize import legalize
-from cinnlite.schedules.passes.nest import _loaded, _stored, expand_calls
+from cinnlite.schedules.passes.nest import expand_calls, loaded, stored
 from cinnlite.schedules.passes.outline import outline
+from cinnlite.schedules.passes.prune import prune
 from cinnlite.schedules.passes.share import share
-from cinnlite.schedules.passes.simplify import simplify
 from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.passes.strip import strip
 from cinnlite.schedules.passes.vectorize import vectorize
@@ -86,7 +86,7 @@ def lower(
     )
     body: Body = tuple(nester.item(item.kind, [*map(poly, item.starts)]) for item in items)
 
-    body = simplify((*nester.prologue, *body), Facts())
+    body = prune((*nester.prologue, *body), Facts())
     body = strip(body, target)
     body = vectorize(body)
     body = access(body)
@@ -173,7 +173,7 @@ class _Nester:
             for memory, start in ((instruction.src, src), (instruction.dst, dst))
         )
         _, element, value = instruction.operation
-        values = _stored([substitute(value, {element: _loaded(dtype, *sources)})])
+        values = stored([substitute(value, {element: loaded(dtype, *sources)})])
         body = map_nodes(expand_calls((Store((Write(tuple(targets), values),)),)), self._hoisted)
         if not self.written_out or len(find(Op, all_nodes(body))) > MAX_OPERATIONS:
             vectors = 1 if span.bits is None else span.length

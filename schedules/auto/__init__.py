@@ -25,7 +25,7 @@ def schedule_automatically(definition: Definition, target: Target) -> State:
     pending = [plan.stage for plan in state.in_order() if not plan.inlined]
     while pending:
         stage = pending.pop()
-        if stage in placement.uses or stage in definition.outputs:
+        if stage in placement.uses or stage in definition.roots:
             shape = choose_place(placement, stage, pipeline, typical, target)
             pending += Tiler(state, stage, shape, pipeline, typical, target).run()
             placement.place(state.plans[stage])

@@ -54,7 +54,7 @@ def fuse(state: State, typical: Typical) -> Pipeline:
         copies = max(1, joins[stage])  # of a reader's loop, once that is cut into pieces
         if (
             plan.reduce is None
-            and stage not in state.definition.outputs
+            and stage not in state.definition.roots
             and (not own[stage] or repeats < 1.1 or chain[stage] * (repeats - 1) <= STORE_AND_LOAD)
             and (not own[stage] or len(reads) <= MAX_COPIES)
             and all(size[host] * copies < MAX_OPERATIONS for host, _ in reads)

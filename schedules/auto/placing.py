@@ -28,7 +28,7 @@ def choose_place(
     """Place `stage`, and return the typical shape of what it computes at a time."""
     state = placement.state
     whole = [max(1, typical(extent)) for extent in stage.shape]
-    if stage in state.definition.outputs:
+    if stage in state.definition.roots:
         return whole
     levels = tuple(
         takewhile(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,21 +11,25 @@ from cinnlite.ir.expr import (
     TRUE,
     Call,
     Expr,
+    NonNegative,
+    Pick,
     Routine,
     Temp,
     conjunction,
     from_parts,
+    index_value,
     nonnegative,
     parts,
     within,
 )
-from cinnlite.ir.graph import Reducer, reduction_of
+from cinnlite.ir.graph import Read, Reducer, reduction_of
 from cinnlite.ir.guards import guarded_reads
-from cinnlite.ir.index import poly, unclamped
+from cinnlite.ir.index import IndexOp, Poly, poly, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Allocate,
     Body,
+    Fail,
     For,
     If,
     Load,
@@ -34,7 +39,8 @@ from cinnlite.ir.stmt import (
     Write,
     map_nodes,
 )
-from cinnlite.ir.walk import N, find, rewrite, substitute, substitute_all
+from cinnlite.ir.walk import N, find, rebuilt, rewrite, substitute, substitute_all
+from cinnlite.maths import division, exact
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.layout import Layout, accumulators, cells
 from cinnlite.schedules.plan import Loop
@@ -66,8 +72,15 @@ class Nester:
             body += (
                 *(self._allocate(site) if site in here else ()),
                 Produce(site.plan.name, _unless_empty(site, self._stage(site))),
+                *self._verdict(site),
             )
         return body
+
+    def _verdict(self, site: Site) -> Body:
+        """After a stage that tests indices, the error if it has found one out of range."""
+        requirement = self.placement.state.definition.checks.get(site.plan.stage)
+        found = self.layouts[site.plan.stage].buffers[0].at().ne(0)
+        return () if requirement is None else (If(found, (Fail(requirement),)),)
 
     def _allocate(self, site: Site) -> Body:
         return tuple(map(Allocate, self.layouts[site.plan.stage].buffers))
@@ -115,7 +128,7 @@ class Nester:
         )
         if not in_place:
             results = {
-                part: _loaded(part.dtype, load)
+                part: loaded(part.dtype, load)
                 for part, load in zip(reduce.parts, sums, strict=True)
             }
             finish = self._store(site, targets, substitute_all(site.body, results), facts)
@@ -136,25 +149,45 @@ class Nester:
     ) -> Store:
         values = facts.simplify_all(values)
         loads: dict[Any, Node] = {}
-        for read, guard in guarded_reads(values).items():
+        guard = guarded_reads(values)
+        for read in find(Read, values):  # one that an index needs comes first
             # A guarded read is in bounds wherever it is used, so it may skip wherever it is not.
-            bounds = [
-                within(i, unclamped(n)) for i, n in zip(read.indices, read.stage.shape, strict=True)
-            ]
+            indices, shape = read.indices, read.stage.shape
+            indices = substitute_all(indices, {r: loads[r] for r in find(Read, indices)})
+            bounds = [within(i, unclamped(n)) for i, n in zip(indices, shape, strict=True)]
+            bounds = bounds if guard[read] is not TRUE else []
+            bounds += [nonnegative(pick.extent - 1) for pick in find(Pick, indices)]
             layout = self.layouts[read.stage]
-            own = cells(layout.buffers[read.part], layout.offset(read.indices), read.dtype)
-            own = own if guard is TRUE else [load.where(conjunction(bounds)) for load in own]
-            loads[read] = _loaded(read.dtype, *facts.simplify_all(own))
-        values = _stored(substitute_all(values, loads))
+            own = cells(layout.buffers[read.part], layout.offset(indices), read.dtype)
+            own = [load.where(conjunction(bounds)) for load in own]
+            loads[read] = loaded(read.dtype, *facts.simplify_all(own))
+        values = stored(substitute_all(values, loads))
+        values = rewrite(values, _opaque) if find(Pick, values) else values
         around = {level.loop for level in site.outer + site.levels}
         prefetches = [
             load.buffer.at(substitute(load.offset, {loop._var: poly(loop._var) + distance}))
             for source, loop, distance in site.plan.prefetches
             if source in self.layouts and loop in around
             for load in find(Load, [*values, *targets])
-            if load.buffer in self.layouts[source].buffers and loop._var in load.offset.free
+            if load.buffer in self.layouts[source].buffers
+            and loop._var in load.offset.free
+            and not find(Pick, [load])
         ]
         return Store((Write(tuple(targets), values, reducer),), tuple(prefetches))
+
+
+def _opaque(node: Node) -> Node:
+    """What asks about an index from data, as a plain value: passes would move it out of loops."""
+    if isinstance(node, Poly):
+        return rebuilt(node, [_opaque(a) if isinstance(a, IndexOp) else a for a in node.args])
+    if not isinstance(node, NonNegative | IndexOp) or not find(Pick, [node]):
+        return node
+    if isinstance(node, NonNegative):
+        return index_value(node.poly) >= 0
+    values = [index_value(operand) for operand in node.operands]
+    if node.name in ("min", "max"):
+        return functools.reduce(exact.minimum if node.name == "min" else exact.maximum, values)
+    return division.downward(*values)[node.name == "mod"]
 
 
 def _unless_empty(site: Site, body: Body) -> Body:
@@ -163,14 +196,14 @@ def _unless_empty(site: Site, body: Body) -> Body:
     return (If(conjunction([nonnegative(span.extent - 1) for span in inner]), body),)
 
 
-def _loaded(dtype: DType, *stored: Expr) -> Expr:
+def loaded(dtype: DType, *stored: Expr) -> Expr:
     """A value from memory, where a bool is any byte."""
     if dtype.is_complex:
         return from_parts(*stored)
     return stored[0].ne(0) if dtype.is_bool else stored[0].bitcast(dtype.kind)
 
 
-def _stored(values: Sequence[Expr]) -> tuple[Expr, ...]:
+def stored(values: Sequence[Expr]) -> tuple[Expr, ...]:
     reals = (real for v in values for real in (parts(v) if v.dtype.is_complex else [v]))
     return tuple(v.bitcast("u") if v.dtype.is_narrow else v.cast(v.dtype.storage) for v in reals)
 
@@ -192,9 +225,9 @@ def _expanded(values: Sequence[N]) -> tuple[N, ...]:
 def _in_storage_types(reducer: Reducer) -> Reducer:
     """The same reducer over values as they are stored."""
     new = {old: Temp(old.dtype.storage, old.name) for old in reducer.state + reducer.item}
-    combined = substitute_all(reducer.combined, {old: _loaded(old.dtype, new[old]) for old in new})
+    combined = substitute_all(reducer.combined, {old: loaded(old.dtype, new[old]) for old in new})
     state, item = (tuple(new[old] for old in group) for group in (reducer.state, reducer.item))
-    combined, initial = (_expanded(_stored(values)) for values in (combined, reducer.initial))
+    combined, initial = (_expanded(stored(values)) for values in (combined, reducer.initial))
     return Reducer(
         reducer.name, state, item, combined, initial, reducer.commutative, reducer.needs_items
     )

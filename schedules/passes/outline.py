@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cinnlite.ir.expr import Expr, Temp
+from cinnlite.ir.expr import Expr, Index, Temp
 from cinnlite.ir.index import ZERO, Poly, Var, poly, total
 from cinnlite.ir.stmt import (
     SCRATCH,
@@ -31,7 +31,13 @@ def outline(body: Body, stage: str = "") -> Body:
 
 def _statement(stmt: Stmt, stage: str) -> Stmt:
     if isinstance(stmt, For) and stmt.kind == "parallel":
-        work = substitute(_work(stmt.body), {stmt.var: ZERO})
+        work = _work(stmt.body)
+        for inner in reversed(list(statements((stmt,)))):  # as in the first iteration of each loop
+            match inner:
+                case For(var):
+                    work = substitute(work, {var: ZERO})
+                case Let(name, Index(poly=value)):
+                    work = substitute(work, {name: value})
         return Launch(stage, stmt, _captures(stmt), work)
     return map_bodies(
         stmt, lambda body: outline(body, stmt.name if isinstance(stmt, Produce) else stage)
@@ -55,13 +61,13 @@ def _captures(loop: For) -> tuple[Buffer | Temp | Var, ...]:
 
 
 def _work(body: Body) -> Poly:
-    """Roughly how many operations `body` takes, in its first iterations where that varies."""
+    """Roughly how many operations `body` takes, in terms of its loops and names."""
     counts = []
     for stmt in body:
         match stmt:
             case For():
                 trips = stmt.stop if stmt.most is None or stmt.most > 256 else poly(stmt.most)
-                counts.append(trips * substitute(_work(stmt.body), {stmt.var: ZERO}))
+                counts.append(trips * _work(stmt.body))
             case If() | Produce():
                 counts.append(_work(stmt.body))
             case _:

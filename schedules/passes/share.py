@@ -14,12 +14,13 @@ from itertools import zip_longest
 from typing import Any
 
 from cinnlite.ir.dtype import INT64
-from cinnlite.ir.expr import Const, Expr, Index, Op, Temp, constant_value, index_value
+from cinnlite.ir.expr import Const, Expr, Index, Op, Pick, Temp, constant_value, index_value
 from cinnlite.ir.index import IndexOp, Poly, Var, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Body,
     For,
+    If,
     Invoke,
     Let,
     Load,
@@ -28,6 +29,7 @@ from cinnlite.ir.stmt import (
     assign,
     map_bodies,
     own_nodes,
+    statements,
     with_nodes,
 )
 from cinnlite.ir.walk import find, is_rarely, nodes, postorder, rebuilt, rewrite, usual_nodes
@@ -63,7 +65,18 @@ def _scoped(body: Body, scopes: list[_Scope]) -> Body:
 
 def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
     if isinstance(stmt, For):
-        return _with_lets(replace(stmt, body=_scoped(stmt.body, [*scopes, _Scope(stmt.var)])))
+        stop = stmt.stop
+        if len(scopes) > 1 and _is_costly(stop):  # C would redo them at each step
+            (stop,) = rewrite([stop], lambda node: _with_names(node, scopes))
+        body = _scoped(stmt.body, [*scopes, _Scope(stmt.var)])
+        return _with_lets(replace(stmt, stop=stop, body=body))
+    if (
+        isinstance(stmt, If)
+        and len(scopes) > 1
+        and any(isinstance(s, For) for s in statements((stmt,)))
+    ):
+        var = scopes[-1].var  # what changes with it is found only in the branch that needs it
+        return _with_lets(map_bodies(stmt, lambda body: _scoped(body, [*scopes, _Scope(var)])))
     if isinstance(stmt, Invoke):  # its loads stand for addresses
         return (stmt,)
     if not isinstance(stmt, Store):
@@ -72,27 +85,35 @@ def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
         )
 
     def hoist(node: Node) -> Node:
-        if isinstance(node, Poly):
-            return rebuilt(
-                node,
-                [
-                    _named(poly(a), _STEMS[a.name], scopes) if isinstance(a, IndexOp) else a
-                    for a in node.args
-                ],
-            )
         if isinstance(node, Load) and len(scopes) > 1:
-            inner = {scopes[-1].var, *scopes[-1].names.values()}
+            data = find(Pick, [node.offset])  # which may not be there yet, further out
+            inner = {scopes[-1].var, *scopes[-1].names.values(), *data}
             row = Poly(
                 tuple((m, c) for m, c in node.offset.terms if m and inner.isdisjoint(nodes(m)))
             )
             if len(row.terms) > 1:
                 offset = node.offset - row + _named(row, f"{node.buffer.name}_at", scopes)
                 return node.rebuild([offset, node.stride, node.predicate])
-        return node
+        return _with_names(node, scopes)
 
     store = with_nodes(stmt, rewrite(own_nodes(stmt), hoist))
     assert isinstance(store, Store)
     return _prefetches(store.prefetches) + _in_order(store)
+
+
+def _with_names(node: Node, scopes: list[_Scope]) -> Node:
+    """`node`, with names for its divisions, minima and maxima if it is an index."""
+    if not isinstance(node, Poly):
+        return node
+    atoms = [
+        _named(poly(a), _STEMS[a.name], scopes) if isinstance(a, IndexOp) else a for a in node.args
+    ]
+    return rebuilt(node, atoms)
+
+
+def _is_costly(stop: Poly) -> bool:
+    ops = find(IndexOp, [stop])
+    return len(ops) > 3 or any(op.name in ("floordiv", "mod") and op.operands[1].args for op in ops)
 
 
 def _with_lets(stmt: Stmt) -> Body:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cinnlite.ir.expr import Index, Op
+from cinnlite.ir.expr import Index, Op, Pick
 from cinnlite.ir.index import ZERO, Poly, Var, maximum, poly
 from cinnlite.ir.stmt import (
     Allocate,
@@ -25,7 +25,7 @@ from cinnlite.ir.stmt import (
     substitute_in,
     writes,
 )
-from cinnlite.ir.walk import postorder
+from cinnlite.ir.walk import find, postorder
 from cinnlite.schedules import intervals
 from cinnlite.target import Target
 
@@ -87,6 +87,7 @@ def widest(loop: For) -> int:
     private = any(isinstance(stmt, Allocate) for stmt in statements(loop.body))
     stores = writes(loop.body)
     roots = [value for write in stores for value in write.targets + write.values]
+    roots += [pick.value for pick in find(Pick, roots)]
     values = [
         value
         for value in postorder(roots, lambda e: e.operands if isinstance(e, Op) else ())

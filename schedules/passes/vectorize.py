@@ -16,6 +16,7 @@ from cinnlite.ir.expr import (
     Expr,
     Index,
     NonNegative,
+    Pick,
     Ramp,
     constant_value,
     index_value,
@@ -152,7 +153,7 @@ class _Vectorizer:
         vector, first = self.vectors[slot], write.targets[0]
         values = [
             to_vector(v, v.dtype.with_lanes(self.lanes))
-            for v in self._values(write.values, vector, active)
+            for v in self._values(self._picked(write.values, vector, active), vector, active)
         ]
         running = self._values([first.predicate & active & vector.tail], vector, TRUE)[0]
         if first.buffer in vector.variables:
@@ -179,6 +180,20 @@ class _Vectorizer:
                 for n, targets in enumerate(columns)
             ]
         return [Write(tuple(targets), tuple(values), write.reducer, slot)]
+
+    def _picked(self, values: Sequence[Expr], vector: _Vector, active: Expr) -> Sequence[Expr]:
+        """`values` with each index from data as a vector, of which an iteration takes a lane."""
+        own = index_value(poly(self.var) - vector.start)
+
+        def rule(node: Node) -> Node:
+            if not isinstance(node, Pick):
+                return node
+            (value,) = self._values([node.value], vector, active)
+            if value.dtype.lanes > 1:
+                value = op("lane", value, own, dtype=value.dtype.scalar)
+            return node.rebuild([value, node.extent])
+
+        return rewrite(values, rule)
 
     def _values(self, values: Sequence[Expr], vector: _Vector, active: Expr) -> list[Expr]:
         return widen(values, lambda leaf: self._leaf(leaf, vector, active))

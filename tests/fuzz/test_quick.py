@@ -18,6 +18,6 @@ def test_the_automatic_schedule_agrees_with_numpy(seed):
     fuzz(seed, automatic=True)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(24), 410])
 def test_reshapes_repeats_joins_and_pads_agree_with_numpy(seed):
     fuzz(seed, automatic=seed % 2, shaping=True)
