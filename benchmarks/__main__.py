@@ -1,4 +1,4 @@
-"""Times the workloads: `python -m benchmarks [--rounds N] [--scale N] [workload ...]`.
+"""Times workloads beside their peers, and writes a table, JSON and a chart.
 
 Each engine runs in a process of its own, in turn, for several rounds. Every result is checked
 against NumPy before it is timed, and every call makes a new output. A figure is the best of the
@@ -8,68 +8,74 @@ rounds' medians.
 from __future__ import annotations
 
 import argparse
-import importlib.util
+import json
 import math
 import multiprocessing
-import sys
-from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+from tqdm import tqdm
 
 import cinnlite as cl
+from benchmarks import report
 from benchmarks.engines import ENGINES, measure
+from benchmarks.limits import least_seconds
 from benchmarks.suites import SUITES, WORKLOADS
 from cinnlite.target import find_target
 
 
-def report(
-    title: str, names: Sequence[str], times: dict[tuple[str, str], float], engines: Sequence[str]
-) -> None:
-    peers = engines[1:]
-    columns = [title, *(f"{e} ms" for e in engines), *(f"vs {p}" for p in peers)]
-    print(f"\n| {' | '.join(columns)} |")
-    print("|---" * 2 * len(engines) + "|")
-    ratios = {p: [times[p, name] / times["cinnlite", name] for name in names] for p in peers}
-    for n, name in enumerate(names):
-        cells = [f"{times[e, name] * 1e3:.2f}" for e in engines] + [
-            f"{ratios[p][n]:.2f}x" for p in peers
-        ]
-        print(f"| {name} | {' | '.join(cells)} |")
-    means = [f"{math.prod(ratios[p]) ** (1 / len(names)):.2f}x" for p in peers]
-    print(f"| geometric mean |{' |' * len(engines)} {' | '.join(means)} |")
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", help=f"of suites or workloads: {', '.join([*SUITES, *WORKLOADS])}"
+    )
+    parser.add_argument("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=0.5, help="of timing, in each round")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="multiplies the rows of each workload"
+    )
+    parser.add_argument("--out", type=Path, default=Path("out/benchmarks"))
+    options = parser.parse_args()
+    if unknown := set(options.names) - {*SUITES, *WORKLOADS}:
+        parser.error(f"there is no suite or workload {min(unknown)}")
+    if min(options.rounds, options.scale, options.seconds) <= 0:
+        parser.error("--rounds, --seconds and --scale are above 0")
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"from {', '.join(WORKLOADS)}")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--scale", type=int, default=1, help="multiplies the rows of the first input"
+    options = parse()
+    names = [name for given in options.names or SUITES for name in SUITES.get(given, [given])]
+    engines = list(dict.fromkeys(["cinnlite", "numpy", *options.engines]))
+    for absent in [engine for engine in engines if not find_spec(engine.partition(".")[0])]:
+        print(f'{absent} is absent: pip install ".[bench]"')
+        engines.remove(absent)
+    runs = {e: [n for n in names if e in ("cinnlite", *WORKLOADS[n].peers)] for e in engines}
+    times: dict[str, dict[str, float]] = {name: {} for name in names}
+    with tqdm(total=options.rounds * sum(map(len, runs.values())), disable=None) as progress:
+        for engine in engines * options.rounds:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                for name in runs[engine]:
+                    progress.set_description(f"{engine}: {name}")
+                    seconds = process.submit(
+                        measure, engine, name, options.scale, options.seconds
+                    ).result()
+                    times[name][engine] = min(seconds, times[name].get(engine, math.inf))
+                    progress.update()
+    least = {name: least_seconds(name, options.scale) for name in names}
+    machine = f"target {find_target('host').name}, {cl.get_num_threads()} threads"
+    timed = {t: {n: times[n] for n in suite if n in times} for t, suite in SUITES.items()}
+    text = "\n\n".join([machine, *(report.suite_table(t, s, least) for t, s in timed.items() if s)])
+    print(text)
+    options.out.mkdir(parents=True, exist_ok=True)
+    (options.out / "speed.md").write_text(text + "\n")
+    (options.out / "speed.json").write_text(
+        json.dumps({"machine": machine, "seconds": times, "least": least}, indent=1)
     )
-    options = parser.parse_args()
-    if unknown := set(options.workloads) - set(WORKLOADS):
-        parser.error(f"there is no workload {min(unknown)}")
-    if min(options.rounds, options.scale) < 1:
-        parser.error("--rounds and --scale are at least 1")
-    engines = [e for e in ENGINES if importlib.util.find_spec(e)]
-    if "jax" not in engines:
-        print('jax is absent: pip install ".[bench]"')
-    print(f"target {find_target('host').name}, {cl.get_num_threads()} threads")
-    runs = [
-        (e, n)
-        for n in options.workloads or WORKLOADS
-        for _ in range(options.rounds)
-        for e in engines
-    ]
-    times: dict[tuple[str, str], float] = {}
-    for done, run in enumerate(runs):
-        if sys.stderr.isatty():
-            print(f"\r{done}/{len(runs)}", end="", file=sys.stderr)
-        with multiprocessing.get_context("spawn").Pool(1) as process:
-            times[run] = min(
-                process.apply(measure, (*run, options.scale)), times.get(run, math.inf)
-            )
-    for title, suite in SUITES.items():
-        if names := [name for name in suite if ("cinnlite", name) in times]:
-            report(title, names, times, engines)
+    report.chart(timed["automatic"] or times, options.out / "speed.png")
+    print(f"\nThe table, its JSON and a chart are in {options.out}.")
 
 
 if __name__ == "__main__":

@@ -1,51 +1,90 @@
-"""Running one workload on one engine."""
+"""Running workloads on one engine, each in its best ordinary use."""
 
 from __future__ import annotations
 
-import importlib
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import cinnlite as cl
-from benchmarks.suites import WORKLOADS
-from benchmarks.workloads import Workload
-from cinnlite import pe
+from benchmarks.suites import WORKLOADS, Workload
 from cinnlite.timing import check_agreement
 
-EMITTERS = SimpleNamespace(exp=pe.exp, tanh=pe.tanh, max=pe.reduce_max, sum=pe.reduce_sum)
+Call = Callable[[], Any]
 
 
-def with_cinnlite(workload: Workload, arrays: list[Any]) -> Callable[[], Any]:
-    inputs = [cl.placeholder(array.shape, array.dtype) for array in arrays]
+def with_cinnlite(workload: Workload, arrays: list[Any]) -> Call:
     if workload.schedule is None:
-        return partial(cl.build(inputs, workload.function(EMITTERS, *inputs)), *arrays)
+        return partial(cl.jit(lambda *inputs: workload.function(np, *inputs)), *arrays)
+    inputs = [cl.placeholder(array.shape, array.dtype) for array in arrays]
     return partial(cl.build(workload.schedule(*inputs)), *arrays)
 
 
-def with_numpy(workload: Workload, arrays: list[Any]) -> Callable[[], Any]:
+def with_numpy(workload: Workload, arrays: list[Any]) -> Call:
     return partial(workload.function, np, *arrays)
 
 
-def with_jax(workload: Workload, arrays: list[Any]) -> Callable[[], Any]:
-    jax = importlib.import_module("jax")
-    jax.config.update("jax_enable_x64", workload.dtype == "float64")
-    jitted, resident = jax.jit(partial(workload.function, jax.numpy)), jax.device_put(arrays)
+def with_jax(workload: Workload, arrays: list[Any]) -> Call:
+    jax = import_module("jax")
+    jax.config.update("jax_enable_x64", arrays[0].dtype == "float64")
+    own = {"conv2d": lambda x, w: jax.lax.conv(x, w, (1, 1), "VALID")}
+    function = own.get(workload.function.__name__, partial(workload.function, jax.numpy))
+    jitted, resident = jax.jit(function), jax.device_put(arrays)
     return lambda: jitted(*resident).block_until_ready()
 
 
-ENGINES = {"cinnlite": with_cinnlite, "numpy": with_numpy, "jax": with_jax}
+def with_torch(workload: Workload, arrays: list[Any], compiled: bool = False) -> Call:
+    """PyTorch has its own fused op where there is one. Its compiler gets the plain function."""
+    torch = import_module("torch")
+    torch.set_grad_enabled(False)
+    nn, name = torch.nn.functional, workload.function.__name__
+    alike = {
+        n: getattr(torch, n)
+        for n in ("abs", "arcsin", "cos", "exp", "mean", "sin", "sqrt", "sum", "tanh")
+    }
+    xp = SimpleNamespace(**alike, max=torch.amax, min=torch.amin, maximum=torch.clamp_min)
+    fused = {
+        "bias_gelu": lambda x, b: nn.gelu(x + b, approximate="tanh"),
+        "softmax": lambda x: torch.softmax(x, -1),
+        "add_layer_norm": lambda x, skip, g, b: nn.layer_norm(x + skip, g.shape, g, b),
+        "dense_relu": lambda x, w, b: torch.addmm(b, x, w).relu_(),
+        "attention": lambda q, kt, v: nn.scaled_dot_product_attention(
+            q[None], kt.mT.contiguous()[None], v[None]
+        )[0],
+    }
+    function = nn.conv2d if name == "conv2d" else partial(workload.function, xp)
+    function = torch.compile(function, dynamic=False) if compiled else fused.get(name, function)
+    return partial(function, *map(torch.from_numpy, arrays))
 
 
-def measure(engine: str, name: str, scale: int) -> float:
+def with_numba(workload: Workload, arrays: list[Any]) -> Call:
+    return partial(
+        getattr(import_module("benchmarks.with_numba"), workload.function.__name__), *arrays
+    )
+
+
+ENGINES = {
+    "cinnlite": with_cinnlite,
+    "numpy": with_numpy,
+    "torch": with_torch,
+    "jax": with_jax,
+    "torch.compile": partial(with_torch, compiled=True),
+    "numba": with_numba,
+}
+
+
+def measure(engine: str, name: str, scale: float, seconds: float) -> float:
     """The median seconds of a call."""
-    workload = WORKLOADS[name].scaled(scale)
-    arrays = workload.arrays()
+    workload = WORKLOADS[name]
+    arrays = workload.arrays(scale)
     call = ENGINES[engine](workload, arrays)
     check_agreement(call(), workload.function(np, *arrays), engine, tolerance=1e-5)
-    time.sleep(0.3)  # until the threads of NumPy's BLAS have stopped spinning
-    return cl.benchmark(call, seconds=1).seconds["cinnlite"]
+    time.sleep(
+        0.3 * bool(workload.flops)
+    )  # until the threads of NumPy's BLAS have stopped spinning
+    return cl.benchmark(call, seconds=seconds).seconds["cinnlite"]

@@ -1,27 +1,136 @@
-"""What is timed: workloads under the automatic schedule, and some under a schedule by hand."""
+"""What is timed, on which inputs, and beside which peers."""
 
 from __future__ import annotations
 
-from benchmarks import by_hand
-from benchmarks.workloads import Workload, bias_gelu, blur, matmul, softmax, transpose_add
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-SQUARE, ODD = ((1024, 1024), (1024, 1024)), ((1000, 999), (999, 1001))
+import ml_dtypes
+import numpy as np
+
+from benchmarks import by_hand, workloads
+
+EVERY_PEER = ("numpy", "torch", "jax", "torch.compile", "numba")
+
+
+class Input(NamedTuple):
+    """A negative extent is one that `--scale` multiplies."""
+
+    shape: tuple[int, ...]
+    dtype: Any = "float32"
+    between: tuple[float, float] | None = None  # else it is normal
+
+    def make(self, rng: np.random.Generator, scale: float) -> Any:
+        shape = [max(1, round(-n * scale)) if n < 0 else n for n in self.shape]
+        if self.between:
+            return rng.uniform(*self.between, shape).astype(self.dtype)
+        return rng.standard_normal(shape, "float32").astype(self.dtype)
+
+
+class Workload(NamedTuple):
+    function: Callable[..., Any]
+    inputs: tuple[Input, ...]
+    peers: tuple[str, ...] = EVERY_PEER
+    flops: float = 0  # at a scale of 1, where arithmetic is the limit and not memory
+    schedule: Callable[..., Any] | None = None  # by hand, in place of the automatic one
+
+    def arrays(self, scale: float = 1) -> list[Any]:
+        rng = np.random.default_rng(7)
+        return [each.make(rng, scale) for each in self.inputs]
+
+
+def floats(*shapes: tuple[int, ...], dtype: Any = "float32") -> tuple[Input, ...]:
+    return tuple(Input(shape, dtype) for shape in shapes)
+
+
+def _product(rows: int, depth: int, columns: int, dtype: str) -> Workload:
+    inputs = floats((-rows, depth), (depth, columns), dtype=dtype)
+    flops = 2 * rows * depth * columns * np.dtype(dtype).itemsize / 4  # as float32 would count
+    return Workload(workloads.matmul, inputs, ("numpy", "jax"), flops, by_hand.matmul)
+
+
+def _beside_numpy(function: Callable[..., Any], *shapes: Any, dtype: Any = "float32") -> Workload:
+    return Workload(function, floats(*shapes, dtype=dtype), ("numpy",))
+
+
+_IMAGES, _CHANNELS, _MILLION = (-16, 64, 112, 112), (1, 64, 1, 1), (-1_000_000,)
+_AUTOMATIC = [
+    Workload(workloads.bias_gelu, floats((-512, 3072), (3072,))),
+    Workload(workloads.scale_shift_add_relu, floats(_IMAGES, _CHANNELS, _CHANNELS, _IMAGES)),
+    Workload(workloads.haversine, (Input(_MILLION, "float64", (0.5, 2)),) * 4),
+    Workload(workloads.hash_mix, (Input((-2_000_000,), "int32", (0, 2**31 - 1)),)),
+    Workload(workloads.softmax, floats((-2048, 1000))),
+    Workload(workloads.add_layer_norm, floats((-2048, 768), (-2048, 768), (768,), (768,))),
+    Workload(workloads.column_sum_of_squares, floats((-8192, 1000))),
+    Workload(workloads.transpose_add, floats((2000, -2000), (-2000, 2000))),
+    Workload(workloads.blur, floats((-1538, 2562))),
+    Workload(workloads.harris, floats((-1540, 2564))),
+    Workload(workloads.matmul, floats((-1024, 1024), (1024, 1024)), flops=2 * 1024**3),
+    Workload(
+        workloads.dense_relu, floats((-128, 768), (768, 3072), (3072,)), flops=2 * 128 * 768 * 3072
+    ),
+    Workload(
+        workloads.attention,
+        floats((-12, 512, 64), (-12, 64, 512), (-12, 512, 64)),
+        flops=4 * 12 * 512 * 512 * 64,
+    ),
+    Workload(
+        workloads.nearest_distance, floats((-20000, 16), (256, 16)), flops=3 * 20000 * 256 * 16
+    ),
+]
+_BY_NAME = {workload.function.__name__: workload for workload in _AUTOMATIC}
+_FLOAT8 = {"e4m3fn": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
 
 SUITES = {
-    "automatic": {
-        "bias_gelu": Workload(bias_gelu, ((512, 3072), (3072,))),
-        "softmax": Workload(softmax, ((2048, 1000),)),
-        "blur": Workload(blur, ((1538, 2562),)),
-    },
-    "by hand": {
-        "matmul": Workload(matmul, SQUARE, "float32", by_hand.matmul),
-        "matmul_float64": Workload(matmul, SQUARE, "float64", by_hand.matmul),
-        "matmul_odd": Workload(matmul, ODD, "float32", by_hand.matmul),
-        "matmul_odd_float64": Workload(matmul, ODD, "float64", by_hand.matmul),
-        "transpose_add": Workload(
-            transpose_add, ((2000, 2000),) * 2, "float32", by_hand.transpose_add
+    "automatic": _BY_NAME,
+    "more": {
+        "conv2d": Workload(
+            workloads.conv2d,
+            floats((-8, 64, 58, 58), (64, 64, 3, 3)),
+            EVERY_PEER[:-1],
+            2 * 8 * 56**2 * 64**2 * 9,
         ),
-        "blur_by_hand": Workload(blur, ((1538, 2562),), "float32", by_hand.blur),
+    },
+    "by_hand": {
+        "matmul_by_hand": _product(1024, 1024, 1024, "float32"),
+        "matmul_float64": _product(1024, 1024, 1024, "float64"),
+        "matmul_odd": _product(1000, 999, 1001, "float32"),
+        "matmul_odd_float64": _product(1000, 999, 1001, "float64"),
+        **{
+            f"{name}_by_hand": _BY_NAME[name]._replace(
+                peers=("numpy", "jax"), schedule=getattr(by_hand, name)
+            )
+            for name in ("transpose_add", "blur")
+        },
+    },
+    "copies": {
+        "tile": _beside_numpy(lambda xp, x: xp.tile(x, (3, 4)), (-500, 300)),
+        "tile_short_rows": _beside_numpy(lambda xp, x: xp.tile(x, (1, 4)), (-100_000, 3)),
+        "broadcast_to": _beside_numpy(
+            lambda xp, x: xp.broadcast_to(x, (x.shape[0], 20, 100)).copy(), (-1000, 1, 100)
+        ),
+        "concatenate_rows": _beside_numpy(
+            lambda xp, *xs: xp.concatenate(xs), (-900, 1000), (-1100, 1000)
+        ),
+        "concatenate_columns": _beside_numpy(
+            lambda xp, *xs: xp.concatenate(xs, 1), (-2000, 300), (-2000, 77), (-2000, 623)
+        ),
+    },
+    "narrow": {
+        **{
+            f"muladd_{np.dtype(t)}": _beside_numpy(
+                lambda xp, a, b: a * b + a, _MILLION, _MILLION, dtype=t
+            )
+            for t in (np.float16, ml_dtypes.bfloat16)
+        },
+        **{
+            f"to_{n}": _beside_numpy(lambda xp, x, t=t: x.astype(t), _MILLION)
+            for n, t in _FLOAT8.items()
+        },
+        **{
+            f"from_{n}": _beside_numpy(lambda xp, x: x.astype("float32"), _MILLION, dtype=t)
+            for n, t in _FLOAT8.items()
+        },
     },
 }
 WORKLOADS = {name: workload for suite in SUITES.values() for name, workload in suite.items()}
