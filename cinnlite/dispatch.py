@@ -59,7 +59,7 @@ TABLE = [
     Row("shl shr", _16, "avx512bw", sequences.shifted, unless=_is_uniform),
     Row("shl shr", _32, "avx2", sequences.shifted, unless=_is_uniform),
     Row("shl shr", _64, "avx2", unless=_is_uniform),
-    Row("lt le eq ne lesser greater", _64, "avx2"),
+    Row("lt le eq ne lesser greater", _64, "avx2", sequences.compared),
     Row("cast", _64, "avx512dq", sequences.float64_from_int64, result="float64"),
     Row("cast", _64, "avx512dq", result="float32"),
     Row("cast", _FLOATS, "avx512dq", result=_64),

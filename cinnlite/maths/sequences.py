@@ -42,6 +42,21 @@ def shifted(node: Op) -> Expr:
     return x
 
 
+def compared(node: Op) -> Expr:
+    """The answer is the borrow out of a subtraction, spread over its lane."""
+    bias = 2**63 * (node.operands[0].dtype.kind == "i")
+    a, b = (x.bitcast("u") ^ bias if bias else x.bitcast("u") for x in node.operands)
+    if node.name in ("eq", "ne"):
+        top = a - b | b - a
+    else:
+        a, b = (b, a) if node.name in ("le", "greater") else (a, b)
+        top = ~a & b | ~(a ^ b) & a - b
+    mask = (-(top >> 63)).bitcast("b")
+    if node.name in ("lesser", "greater"):
+        return select(mask, *node.operands)
+    return ~mask if node.name in ("eq", "le") else mask
+
+
 def in_16_bits(node: Op) -> Expr:
     wide = node.dtype._replace(bits=16)
     return op(node.name, *(operand.cast(wide) for operand in node.operands)).cast(node.dtype)

@@ -8,7 +8,9 @@ Last, `prefetching` keeps memory busy.
 from __future__ import annotations
 
 from cinnlite.ir.definition import Definition
+from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.fusion import fuse
+from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.auto.placing import choose_place
 from cinnlite.schedules.auto.prefetching import prefetch_next_rows
 from cinnlite.schedules.auto.tiling import Tiler
@@ -18,16 +20,26 @@ from cinnlite.schedules.state import State
 from cinnlite.target import Target
 
 
-def schedule_automatically(definition: Definition, target: Target) -> State:
-    state, typical = State(definition), Typical.of(definition)
-    pipeline = fuse(state, typical)
+def schedule_automatically(
+    definition: Definition,
+    target: Target,
+    choices: Choices | None = None,
+    typical: Typical | None = None,
+) -> State:
+    """`typical` has the sizes to schedule for, if they are known better than by their estimates."""
+    state, typical, choices = (
+        State(definition),
+        typical or Typical.of(definition),
+        choices or Choices(),
+    )
+    pipeline = Pipeline(state, fuse(state, typical, choices), typical, target, choices)
     placement = Placement(state)
     pending = [plan.stage for plan in state.in_order() if not plan.inlined]
     while pending:
         stage = pending.pop()
         if stage in placement.uses or stage in definition.roots:
-            shape = choose_place(placement, stage, pipeline, typical, target)
-            pending += Tiler(state, stage, shape, pipeline, typical, target).run()
+            pending += Tiler(pipeline, stage, choose_place(placement, stage, pipeline)).run()
             placement.place(state.plans[stage])
-    prefetch_next_rows(placement, typical)
+    if choices.prefetches:
+        prefetch_next_rows(placement, typical)
     return state

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Collection
 
-from cinnlite.ir.expr import NonNegative, Op
+from cinnlite.ir.expr import Call, NonNegative, Op
 from cinnlite.ir.graph import Read, Stage
-from cinnlite.ir.index import Axis, Poly
+from cinnlite.ir.index import Poly
 from cinnlite.ir.walk import find
+from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.cost import operations
 from cinnlite.schedules.inlining import at_point
 from cinnlite.schedules.intervals import Typical
@@ -16,69 +17,88 @@ from cinnlite.schedules.plan import Plan
 from cinnlite.schedules.primitives import StageSchedule
 from cinnlite.schedules.state import State
 
-#: What storing an element and loading it again is worth, in operations.
-STORE_AND_LOAD = 6
 # Limits on what is inlined into one stage, which keep the C compiler's time linear.
 MAX_COPIES = 32
 MAX_OPERATIONS = 200
 MAX_INDEX_WEIGHT = 32
 
 Access = tuple[Stage, tuple[Poly, ...]]  # the stored stage that reads, and where
+Readers = dict[Stage, list[Access]]
 
 
-@dataclass
-class Pipeline:
-    """What `fuse` learns of each stage together with those before it."""
+def fuse(state: State, typical: Typical, choices: Choices) -> Readers:
+    """Inline what should be, and return the stages that are left, with where each is read.
 
-    work: dict[Stage, float]  # operations, with its share of its producers'
-    halos: dict[Stage, set[Poly]]  # extents of the axes along which a stencil reads a stored stage
-    blocked: set[Stage] = field(default_factory=set)  # reductions that are blocks of a longer one
+    A first round takes each stage to cost as much as all before it. The second knows which of
+    those are stored anyway.
+    """
+    fuser = _Fuser(state, typical, choices)
+    first = fuser.stored(fuser.chains({}))
+    chains = fuser.chains(first)
+    stored = first if chains == fuser.chains({}) else fuser.stored(chains)
+    for plan in reversed(fuser.plans):
+        if plan.stage not in stored:
+            StageSchedule(state, plan.stage).compute_inline()
+    return stored
 
 
-def fuse(state: State, typical: Typical) -> Pipeline:
-    plans = state.in_order()
-    own = {plan.stage: operations(plan.body) for plan in plans}
-    joins = {plan.stage: _joins(plan) for plan in plans}
-    points = {plan.stage: typical.volume(axis.extent for axis in plan.roots) for plan in plans}
-    chain: dict[Stage, int] = {}  # operations back to the nearest inputs and reductions
-    for plan in plans:
-        upstream = sum(chain.get(source, 0) for source in plan.sources)
-        chain[plan.stage] = 0 if plan.reduce else min(own[plan.stage] + upstream, MAX_OPERATIONS)
+class _Fuser:
+    def __init__(self, state: State, typical: Typical, choices: Choices) -> None:
+        self.plans, self.roots, self.choices = state.in_order(), state.definition.roots, choices
+        self.own = {plan.stage: operations(plan.body) for plan in self.plans}
+        self.points = {p.stage: typical.volume(axis.extent for axis in p.roots) for p in self.plans}
 
-    accesses: defaultdict[Stage, dict[Access, None]] = defaultdict(dict)
-    size: Counter[Stage] = Counter()
-    halos: dict[Stage, set[Poly]] = {}
-    for plan in reversed(plans):
-        stage, reads = plan.stage, list(accesses.pop(plan.stage, ()))
-        repeats = sum(points[host] for host, _ in reads) / points[stage]
-        copies = max(1, joins[stage])  # of a reader's loop, once that is cut into pieces
-        if (
-            plan.reduce is None
-            and stage not in state.definition.roots
-            and (not own[stage] or repeats < 1.1 or chain[stage] * (repeats - 1) <= STORE_AND_LOAD)
-            and (not own[stage] or len(reads) <= MAX_COPIES)
-            and all(size[host] * copies < MAX_OPERATIONS for host, _ in reads)
-            and all(index.weight <= MAX_INDEX_WEIGHT for _, indices in reads for index in indices)
-        ):
-            StageSchedule(state, stage).compute_inline()
-        else:
-            halos[stage] = _halos(plan, reads)
-            reads = [(stage, stage.read(stage.axes).indices)]
-        for host, indices in reads:
-            size[host] += own[stage]
-            for read in find(Read, at_point(plan, indices)):
-                accesses[read.stage][host, read.indices] = None
+    def chains(self, stored: Readers) -> dict[Stage, int]:
+        """The operations of each stage, back to inputs, reductions and the costly of `stored`."""
+        chain, passed_on = dict[Stage, int](), Counter[Stage]()
+        for plan in self.plans:
+            stage = plan.stage
+            upstream = sum(passed_on[read.stage] for read in find(Read, plan.body))
+            chain[stage] = min(self.own[stage] + upstream, MAX_OPERATIONS)
+            if not plan.reduce and self._is_cheap(stage, chain[stage], stored.get(stage, ())):
+                passed_on[stage] = chain[stage]
+        return chain
 
-    readers = Counter(source for plan in plans for source in plan.sources)
-    work: dict[Stage, float] = {}
-    for plan in plans:
-        sources = [source for source in plan.sources if not source.is_input]
-        loads = len(plan.sources) - len(sources) + (not plan.inlined)
-        # Of the two sides of a join, one is read.
-        each = max(own[plan.stage] + loads - 2 * joins[plan.stage], not plan.inlined)
-        work[plan.stage] = points[plan.stage] * each + sum(work[s] / readers[s] for s in sources)
-        halos[plan.stage] = halos.get(plan.stage, set()).union(*(halos[s] for s in sources))
-    return Pipeline(work, halos)
+    def stored(self, chains: dict[Stage, int]) -> Readers:
+        accesses: defaultdict[Stage, dict[Access, None]] = defaultdict(dict)
+        size, stored, with_maths = Counter[Stage](), Readers(), set[Stage]()
+        for plan in reversed(self.plans):
+            stage, reads = plan.stage, list(accesses.pop(plan.stage, ()))
+            own, hosts, is_maths = (
+                self.own[stage],
+                [h for h, _ in reads],
+                bool(find(Call, plan.body)),
+            )
+            # Only a short pass has the registers for several vectors side by side.
+            is_crowded = is_maths and any(
+                host in with_maths and size[host] + own > self.choices.longest_chain
+                for host in hosts
+            )
+            joins = max(1, _joins(plan))  # a reader's loop is written out again for each
+            if (
+                plan.reduce is not None
+                or stage in self.roots
+                or is_crowded
+                or (
+                    own
+                    and not (
+                        len(reads) <= MAX_COPIES and self._is_cheap(stage, chains[stage], reads)
+                    )
+                )
+                or any(size[host] * joins >= MAX_OPERATIONS for host in hosts)
+                or any(index.weight > MAX_INDEX_WEIGHT for _, indices in reads for index in indices)
+            ):
+                stored[stage], reads = reads, [(stage, stage.read(stage.axes).indices)]
+            for host, indices in reads:
+                size[host] += own
+                with_maths.update([host] * is_maths)
+                for read in find(Read, at_point(plan, indices)):
+                    accesses[read.stage][host, read.indices] = None
+        return stored
+
+    def _is_cheap(self, stage: Stage, chain: int, reads: Collection[Access]) -> bool:
+        repeats = sum(self.points[host] for host, _ in reads) / self.points[stage]
+        return repeats < 1.1 or chain * (repeats - 1) <= self.choices.store_and_load
 
 
 def _joins(plan: Plan) -> int:
@@ -88,18 +108,3 @@ def _joins(plan: Plan) -> int:
         for op in find(Op, plan.body)
         if op.name == "select"
     )
-
-
-def _halos(plan: Plan, reads: list[Access]) -> set[Poly]:
-    """The extents of the axes along which one point of a reader needs several of `plan`."""
-    found = set()
-    for d, extent in enumerate(plan.stage.shape):
-        indices = {
-            (host, at[d]) for host, at in reads if any(isinstance(v, Axis) for v in at[d].free)
-        }
-        is_window = any(sum(isinstance(v, Axis) for v in index.free) > 1 for _, index in indices)
-        if is_window or len({(host, index - index.offset) for host, index in indices}) < len(
-            indices
-        ):
-            found.add(extent)
-    return found

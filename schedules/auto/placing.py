@@ -5,12 +5,11 @@ from __future__ import annotations
 from itertools import takewhile
 
 from cinnlite.ir.graph import Stage
-from cinnlite.schedules.auto.cost import Accesses
-from cinnlite.schedules.auto.fusion import Pipeline
+from cinnlite.ir.index import Axis
+from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.primitives import StageSchedule
 from cinnlite.schedules.regions import Box, Levels, Placement
-from cinnlite.target import Target
 
 #: How many times over a stage may be computed, as at the seams of strips.
 MAX_RECOMPUTATION = 1.3
@@ -18,16 +17,13 @@ MAX_DEPTH = 12
 #: A stage with this much work, its producers' counted, must not lose its threads to a reader.
 WORTH_THREADS = 400_000
 FEW_TASKS = 8
-#: How much of its axes a reduction across rows, or a contraction, needs to run well.
+#: How much of its lanes' axis a reduction across rows, or a contraction, needs to run well.
 LONG_RUN = 512
 
 
-def choose_place(
-    placement: Placement, stage: Stage, pipeline: Pipeline, typical: Typical, target: Target
-) -> list[int]:
+def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list[int]:
     """Place `stage`, and return the typical shape of what it computes at a time."""
-    state = placement.state
-    whole = [max(1, typical(extent)) for extent in stage.shape]
+    state, typical, whole = placement.state, pipeline.typical, pipeline.whole(stage)
     if stage in state.definition.roots:
         return whole
     levels = tuple(
@@ -41,7 +37,7 @@ def choose_place(
     if tasks < FEW_TASKS and pipeline.work[stage] > WORTH_THREADS:
         return whole
 
-    least = _least_shape(Accesses(state, state.plans[stage], whole, typical, target))
+    least = _least_shape(pipeline, stage)
     budget = MAX_RECOMPUTATION * typical.volume(stage.shape)
     for depth in range(min(len(levels), MAX_DEPTH), 0, -1):
         outer, middle, visits = levels[:depth], typical, 1
@@ -61,7 +57,8 @@ def choose_place(
             region = window.fresh
             strip = _volume(window.needed, middle) + (trips - 1) * _volume(region, middle)
             points = visits // trips * strip
-        shape = [max(1, middle(span.extent)) for span in region]
+        # The middle of a fused loop may be an edge tile, where its first iteration is a whole one.
+        shape = [max(1, middle(s.extent), 0 if window else typical(s.extent)) for s in region]
         if points <= budget and all(n >= floor for n, floor in zip(shape, least, strict=True)):
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)
             return shape
@@ -72,14 +69,13 @@ def _volume(box: Box, typical: Typical) -> int:
     return typical.volume(span.extent for span in box)
 
 
-def _least_shape(accesses: Accesses) -> list[int]:
-    lanes = accesses.best_axis(may_reorder=True)
-    long = (
-        [lanes, accesses.tile_partner(lanes)]
-        if lanes in accesses.data and lanes and accesses.depth > 16
-        else []
-    )
-    return [min(accesses.extents[axis], LONG_RUN) if axis in long else 1 for axis in accesses.data]
+def _least_shape(pipeline: Pipeline, stage: Stage) -> list[int]:
+    accesses, least = pipeline.accesses(stage, pipeline.whole(stage)), dict[Axis | None, int]()
+    if (lanes := accesses.best_axis(may_reorder=True)) and lanes in accesses.data:
+        rows = accesses.tile_partner(lanes)
+        if rows or accesses.depth > 16:
+            least = {lanes: LONG_RUN, rows: pipeline.choices.block_rows or LONG_RUN}
+    return [min(accesses.extents[axis], least.get(axis, 1)) for axis in accesses.data]
 
 
 def _compute_at(stage: StageSchedule, outer: Levels, slides: bool) -> None:

@@ -40,7 +40,11 @@ def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
         )
         streams: dict[Stage, Site] = {root.plan.stage: root}
         for site in sorted([root, *passes], key=lambda site: operations(site.body)):
-            for read in find(Read, site.body) if _runs_in(site, row) else ():
+            for read in (
+                find(Read, site.body)
+                if _runs_in(site, row) and not _is_tiled_reduction(site)
+                else ()
+            ):
                 is_whole = read.stage.is_input or not placement.sites[read.stage].outer
                 if is_whole and any(level.loop._var in read.free for level in root.levels[:depth]):
                     streams[read.stage] = site  # the longest pass that reads it is left

@@ -9,56 +9,41 @@ from itertools import pairwise
 from cinnlite.ir.dtype import FLOAT64
 from cinnlite.ir.expr import Index
 from cinnlite.ir.graph import Read, Stage
-from cinnlite.ir.index import Axis, IndexOp, Size, poly, product, unclamped
+from cinnlite.ir.index import MAX_ELEMENTS, Axis, IndexOp, Size, poly, product, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, rewrite
 from cinnlite.lang.tensor import Tensor
-from cinnlite.schedules.auto.cost import Accesses
-from cinnlite.schedules.auto.fusion import Pipeline
+from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.auto.placing import FEW_TASKS, WORTH_THREADS
-from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.auto.registers import tile_shape
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
 from cinnlite.schedules.passes.pieces import SHORT_RUN
 from cinnlite.schedules.plan import Loop
 from cinnlite.schedules.primitives import StageSchedule
-from cinnlite.schedules.state import State
-from cinnlite.target import Target
 
 #: How many floats an accumulator adds in a row before its sum is set aside, which bounds the error.
 SUM_RUN = 64
 CONTRACTION_RUN = 2048
-#: Rows that a reduction down columns streams at once.
-STREAMS = 8
 #: The longest reduction, or group of short inner axes, that is written out.
 SHORT = 16
 MAX_CODE = 320  # operations in the vectors that go side by side
 MANY_TASKS = 64
 TASK_WORK = 2**16
-MAX_BLOCK = 4096  # elements of a row: a few stages of them stay in L1
-MAX_STRIP = 64  # rows
-TRANSPOSE_BLOCK = 256  # columns
+MAX_PERIOD = 16384
 
 
 class Tiler:
-    def __init__(
-        self,
-        state: State,
-        stage: Stage,
-        shape: Sequence[int],
-        pipeline: Pipeline,
-        typical: Typical,
-        target: Target,
-    ) -> None:
-        self.state, self.stage, self.shape = state, stage, shape
-        self.pipeline, self.typical, self.target = pipeline, typical, target
-        self.s = StageSchedule(state, stage)
-        self.is_root = state.plans[stage].computed_at is None
+    def __init__(self, pipeline: Pipeline, stage: Stage, shape: Sequence[int]) -> None:
+        self.pipeline, self.stage, self.shape = pipeline, stage, shape
+        self.state, self.typical, self.choices = pipeline.state, pipeline.typical, pipeline.choices
+        self.s = StageSchedule(self.state, stage)
+        self.is_root = self.state.plans[stage].computed_at is None
         self.added: list[Stage] = []
         self._look()
 
     def _look(self) -> None:
         self.plan = self.state.plans[self.stage]
-        self.accesses = Accesses(self.state, self.plan, self.shape, self.typical, self.target)
+        self.accesses = self.pipeline.accesses(self.stage, self.shape)
         self.may_reorder = self.plan.reduce is None or self.plan.reduce.reducer.commutative
         self.axis = self.accesses.best_axis(self.may_reorder)
         if self.plan.reduce is None and self.axis is not None:
@@ -110,7 +95,7 @@ class Tiler:
             and accesses.depth >= FEW_TASKS * run
         ):
             tasks = math.prod(
-                n // MAX_BLOCK + 1 if a is axis else n
+                n // self.choices.block + 1 if a is axis else n
                 for a, n in accesses.extents.items()
                 if a in accesses.data
             )
@@ -162,15 +147,13 @@ class Tiler:
             and self.extent[lanes] > vectors * accesses.lanes
             and self._streams_rows()
         ):
-            rows, streams = self._split(folded[-1], STREAMS)
+            rows, streams = self._split(folded[-1], self.choices.streams)
             around, inside = [*folded[:-1], rows], [streams, *short]
         elif not folded and not short and (across := self._transposed_axis(axis, outer)):
             outer.remove(self.loop[across])
-            rows, columns, tile_rows, lanes = self.s.tile(
-                self.loop[across], lanes, 8 * accesses.lanes, TRANSPOSE_BLOCK
-            )
-            self.extent[rows] = -(-self.extent[self.loop[across]] // (8 * accesses.lanes))
-            self.extent[columns] = -(-accesses.extents[axis] // TRANSPOSE_BLOCK)
+            height = self.choices.transpose_rows * accesses.lanes
+            rows, tile_rows = self._split(self.loop[across], height)
+            columns, lanes = self._split(lanes, self.choices.transpose_columns)
             tiles, square = self.s.split(tile_rows, accesses.lanes)
             self._share_out([*outer, rows, columns], None, [tiles, lanes, square])
             self.s.vectorize(lanes, 1)
@@ -185,34 +168,48 @@ class Tiler:
     def _contraction(self, rows: Axis, lanes: Axis, folded: list[Loop]) -> None:
         """A tile of results in registers. Operands that are read many times are packed."""
         accesses, s = self.accesses, self.s
-        vectors = min(self.target.registers // 8, -(-accesses.extents[lanes] // accesses.lanes))
-        width, height = vectors * accesses.lanes, min(6, accesses.extents[rows])
-        batch = [self.loop[a] for a in accesses.data if a not in (rows, lanes)]
-        (io, ii), (jo, ji) = (
-            self._split(self.loop[rows], height),
-            self._split(self.loop[lanes], width),
+        across = -(-accesses.extents[lanes] // accesses.lanes)
+        height, vectors = tile_shape(
+            accesses.extents[rows], across, self.pipeline.target, self.choices.tile_vectors
         )
-        outer = [*batch, jo]
+        width, down, within = vectors * accesses.lanes, self.loop[rows], list[Loop]()
+        outer = [self.loop[a] for a in accesses.data if a not in (rows, lanes)]
+        jo, ji = self._split(self.loop[lanes], width)
+        if down is self._block_rows():
+            blocks, down = self._split(down, self.choices.block_rows)
+            outer, within = [*outer, blocks], [jo]
+        else:
+            outer.append(jo)
+        io, ii = self._split(down, height)
         if (
             math.prod(self.extent[loop] for loop in outer) < FEW_TASKS
             and self.extent[io] >= 4 * FEW_TASKS
         ):
             blocks, io = self._split(io, 16)
             outer.append(blocks)
-        if self.extent[folded[-1]] >= 64 and accesses.operations <= 4:
+        if accesses.operations <= 4 and self.extent[folded[-1]] >= 64:
             folded[-1:] = self._split(folded[-1], 4)
             s.unroll(folded[-1])
-        self._share_out(outer, None, [io, *folded, ii, ji], strips=False)
+        elif accesses.operations <= 4 and accesses.folded[-1].extent.constant in (2, 3, 4):
+            s.unroll(folded[-1])
+        self._share_out(outer, None, [*within, io, *folded, ii, ji], strips=False)
         s.unroll(ii)
         s.vectorize(ji, vectors)
-        if self.is_root and self.extent[io] > 2:
+        if self.choices.packs_columns and self.extent[io] > 2:
             self._pack(lanes, width, reused_along=rows)
-        if self.is_root and self.extent[jo] >= 4 * FEW_TASKS:
+        if (
+            self.choices.packs_rows
+            and self.is_root
+            and not within
+            and self.extent[jo] >= 4 * FEW_TASKS
+        ):
             self._pack(rows, height, reused_along=lanes)
 
     def _pack(self, axis: Axis, width: int, reused_along: Axis) -> None:
         """Copy the operands that `axis` indexes into panels, each as wide as a tile."""
         reads = find(Read, self.plan.body)
+        if any({axis, reused_along} <= read.free for read in reads):  # the operands are inside it
+            reads = self.accesses.reads
         for read in reads:
             along = [d for d, index in enumerate(read.indices) if axis in index.free]
             if (
@@ -237,11 +234,15 @@ class Tiler:
         """Order the loops as `outer, around, lanes, inside`, in tasks if the stage is a root."""
         within: list[Loop] = []
         if self.is_root:
-            if strips and (rows := self._stencil_rows(outer)) is not None:
-                at = outer.index(rows)
-                strip, row = self._split(rows, max(8, min(MAX_STRIP, self.extent[rows] // 16)))
-                outer, within = [*outer[:at], strip], [row, *outer[at + 1 :]]
-            if lanes is not None and (block := self._block(outer, lanes, bool(around))) is not None:
+            longest = 2 * self.choices.block
+            if strips and (rows := self._block_rows()) and rows in outer:
+                outer, within = self._in_strips(outer, rows, self.choices.block_rows)
+                longest = MAX_ELEMENTS
+            elif strips and (rows := self._stencil_rows(outer)) is not None:
+                height = max(8, min(self.choices.strip_rows, self.extent[rows] // 16))
+                outer, within = self._in_strips(outer, rows, height)
+                longest = 2 * self.choices.strip_columns
+            if lanes and (block := self._block(outer, lanes, bool(around), longest)):
                 blocks, lanes = self._split(lanes, -(-block // period) * period)
                 outer = [*outer, blocks]
         order = (*outer, *within, *around, *([lanes] if lanes else []), *inside)
@@ -250,16 +251,33 @@ class Tiler:
         if self.is_root and outer and self._may_need_threads():
             tasks, rest = outer[0], outer[1:]
             while rest and (
-                self.extent[tasks] < MANY_TASKS or (len(rest) > 1 and tasks in self._guessed())
+                self.extent[tasks] < MANY_TASKS // 2 or (len(rest) > 1 and tasks in self._guessed())
             ):
                 tasks = self._fuse(tasks, rest.pop(0))
             self.s.parallel(tasks)
 
-    def _block(self, outer: Sequence[Loop], lanes: Loop, streams: bool) -> int | None:
+    def _in_strips(
+        self, outer: list[Loop], rows: Loop, height: int
+    ) -> tuple[list[Loop], list[Loop]]:
+        """The loops over the strips, and those within one."""
+        at, (strip, row) = outer.index(rows), self._split(rows, height)
+        return [*outer[:at], strip], [row, *outer[at + 1 :]]
+
+    def _block_rows(self) -> Loop | None:
+        """The loop down the rows of a contraction before this stage, if it has enough blocks."""
+        if not self.is_root or (axis := self.pipeline.rows[self.stage]) is None:
+            return None
+        rows = math.prod(self.shape[: self.stage.axes.index(axis) + 1])
+        return self.loop[axis] if rows >= FEW_TASKS * self.choices.block_rows else None
+
+    def _block(self, outer: Sequence[Loop], lanes: Loop, streams: bool, longest: int) -> int | None:
         """The length to cut rows to, if they are too few for threads or too long for the cache."""
-        few = math.prod(self.extent[loop] for loop in outer) < 2 * FEW_TASKS
+        few = (
+            math.prod(self.extent[loop] for loop in outer) < 2 * FEW_TASKS
+            and longest < MAX_ELEMENTS
+        )
         per_point = self.pipeline.work[self.stage] / math.prod(self.shape)
-        block = MAX_BLOCK
+        block = longest // 2
         while (
             few
             and not streams
@@ -267,12 +285,12 @@ class Tiler:
             and block > 2 * self.accesses.lanes
         ):
             block //= 2
-        return block if self.extent[lanes] > (block if few else 2 * MAX_BLOCK) else None
+        return block if self.extent[lanes] > (block if few else longest) else None
 
     def _vectors(self, lanes: Loop) -> int:
         """Enough vectors side by side to hide a chain's latency, and no more code than that."""
         accesses = self.accesses
-        wanted = 4 if accesses.folded or accesses.operations > 12 else 2
+        wanted = self.choices.vectors or (4 if accesses.folded or accesses.operations > 12 else 2)
         wanted = min(wanted, max(1, MAX_CODE // (accesses.operations + len(accesses.reads) + 1)))
         return min(wanted, -(-self.extent[lanes] // accesses.lanes))
 
@@ -336,7 +354,7 @@ class Tiler:
         """After how many steps along `axis` its remainders by constants all come round, if soon."""
         ops = [op for op in find(IndexOp, self.accesses.body) if op.name in ("floordiv", "mod")]
         period = math.lcm(*(op.operands[1].constant or 1 for op in ops if axis in op.free))
-        return period if period <= 4 * MAX_BLOCK else 1
+        return period if period <= MAX_PERIOD else 1
 
     def _streams_rows(self) -> bool:
         """Whether the reduction goes down rows that lie far apart, and not along a window."""

@@ -1,0 +1,32 @@
+"""What the automatic scheduler settles by a rule of thumb, and the tuner by measuring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def _choice(default: Any, *others: Any) -> Any:
+    return field(default=default, metadata={"options": (default, *others)})
+
+
+@dataclass(frozen=True)
+class Choices:
+    """A 0 leaves the choice to the cost model."""
+
+    #: What storing an element and loading it again is worth, in operations.
+    store_and_load: int = _choice(6, 0, 3, 12, 40)
+    #: The operations in one pass over a strip, past which a maths function gets a pass of its own.
+    longest_chain: int = _choice(56, 30, 100, 200)
+    vectors: int = _choice(0, 1, 2, 3, 4, 6)  # side by side
+    block: int = _choice(4096, 1024, 16384)  # elements of a row: a few stages of them stay in L1
+    strip_rows: int = _choice(64, 16, 32, 128)  # of a stencil
+    strip_columns: int = _choice(4096, 512, 1024, 2048)
+    streams: int = _choice(8, 2, 4, 16)  # rows that a reduction down columns reads at once
+    transpose_rows: int = _choice(8, 1, 2, 4, 16)  # in vectors
+    transpose_columns: int = _choice(256, 64, 1024, 4096)
+    tile_vectors: int = _choice(0, 1, 2, 3, 4)  # across a contraction's register tile
+    block_rows: int = _choice(48, 0, 24, 96, 192)  # that a contraction makes for its readers
+    packs_rows: bool = _choice(True, False)
+    packs_columns: bool = _choice(True, False)
+    prefetches: bool = _choice(True, False)
