@@ -25,7 +25,7 @@ _PRELUDE = """\
 {clang}#else
 #pragma GCC optimize("fp-contract=off", "no-tree-ter", "no-predictive-commoning", "no-dse")
 {gcc}#endif
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline, unused))
 #define LIKELY(condition) __builtin_expect(condition, 1)
 #ifdef __has_builtin
 #define HAS_BUILTIN(name) __has_builtin(name)

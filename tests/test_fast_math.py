@@ -41,3 +41,21 @@ def test_nothing_else_changes():
 
     for got, expected in zip(run(others, x, fast_math=True), run(others, x), strict=True):
         assert_same(got, expected)
+
+
+def test_whole_quotients_stay_exact():
+    def quotients(xp, a, d):
+        return [
+            *divmod(a, d),
+            *divmod(a.astype("uint8"), d.astype("uint8")),
+            xp.fmod(a * 1.0, d),
+            a * 1.0 // d,
+        ]
+
+    a, d = np.arange(0, 49 * 99, 49, "int32"), np.int32(49)
+    *results, truncated = run(
+        lambda a, d: [*quotients(pe, a, d), pe.trunc_divide(a * 1.0, 49)], a, d, fast_math=True
+    )
+    for got, expected in zip(results, quotients(np, a, d), strict=True):
+        assert_same(got, expected)
+    assert_same(truncated, np.arange(99.0))

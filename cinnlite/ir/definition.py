@@ -24,7 +24,7 @@ class Definition:
         self.inputs = tuple(a for a in arguments if isinstance(a, Stage))
         self.results = tuple(outputs)  # as they were listed
         self.outputs = _own_stages(outputs)
-        reached = postorder(self.outputs, lambda stage: _checks(stage) + producers(stage.body))
+        reached = postorder(self.outputs, _needs)
         #: The stages that test indices from data, each with the error for when it is true.
         self.checks = {c: r for s in reached for r in s.requires for c in producers([r.condition])}
         #: What is computed whole, whether or not another stage reads it.
@@ -105,6 +105,10 @@ def fresh_name(name: str, taken: Collection[str]) -> str:
     return f"{name}_{high}"
 
 
+def _needs(stage: Stage) -> list[Stage]:
+    return _checks(stage) + producers(stage.body)
+
+
 def _checks(stage: Stage) -> list[Stage]:
     return producers([requirement.condition for requirement in stage.requires])
 
@@ -122,10 +126,12 @@ def _unique_names(stages: Sequence[Stage], outputs: Sequence[Stage]) -> dict[Sta
 
 
 def _own_stages(outputs: Sequence[Stage]) -> tuple[Stage, ...]:
-    """The outputs, with a copy for each that is an input or is listed again."""
+    """The outputs, with a copy for each that is an input, is listed again, or precedes a check."""
     own: dict[Stage, None] = {}
+    checks = [check for stage in postorder(outputs, _needs) for check in _checks(stage)]
+    early = set(postorder(checks, _needs))
     for stage in outputs:
-        if stage.is_input or stage in own:
+        if stage.is_input or stage in own or stage in early:
             axes = tuple(Axis(axis.name, axis.extent) for axis in stage.axes)
             body = (stage.read(axes),)
             own[Stage(f"{stage.name}_copy", axes, stage.dtypes, body, stage.line)] = None

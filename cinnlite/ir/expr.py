@@ -345,9 +345,6 @@ def _on_storage(name: str, operands: Sequence[Expr]) -> Expr:
         return op(name, *condition, *(v.bitcast("u") for v in values)).bitcast(dtype.kind)
     if name in ("real", "imag"):
         return parts(values[0])[name == "imag"]
-    if name == "mul":
-        (a, b), (c, d) = map(parts, values)
-        return from_parts(a * c - b * d, a * d + b * c)
     assert name in ("add", "sub", "neg", "select")
     return from_parts(
         *(op(name, *condition, *each) for each in zip(*map(parts, values), strict=True))

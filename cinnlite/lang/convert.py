@@ -70,8 +70,8 @@ def as_number(value: Any) -> Number:
         if value.ndim:
             raise ShapeError(
                 f"{user_line()}: one value is needed here, not {value!r}. Inside cl.compute, give "
-                "it an index for each axis. To reduce it use pe.reduce_sum or its kin, and to "
-                "choose by a mask pe.where."
+                "it an index for each axis. To reduce it use pe.reduce_sum or its kin, to "
+                "choose by a mask pe.where, and to index by it pe.take(x, ids, axis)."
             )
         return Scalar(value._stage.read(()))
     if isinstance(value, bool | np.generic) or (isinstance(value, np.ndarray) and not value.ndim):

@@ -1,4 +1,7 @@
-"""Quotients and remainders, with no faults: an integer over 0 gives 0, and overflow wraps."""
+"""Quotients and remainders, with no faults: an integer over 0 gives 0, and overflow wraps.
+
+A division of floats that must stay exact is inside a `Call`, where `fast_math` does not look.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from cinnlite.maths.floats import copysign, info, magnitude, rarely, residual
 def toward_zero(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     """C's quotient and remainder."""
     if a.dtype.is_float:
-        return op("trunc", a / b), Call(a.dtype, fmod, (a, b))
+        return Call(a.dtype, truncated_quotient, (a, b)), Call(a.dtype, fmod, (a, b))
     known = constant_value(b)
     zero = b.eq(0) if known is None else const(known == 0, BOOL)
     minus_one = b.eq(-1) if known is None and a.dtype.kind == "i" else const(known == -1, BOOL)
@@ -22,7 +25,7 @@ def toward_zero(a: Expr, b: Expr) -> tuple[Expr, Expr]:
 def downward(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     """Python's `divmod`."""
     if a.dtype.is_float:
-        return _float_divmod(a, b)
+        return Call(a.dtype, floored_quotient, (a, b)), Call(a.dtype, floored_rest, (a, b))
     known = constant_value(b)
     if known is not None and known > 0 and known & known - 1 == 0:
         return a >> known.bit_length() - 1, a & known - 1
@@ -44,19 +47,35 @@ def fmod(a: Expr, b: Expr) -> Expr:
 
 
 def _quotient(a: Expr, b: Expr) -> Expr:
-    """Processors divide vectors of floats, and one of twice the width gives the exact quotient."""
     is_known = constant_value(b) is not None
     if is_known and a.dtype.bits == 8:
         return (a.cast(INT16) / b.cast(INT16)).cast(a.dtype)
     if is_known or a.dtype.bits == 64:
         return a / b
+    return Call(a.dtype, through_floats, (a, b))
+
+
+def through_floats(a: Expr, b: Expr) -> Expr:
+    """Processors divide vectors of floats, and one of twice the width gives the exact quotient."""
     wide = FLOAT64 if a.dtype.bits == 32 else FLOAT32
     quotient = a.cast(wide) / b.cast(wide)
     return quotient.cast(a.dtype if a.dtype.bits == 32 else INT32).cast(a.dtype)
 
 
+def truncated_quotient(a: Expr, b: Expr) -> Expr:
+    return op("trunc", a / b)
+
+
+def floored_quotient(a: Expr, b: Expr) -> Expr:
+    return _float_divmod(a, b)[0]
+
+
+def floored_rest(a: Expr, b: Expr) -> Expr:
+    return _float_divmod(a, b)[1]
+
+
 def _float_divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
-    _, rest = toward_zero(a, b)  # exact, with the sign of a
+    rest = fmod(a, b)  # exact, with the sign of a
     round_down = rest.ne(0) & ((b < 0) ^ (rest < 0))
     nearly_whole = (a - rest) / b
     nearly_whole = select(round_down, nearly_whole - 1, nearly_whole)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from cinnlite.errors import ArgumentError, user_line
+from cinnlite.errors import ArgumentError, DTypeError, user_line
 from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Scalar, Value
 from cinnlite.pe import binary, unary
@@ -42,7 +41,7 @@ def isclose(
         if np.dtype(type_of(b)).kind in "biu":
             b = binary.multiply(b, 1.0)
         size = unary.abs(b)
-        close = (unary.abs(binary.subtract(a, b)) <= atol + rtol * size) & (size < math.inf)
+        close = (unary.abs(binary.subtract(a, b)) <= atol + rtol * size) & unary.isfinite(size)
         close |= binary.equal(a, b)
         return close | binary.not_equal(a, a) & binary.not_equal(b, b) if equal_nan else close
 
@@ -69,10 +68,12 @@ def clip(
 
     def scalar(*numbers: Any) -> Any:
         value = numbers[0]
+        if common_dtype(numbers).is_complex:
+            raise DTypeError(f"{user_line()}: clip got complex values. It takes real ones.")
         if not all(map(is_weak, numbers)):
             value = Scalar(converted(value, common_dtype(numbers)))
         for limit, bound in zip(bounds, numbers[1:], strict=True):
-            if isinstance(bound, int) and not is_weak(value) and value.dtype.kind in "iu":
+            if isinstance(bound, int | float) and not is_weak(value):
                 low, high = as_dtype(value.dtype).limits
                 if bound <= low if limit is binary.maximum else bound >= high:
                     continue  # it bounds nothing, and need not fit

@@ -11,6 +11,7 @@ from cinnlite.ir.index import poly
 from cinnlite.lang.compute import as_tensor, define, new_axes
 from cinnlite.lang.convert import as_axis
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.pe.making import full
 from cinnlite.pe.reshaping import reshape
 from cinnlite.pe.shape import index_into
 from cinnlite.pe.tables import assign_value
@@ -27,7 +28,8 @@ def take(x: Tensor, indices: Any, axis: int | None = None, *, name: str | None =
     x = reshape(x, -1) if axis is None and x.ndim != 1 else x
     along, shape = as_axis(axis or 0, x.ndim, "take"), x._stage.shape
     if isinstance(indices, list | tuple | np.ndarray):
-        indices = assign_value(indices, np.asarray(indices).dtype)
+        known = np.asarray(indices)
+        indices = assign_value(known, known.dtype) if known.size else full(known.shape, 0)
     ids = as_tensor(indices)._stage
     if not ids.dtypes[0].is_integer:
         raise DTypeError(f"{user_line()}: take got indices of {ids.dtypes[0]}. It takes integers.")

@@ -50,6 +50,8 @@ def arange(
     """The values from `start` up to `stop`, or from 0 up to `start`. Ints may be symbolic."""
     given = (0, start, step) if stop is None else (start, stop, step)
     start, stop, step = numbers = [_plain(as_number(value)) for value in given]
+    if any(np.dtype(type_of(number)).kind == "c" for number in numbers):
+        raise DTypeError(f"{user_line()}: arange got a complex number. It takes real ones.")
     integers = all(np.dtype(type_of(number)).kind in "biu" for number in numbers)
     dtype = as_dtype(("int64" if integers else "float64") if dtype is None else dtype).numpy
     if dtype.kind == "b":

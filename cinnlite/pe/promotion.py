@@ -92,6 +92,7 @@ def _refusal(what: str, rule: np.ufunc, numbers: Sequence[Number], kinds: str) -
     elif "complex" in got:
         hint = "Take pe.real, pe.imag or pe.abs first."
     takes = " and ".join(word for kind, word in _WORDS.items() if kind in taken)
-    return DTypeError(
-        f"{user_line()}: {what} does not take {got}. It takes {takes} with a common dtype. {hint}"
+    takes = (
+        "real numbers" if taken == {"f"} else takes + " with a common dtype" * (len(numbers) > 1)
     )
+    return DTypeError(f"{user_line()}: {what} does not take {got}. It takes {takes}. {hint}")

@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-import numpy as np
-
 from cinnlite.errors import ShapeError, user_line
-from cinnlite.ir.dtype import FLOAT64
+from cinnlite.ir.dtype import FLOAT16, FLOAT32, FLOAT64
 from cinnlite.ir.expr import from_parts, index_value, parts
 from cinnlite.ir.index import ONE, Axis, product
 from cinnlite.lang import reducers
 from cinnlite.lang.compute import as_tensor, define, new_axes
-from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.reducers import ReduceAxis
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.maths import exact
 from cinnlite.pe.binary import multiply
 from cinnlite.pe.broadcast import Meeting, stretched
 from cinnlite.pe.listing import Axes, as_axes
+from cinnlite.pe.promotion import common_dtype
 
 __all__ = [
     "matmul",
@@ -97,7 +95,8 @@ def matmul(x: Tensor, y: Tensor, *, name: str | None = None) -> Tensor:
     outer, inner = axes[: len(stack)], axes[len(stack) :]
     left = x._stage.read([*stretched(a[:-2], outer), *inner[: x.ndim > 1], k])
     right = y._stage.read([*stretched(b[:-2], outer), k, *inner[x.ndim > 1 :]])
-    dtype = as_dtype(np.matmul.resolve_dtypes((x.dtype, y.dtype, None))[-1])
+    dtype = common_dtype([Scalar(left), Scalar(right)])
+    dtype = FLOAT32 if dtype.is_narrow and dtype != FLOAT16 else dtype  # as in ml_dtypes
     p, q = (Scalar(exact.computable(exact.convert(read, dtype))) for read in (left, right))
     total = reducers.fold("any" if dtype.is_bool else "sum", multiply(p, q)._expr, ReduceAxis(k))
     return define("matmul", name, axes, Scalar(exact.convert(total._expr, dtype)), meeting.requires)

@@ -88,7 +88,10 @@ def bitwise_not(x: Expr) -> Expr:
     return ~x
 
 
-invert = bitwise_not
+@unary(np.invert)
+def invert(x: Expr) -> Expr:
+    """`~x`, as `bitwise_not`."""
+    return ~x
 
 
 @unary(np.logical_not)

@@ -7,7 +7,7 @@ import inspect
 import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import partial, update_wrapper
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any, overload
 
 import numpy as np
@@ -114,6 +114,9 @@ class Jitted:
                 return None
         self._kernel(call)(*values)
         return None
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
 
     def kernel(self, /, *arguments: Any, **named: Any) -> VectorKernel:
         """The kernel that serves these arguments."""

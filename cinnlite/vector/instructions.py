@@ -105,7 +105,7 @@ def _operation(trace: Trace, emitter: Callable[..., Any], dtype: DType, scalar: 
         raise DTypeError(
             f"{user_line()}: {who} got scalar = {reprlib.repr(scalar)}. It takes a number."
         )
-    number = as_number(scalar)
+    number = int(scalar) if isinstance(scalar, np.integer) else as_number(scalar)
     key = who, dtype, (number._expr, number._weak) if isinstance(number, Scalar) else repr(number)
     if key not in trace.operations:
         element = Temp(dtype, "element")

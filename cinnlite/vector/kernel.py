@@ -67,7 +67,7 @@ class Program(Translation):
             result = function(stand_ins)
         finally:
             ACTIVE.reset(token)
-        if isinstance(result, LocalTensor | Scalar):
+        if result is not None:
             raise TraceError(
                 f"{self.name} returns {result!r}. A function under vector.jit returns nothing: "
                 "write the result into an array among its arguments."

@@ -13,7 +13,6 @@ from cinnlite.ir.expr import (
     Expr,
     NonNegative,
     Pick,
-    Routine,
     Temp,
     conjunction,
     from_parts,
@@ -215,9 +214,9 @@ def expand_calls(body: Body) -> Body:
 
 def _expanded(values: Sequence[N]) -> tuple[N, ...]:
     def rule(node: Node) -> Node:
-        if isinstance(node, Routine):  # where no strip could be made, as in a reducer
+        while isinstance(node, Call):  # twice for a routine that has no strip, as in a reducer
             node = node.function(*node.operands)
-        return node.function(*node.operands) if isinstance(node, Call) else node
+        return node
 
     return rewrite(values, rule)
 

@@ -318,7 +318,7 @@ def _loop_variables(body: Body) -> set[Node]:
 def _size(body: Body) -> int:
     """Roughly how many operations it takes to write `body` out."""
     found = find(Expr, all_nodes(body))
-    return sum(
+    return sum(op.weight for op in map(poly, find(IndexOp, all_nodes(body)))) + sum(
         20 if isinstance(e, Call) else isinstance(e, Op | Load) and not e.dtype.is_bool
         for e in found
     )

@@ -31,7 +31,8 @@ def _statement(stmt: Stmt, facts: Facts) -> Body:
 
 
 def _loop(loop: For, facts: Facts) -> Body:
-    stop, most = loop.stop, facts.greatest(loop.stop)
+    bounds = (bound for bound in (loop.most, facts.greatest(loop.stop)) if bound is not None)
+    stop, most = loop.stop, min(bounds, default=None)
     if most is not None and most <= 0:
         return ()
     least = stop.offset if stop.constant is not None else 0

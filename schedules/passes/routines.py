@@ -64,6 +64,7 @@ def _statement(stmt: Stmt) -> Body:
         stop=minimum(loop.stop - start, length),
         body=substitute_in(loop.body, {loop.var: start + loop.var}),
         kind="vector" if loop.kind == "vector" else "serial",
+        least=0,
     )
     loops, store = _nest(part)
     assert isinstance(store, Store)

@@ -134,6 +134,8 @@ def test_scalars_tables_and_bits():
         lambda z: pe.maximum(z, 0),
         lambda z: pe.adds(z.real, 1j),
         lambda z: z.real > 1j,
+        lambda z: pe.clip(z, 0, 1),
+        lambda z: pe.arange(0, 3j),
         pe.floor,
         pe.sin,
         pe.reduce_max,

@@ -67,6 +67,7 @@ def test_hifloat8_needs_no_package():
         sys.modules["en_dtypes"] = None
         x = cl.placeholder(3, "uint8")
         y = pe.reinterpret(x, "hifloat8")
+        assert (y @ y).dtype == "float32"
         print(cl.build([x], pe.reinterpret(pe.tile(y * y + 1, 1), "uint8"))([8, 16, 128]))
     """
     assert python(code) == "[ 16  34 128]"
@@ -197,3 +198,9 @@ def test_small_integers_have_float16_maths():
 def test_a_narrow_scalar_argument():
     x, s = cl.placeholder(2, "BFloat16 "), cl.placeholder((), "bfloat16")
     assert cl.build([x, s], x * s + BRAIN.type(1))([1, 2], 2.5).tolist() == [3.5, 6]
+
+
+def test_a_type_with_no_infinity_is_close_and_is_clipped():
+    x, y = np.array([[1, 2], [1.125, 3]], E4M3)
+    close, clipped = run(lambda x, y: [pe.isclose(x, y, rtol=0.25), pe.clip(x, 1.5, np.inf)], x, y)
+    assert (close.tolist(), clipped.tolist()) == ([True, False], [1.5, 2])

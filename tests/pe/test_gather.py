@@ -107,3 +107,12 @@ def test_bad_input():
         pe.take(x, 0, 2)
     with pytest.raises(cl.DTypeError, match="cannot come from a tensor's data"):
         x[: x.astype("int32")[0, 0]]
+
+
+def test_an_output_that_holds_the_indices_is_not_written_either():
+    table, ids = cl.placeholder(3), cl.placeholder(2, "int64")
+    moved, out = ids + 1, (np.zeros(2, "int64"), np.zeros(2, "float32"))
+    with pytest.raises(cl.BoundsError):
+        cl.build([table, ids], [moved, table[moved]])([1, 2, 3], [0, 5], out=out)
+    assert not out[0].any()
+    assert pe.take(table, []).shape == (0,)

@@ -221,3 +221,10 @@ def test_narrow_and_complex_elements_move_alike(dtype, rng):
         ],
         values + values[::-1] * 1j if dtype == "complex64" else values,
     )
+
+
+def test_a_short_reflected_border_of_symbolic_rows(rng):
+    x, values = cl.placeholder((cl.var("n"), cl.var("m"))), rng.standard_normal((5, 9), "float32")
+    kernel = cl.build([x], pe.pad(x, (0, 2), "reflect"))
+    assert_same(kernel(values), np.pad(values, (0, 2), "reflect"))
+    assert len(cl.build([x], pe.reshape(pe.pad(x, 1, "symmetric"), -1)).source) < 40_000
