@@ -32,6 +32,7 @@ from cinnlite.pe.choice import select
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.threads import get_num_threads, set_num_threads
 from cinnlite.timing import benchmark
+from cinnlite.tracing.function import jit
 from cinnlite.version import VERSION
 
 __version__ = VERSION
@@ -58,6 +59,7 @@ __all__ = [
     "build",
     "compute",
     "get_num_threads",
+    "jit",
     "max",
     "min",
     "pe",

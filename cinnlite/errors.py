@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+_OURS = "cinnlite", "numpy"  # under cl.jit, NumPy stands between the user and us
+
 
 class Error(Exception):
     """The base of every error that cinnlite raises."""
@@ -41,8 +43,8 @@ class OutOfMemoryError(Error, MemoryError):
 
 
 def user_line() -> str:
-    """The `file:line` of the innermost caller outside this package."""
+    """The `file:line` of the innermost caller outside this package and NumPy."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "cinnlite":
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
         frame = frame.f_back
     return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"

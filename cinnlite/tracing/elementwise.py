@@ -1,0 +1,147 @@
+"""Elementwise functions, and making arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cinnlite import pe
+from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.tracing.rows import Gives, array, cast, is_inexact, operand, serves
+from cinnlite.tracing.trace import refuse
+from cinnlite.tracing.ufuncs import apply
+
+
+@serves("where", Gives.ARRAY)
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor:
+    if x is None or y is None:
+        refuse("the shape of np.where(mask) depends on the data. Use np.where(mask, a, b).")
+    return array(pe.where(*map(operand, (condition, x, y))))
+
+
+@serves("select", Gives.ARRAY)
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
+    choices = [operand(choice) for choice in (*choicelist, default)]
+    dtype = result_type(*choices)
+    result = cast(choices.pop(), dtype)
+    for condition, choice in reversed(list(zip(map(array, condlist), choices, strict=True))):
+        if condition.dtype != bool:
+            raise TypeError(f"a condition must be of bools, not of {condition.dtype}")
+        result = where(condition, cast(choice, dtype), result)
+    return result
+
+
+@serves("clip")
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high, least, most = (x if x is None else operand(x) for x in (a_min, a_max, min, max))
+    return pe.clip(array(a), low, high, min=least, max=most)
+
+
+@serves("round around", Gives.VIEW)
+def round_(a: Any, decimals: int = 0) -> Any:
+    x, scale = array(a), 10.0 ** abs(decimals)
+    if x.dtype.kind in "iu" and decimals >= 0:
+        return x
+    if not decimals:
+        return apply(np.rint, x)
+    if x.dtype.kind in "bc":
+        refuse(f"cl.jit does not round {x.dtype} to decimals. Round a real array.")
+    rounded = pe.round(x * scale) / scale if decimals > 0 else pe.round(x / scale) * scale
+    return cast(rounded, x.dtype)
+
+
+@serves("astype", Gives.ARRAY)
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, casting: Any = "unsafe") -> Tensor:
+    if not np.can_cast(array(x).dtype, dtype, casting):
+        raise TypeError(f"{array(x).dtype} does not go to {np.dtype(dtype)} by {casting!r} casting")
+    return cast(x, np.dtype(dtype))
+
+
+@serves("copy", Gives.ARRAY)
+def copy(a: Any) -> Tensor:
+    return array(a)
+
+
+@serves("real", Gives.VIEW)
+def real(val: Any) -> Any:
+    return pe.real(val) if val.dtype.kind == "c" else val
+
+
+@serves("imag", Gives.VIEW)
+def imag(val: Any) -> Any:
+    return pe.imag(val) if val.dtype.kind == "c" else zeros_like(val)
+
+
+@serves("angle")
+def angle(z: Any, deg: bool = False) -> Any:
+    radians = apply(np.arctan2, imag(z) if z.dtype.kind == "c" else 0, array(real(z)))
+    return radians * (180 / np.pi) if deg else radians
+
+
+@serves("isclose")
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return array(pe.isclose(operand(a), operand(b), -1, rtol, atol, equal_nan))
+
+
+@serves("nan_to_num")
+def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    x = array(x)
+    if not is_inexact(x.dtype):
+        return x
+    most, result = np.finfo(x.dtype).max, x
+    for mask, value, default in [
+        (x != x, nan, 0),
+        (x == np.inf, posinf, most),
+        (x == -np.inf, neginf, -most),
+    ]:
+        result = where(mask, cast(default if value is None else value, x.dtype), result)
+    return result
+
+
+@serves("sinc")
+def sinc(x: Any) -> Any:
+    y = np.pi * array(x)
+    return pe.where(y == 0, 1, pe.sin(y) / y)
+
+
+@serves("polyval")
+def polyval(p: Any, x: Any) -> Any:
+    coefficients, x = array(p), array(x)
+    result = zeros_like(x)
+    for n in range(coefficients.shape[0]):
+        result = result * x + coefficients[n]
+    return result
+
+
+@serves("full_like", Gives.ARRAY)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    a = array(a)
+    value = cast(fill_value, a.dtype if dtype is None else dtype)
+    return pe.full(a.shape if shape is None else shape, value)
+
+
+@serves("zeros_like empty_like", Gives.ARRAY)
+def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    return full_like(a, 0, dtype, shape=shape)
+
+
+@serves("ones_like", Gives.ARRAY)
+def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    return full_like(a, 1, dtype, shape=shape)
+
+
+@serves("result_type")
+def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+    def example(x: Any) -> Any:
+        if isinstance(x, Scalar) and x._weak:
+            return x.dtype.type(0).item()
+        return x.dtype if isinstance(x, Tensor | Scalar) else x
+
+    return np.result_type(*map(example, arrays_and_dtypes))
+
+
+@serves("iscomplexobj")
+def iscomplexobj(x: Any) -> bool:
+    return array(x).dtype.kind == "c"

@@ -1,0 +1,142 @@
+"""Indexing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from cinnlite import pe
+from cinnlite.errors import BoundsError, user_line
+from cinnlite.lang.compute import compute
+from cinnlite.lang.convert import as_size
+from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.tracing.rows import array, holds_tensors, is_fixed, replaced, requiring, serves
+from cinnlite.tracing.trace import refuse
+
+
+def subscript(a: Any, key: Sequence[Any]) -> Tensor:
+    """`a[key]`, by NumPy's rules for slices, ints and arrays of ints together."""
+    x, key = array(a), list(key)
+    if not any(item is Ellipsis for item in key):
+        key.append(Ellipsis)
+    ranks = [_rank(item) for item in key]
+    if sum(ranks) > x.ndim or sum(item is Ellipsis for item in key) > 1:
+        _outside(f"an array of shape {x.shape} takes at most {x.ndim} indices and one `...`")
+    places = [n for n, item in enumerate(key) if not _is_slicing(item)]
+    if all(isinstance(key[n], int | np.integer) and not _is_mask(key[n]) for n in places):
+        places = []
+    basic: list[Any] = []
+    ids: dict[int, Tensor] = {}  # by the axis of `x[basic]` that each indexes
+    d = 0
+    for n, item in enumerate(key):
+        if item is Ellipsis:
+            ranks[n] = x.ndim - sum(ranks)
+            basic += [slice(None)] * ranks[n]
+        elif n in places:
+            for index in _indices(item, x.shape[d : d + ranks[n]]):
+                ids[len(basic)] = index
+                basic.append(slice(None))
+        else:
+            x = _unambiguous(x, item, x.shape[d]) if isinstance(item, slice) else x
+            basic.append(item)
+        d += ranks[n]
+    x = array(x[tuple(basic)])
+    if not ids:
+        return x
+    return _gather(x, ids, min(ids) if places[-1] - places[0] < len(places) else 0)
+
+
+@serves("take")
+def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Tensor:
+    x = pe.reshape(array(a), -1) if axis is None else array(a)
+    d = normalize_axis_index(axis or 0, x.ndim)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"the mode is 'raise', 'wrap' or 'clip', not {mode!r}")
+    if mode != "raise":
+        ids, n = pe.cast(array(indices), int), x.shape[d]
+        indices = ids % n if mode == "wrap" else pe.clip(ids, 0, n - 1)
+    if _is_mask(indices):
+        indices = pe.cast(array(indices), int)
+    return subscript(x, [slice(None)] * d + [indices])
+
+
+@serves("take_along_axis")
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tensor:
+    x, ids = pe.reshape(array(arr), -1) if axis is None else array(arr), array(indices)
+    d = normalize_axis_index(axis or 0, x.ndim)
+    if ids.ndim != x.ndim:
+        raise ValueError(f"the array has {x.ndim} axes, and the indices have {ids.ndim}")
+    shape = pe.add(pe.full(replaced(x.shape, d, 1), 0), ids).shape
+    x, ids = pe.broadcast_to(x, replaced(shape, d, x.shape[d])), pe.broadcast_to(ids, shape)
+    return compute(shape, lambda *at: x[replaced(at, d, ids[at])])
+
+
+def _gather(x: Tensor, ids: dict[int, Tensor], start: int) -> Tensor:
+    """`x` indexed by `ids` along their axes. Their common shape goes in at axis `start`."""
+    shape = array(reduce(pe.logical_or, ids.values())).shape
+    spread = {d: pe.broadcast_to(index, shape) for d, index in ids.items()}
+    rest = [n for d, n in enumerate(x.shape) if d not in ids]
+    end = start + len(shape)
+
+    def element(*at: Any) -> Any:
+        others = iter(at[:start] + at[end:])
+        return x[
+            tuple(spread[d][at[start:end]] if d in ids else next(others) for d in range(x.ndim))
+        ]
+
+    return compute([*rest[:start], *shape, *rest[start:]], element)
+
+
+def _indices(item: Any, extents: tuple[Any, ...]) -> list[Tensor]:
+    """An array of ints for each axis that `item` indexes."""
+    if _is_mask(item):
+        if holds_tensors(item) or not np.ndim(item):
+            refuse(
+                "the shape of x[mask] depends on the data. Keep the shape with "
+                "np.where(mask, x, 0), or reduce as in x.sum(where=mask)."
+            )
+        if np.shape(item) != extents:
+            _outside(f"a mask of shape {np.shape(item)} does not fit axes of shape {extents}")
+        return list(map(array, np.nonzero(item)))
+    index = array(np.zeros(0, int) if isinstance(item, list) and not item else item)
+    if index.dtype.kind not in "iu":
+        _outside(f"an index must be an integer, not {index.dtype}")
+    if not holds_tensors(item) and isinstance(n := extents[0], int):
+        values = np.asarray(item)
+        if (wrong := values[(values < -n) | (values >= n)]).size:
+            _outside(f"the index {wrong[0]} is outside an axis of length {n}")
+    return [index]
+
+
+def _unambiguous(x: Tensor, item: slice, n: Any) -> Tensor:
+    """A bound such as `n - 3` is taken from the start. Below 0, NumPy takes it from the end."""
+    for bound in (item.start, item.stop):
+        if not is_fixed(bound):
+            refuse("a slice's length cannot depend on data. Index with start + np.arange(length).")
+        if isinstance(bound, Scalar) and not (-as_size(bound)).is_nonnegative:
+            message = f"the slice's bound {bound} is negative. Write it as a negative int"
+            x = requiring(x, (bound >= 0) | (bound + n <= 0), message)
+    return x
+
+
+def _is_slicing(item: Any) -> bool:
+    return item is None or item is Ellipsis or isinstance(item, slice)
+
+
+def _is_mask(item: Any) -> bool:
+    return bool((array(item) if holds_tensors(item) else np.asarray(item)).dtype == bool)
+
+
+def _rank(item: Any) -> int:
+    """How many axes `item` indexes, with none for `...`."""
+    if _is_slicing(item):
+        return int(isinstance(item, slice))
+    return array(item).ndim if _is_mask(item) else 1
+
+
+def _outside(message: str) -> None:
+    raise BoundsError(f"{user_line()}: {message}.")

@@ -1,0 +1,266 @@
+"""Reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cinnlite import pe
+from cinnlite.lang import reducers
+from cinnlite.lang.compute import compute
+from cinnlite.lang.convert import as_number
+from cinnlite.lang.tensor import Tensor
+from cinnlite.tracing import elementwise, ufuncs
+from cinnlite.tracing.rows import array as as_array
+from cinnlite.tracing.rows import axes_of, cast, is_inexact, requiring, serves, size, widened
+from cinnlite.tracing.trace import refuse
+
+_EMITTERS: dict[np.ufunc, Callable[..., Tensor]] = {
+    np.add: pe.reduce_sum,
+    np.multiply: pe.reduce_prod,
+    np.maximum: pe.reduce_max,
+    np.minimum: pe.reduce_min,
+    np.logical_and: pe.reduce_all,
+    np.logical_or: pe.reduce_any,
+}
+
+
+def reduce(
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tensor:
+    x = as_array(array)
+    axes = () if not x.ndim and axis in (0, -1) else axes_of(x, axis)
+    # One element shows NumPy's dtype for the result, and whatever it has against the call.
+    probe = np.ones((1,) * x.ndim, x.dtype)
+    given: Any = {} if initial is None else {"initial": 1}
+    dtype = ufunc.reduce(probe, axes, dtype, where=where is True or probe != 0, **given).dtype
+    if ufunc not in (np.add, np.multiply) or not np.can_cast(x.dtype, dtype) or is_inexact(dtype):
+        x = cast(x, dtype)  # else the emitter widens it, which lets it do so late
+    start = ufunc.identity if initial is None else initial
+    if ufunc not in _EMITTERS:
+        return _fold(ufunc, x, axes, keepdims, start, where)
+    if where is not True:
+        idle = start if ufunc.identity is None else ufunc.identity
+        x = pe.where(pe.broadcast_to(as_array(where), x.shape), x, cast(idle, x.dtype))
+    if initial is None:
+        return cast(_EMITTERS[ufunc](x, axes, bool(keepdims)), dtype)
+    if ufunc.identity is None and not (isinstance(count := size(x, axes), int) and count):
+        return _fold(ufunc, x, axes, keepdims, start, True)  # there may be no elements
+    total = cast(_EMITTERS[ufunc](x, axes, bool(keepdims)), dtype)
+    return as_array(ufuncs.apply(ufunc, cast(initial, dtype), total))
+
+
+def _fold(
+    ufunc: np.ufunc, x: Tensor, axes: tuple[int, ...], keepdims: bool, start: Any, where: Any
+) -> Tensor:
+    """A reduction by any ufunc, in order. Beside the value, the state has whether there is one."""
+    if ufunc not in ufuncs.EMITTERS and ufunc not in ufuncs.IN_SCALARS:
+        refuse(f"cl.jit does not serve {ufunc.__name__}.reduce. Call the ufunc in a loop.")
+    mask = pe.broadcast_to(as_array(where), x.shape)
+    if start is None:
+        x = requiring(x, size(x, axes) > 0, f"the {ufunc.__name__} of nothing has no value")
+    first = np.asarray(start or 0).astype(x.dtype)[()], start is not None
+    function = ufuncs.EMITTERS.get(ufunc) or ufuncs.FORMULAS[ufunc]
+
+    def combine(state: Any, item: Any) -> Any:
+        both = pe.cast(function(state[0], item[0]), x.dtype)
+        value = pe.where(item[1], pe.where(state[1], both, item[0]), state[0])
+        return value, state[1] | item[1]
+
+    def fold(at: Any, ks: Any) -> Any:
+        return reducers.reduce(combine, first, (x[at], mask[at]), ks)[0]
+
+    return _over(x, axes, keepdims, fold)
+
+
+def _over(x: Tensor, axes: Any, keepdims: bool, fold: Callable[[Any, Any], Any]) -> Tensor:
+    """The tensor of `fold(index, reduction axes)`, where the index runs along `axes`."""
+    ks = {d: reducers.reduce_axis(x.shape[d]) for d in sorted(axes)}
+    kept = [d for d in range(x.ndim) if keepdims or d not in ks]
+
+    def element(*own: Any) -> Any:
+        at = dict(zip(kept, own, strict=True)) | ks
+        return fold(tuple(at[d] for d in range(x.ndim)), list(ks.values()))
+
+    return compute([1 if d in ks else x.shape[d] for d in kept], element)
+
+
+def _rows(ufunc: np.ufunc, names: str, has_dtype: bool = False, nan: Any = None) -> None:
+    """The rows of a ufunc's reduction. `nan` is what stands for each NaN."""
+
+    def typed(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Tensor:
+        x = as_array(a)
+        if nan is not None and is_inexact(x.dtype):
+            x = pe.where(x == x, x, nan)
+        return reduce(ufunc, x, axis, dtype, keepdims=keepdims, initial=initial, where=where)
+
+    def plain(
+        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Tensor:
+        return typed(a, axis, keepdims=keepdims, initial=initial, where=where)
+
+    serves(names)(typed if has_dtype else plain)
+
+
+_rows(np.add, "sum", has_dtype=True)
+_rows(np.add, "nansum", has_dtype=True, nan=0)
+_rows(np.multiply, "prod", has_dtype=True)
+_rows(np.multiply, "nanprod", has_dtype=True, nan=1)
+_rows(np.maximum, "max amax")
+_rows(np.minimum, "min amin")
+_rows(np.fmax, "nanmax")
+_rows(np.fmin, "nanmin")
+
+
+@serves("all")
+def all_(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
+    return reduce(np.logical_and, a, axis, keepdims=keepdims, where=where)
+
+
+@serves("any")
+def any_(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
+    return reduce(np.logical_or, a, axis, keepdims=keepdims, where=where)
+
+
+@serves("argmax")
+def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    return _position(reducers.argmax, as_array(a), axis, keepdims)
+
+
+@serves("argmin")
+def argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    return _position(reducers.argmin, as_array(a), axis, keepdims)
+
+
+def _position(reducer: Callable[..., Any], x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+    if not x.ndim:
+        return _position(reducer, x[None], axis, False)
+    axes = axes_of(x, axis if axis is None else [axis])
+    return _over(x, axes, keepdims, lambda at, ks: reducer(x[at], ks))
+
+
+@serves("mean")
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Tensor:
+    x = _as_inexact(a, dtype)
+    return cast(_mean(widened(x), axis, keepdims, where), x.dtype)
+
+
+@serves("var")
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    where: Any = True,
+) -> Tensor:
+    x = _as_inexact(a, dtype)
+    deviations = widened(x) - _mean(widened(x), axis, True, where)
+    result = _mean(_squared(deviations), axis, keepdims, where, ddof)
+    return cast(result, elementwise.real(x).dtype)
+
+
+@serves("std")
+def std(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    where: Any = True,
+) -> Any:
+    return pe.sqrt(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
+
+
+@serves("nanmean")
+def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+    return mean(a, axis, dtype, keepdims=keepdims, where=as_array(a) == a)
+
+
+def _as_inexact(a: Any, dtype: Any) -> Tensor:
+    x = cast(a, dtype)
+    if dtype is not None and not is_inexact(x.dtype):
+        refuse(f"cl.jit takes no mean in {x.dtype}. Take it in floats, and convert with .astype.")
+    return x if is_inexact(x.dtype) else cast(x, np.float64)
+
+
+def _mean(x: Tensor, axis: Any, keepdims: bool, where: Any, ddof: Any = 0) -> Any:
+    total = reduce(np.add, x, axis, keepdims=keepdims, where=where)
+    count = size(x, axis)
+    if where is not True:
+        count = count_nonzero(pe.broadcast_to(as_array(where), x.shape), axis, keepdims=keepdims)
+    return total / pe.cast(pe.maximum(count - ddof, 0), elementwise.real(x).dtype)
+
+
+def _squared(x: Any) -> Any:
+    """The square of the magnitude."""
+    return pe.real(x) ** 2 + pe.imag(x) ** 2 if x.dtype.kind == "c" else x * x
+
+
+@serves("average")
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    x, w = as_array(a), as_array(weights)
+    dtype = np.result_type(x.dtype, w.dtype, *[np.float64] * (not is_inexact(x.dtype)))
+    if w.ndim != x.ndim:
+        axes = axes_of(x, axis)
+        w = pe.transpose(w, np.argsort(axes).tolist())
+        w = pe.expand_dims(w, [d for d in range(x.ndim) if d not in axes])
+    w = pe.broadcast_to(cast(w, dtype), x.shape)
+    total, scale = (reduce(np.add, y, axis, keepdims=keepdims) for y in (x * w, w))
+    return total / scale
+
+
+@serves("count_nonzero")
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    return reduce(np.add, cast(a, bool), axis, keepdims=keepdims)
+
+
+@serves("ptp")
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    high, low = (reduce(ufunc, a, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum))
+    return high - low
+
+
+@serves("linalg.norm")
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = _as_inexact(x, None)
+    axes, ord = axes_of(x, axis), ord if ord is None or isinstance(ord, str) else as_number(ord)
+    if ord is None or (len(axes), ord) in [(1, 2), (2, "fro")]:
+        return pe.sqrt(pe.reduce_sum(_squared(x), axes, keepdims))
+    if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
+        inner, outer = axes if abs(ord) == 1 else axes[::-1]
+        sums = pe.reduce_sum(abs(x), inner, True)
+        extreme = (pe.reduce_max if ord > 0 else pe.reduce_min)(sums, outer, True)
+        return extreme if keepdims else pe.squeeze(extreme, axes)
+    if len(axes) != 1 or isinstance(ord, str):
+        refuse(f"cl.jit has no norm of order {ord!r} over {len(axes)} axes. Give one axis=.")
+    if ord == np.inf:
+        return reduce(np.maximum, abs(x), axes, keepdims=keepdims, initial=0)
+    if ord == -np.inf:
+        return pe.reduce_min(abs(x), axes, keepdims)
+    if ord in (0, 1):
+        return pe.reduce_sum(abs(x) if ord else cast(x != 0, abs(x).dtype), axes, keepdims)
+    return pe.reduce_sum(abs(x) ** ord, axes, keepdims) ** (1 / ord)

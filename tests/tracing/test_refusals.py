@@ -1,0 +1,141 @@
+"""What cannot be traced is refused at the user's line, with a spelling that works."""
+
+import math
+
+import numpy as np
+import pytest
+import scipy.special
+
+import cinnlite as cl
+from cinnlite.tracing import trace
+
+X = np.arange(6.0)
+
+UNTRACEABLE = {
+    "if x[0] > 0: pass": "np.where",
+    "max(x[0], 1)": "np.maximum",
+    "if a > 0: pass": "static=['a']",
+    "math.sqrt(a * 2)": "static=['a']",
+    "{a: 1}": "static=['a']",
+    "float(x.sum())": "astype",
+    "x.item()": "keep it an array",
+    "f'{x[0]:.2f}'": "print it outside",
+    "x[x > 0]": "np.where(mask, x, 0)",
+    "np.where(x > 0)": "np.where(mask, a, b)",
+    "np.nonzero(x)": "keep the mask",
+    "x[: x.argmax()]": "np.arange",
+    "np.repeat(x, x.argmax())": "Python int",
+    "x.reshape(x.argmax())": "Python int",
+    "x.sum(axis=x.argmax())": "static=",
+    "np.sort(x)": "outside the jitted function",
+    "np.add.accumulate(x)": "np.add.accumulate",
+    "np.linalg.inv(x)": "np.linalg.inv",
+    "scipy.special.gamma(x)": "gamma",
+    "x.strides": ".strides",
+    "x.ravel('K')": "order='C'",
+    "x.sum(out=np.zeros(()))": "'out'",
+    "np.exp(x, signature='d->d')": "'signature'",
+    "np.exp(x, where=x > 0)": "np.where",
+    "np.zeros_like(x, order='F')": "'order'",
+    "np.pad(x, 1, 'mean')": "np.concatenate",
+    "np.asarray(x)": "Use it as it is",
+    "np.array([x[0], x[1]])": "np.stack",
+    "X[x.astype(int)]": "as an argument",
+    "X[x.argmax()]": "as an argument",
+    "np.zeros(6)[0] = x[0]": "",
+    "y = np.zeros(x.shape); y += x": "a = a + b",
+    "x += 1": "a = a + b",
+    "y = (x * 2)[1:]; y += 1": "a = a + b",
+    "y = x.astype(float, copy=False); y += 1": "a = a + b",
+    "y = x * 2; v = y[1:].T; y += 1; v.sum()": "view again",
+    "x[0] = 1": "np.where",
+    "x * np.ma.array(X)": "filled",
+    "return object()": "tuples, lists and dicts",
+    "try: bool(x[0])\n    except Exception: pass": "np.where",
+}
+
+WRONG = {
+    "x + x[1:]": cl.ShapeError,
+    "x.reshape(4)": cl.ShapeError,
+    "x.sum(1)": cl.ShapeError,
+    "x[:0].max()": cl.ShapeError,
+    "np.split(x, 4)": cl.ShapeError,
+    "np.einsum('ij', x)": cl.ShapeError,
+    "np.dot(x, x[:1])": cl.ShapeError,
+    "y = x[:1] * 1; y += x": cl.ShapeError,
+    "x[6]": cl.BoundsError,
+    "x[[0, 6]]": cl.BoundsError,
+    "x[0, 0]": cl.BoundsError,
+    "x[x]": cl.BoundsError,
+    "x << 1": cl.DTypeError,
+    "x.astype(str)": cl.DTypeError,
+    "x.astype('i1') + 300": cl.DTypeError,
+    "y = x.astype(int); y += 0.5": cl.DTypeError,
+}
+
+
+def failure(line, error, **options):
+    names = {"np": np, "math": math, "scipy": scipy, "X": X}
+    exec(compile(f"def f(x, a):\n    {line}", "mine.py", "exec"), names)
+    with pytest.raises(error, match=r"^mine\.py:2: |cannot return") as caught:
+        cl.jit(names["f"], **options)(X, 0.5)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("line", UNTRACEABLE)
+def test_what_cannot_be_traced(line):
+    assert UNTRACEABLE[line] in failure(line, cl.TraceError)
+
+
+@pytest.mark.parametrize("line", WRONG)
+def test_what_numpy_refuses_too(line):
+    failure(line, WRONG[line])
+    with pytest.raises((ValueError, TypeError, IndexError, OverflowError)):
+        exec(line.replace("str", "'?!'"), {"np": np, "x": X})
+
+
+@pytest.mark.parametrize("line", ["len(x)", "np.zeros(x.shape)", "x.squeeze()", "x.size > 1 or 0"])
+def test_what_needs_the_length_of_a_dynamic_axis(line):
+    assert "dynamic" in failure(line, cl.TraceError, dynamic={"x": [0]})
+
+
+@pytest.mark.parametrize("x", [np.ma.array(X), X[None].view(np.matrix)])
+def test_a_subclass_with_its_own_meaning(x):
+    with pytest.raises(cl.TraceError, match=r"test_refusals\.py.*meaning of its own"):
+        cl.jit(lambda x: x * x)(x)
+
+
+def test_a_traced_value_that_is_kept():
+    kept = []
+    cl.jit(lambda x: kept.append(x))(X)
+    for use in (np.exp, cl.jit(np.exp), lambda x: cl.jit(lambda y: x + y)(X)):
+        with pytest.raises(cl.TraceError, match="has left the call"):
+            use(kept[0])
+
+
+def test_limits(monkeypatch):
+    monkeypatch.setattr(trace, "MAX_OPERATIONS", 100)
+    assert "at most 100 operations" in failure("for _ in range(10**6): x = x + 1", cl.TraceError)
+    loop = []
+    loop.append(loop)
+    for argument, limit in [(loop, "32 deep"), ([0.5] * 1001, "1000 arrays")]:
+        with pytest.raises(cl.TraceError, match=limit):
+            cl.jit(len)(argument)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda f: cl.jit(3),
+        lambda f: cl.jit(f, static=["y"]),
+        lambda f: cl.jit(f, static=0),
+        lambda f: cl.jit(f, dynamic=["x"]),
+        lambda f: cl.jit(f, dynamic={"x": [0]}, static="x"),
+        lambda f: cl.jit(f, dynamic={"x": [1]})(X),
+        lambda f: cl.jit(f, fast_math="yes"),
+        lambda f: cl.jit(f)(X, X),
+    ],
+)
+def test_bad_options_and_calls(use):
+    with pytest.raises(cl.ArgumentError, match=r"^test_refusals\.py"):
+        use(lambda x: x)

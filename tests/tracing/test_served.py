@@ -1,0 +1,170 @@
+"""Each function that is served, against NumPy."""
+
+# ruff: noqa: E501
+
+import inspect
+
+import numpy as np
+import pytest
+import scipy.special
+
+import cinnlite as cl
+from cinnlite.tracing import page, ufuncs
+from cinnlite.tracing.rows import FUNCTIONS
+from tests.support import ROOT, corners, python, random_array
+from tests.tracing.compare import check, evaluator
+
+MOVING = """
+    x[1], x[-1, 2], x[1, 2, 3], x[::-1, None, 1::2], x[..., 4:0:-3], x[:, 9:], s[...], s[None]
+    x.reshape(6, -1), x.reshape((4, 6), order="F"), x.ravel(), m.flatten("F"), s.reshape(1)
+    x.T, x.mT, x.transpose(1, 0, 2), x.transpose(), x.swapaxes(0, -1), np.moveaxis(x, [0, 1], [-1, 0])
+    np.squeeze(x[:1, :, None]), x[:1].squeeze(0), np.expand_dims(v, (0, 2)), np.atleast_2d(v)
+    np.broadcast_to(v, (2, 4)), np.tile(m, 2), np.tile(v, (2, 1, 2)), np.atleast_1d(s)
+    np.repeat(m, 2), m.repeat(3, axis=0), np.repeat(v, 0), np.repeat(s, 2)
+    np.flip(x), np.flip(x, (0, 2)), np.fliplr(m), np.flipud(m)
+    np.roll(m, 5), np.roll(x, (1, -6), (0, 2)), np.roll(m, 1, (0, 1)), np.roll(m[:0], 1, 0)
+    np.pad(m, 1), np.pad(m, ((1, 0), (2, 5)), "reflect"), np.pad(v, 2, constant_values=s)
+    np.diff(m), np.diff(i, 2, 1), np.diff(b), np.diff(v, prepend=0, append=v[:2]), np.diff(v, 0)
+    np.concatenate([m, i]), np.concatenate((m, v), None), np.concatenate(x, 1), np.append(v, 1.5)
+    np.stack([v, v + 1], -1), np.stack([s, 2.0]), np.stack([m, m], dtype="f8"), np.hstack([v, s])
+    np.vstack([v, m]), np.hstack([m, m]), np.dstack([m, m]), np.column_stack([v, m.T])
+    np.split(m, 2, 1), np.split(v, [1, 3, 9]), np.array_split(v, 3), np.unstack(m, axis=1)
+    np.triu(m), np.tril(x, -1), np.triu(v, 1), np.tril(b), np.diag(v, -1), np.diag(v, 2)
+    np.diag(m, 1), x.diagonal(-1, 2, 0), np.trace(i), np.meshgrid(v, m[:, 0])
+    np.meshgrid(v, v, v[:2], indexing="ij", sparse=True)
+    np.lib.stride_tricks.sliding_window_view(m, (2, 2))
+    np.lib.stride_tricks.sliding_window_view(x, 3, axis=-1)
+    np.zeros_like(i), np.ones_like(m, bool), np.full_like(i, 2.7), np.full_like(m, s, shape=2)
+    np.full_like(m, v), m.copy(), np.copy(s), list(m), len(m), m.shape, m.size, m.ndim, m.nbytes
+"""
+
+EXACT = """
+    np.where(b, m, 0), np.where(m, i, 1.5), np.where(v > 0, 1, 0), np.where(b, [1, 2, 3, 4], a)
+    np.select([b, m > 0], [i, 2], -1), np.select([m > 0], [m], a)
+    np.clip(m, -0.5, a), i.clip(0), i.clip(max=300), np.clip(m, v, None), np.clip(i, min=0.5)
+    m.round(), np.round(m * 9, 2), np.round(m * 99, -1), np.round(i, -1), i.round(1)
+    (m * 9).astype(int), i.astype("f4"), np.astype(m, bool), m.real, i.imag, m.conj()
+    np.isclose(m, v, atol=0.5), np.nan_to_num(m / i.clip(0, 1)), np.polyval([1, 2.5, 3], m)
+    np.add(i, i, dtype="i4"), np.multiply(m, a, dtype=float), np.subtract.outer(v, i), b**2, i**2
+    np.divide(m, i, out=np.zeros_like(m), where=b), divmod(i, 7), -i, +m, ~b, abs(m), 2 - m, 7 // i
+    m * [1, 2, 3, 4], m * np.arange(4, dtype="f4"), np.ones(4) + m, np.float32(2) * i, m + [s, a, 1, 2]
+    m * (a * 2 + 1), m * np.negative(a), m * (a > 0), m * ((a > 0) + (a > 0)), m * a**-1, a, -a, a < 1
+    np.result_type(m, a) == "f4", np.result_type(i, a) == "f8", np.iscomplexobj(m)
+    i.sum(), i.sum(0, "i1"), b.sum(1, keepdims=True), i.prod(0), np.sum(i, where=b, initial=3)
+    x.max(), x.min((0, 2)), np.amax(m, 1, initial=0.5), m.min(0, where=b, initial=9), s.max(0)
+    m[:0].max(0, initial=-1), m[:0].sum(0), m.all(), b.any(0), b.all(1, where=m > 0), np.ptp(i, 0)
+    x.argmax(), x.argmin(1), i.argmax(keepdims=True), s.argmin(), np.count_nonzero(b, 0)
+    np.maximum.reduce(m), np.add.reduce(i, None), np.subtract.reduce(m, 1), np.bitwise_and.reduce(i)
+    np.logical_xor.reduce(b, 1), np.bitwise_or.reduce(i, initial=64, where=b), np.nanmax(np.sqrt(m), 1)
+    i @ i.T, b @ b.T, np.dot(i, i[0]), np.einsum("ij,ij", i, i), np.einsum("ij,kj", b, b)
+"""
+
+CLOSE = """
+    m.sum(), m.mean(0), i.mean(), x.mean((0, 2), float, keepdims=True), m.mean(1, where=b)
+    m.var(), i.var(1, ddof=1), x.std(-1, keepdims=True), m.std(where=b), m[:1].var(0, ddof=1)
+    np.nansum(np.sqrt(m)), np.nanmean(np.sqrt(m), 1), np.average(m, 1, v * v), np.average(i)
+    np.linalg.norm(x), np.linalg.norm(m, axis=1, keepdims=True), np.linalg.norm(i, "fro")
+    [np.linalg.norm(v, p) for p in (0, 1, 2, 3, np.inf, -np.inf)]
+    [np.linalg.norm(m, p) for p in (1, -np.inf)], np.logaddexp.reduce(m, 1)
+    m @ v, x @ m.T, v @ v, np.ones((2, 3)) @ m, x.dot(m.T), np.dot(m, x.mT), np.dot(s, v)
+    np.outer(m, v), np.inner(x, m), np.vdot(m, m), np.vecdot(x, v), np.cross(m[:, :3], v[1:])
+    np.tensordot(x, m), np.tensordot(x, x, ([2, 0], [2, 0])), np.tensordot(v, i, 0)
+    np.einsum("bij,kj->bki", x, m), np.einsum("...j,j", x, v), np.einsum("ii", m[:, :3])
+    np.einsum("ii->i", m[:, 1:]), np.einsum("ji", m), np.einsum("i...,...->...", x, m[:1])
+    np.einsum("ij,kj,kl,l->i", m, m, i, v, optimize=True), np.einsum(",i", s, v)
+    np.sinc(m), np.angle(m), scipy.special.erf(m), scipy.special.expit(i), scipy.special.xlogy(b, v)
+    np.abs(m + 1j * v), np.var(m * (1 + 2j)), np.vdot(v * 1j, v + 1j), (m * 1j).imag
+"""
+
+INDEXING = """
+    m[k], m[:, k], x[k[0, 0] % 2], x[0, :, k], x[:, k, k], x[[1, 0], :, [[1], [-1]]], x[..., k[0], None]
+    m[np.arange(2), k[0, :2]], m[[True, False, True]], m[np.eye(3, 4) > 0], m[[]], x[:, 0, ..., [1]]
+    np.take(m, k), m.take(k, 1), np.take(v, i, mode="wrap"), np.take(v, i, mode="clip"), m.take(2)
+    np.take_along_axis(m, k[:1, :].T, 1), np.take_along_axis(m, m.argmax(0, keepdims=True), 0)
+    np.repeat(v, [1, 0, 2, 3]), np.roll(v, k[0, 1])
+"""
+
+
+def operands(rng):
+    x, m, v, s = (random_array(rng, shape) for shape in [(2, 3, 4), (3, 4), 4, ()])
+    i, b = (random_array(rng, (3, 4), dtype) for dtype in ("int8", "bool"))
+    return x, m, v, s, i, b, np.array([[2, -1, 0], [-3, 1, 1]], "int32"), 0.75
+
+
+@pytest.mark.parametrize("lines", [MOVING, EXACT, CLOSE, INDEXING], ids=lambda _: "")
+def test_functions_and_methods(lines, rng):
+    function = evaluator(lines, "x, m, v, s, i, b, k, a", scipy=scipy)
+    check(function, *operands(rng), exact=lines is not CLOSE)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "float16", "float32", "float64"])
+def test_every_ufunc_on_corner_values(dtype):
+    values = corners("float32" if dtype == "float16" else dtype).astype(dtype)
+    values = values[~(abs(values) > 1e5) | np.isinf(values)]  # so that one scale serves
+    x, y = (a.ravel() for a in np.meshgrid(values, values))
+
+    def takes(ufunc):
+        try:
+            return ufunc(*(x, y)[: ufunc.nin]) is not None
+        except (TypeError, ValueError):
+            return False
+
+    chosen = [*ufuncs.FORMULAS, *ufuncs.EMITTERS] if dtype == "float32" else ufuncs.FORMULAS
+    chosen = list(filter(takes, chosen))
+    if dtype in ("bool", "int8", "uint32"):
+        chosen.remove(np.reciprocal)  # NumPy's of 0 is whatever C makes of an infinity
+    check(lambda *xy: {u.__name__: u(*xy[: u.nin]) for u in chosen}, x, y)
+
+
+def test_a_data_index_out_of_range_in_the_last_lane():
+    lookup, table = cl.jit(lambda table, ids: table[ids]), np.arange(10.0)
+    ids = np.arange(-8, 8)
+    np.testing.assert_array_equal(lookup(table, ids), table[ids])
+    for wrong in (10, -11):
+        with pytest.raises(cl.BoundsError):
+            lookup(table, np.append(ids[:-1], wrong))
+
+
+@pytest.mark.filterwarnings("ignore:Degrees of freedom")
+def test_whatever_shares_memory_in_numpy_cannot_be_written(rng):
+    function, arguments = (
+        evaluator("".join(s.rstrip() for s in (MOVING, EXACT, CLOSE)), "x, m, v, s, i, b, k, a"),
+        operands(rng),
+    )
+
+    def leaves(tree):
+        if not isinstance(tree, tuple | list | dict):
+            return [tree]
+        return [x for t in (tree.values() if isinstance(tree, dict) else tree) for x in leaves(t)]
+
+    function.__globals__["scipy"] = scipy
+    shared = [
+        isinstance(result, np.ndarray) and any(np.shares_memory(result, a) for a in arguments)
+        for result in leaves(function(*arguments))
+    ]
+    assert sum(shared) > 30
+
+    def writable(*arguments):
+        pairs = zip(leaves(function(*arguments)), shared, strict=True)
+        return [repr(result) for result, is_shared in pairs if is_shared and result._is_own]
+
+    assert cl.jit(writable)(*arguments) == []
+
+
+def test_rows_name_their_parameters_as_numpy_does():
+    for function, row in FUNCTIONS.items():
+        theirs = list(inspect.signature(function).parameters.values())
+        for n, ours in enumerate(row.signature.parameters.values()):
+            if ours.kind is ours.KEYWORD_ONLY:
+                assert {ours.name, "kwargs"} & {"casting", *(p.name for p in theirs)}, function
+            elif theirs[min(n, len(theirs) - 1)].kind is ours.POSITIONAL_OR_KEYWORD:
+                assert ours.name == theirs[n].name, function
+
+
+def test_the_page_of_what_is_served_is_current():
+    assert (ROOT / "docs/served.md").read_text() == page.page() + "\n"
+
+
+def test_importing_cinnlite_fills_the_table():
+    code = "from cinnlite.tracing.rows import FUNCTIONS; print(len(FUNCTIONS))"
+    assert python(code) == str(len(FUNCTIONS))
