@@ -9,8 +9,9 @@ import pytest
 import scipy.special
 
 import cinnlite as cl
-from cinnlite.tracing import page, ufuncs
+from cinnlite.tracing import ufuncs
 from cinnlite.tracing.rows import FUNCTIONS
+from docs import served
 from tests.support import ROOT, corners, python, random_array
 from tests.tracing.compare import check, evaluator
 
@@ -162,7 +163,7 @@ def test_rows_name_their_parameters_as_numpy_does():
 
 
 def test_the_page_of_what_is_served_is_current():
-    assert (ROOT / "docs/served.md").read_text() == page.page() + "\n"
+    assert (ROOT / "docs/served.md").read_text() == served.page()
 
 
 def test_importing_cinnlite_fills_the_table():

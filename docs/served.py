@@ -1,4 +1,4 @@
-"""Prints docs/served.md, from the tables."""
+"""Prints `served.md`, from the tables of what `cl.jit` serves."""
 
 import textwrap
 from collections.abc import Iterable
@@ -15,8 +15,7 @@ def page() -> str:
     every = [*ufuncs.EMITTERS, *ufuncs.FORMULAS]
     parts = [
         "# What `cl.jit` serves",
-        "Made by `python -m cinnlite.tracing.page > docs/served.md`. "
-        "[NumPy code](numpy.md) has the rules.",
+        "`python docs/served.py` prints this page. [NumPy code](numpy.md) has the rules.",
         "## Ufuncs",
         listing([*map(title, every), *(f"scipy.special.{name}" for name in ufuncs.SPECIAL)]),
         "Each takes `dtype=`, `casting=`, `out=`, and `where=` beside `out=`. Those of two "
@@ -32,8 +31,8 @@ def page() -> str:
                 view = "yes" * (its.gives is Gives.VIEW)
                 lines.append(f"| `{title(function)}` | `{parameters(its)}` | {view} |")
         parts += [f"## {(module.__doc__ or '').split('.')[0]}", "\n".join(lines)]
-    return "\n\n".join(parts)
+    return "\n\n".join(parts) + "\n"
 
 
 if __name__ == "__main__":
-    print(page())
+    print(page(), end="")
