@@ -2,13 +2,16 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: demo test lint bench sweep fuzz fuzz-sanitized
+.PHONY: demo minilm test lint bench sweep fuzz fuzz-sanitized
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
 	.venv/demo/bin/python examples/corners.py $(if $(value PICTURE),-- "$$CORNERS_PICTURE")
 demo: export CORNERS_PICTURE := $(value PICTURE)
 unexport PICTURE
+
+minilm: .venv/minilm/ready
+	.venv/minilm/bin/python examples/minilm.py
 
 test: .venv/test/ready
 	.venv/test/bin/python -m pytest -q -n auto
