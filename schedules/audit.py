@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Expr, conjunction, equal, nonnegative, within
@@ -18,16 +19,17 @@ from cinnlite.ir.walk import find, substitute_all
 from cinnlite.schedules.isl import System, Undecided
 from cinnlite.schedules.regions import Box, Levels, Placement, Site
 
+T = TypeVar("T")
+
 
 def audit(placement: Placement) -> None:
     for stage, site in placement.sites.items():
         if site.plan.cuts:
             # Iterations that differ in a data loop write different elements, so none can race.
+            point = _unswept(site, site.point)
+            _require(_is_one_to_one(site, site.data_levels, point), site, "writes an element twice")
             _require(
-                _is_one_to_one(site, site.data_levels, site.point), site, "writes an element twice"
-            )
-            _require(
-                _is_one_to_one(site, site.levels, site.point + site.folded),
+                _is_one_to_one(site, site.levels, point + site.folded),
                 site,
                 "computes a point twice",
             )
@@ -53,6 +55,10 @@ def _require(holds: bool, site: Site, fault: str) -> None:
             f"as scheduled, {site.plan.name!r} {fault}. That is a fault in cinnlite: please report "
             "it with the schedule's as_python(). A plain cl.Schedule avoids it."
         )
+
+
+def _unswept(site: Site, per_axis: Sequence[T]) -> tuple[T, ...]:
+    return tuple(item for d, item in enumerate(per_axis) if d not in site.plan.swept)
 
 
 def _is_possible(conditions: Sequence[Expr]) -> bool:
@@ -88,7 +94,8 @@ def _is_one_to_one(site: Site, levels: Levels, point: Sequence[Poly]) -> bool:
 def _visits_its_region(site: Site) -> bool:
     plan, reduce = site.plan, site.plan.reduce
     axes = [poly(axis) for axis in plan.roots]
-    wanted = _in_box(axes[: len(site.region)], site.region)
+    point, box = _unswept(site, site.point), _unswept(site, site.region)
+    wanted = _in_box(axes[: len(box)], box)
     if reduce is not None:
         wanted += [within(poly(k), unclamped(k.extent)) for k in reduce.axes]
         wanted += map(nonnegative, reduce.where)
@@ -97,11 +104,11 @@ def _visits_its_region(site: Site) -> bool:
     if (placed := reduction_of(site.body)) is not None and not placed.axes:
         actual += map(nonnegative, placed.where)  # no loop tests these, so the fold itself does
     own = {*plan.roots, *(level.loop._var for level in site.levels)}
-    given = [poly(var) for var in find(Var, [*wanted, *actual, *site.point]) if var not in own]
+    given = [poly(var) for var in find(Var, [*wanted, *actual, *point]) if var not in own]
     with suppress(Undecided):
         region, loops = (
             System(wanted, given + axes),
-            System(actual, [*given, *site.point, *site.folded]),
+            System(actual, [*given, *point, *site.folded]),
         )
         return not (region.exact and loops.exact) or (loops.covers(region) and region.covers(loops))
     return True

@@ -92,8 +92,8 @@ def cells(buffer: Buffer, offset: Poly, dtype: DType) -> list[Load]:
     return [buffer.at(offset * 2 + n) for n in (0, 1)] if dtype.is_complex else [buffer.at(offset)]
 
 
-def accumulators(site: Site, reduce: Reduce) -> tuple[Load, ...]:
-    """Running results: one for each iteration of the data loops that are inside the reduction."""
+def accumulators(site: Site, reduce: Reduce) -> list[list[Load]]:
+    """The cells of each running result: one for each iteration of the data loops in the fold."""
     inner = site.data_levels[site.first_reduction :]
     whole = site.plan.unfold(site.plan.stage.shape).extents
     limits = [maximum(whole[level.loop], 0) for level in inner]
@@ -103,8 +103,9 @@ def accumulators(site: Site, reduce: Reduce) -> tuple[Load, ...]:
     offset = total(
         stride * level.loop._var for stride, level in zip(_strides(shape), inner, strict=True)
     )
-    buffers = _buffers(f"{site.plan.name}_acc", [item.dtype for item in reduce.items], shape)
-    return tuple(buffer.at(offset) for buffer in buffers)
+    dtypes = [part.dtype for part in reduce.parts]
+    buffers = zip(_buffers(f"{site.plan.name}_acc", dtypes, shape), dtypes, strict=True)
+    return [cells(buffer, offset, dtype) for buffer, dtype in buffers]
 
 
 def _bounded(

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.expr import Expr
-from cinnlite.ir.graph import Reduce, Stage, producers, reduction_of
+from cinnlite.ir.graph import Reduce, Stage, producers, reduction_of, swept_axes
 from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Var, maximum, minimum, poly, unclamped
 from cinnlite.ir.stmt import Kind
 
@@ -78,9 +78,10 @@ class Plan:
 
     @classmethod
     def plain(cls, stage: Stage, name: str, kept: Mapping[Axis, Loop] = {}) -> Plan:
-        """A serial loop for each axis. Those in `kept` have theirs already."""
-        reduce, roots = reduction_of(stage.body), dict[Axis, Loop]()
-        for axis in stage.axes + (reduce.axes if reduce else ()):
+        """A serial loop for each axis that is not swept. Those in `kept` have theirs already."""
+        reduce, roots, swept = reduction_of(stage.body), dict[Axis, Loop](), swept_axes(stage.body)
+        data = tuple(axis for d, axis in enumerate(stage.axes) if d not in swept)
+        for axis in data + (reduce.axes if reduce else ()):
             taken = [loop.name for loop in (*roots.values(), *kept.values())]
             roots[axis] = kept.get(axis) or Loop(
                 fresh_name(axis.name, taken), axis not in stage.axes
@@ -90,6 +91,10 @@ class Plan:
     @cached_property
     def reduce(self) -> Reduce | None:
         return reduction_of(self.body)
+
+    @cached_property
+    def swept(self) -> tuple[int, ...]:
+        return swept_axes(self.body)
 
     @cached_property
     def sources(self) -> list[Stage]:

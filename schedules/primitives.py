@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cinnlite.ir.definition import fresh_name
-from cinnlite.ir.graph import Stage
+from cinnlite.ir.graph import Stage, Sweep
 from cinnlite.ir.index import MAX_ELEMENTS
 from cinnlite.ir.text import show
 from cinnlite.lang.tensor import Tensor
@@ -158,11 +158,19 @@ class StageSchedule(StageHandle):
                 )
         if loop.reduces:
             self._need_any_order("vectorize", loop)
+        if loop.reduces and self._plan.swept:
+            self._refuse(
+                "vectorize",
+                loop,
+                "two lanes could meet at one element. Vectorize another loop, or rfactor this one",
+            )
         self._mark("vectorize", loop, Mark("vector", vectors), *([vectors] if vectors else []))
 
     def parallel(self, loop: LoopLike) -> None:
         """Share the iterations of `loop` among threads, in calls that have enough work."""
         loop = self._loop("parallel", loop)
+        if loop.reduces and self._plan.swept:
+            self._need_any_order("parallel", loop)
         if loop.reduces:
             others = [other.name for other in self.loops if not other.reduces]
             self._refuse(
@@ -365,7 +373,16 @@ class StageSchedule(StageHandle):
                 self._need_any_order(primitive, new)
 
     def _need_any_order(self, primitive: str, loop: Loop) -> None:
-        if self._plan.reduce is not None and not self._plan.reduce.reducer.commutative:
+        reduce = self._plan.reduce
+        if isinstance(reduce, Sweep) and not reduce.reducer.commutative:
+            others = [other.name for other in self.loops if not other.reduces]
+            self._refuse(
+                primitive,
+                loop,
+                f"this {type(reduce).__name__.lower()} takes its steps in order. "
+                f"Split or unroll the loop{f', or choose from {others}' if others else ''}",
+            )
+        if reduce is not None and not reduce.reducer.commutative:
             self._refuse(
                 primitive,
                 loop,

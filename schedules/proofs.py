@@ -8,7 +8,7 @@ from cinnlite.errors import BoundsError
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import TRUE, Expr, Pick, conjunction, nonnegative
 from cinnlite.ir.graph import Read, Requirement, Stage, reduction_of
-from cinnlite.ir.guards import guarded_reads
+from cinnlite.ir.guards import guarded_reads, guards
 from cinnlite.ir.index import MAX_ELEMENTS, Axis, IndexOp, Poly, Size, poly, product, unclamped
 from cinnlite.ir.stmt import Body, Fail, For, If
 from cinnlite.ir.text import show_all, show_shape
@@ -60,8 +60,9 @@ def _reads(stage: Stage) -> Iterator[tuple[Read, tuple[Axis, ...], Expr]]:
     """Each read, with the axes around it and the guard that it is under."""
     reduce = reduction_of(stage.body)
     if reduce is not None:
-        for read, guard in guarded_reads(reduce.items).items():
-            yield read, stage.axes + reduce.axes, guard
+        for node, guard in guards(reduce.parts).items():
+            if isinstance(node, Read):
+                yield node, stage.axes + reduce.axes, guard
     for read, guard in guarded_reads(stage.body).items():
         yield read, stage.axes, guard
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Expr, Pick, nonnegative
-from cinnlite.ir.graph import Read, Stage, reduction_of
+from cinnlite.ir.graph import Read, Stage, Sweep, reduction_of
 from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import ZERO, Poly, Var, maximum, minimum, poly, unclamped
 from cinnlite.ir.text import show
@@ -76,6 +76,7 @@ class Site:
     outer: Levels  # of other stages
     levels: Levels
     data_levels: Levels  # the same without the reduction, to start and to finish one
+    swept: Levels  # over the axes that a scatter fills, to start it
     facts: Facts  # what holds outside its own loops
     region: Box  # what it computes each time
     point: tuple[Poly, ...]
@@ -99,12 +100,16 @@ class Site:
     def uses(self) -> list[Use]:
         name, reduce = self.plan.name, reduction_of(self.body)
         inside = self.outer + self.levels
-        uses = [
-            Use(name, read, inside, len(inside))
-            for read in find(Read, reduce.items if reduce else ())
+        start, places = (reduce.start, reduce.places) if isinstance(reduce, Sweep) else ((), ())
+        steps = find(Read, reduce.items + places if reduce else ())
+        levels = self.outer + self.data_levels + self.swept
+        reach = len(self.outer) + self.first_reduction
+        return [
+            *(Use(name, read, inside, len(inside)) for read in steps),
+            *(Use(name, read, levels, reach) for read in guarded_reads(self.body + start)),
+            # Passes move a loop's bounds about, so what those read must be there from the first.
+            *(Use(name, read, inside, 0) for read in find(Read, reduce.where if reduce else ())),
         ]
-        levels, reach = self.outer + self.data_levels, len(self.outer) + self.first_reduction
-        return uses + [Use(name, read, levels, reach) for read in guarded_reads(self.body)]
 
 
 def ranges(levels: Sequence[Level]) -> list[tuple[Var, Poly]]:
@@ -143,7 +148,7 @@ class Placement:
 
     def region(self, stage: Stage, outer: Levels) -> Box:
         """The box around what is read of `stage` in one iteration of the last of `outer`."""
-        return _hull(stage, self.uses[stage], outer)
+        return _hull(self.state.plans[stage], self.uses[stage], outer)
 
     def window(self, stage: Stage, outer: Levels) -> Window | None:
         """How `stage` can slide along the last of `outer`.
@@ -151,7 +156,8 @@ class Placement:
         Behind other windows it follows what those would read if they did not slide, which keeps
         a few more rows but keeps the bounds simple.
         """
-        read, whole = self.region(stage, outer), _hull(stage, self._unslid_uses[stage], outer)
+        read = self.region(stage, outer)
+        whole = _hull(self.state.plans[stage], self._unslid_uses[stage], outer)
         margins = (
             margin
             for inner, span in zip(read, whole, strict=True)
@@ -182,7 +188,7 @@ class Placement:
         if window or (outer and self._unslid_uses[stage] != self.uses[stage]):
             uses = self._unslid_uses[stage]
             outer = uses[0].levels[: len(outer)]
-            unslid = self._site(plan, body, outer, _hull(stage, uses, outer), None, store_depth)
+            unslid = self._site(plan, body, outer, _hull(plan, uses, outer), None, store_depth)
         for known, reader in ((self.uses, site), (self._unslid_uses, unslid)):
             for use in reader.uses:
                 known[use.read.stage].append(use)
@@ -246,7 +252,11 @@ class Placement:
     ) -> Site:
         facts = outer[-1].facts if outer else self.facts
         unfolded = plan.unfold(facts.simplify_all([span.extent for span in region]))
-        values = dict(unfolded.values)
+        values, swept = dict(unfolded.values), list[Level]()
+        for axis in (plan.stage.axes[d] for d in plan.swept):
+            loop = Loop(axis.name, reduces=False)
+            swept.append(Level(loop, plan.name, Mark(), unclamped(axis.extent), (), facts))
+            values[axis] = poly(loop._var)
         for axis, span in zip(plan.stage.axes, region, strict=True):
             values[axis] += span.first
         body = substitute_all(body, values)
@@ -259,13 +269,17 @@ class Placement:
         limits = [p for p, _ in unfolded.limits] + list(reduce.where if reduce else ())
         levels += _levels(plan, unfolded, rest, limits, levels[-1].facts if levels else facts)
         _check_unrolling(outer + levels)
-        point = tuple(values[axis] for axis in plan.stage.axes)
+        places = dict(
+            zip(plan.swept, reduce.places if isinstance(reduce, Sweep) else (), strict=True)
+        )
+        point = tuple(places.get(d, values[axis]) for d, axis in enumerate(plan.stage.axes))
         folded = tuple(values[axis] for axis in (reduce.axes if reduce else ()))
         return Site(
             plan,
             outer,
             levels,
             data_levels,
+            tuple(swept),
             facts,
             region,
             point,
@@ -318,11 +332,11 @@ def _check_unrolling(levels: Levels) -> None:
             copies *= most or 1
 
 
-def _hull(stage: Stage, uses: Sequence[Use], outer: Levels) -> Box:
+def _hull(plan: Plan, uses: Sequence[Use], outer: Levels) -> Box:
     box = []
-    for d, extent in enumerate(stage.shape):
+    for d, extent in enumerate(plan.stage.shape):
         first, last = ZERO, unclamped(extent) - 1
-        if outer:
+        if outer and d not in plan.swept:
             reads = [(use.read.indices[d], ranges(use.levels[len(outer) :])) for use in uses]
             first = -_top([(-index, loops) for index, loops in reads], -first, outer[-1].facts)
             last = _top(reads, last, outer[-1].facts)

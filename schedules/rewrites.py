@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.dtype import FLOAT32, FLOAT64
 from cinnlite.ir.expr import Expr, conjunction, nonnegative, select
-from cinnlite.ir.graph import Read, Reduce, Stage
+from cinnlite.ir.graph import Read, Reduce, Scatter, Stage
 from cinnlite.ir.index import ZERO, Axis, Poly, maximum, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import rewrite, substitute_all
@@ -37,26 +38,35 @@ def rfactor(plan: Plan, loop: Loop, name: str) -> tuple[Plan, Plan]:
     limits = substitute_all([p for p, reduces in unfolded.limits if reduces], in_axes)
     others = {axis: k for k, axis in axes.items() if k is not loop}
     where = substitute_all(reduce.where, values) + limits
-    partial = Reduce(reduce.reducer, substitute_all(reduce.items, values), tuple(others), where)
-
+    reducer, terms = reduce.reducer, substitute_all(reduce.items, values)
+    partial = Reduce(reducer, terms, tuple(others), where)
     # The new axis goes last if its loop was innermost, as for lanes; else first, as for threads.
+    is_last = loop is plan.loops[-1] and bool(others)
+    if isinstance(reduce, Scatter):
+        along = tuple(d + (not is_last) for d in reduce.along)
+        places = substitute_all(reduce.places, values)
+        partial = Scatter(reducer, terms, tuple(others), where, reducer.initial, along, places)
+
     def placed(data: Sequence[Axis], k: Axis) -> tuple[Axis, ...]:
-        return (*data, k) if loop is plan.loops[-1] and others else (k, *data)
+        return (*data, k) if is_last else (k, *data)
 
     new = _stage(name, placed(own, axes[loop]), partial.parts, stage)
     k = Axis(loop.name, axes[loop].extent)
     items: list[Expr] = [new.read(placed(stage.axes, k), part) for part in range(len(new.dtypes))]
-    if reduce.reducer.is_float_sum and items[0].dtype == FLOAT32:  # the merge then adds no error
+    if reducer.is_float_sum and items[0].dtype == FLOAT32:  # the merge then adds no error
         wide = Reduce(simple_reducer("sum", FLOAT64), (items[0].cast(FLOAT64),), (k,), ())
         merged: Sequence[Expr] = [wide.parts[0].cast(FLOAT32)]
     else:
-        merged = Reduce(reduce.reducer, tuple(items), (k,), ()).parts
+        merged = Reduce(reducer, tuple(items), (k,), ()).parts
+    if isinstance(reduce, Scatter):
+        given = zip(reducer.state + reducer.item, (*reduce.start, *merged), strict=True)
+        merged = substitute_all(reducer.combined, dict(given))
     body = substitute_all(plan.body, dict(zip(reduce.parts, merged, strict=True)))
-    data = _without_reduction(plan, body)
+    data, kept = _without_reduction(plan, body), sum(not other.reduces for other in plan.loops)
     merge = replace(
         data,
         roots={**data.roots, k: loop},
-        loops=tuple(other for other in plan.loops if other is loop or not other.reduces),
+        loops=(*(x for x in plan.loops if x is loop or not x.reduces), *data.loops[kept:]),
     )
     return merge, replace(Plan.plain(new, name, others), marks=plan.marks)
 
@@ -69,7 +79,7 @@ def cache_write(plan: Plan, name: str) -> tuple[Plan, Plan]:
     work = Plan.plain(new, name, {axis: k for axis, k in plan.roots.items() if k.reduces})
     work = replace(
         work,
-        loops=work.loops[: len(own)] + tuple(k for k in plan.loops if k.reduces),
+        loops=work.loops[: len(own) - len(plan.swept)] + tuple(k for k in plan.loops if k.reduces),
         cuts=tuple(cut for cut in plan.cuts if cut.whole.reduces),
         marks=plan.marks,
         prefetches=plan.prefetches,
@@ -114,10 +124,15 @@ def _stage(name: str, axes: Sequence[Axis], body: Sequence[Expr], origin: Stage)
 
 
 def _without_reduction(plan: Plan, body: Sequence[Expr]) -> Plan:
+    """The axes that were swept get loops, inside the others."""
+    swept: dict[Axis, Loop] = {}
+    for axis in (plan.stage.axes[d] for d in plan.swept):
+        taken = [loop.name for loop in (*plan.every_loop, *swept.values())]
+        swept[axis] = Loop(fresh_name(axis.name, taken), reduces=False)
     return replace(
         plan,
         body=tuple(body),
-        roots={axis: loop for axis, loop in plan.roots.items() if not loop.reduces},
-        loops=tuple(loop for loop in plan.loops if not loop.reduces),
+        roots={axis: swept.get(axis) or plan.roots[axis] for axis in plan.stage.axes},
+        loops=(*(loop for loop in plan.loops if not loop.reduces), *swept.values()),
         cuts=tuple(cut for cut in plan.cuts if not cut.whole.reduces),
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 from cinnlite.errors import Error
@@ -110,7 +111,38 @@ class Reduce(Node):
 
     @property
     def parts(self) -> tuple[Expr, ...]:
-        return tuple(Part(item.dtype, self, part) for part, item in enumerate(self.items))
+        return tuple(Part(old.dtype, self, part) for part, old in enumerate(self.reducer.state))
+
+
+class Sweep(Reduce):
+    """A fold that fills whole axes of its stage, those of the numbers `along`.
+
+    It begins from `start`, in place of the reducer's `initial`. Each step writes at `places` on
+    those axes, so they have no loops that a schedule could move. It is the whole of a body.
+    """
+
+    start: tuple[Expr, ...]
+    along: tuple[int, ...]
+    places: tuple[Poly, ...]
+
+    @property
+    def args(self) -> tuple[Node, ...]:
+        return self.start + self.places + self.items + self.where
+
+    def rebuild(self, args: Sequence[Any]) -> Sweep:
+        rest = iter(args)
+        start, places, items = (
+            tuple(islice(rest, len(old))) for old in (self.start, self.places, self.items)
+        )
+        return type(self)(self.reducer, items, self.axes, tuple(rest), start, self.along, places)
+
+
+class Scatter(Sweep):
+    """Each element begins as `start`, and an item is folded into the element at its place."""
+
+
+class Scan(Sweep):
+    """One state goes through all the items, and its value after each is the element there."""
 
 
 class Part(Expr):
@@ -129,6 +161,11 @@ class Part(Expr):
 
 def reduction_of(body: Sequence[Expr]) -> Reduce | None:
     return next(iter(find(Reduce, body)), None)
+
+
+def swept_axes(body: Sequence[Expr]) -> tuple[int, ...]:
+    reduce = reduction_of(body)
+    return reduce.along if isinstance(reduce, Sweep) else ()
 
 
 def open_axes(node: Node) -> set[Axis]:

@@ -6,8 +6,10 @@ A `select` evaluates only the side that it takes, so its condition guards the re
 from __future__ import annotations
 
 from collections.abc import Sequence, Set
+from itertools import accumulate
+from operator import and_
 
-from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, Op, Pick, conjunction, nonnegative, op
+from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, Op, Pick, nonnegative, op
 from cinnlite.ir.graph import Read, Reduce, open_axes
 from cinnlite.ir.index import ZERO, Axis
 from cinnlite.ir.node import Node
@@ -40,7 +42,8 @@ def guards(
             if_true, if_false = implied.get(node.operands[0], (TRUE, TRUE))
             own[1:] = own[1] & if_true, own[2] & if_false
         elif isinstance(node, Reduce):
-            own = [guard[node] & conjunction([nonnegative(p) for p in node.where])] * len(own)
+            *limits, inside = accumulate(map(nonnegative, node.where), and_, initial=guard[node])
+            own = [inside] * (len(own) - len(limits)) + limits  # each limit guards the next
         for arg, condition in zip(node.args, own, strict=True):
             guard[arg] = _either(guard.get(arg, FALSE), condition)
     return guard

@@ -12,7 +12,7 @@ import numpy as np
 from cinnlite.errors import ArgumentError, BoundsError, DTypeError, ShapeError, user_line
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import FALSE, TRUE, Call, Expr, Index, Pick, index_value, nonnegative, select
-from cinnlite.ir.graph import Part, Read, Reduce, Requirement, Stage, open_axes
+from cinnlite.ir.graph import Part, Read, Reduce, Requirement, Scatter, Stage, Sweep, open_axes
 from cinnlite.ir.guards import guards, weakened
 from cinnlite.ir.index import MAX_ELEMENTS, ONE, Axis, Poly, Size, UnnamedSize, poly
 from cinnlite.ir.node import Node
@@ -162,16 +162,18 @@ def _requirements(body: Expr, title: str, line: str) -> Iterator[Requirement]:
 
 def _index_checks(body: Expr, title: str, line: str) -> Iterator[Requirement]:
     """For each index from data, a stage that looks for a value of it that is out of range."""
-    picks = [(r, i.atom) for r in find(Read, [body]) for i in r.indices if isinstance(i.atom, Pick)]
+    indexed = [(i.atom, repr(r.stage.name)) for r in find(Read, [body]) for i in r.indices]
+    indexed += [(i.atom, "its result") for s in find(Scatter, [body]) for i in s.places]
+    picks = {atom: tensor for atom, tensor in indexed if isinstance(atom, Pick)}
     guard = guards([body], with_data=True) if picks else {}
-    for pick, read in {pick: read for read, pick in picks}.items():
+    for pick, tensor in picks.items():
         if (is_wrong := select(guard[pick], pick.is_out_of_range, FALSE)) is FALSE:
             continue
         if axes := sorted(open_axes(is_wrong), key=lambda axis: axis.serial):
             is_wrong = fold("any", is_wrong, list(map(ReduceAxis, axes)))._expr
         is_wrong = _separate_reductions(f"{title}_check", line, (), is_wrong)
         check = Stage(f"{title}_check", (), (is_wrong.dtype,), (is_wrong,), line)
-        what = f"{read.stage.name!r} by data, along an axis of extent {show(pick.extent)}"
+        what = f"{tensor} by data, along an axis of extent {show(pick.extent)}"
         message = f"{line}: {title!r} indexes {what}, and an index is out of range"
         yield Requirement(~check.read(()), BoundsError, message)
 
@@ -187,7 +189,7 @@ def _separate_reductions(title: str, line: str, axes: tuple[Axis, ...], body: Ex
     guard, last = guards([body]), reductions[-1]
     inner = set(find(Reduce, last.args))
     outermost = {r for r in reductions if r not in inner}
-    stays = (
+    stays = isinstance(last, Sweep) or (
         outermost == {last}
         and guard[last] is TRUE
         and all(axis in last.free or axis.extent is ONE for axis in axes)

@@ -16,6 +16,7 @@ from cinnlite.pe.reduce import *
 from cinnlite.pe.repeating import *
 from cinnlite.pe.reshaping import *
 from cinnlite.pe.scalars import *
+from cinnlite.pe.scattering import *
 from cinnlite.pe.shape import *
 from cinnlite.pe.shape import subscript as _subscript
 from cinnlite.pe.tables import *

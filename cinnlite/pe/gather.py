@@ -27,13 +27,18 @@ def take(x: Tensor, indices: Any, axis: int | None = None, *, name: str | None =
     x = as_tensor(x)
     x = reshape(x, -1) if axis is None and x.ndim != 1 else x
     along, shape = as_axis(axis or 0, x.ndim, "take"), x._stage.shape
-    if isinstance(indices, list | tuple | np.ndarray):
-        known = np.asarray(indices)
-        indices = assign_value(known, known.dtype) if known.size else full(known.shape, 0)
-    ids = as_tensor(indices)._stage
-    if not ids.dtypes[0].is_integer:
-        raise DTypeError(f"{user_line()}: take got indices of {ids.dtypes[0]}. It takes integers.")
+    ids = as_indices(indices, "take")._stage
     axes, end = new_axes(shape[:along] + ids.shape + shape[along + 1 :]), along + len(ids.shape)
     picked = index_into(x, Scalar(ids.read(axes[along:end])), shape[along])
     element = x._stage.read([*map(poly, axes[:along]), picked, *map(poly, axes[end:])])
     return define("take", name, axes, Scalar(element))
+
+
+def as_indices(indices: Any, who: str) -> Tensor:
+    if isinstance(indices, list | tuple | np.ndarray):
+        known = np.asarray(indices)
+        indices = assign_value(known, known.dtype) if known.size else full(known.shape, 0)
+    ids = as_tensor(indices)
+    if not (dtype := ids._stage.dtypes[0]).is_integer:
+        raise DTypeError(f"{user_line()}: {who} got indices of {dtype}. It takes integers.")
+    return ids

@@ -8,6 +8,7 @@ Last, `prefetching` keeps memory busy.
 from __future__ import annotations
 
 from cinnlite.ir.definition import Definition
+from cinnlite.schedules.auto import irregular
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.fusion import fuse
 from cinnlite.schedules.auto.pipeline import Pipeline
@@ -37,7 +38,11 @@ def schedule_automatically(
     pending = [plan.stage for plan in state.in_order() if not plan.inlined]
     while pending:
         stage = pending.pop()
-        if stage in placement.uses or stage in definition.roots:
+        if stage not in placement.uses and stage not in definition.roots:
+            continue
+        if irregular.serves(stage, pipeline):
+            irregular.schedule(stage, pipeline, placement)
+        else:
             pending += Tiler(pipeline, stage, choose_place(placement, stage, pipeline)).run()
             placement.place(state.plans[stage])
     if choices.prefetches:

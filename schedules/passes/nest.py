@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import (
     TRUE,
     Call,
+    Const,
     Expr,
     NonNegative,
     Pick,
+    Routine,
     Temp,
     conjunction,
     from_parts,
@@ -21,7 +23,7 @@ from cinnlite.ir.expr import (
     parts,
     within,
 )
-from cinnlite.ir.graph import Read, Reducer, reduction_of
+from cinnlite.ir.graph import Read, Reduce, Reducer, Scan, Sweep, reduction_of
 from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import IndexOp, Poly, poly, unclamped
 from cinnlite.ir.node import Node
@@ -42,8 +44,8 @@ from cinnlite.ir.walk import N, find, rebuilt, rewrite, substitute, substitute_a
 from cinnlite.maths import division, exact
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.layout import Layout, accumulators, cells
-from cinnlite.schedules.plan import Loop
-from cinnlite.schedules.regions import Level, Placement, Site
+from cinnlite.schedules.plan import Loop, Mark
+from cinnlite.schedules.regions import Level, Levels, Placement, Site
 
 
 class Nester:
@@ -88,42 +90,28 @@ class Nester:
         for level in reversed(levels):
             body = (*self.stages_in(level.loop), *body) if hosts else body
             if level.guards:
-                body = (If(conjunction([nonnegative(guard) for guard in level.guards]), body),)
-            kind, vectors = level.mark
-            body = (
-                For(level.loop._var, level.stop, body, kind, level.loop.reduces, vectors=vectors),
-            )
+                body = (If(self._condition(level.guards), body),)
+            (kind, vectors), var, stop = level.mark, level.loop._var, self._bound(level.stop)
+            body = (For(var, stop, body, kind, level.loop.reduces, vectors=vectors),)
         return body
 
     def _stage(self, site: Site) -> Body:
-        layout, reduce, first = (
-            self.layouts[site.plan.stage],
-            reduction_of(site.body),
-            site.first_reduction,
-        )
+        reduce, first = reduction_of(site.body), site.first_reduction
         facts = site.data_levels[-1].facts if site.data_levels else site.facts
-        offset, pairs = layout.offset(site.point), zip(layout.buffers, site.body, strict=True)
-        targets = facts.simplify_all(
-            [c for b, value in pairs for c in cells(b, offset, value.dtype)]
-        )
+        targets = facts.simplify_all(self._cells(site, site.point))
         if reduce is None:
             return self._loops(site.levels, (self._store(site, targets, site.body, facts),))
+        if isinstance(reduce, Sweep):
+            return self._sweep(site, reduce, targets, facts)
 
         # A result that needs no finishing accumulates in place, unless a variable would be better.
         inner = site.data_levels[first:]
         in_place = site.body == reduce.parts and (bool(inner) or targets[0].buffer.size is None)
-        sums = targets if in_place else accumulators(site, reduce)
+        sums = targets if in_place else tuple(cell for (cell,) in accumulators(site, reduce))
         reducer = _in_storage_types(reduce.reducer)
-        fold: Body = (
-            self._store(
-                site, sums, reduce.items, site.levels[-1].facts if site.levels else facts, reducer
-            ),
-        )
-        if first == len(site.levels):  # with no reduction loop, nothing has tested these yet
-            fold = (If(conjunction([nonnegative(p) for p in reduce.where]), fold),)
         body = (
             *self._loops(inner, (Store((Write(sums, reducer.initial),)),), hosts=False),
-            *self._loops(site.levels[first:], fold),
+            *self._fold(site, reduce, sums, reduce.items, reducer),
         )
         if not in_place:
             results = {
@@ -138,6 +126,74 @@ class Nester:
             )
         return self._loops(site.levels[:first], body)
 
+    def _sweep(self, site: Site, sweep: Sweep, targets: Sequence[Load], facts: Facts) -> Body:
+        """Its steps are plain assignments, which no pass takes out of their order."""
+        first, reducer = site.first_reduction, sweep.reducer
+        inner, allocations = site.data_levels[first:], list[Allocate]()
+        if isinstance(sweep, Scan):
+            state = accumulators(site, sweep)
+            starts = [cell for own in state for cell in own]
+            allocations, targets = [Allocate(own[0].buffer) for own in state], [*starts, *targets]
+        else:
+            state, point = [list(targets)], list(site.point)
+            for d, level in zip(sweep.along, site.swept, strict=True):
+                point[d] = poly(level.loop._var)
+            starts, inner = self._cells(site, point), _filling(site, sweep)
+        old = [loaded(part.dtype, *own) for part, own in zip(sweep.parts, state, strict=True)]
+        given = dict(zip(reducer.state + reducer.item, (*old, *sweep.items), strict=True))
+        values = substitute_all(rewrite(reducer.combined, _without_routine), given)
+        if isinstance(sweep, Scan):
+            values += substitute_all(site.body, dict(zip(sweep.parts, values, strict=True)))
+        body = (
+            *allocations,
+            *self._loops(inner, (self._store(site, starts, sweep.start, facts),), hosts=False),
+            *self._fold(site, sweep, targets, values),
+        )
+        return self._loops(site.levels[:first], body)
+
+    def _fold(
+        self,
+        site: Site,
+        reduce: Reduce,
+        targets: Sequence[Load],
+        values: Sequence[Expr],
+        reducer: Reducer | None = None,
+    ) -> Body:
+        """The loops from the first reduction loop inward."""
+        facts = site.levels[-1].facts if site.levels else site.facts
+        step: Body = (self._store(site, targets, values, facts, reducer),)
+        if levels := site.levels[site.first_reduction :]:
+            return self._loops(levels, step)
+        return (If(self._condition(reduce.where), step),)  # no loop has tested these
+
+    def _condition(self, limits: Sequence[Poly]) -> Expr:
+        return conjunction([nonnegative(self._bound(limit)) for limit in limits])
+
+    def _bound(self, bound: Poly) -> Poly:
+        """A loop's bound, with loads for what it reads."""
+        return self._loaded([bound], set(), Facts())[0]
+
+    def _cells(self, site: Site, point: Sequence[Poly]) -> list[Load]:
+        layout = self.layouts[site.plan.stage]
+        pairs = zip(layout.buffers, site.body, strict=True)
+        return [c for b, value in pairs for c in cells(b, layout.offset(point), value.dtype)]
+
+    def _loaded(self, roots: Sequence[N], unguarded: Set[Read], facts: Facts) -> tuple[N, ...]:
+        """`roots` with a load for each read."""
+        loads: dict[Any, Node] = {}
+        for read in find(Read, roots):  # one that an index needs comes first
+            # A guarded read is in bounds wherever it is used, so it may skip wherever it is not.
+            indices, shape = read.indices, read.stage.shape
+            indices = substitute_all(indices, {r: loads[r] for r in find(Read, indices)})
+            bounds = [within(i, unclamped(n)) for i, n in zip(indices, shape, strict=True)]
+            bounds = [] if read in unguarded else bounds
+            bounds += [nonnegative(pick.extent - 1) for pick in find(Pick, indices)]
+            layout = self.layouts[read.stage]
+            own = cells(layout.buffers[read.part], layout.offset(indices), read.dtype)
+            own = [load.where(conjunction(bounds)) for load in own]
+            loads[read] = loaded(read.dtype, *facts.simplify_all(own))
+        return substitute_all(roots, loads)
+
     def _store(
         self,
         site: Site,
@@ -146,22 +202,11 @@ class Nester:
         facts: Facts,
         reducer: Reducer | None = None,
     ) -> Store:
-        values = facts.simplify_all(values)
-        loads: dict[Any, Node] = {}
-        guard = guarded_reads(values)
-        for read in find(Read, values):  # one that an index needs comes first
-            # A guarded read is in bounds wherever it is used, so it may skip wherever it is not.
-            indices, shape = read.indices, read.stage.shape
-            indices = substitute_all(indices, {r: loads[r] for r in find(Read, indices)})
-            bounds = [within(i, unclamped(n)) for i, n in zip(indices, shape, strict=True)]
-            bounds = bounds if guard[read] is not TRUE else []
-            bounds += [nonnegative(pick.extent - 1) for pick in find(Pick, indices)]
-            layout = self.layouts[read.stage]
-            own = cells(layout.buffers[read.part], layout.offset(indices), read.dtype)
-            own = [load.where(conjunction(bounds)) for load in own]
-            loads[read] = loaded(read.dtype, *facts.simplify_all(own))
-        values = stored(substitute_all(values, loads))
-        values = rewrite(values, _opaque) if find(Pick, values) else values
+        roots: Sequence[Any] = facts.simplify_all([*targets, *values])
+        unguarded = {read for read, guard in guarded_reads(roots).items() if guard is TRUE}
+        roots = self._loaded(roots, unguarded, facts)
+        roots = rewrite(roots, _opaque) if find(Pick, roots) else roots
+        targets, values = roots[: len(targets)], stored(roots[len(targets) :])
         around = {level.loop for level in site.outer + site.levels}
         prefetches = [
             load.buffer.at(substitute(load.offset, {loop._var: poly(loop._var) + distance}))
@@ -173,6 +218,21 @@ class Nester:
             and not find(Pick, [load])
         ]
         return Store((Write(tuple(targets), values, reducer),), tuple(prefetches))
+
+
+def _filling(site: Site, scatter: Sweep) -> Levels:
+    """The loops that start a scatter. A plain copy or fill is left to the C compiler."""
+    inner = site.data_levels[site.first_reduction :]
+    if len(site.point) - 1 not in scatter.along:
+        return site.swept + inner
+    *outer, last = site.swept
+    is_plain = isinstance(scatter.start[0], Read | Const)
+    return (*inner, *outer, last if is_plain else last._replace(mark=Mark("vector")))
+
+
+def _without_routine(node: Node) -> Node:
+    """A library's routine takes a strip at a time, and a step has only the state before it."""
+    return Call(node.dtype, node.function, node.operands) if isinstance(node, Routine) else node
 
 
 def _opaque(node: Node) -> Node:

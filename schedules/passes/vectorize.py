@@ -150,7 +150,9 @@ class _Vectorizer:
         return (map_bodies(stmt, lambda body: self._body(body, active)),)
 
     def _write(self, write: Write, slot: int, active: Expr) -> list[Write]:
-        vector, first = self.vectors[slot], write.targets[0]
+        vector = self.vectors[slot]
+        write = replace(write, targets=self._picked(write.targets, vector, active))
+        first = write.targets[0]
         values = [
             to_vector(v, v.dtype.with_lanes(self.lanes))
             for v in self._values(self._picked(write.values, vector, active), vector, active)
@@ -181,7 +183,7 @@ class _Vectorizer:
             ]
         return [Write(tuple(targets), tuple(values), write.reducer, slot)]
 
-    def _picked(self, values: Sequence[Expr], vector: _Vector, active: Expr) -> Sequence[Expr]:
+    def _picked(self, values: Sequence[E], vector: _Vector, active: Expr) -> tuple[E, ...]:
         """`values` with each index from data as a vector, of which an iteration takes a lane."""
         own = index_value(poly(self.var) - vector.start)
 
