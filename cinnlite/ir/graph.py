@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 from cinnlite.errors import Error
@@ -40,6 +41,7 @@ class Stage:
     line: str  # the user's file and line
     named: bool = False  # whether the user chose the name
     requires: tuple[Requirement, ...] = ()
+    serial: int = field(default_factory=count().__next__, init=False)  # the order of creation
 
     @property
     def is_input(self) -> bool:
