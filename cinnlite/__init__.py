@@ -29,6 +29,7 @@ from cinnlite.lang.reducers import (
 )
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.choice import select
+from cinnlite.pe.scans import scan
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.threads import get_num_threads, set_num_threads
 from cinnlite.timing import benchmark
@@ -67,6 +68,7 @@ __all__ = [
     "prod",
     "reduce",
     "reduce_axis",
+    "scan",
     "select",
     "set_num_threads",
     "sum",

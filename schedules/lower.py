@@ -10,6 +10,7 @@ from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.overflow import overflow_check
 from cinnlite.schedules.passes.access import access
 from cinnlite.schedules.passes.accumulate import accumulate
+from cinnlite.schedules.passes.chain import chain
 from cinnlite.schedules.passes.legalize import legalize
 from cinnlite.schedules.passes.nest import Nester, expand_calls
 from cinnlite.schedules.passes.outline import outline
@@ -44,7 +45,7 @@ def lower(state: State, target: Target, fast_math: bool = False) -> Function:
     body = expand_calls(body)
     body = strip(body, target)
     body = partition(body, facts, Typical.of(state.definition))
-    body = unroll(body)
+    body = chain(unroll(body))
     body = vectorize(body)
     body = accumulate(body)
     body = access(body)

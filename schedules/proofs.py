@@ -8,7 +8,7 @@ from cinnlite.errors import BoundsError
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import TRUE, Expr, Pick, conjunction, nonnegative
 from cinnlite.ir.graph import Read, Requirement, Stage, reduction_of
-from cinnlite.ir.guards import guarded_reads, guards
+from cinnlite.ir.guards import guarded_reads, guards, without_data
 from cinnlite.ir.index import MAX_ELEMENTS, Axis, IndexOp, Poly, Size, poly, product, unclamped
 from cinnlite.ir.stmt import Body, Fail, For, If
 from cinnlite.ir.text import show_all, show_shape
@@ -51,7 +51,9 @@ def checks(definition: Definition) -> Body:
                         message,
                         definition.names[stage],
                     )
-                fails = guard & ~conjunction([nonnegative(margin) for margin in unproved])
+                fails = without_data(guard) & ~conjunction(
+                    [nonnegative(margin) for margin in unproved]
+                )
                 body.append(_search(fails, axes, Requirement(~fails, BoundsError, message)))
     return tuple(body)
 

@@ -53,11 +53,15 @@ def rfactor(plan: Plan, loop: Loop, name: str) -> tuple[Plan, Plan]:
     new = _stage(name, placed(own, axes[loop]), partial.parts, stage)
     k = Axis(loop.name, axes[loop].extent)
     items: list[Expr] = [new.read(placed(stage.axes, k), part) for part in range(len(new.dtypes))]
+    # Only the partial results that a range reaches are merged.
+    spans = substitute_all(reduce.where, {a: values[a] for a in reduce.axes})
+    begins = {**dict.fromkeys(others, ZERO), axes[loop]: poly(k)}
+    reached = substitute_all([p for p in spans if all(_falls(p, a) for a in begins)], begins)
     if reducer.is_float_sum and items[0].dtype == FLOAT32:  # the merge then adds no error
-        wide = Reduce(simple_reducer("sum", FLOAT64), (items[0].cast(FLOAT64),), (k,), ())
+        wide = Reduce(simple_reducer("sum", FLOAT64), (items[0].cast(FLOAT64),), (k,), reached)
         merged: Sequence[Expr] = [wide.parts[0].cast(FLOAT32)]
     else:
-        merged = Reduce(reducer, tuple(items), (k,), ()).parts
+        merged = Reduce(reducer, tuple(items), (k,), reached).parts
     if isinstance(reduce, Scatter):
         given = zip(reducer.state + reducer.item, (*reduce.start, *merged), strict=True)
         merged = substitute_all(reducer.combined, dict(given))
@@ -113,6 +117,11 @@ def cache_read(plan: Plan, source: Stage, layout: Layout, name: str) -> tuple[Pl
         )
 
     return replace(plan, body=rewrite(plan.body, redirect)), Plan.plain(new, name)
+
+
+def _falls(limit: Poly, axis: Axis) -> bool:
+    slope = limit.slope(axis)
+    return slope is not None and (-slope).is_nonnegative
 
 
 def _copies(axes: Sequence[Axis]) -> tuple[Axis, ...]:

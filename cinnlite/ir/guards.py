@@ -5,7 +5,7 @@ A `select` evaluates only the side that it takes, so its condition guards the re
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from itertools import accumulate
 from operator import and_
 
@@ -13,7 +13,7 @@ from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, Op, Pick, nonnegati
 from cinnlite.ir.graph import Read, Reduce, open_axes
 from cinnlite.ir.index import ZERO, Axis
 from cinnlite.ir.node import Node
-from cinnlite.ir.walk import postorder, substitute
+from cinnlite.ir.walk import find, postorder, substitute
 
 _LOGIC = ("not", "and", "or", "xor")
 
@@ -57,21 +57,33 @@ def guarded_reads(body: Sequence[Expr]) -> dict[Read, Expr]:
 def weakened(guard: Expr, axes: Set[Axis]) -> Expr:
     """What `guard` says of the sizes and `axes` alone."""
 
-    def parts(node: Expr) -> Sequence[Expr]:
-        return node.operands if isinstance(node, Op) and node.name in ("and", "or") else ()
-
-    new: dict[Expr, Expr] = {}
-    for node in postorder([guard], parts):
-        condition = node
-        if isinstance(node, Op) and parts(node):
-            condition = op(node.name, *(new[part] for part in parts(node)))
+    def loosened(condition: Expr) -> Expr:
         for axis in open_axes(condition) - axes:  # each at the end of its range that suits best
             if isinstance(condition, NonNegative) and (slope := condition.poly.slope(axis)):
                 end = axis.extent - 1 if slope.offset > 0 else ZERO
                 condition = TRUE if slope.args else substitute(condition, {axis: end})
             elif axis in condition.free:
                 condition = TRUE
-        new[node] = condition
+        return condition
+
+    return _with_each_test(guard, loosened)
+
+
+def without_data(guard: Expr) -> Expr:
+    """What `guard` says, whatever the ranges from data are."""
+    return _with_each_test(guard, lambda test: TRUE if find(Pick, [test]) else test)
+
+
+def _with_each_test(guard: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    def parts(node: Expr) -> Sequence[Expr]:
+        return node.operands if isinstance(node, Op) and node.name in ("and", "or") else ()
+
+    new: dict[Expr, Expr] = {}
+    for node in postorder([guard], parts):
+        if isinstance(node, Op) and parts(node):
+            new[node] = op(node.name, *(new[part] for part in parts(node)))
+        else:
+            new[node] = change(node)
     return new[guard]
 
 

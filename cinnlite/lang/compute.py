@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.errors import ArgumentError, BoundsError, DTypeError, ShapeError, user_line
+from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
 from cinnlite.ir.definition import Definition
-from cinnlite.ir.expr import FALSE, TRUE, Call, Expr, Index, Pick, index_value, nonnegative, select
-from cinnlite.ir.graph import Part, Read, Reduce, Requirement, Scatter, Stage, Sweep, open_axes
+from cinnlite.ir.expr import FALSE, TRUE, Call, Expr, Index, index_value, nonnegative, select
+from cinnlite.ir.graph import Part, Reduce, Requirement, Stage, Sweep, open_axes
 from cinnlite.ir.guards import guards, weakened
 from cinnlite.ir.index import MAX_ELEMENTS, ONE, Axis, Poly, Size, UnnamedSize, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, rewrite, substitute_all
+from cinnlite.lang.checks import checks, with_guarded_ranges
 from cinnlite.lang.convert import (
     as_dtype,
     as_expr,
@@ -28,7 +29,6 @@ from cinnlite.lang.convert import (
     polynomial,
     weak,
 )
-from cinnlite.lang.reducers import ReduceAxis, fold
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.shapes import is_sympy
 
@@ -73,14 +73,14 @@ def define(
     requires: Sequence[Requirement] = (),
 ) -> Tensor:
     """The tensor that is `value` over `axes`. It is called `what` unless it has a `name`."""
-    title, body, line = as_name(name, what), as_expr(value), user_line()
+    title, body, line = as_name(name, what), with_guarded_ranges(as_expr(value)), user_line()
     as_shape([weak(axis.extent) for axis in axes])
     if strays := sorted(axis.name for axis in open_axes(body).difference(axes)):
         raise ShapeError(
             f"{line}: {title!r} uses the axis {strays[0]!r}, which is not one of its own. "
             f"Reduce over it, as in cl.sum(..., axis={strays[0]}), or make it an axis of {title!r}."
         )
-    requires = (*requires, *_requirements(body, title, line), *_index_checks(body, title, line))
+    requires = (*requires, *_requirements(body, title, line), *_data_checks(body, title, line))
     body = _separate_reductions(title, line, tuple(axes), body)
     return Tensor(Stage(title, tuple(axes), (body.dtype,), (body,), line, bool(name), requires))
 
@@ -160,22 +160,12 @@ def _requirements(body: Expr, title: str, line: str) -> Iterator[Requirement]:
                 yield Requirement(condition, error, f"{line}: {title!r} {message}")
 
 
-def _index_checks(body: Expr, title: str, line: str) -> Iterator[Requirement]:
-    """For each index from data, a stage that looks for a value of it that is out of range."""
-    indexed = [(i.atom, repr(r.stage.name)) for r in find(Read, [body]) for i in r.indices]
-    indexed += [(i.atom, "its result") for s in find(Scatter, [body]) for i in s.places]
-    picks = {atom: tensor for atom, tensor in indexed if isinstance(atom, Pick)}
-    guard = guards([body], with_data=True) if picks else {}
-    for pick, tensor in picks.items():
-        if (is_wrong := select(guard[pick], pick.is_out_of_range, FALSE)) is FALSE:
-            continue
-        if axes := sorted(open_axes(is_wrong), key=lambda axis: axis.serial):
-            is_wrong = fold("any", is_wrong, list(map(ReduceAxis, axes)))._expr
+def _data_checks(body: Expr, title: str, line: str) -> Iterator[Requirement]:
+    """A stage for each way in which the data can be wrong."""
+    for is_wrong, error, message in checks(body):
         is_wrong = _separate_reductions(f"{title}_check", line, (), is_wrong)
         check = Stage(f"{title}_check", (), (is_wrong.dtype,), (is_wrong,), line)
-        what = f"{tensor} by data, along an axis of extent {show(pick.extent)}"
-        message = f"{line}: {title!r} indexes {what}, and an index is out of range"
-        yield Requirement(~check.read(()), BoundsError, message)
+        yield Requirement(~check.read(()), error, f"{line}: {title!r} {message}")
 
 
 def _separate_reductions(title: str, line: str, axes: tuple[Axis, ...], body: Expr) -> Expr:

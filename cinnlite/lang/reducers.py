@@ -10,28 +10,23 @@ from cinnlite.errors import ArgumentError, DTypeError, user_line
 from cinnlite.ir.dtype import BOOL, INT64, DType
 from cinnlite.ir.expr import Expr, Temp, const, from_parts, index_value, parts, select
 from cinnlite.ir.graph import Read, Reduce, Reducer
-from cinnlite.ir.index import ZERO, Axis, Var, poly
-from cinnlite.ir.walk import find, nodes, substitute_all
+from cinnlite.ir.index import ZERO, Axis, Var
+from cinnlite.ir.walk import nodes
 from cinnlite.lang.convert import as_expr, as_extent, as_name, as_number, literal
+from cinnlite.lang.ranges import ReduceAxis, between, bind
 from cinnlite.lang.tensor import Scalar
 from cinnlite.maths import exact
-
-
-class ReduceAxis(Scalar):
-    """An index that a reducer runs over."""
-
-    def __init__(self, axis: Axis) -> None:
-        super().__init__(index_value(poly(axis)), weak=True)
-        self._axis = axis
-        # A reducer binds a copy, by its depth of nesting, so that one axis can serve nested ones.
-        self._bound = cache(lambda depth: Axis(axis.name, axis.extent))
-
 
 Axes = ReduceAxis | Sequence[ReduceAxis]
 
 
 def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
-    """An axis over `range(extent)`, for a reducer inside a compute."""
+    """An axis for a reducer, over `range(extent)` or, given `(lo, hi)`, over `range(lo, hi)`.
+
+    Inside a compute, `lo` and `hi` may use its indices, and data.
+    """
+    if isinstance(extent, tuple | list):
+        return between(extent, as_name(name, "k"))
     return ReduceAxis(Axis(as_name(name, "k"), as_extent(extent)))
 
 
@@ -159,15 +154,18 @@ def _position_reducer(name: str, dtype: DType) -> Reducer:
 
 def _position(name: str, item: Expr, axis: Axes) -> Scalar:
     flat, item = ZERO, exact.computable(_real(name, item))
-    for k in _axes(axis):
-        flat = flat * k._axis.extent + k._axis
+    for k in (axes := _axes(axis)):
+        if len(axes) > 1 and not k._is_plain:
+            raise ArgumentError(
+                f"{user_line()}: cl.{name} flattens several axes only if each is a plain extent. "
+                "Take a range (lo, hi) alone."
+            )
+        flat = flat * k._axis.extent + k._first + k._axis
     return Scalar(_reduce(_position_reducer(name, item.dtype), [item, index_value(flat)], axis)[1])
 
 
 def _reduce(reducer: Reducer, items: Sequence[Expr], axis: Axes) -> tuple[Expr, ...]:
-    depth = len(find(Reduce, items))
-    bound = {k._axis: k._bound(depth) for k in _axes(axis)}
-    return Reduce(reducer, substitute_all(items, bound), tuple(bound.values()), ()).parts
+    return Reduce(reducer, *bind(items, _axes(axis))).parts
 
 
 def _axes(axis: Any) -> list[ReduceAxis]:

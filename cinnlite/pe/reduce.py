@@ -11,7 +11,7 @@ from cinnlite.ir.expr import from_parts, index_value, parts
 from cinnlite.ir.index import ONE, Axis, product
 from cinnlite.lang import reducers
 from cinnlite.lang.compute import as_tensor, define, new_axes
-from cinnlite.lang.reducers import ReduceAxis
+from cinnlite.lang.ranges import ReduceAxis
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.maths import exact
 from cinnlite.pe.binary import multiply

@@ -13,7 +13,7 @@ from cinnlite import pe
 from cinnlite.ir.index import ONE, ZERO, Axis, Poly
 from cinnlite.lang import reducers
 from cinnlite.lang.compute import define, new_axes
-from cinnlite.lang.reducers import ReduceAxis
+from cinnlite.lang.ranges import ReduceAxis
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.broadcast import Meeting
 from cinnlite.tracing.rows import Gives, array, axes_of, cast, is_inexact, serves

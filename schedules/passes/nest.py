@@ -25,7 +25,7 @@ from cinnlite.ir.expr import (
 )
 from cinnlite.ir.graph import Read, Reduce, Reducer, Scan, Sweep, reduction_of
 from cinnlite.ir.guards import guarded_reads
-from cinnlite.ir.index import IndexOp, Poly, poly, unclamped
+from cinnlite.ir.index import IndexOp, Poly, Var, poly, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Allocate,
@@ -39,6 +39,8 @@ from cinnlite.ir.stmt import (
     Store,
     Write,
     map_nodes,
+    own_nodes,
+    statements,
 )
 from cinnlite.ir.walk import N, find, rebuilt, rewrite, substitute, substitute_all
 from cinnlite.maths import division, exact
@@ -92,6 +94,8 @@ class Nester:
             if level.guards:
                 body = (If(self._condition(level.guards), body),)
             (kind, vectors), var, stop = level.mark, level.loop._var, self._bound(level.stop)
+            if kind == "vector" and _has_range_from_data(body, var):
+                kind = "serial"
             body = (For(var, stop, body, kind, level.loop.reduces, vectors=vectors),)
         return body
 
@@ -218,6 +222,12 @@ class Nester:
             and not find(Pick, [load])
         ]
         return Store((Write(tuple(targets), values, reducer),), tuple(prefetches))
+
+
+def _has_range_from_data(body: Body, var: Var) -> bool:
+    """Whether data decides for each value of `var` how far a loop runs: lanes could not keep step."""
+    bounds = (n for s in statements(body) if isinstance(s, For | If) for n in own_nodes(s))
+    return any(var in end.free for end in find(Pick, bounds))
 
 
 def _filling(site: Site, scatter: Sweep) -> Levels:

@@ -1,0 +1,55 @@
+"""Join the written-out steps of a scan into one `Store`, whose accesses can then be transposed.
+
+s = s + x[i, 0]; y[i, 0] = s         s, y[i, 0], y[i, 1] = (s + x[i, 0] + x[i, 1],
+s = s + x[i, 1]; y[i, 1] = s    ->       s + x[i, 0], s + x[i, 0] + x[i, 1])
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from cinnlite.ir.expr import TRUE, Expr
+from cinnlite.ir.stmt import Body, For, Load, Stmt, Store, Write, own_nodes, transform
+from cinnlite.ir.walk import find, substitute_all
+
+
+def chain(body: Body) -> Body:
+    return transform(
+        body,
+        lambda s: (replace(s, body=_chained(s.body)) if isinstance(s, For) and s.reduces else s,),
+    )
+
+
+def _chained(body: Body) -> Body:
+    result: list[Stmt] = []
+    for stmt in body:
+        joined = _joined(result[-1], stmt) if result else None
+        result[len(result) - (joined is not None) :] = [joined or stmt]
+    return tuple(result)
+
+
+def _joined(first: Stmt, second: Stmt) -> Store | None:
+    """One store for both, if `second` carries on from what `first` writes, and overlaps no more."""
+    if not (isinstance(first, Store) and isinstance(second, Store)):
+        return None
+    if any(write.reducer for write in first.writes + second.writes):
+        return None
+    before, after = _assigned(first), _assigned(second)
+    written = {target.buffer for target in before}
+    carried = [load for load in find(Load, list(after.values())) if load.buffer in written]
+    if not carried or any(load not in before or load.predicate is not TRUE for load in carried):
+        return None
+    others = (load for load in find(Load, own_nodes(second)) if load not in before)
+    if not all(_is_apart(a, b) for a in others for b in before):
+        return None
+    values = substitute_all(list(after.values()), before)
+    both = before | dict(zip(after, values, strict=True))
+    return Store((Write(tuple(both), tuple(both.values())),), first.prefetches + second.prefetches)
+
+
+def _assigned(store: Store) -> dict[Load, Expr]:
+    return {t: v for w in store.writes for t, v in zip(w.targets, w.values, strict=True)}
+
+
+def _is_apart(a: Load, b: Load) -> bool:
+    return a.buffer is not b.buffer or bool((a.offset - b.offset).constant)
