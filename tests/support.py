@@ -7,12 +7,14 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import en_dtypes
 import ml_dtypes
 import numpy as np
 
 import cinnlite as cl
+from cinnlite import pe
 from cinnlite.target import TARGETS, Target, find_target
 
 ROOT = Path(__file__).parent.parent
@@ -34,6 +36,8 @@ NARROW = [
         en_dtypes.hifloat8,
     )
 ]
+#: The emitters under NumPy's names, for the benchmarks' functions.
+EMITTERS = SimpleNamespace(exp=pe.exp, tanh=pe.tanh, max=pe.reduce_max, sum=pe.reduce_sum)
 COMPLEX = ["complex64", "complex128"]
 
 

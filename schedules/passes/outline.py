@@ -24,6 +24,9 @@ from cinnlite.ir.stmt import (
 )
 from cinnlite.ir.walk import find, nodes, substitute
 
+#: An estimate that is longer than this to write out gives way to a guess.
+MAX_WEIGHT, MUCH_WORK = 100, 10_000
+
 
 def outline(body: Body, stage: str = "") -> Body:
     return tuple(_statement(stmt, stage) for stmt in body)
@@ -38,6 +41,7 @@ def _statement(stmt: Stmt, stage: str) -> Stmt:
                     work = substitute(work, {var: ZERO})
                 case Let(name, Index(poly=value)):
                     work = substitute(work, {name: value})
+            work = work if work.weight <= MAX_WEIGHT else poly(MUCH_WORK)
         return Launch(stage, stmt, _captures(stmt), work)
     return map_bodies(
         stmt, lambda body: outline(body, stmt.name if isinstance(stmt, Produce) else stage)

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from benchmarks.engines import EMITTERS
 from benchmarks.workloads import softmax
 from cinnlite import pe
 from cinnlite.codegen import _ffi, loader
-from tests.support import DTYPES, assert_same, like, random_array
+from tests.support import EMITTERS, DTYPES, assert_same, like, random_array
 
 STRICT = ["-O2", "-Wall", "-Wextra", "-Werror"]
 

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from benchmarks.engines import EMITTERS
 from benchmarks.workloads import bias_gelu, blur, softmax
 from cinnlite import pe
 from cinnlite.ir.index import evaluate
 from cinnlite.ir.stmt import THREADS
-from tests.support import assert_same, like, random_array
+from tests.support import EMITTERS, assert_same, like, random_array
 
 
 def scratch_bytes(kernel, **sizes):

@@ -71,8 +71,13 @@ def test_uneven_loops_are_written_out():
 
 def test_the_limits(monkeypatch):
     x = np.zeros(110, "int32")
+
+    def all_different(x):
+        for n in range(2001):
+            vector.adds(x, x, n, 1)
+
     with pytest.raises(cl.TraceError, match="over 2,000 runs of lanes"):
-        vector.jit(lambda x: [vector.adds(x, x, n, 1) for n in range(2001)])(x)
+        vector.jit(all_different)(x)
     monkeypatch.setattr(trace, "MAX_INSTRUCTIONS", 1000)
     with pytest.raises(cl.TraceError, match="at most 1,000 instructions"):
         vector.jit(uneven)(x, 10**9)
