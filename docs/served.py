@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable
 
-from cinnlite.tracing import products, ufuncs
+from cinnlite.tracing import products, special, ufuncs
 from cinnlite.tracing.rows import FUNCTIONS, Gives
 from cinnlite.tracing.served import ATTRIBUTES, FAMILIES, METHODS, UFUNC_METHODS, parameters, title
 
@@ -17,7 +17,7 @@ def page() -> str:
         "# What `cl.jit` serves",
         "`python docs/served.py` prints this page. [NumPy code](numpy.md) has the rules.",
         "## Ufuncs",
-        listing([*map(title, every), *(f"scipy.special.{name}" for name in ufuncs.SPECIAL)]),
+        listing([*map(title, every), *(f"scipy.special.{name}" for name in special.FORMULAS)]),
         "Each takes `dtype=`, `casting=`, `out=`, and `where=` beside `out=`. Those of two "
         f"operands have `.outer`\nand `.reduce{parameters(UFUNC_METHODS['reduce'])}`.",
         "With no keywords: " + listing(map(title, products.GENERALIZED)),

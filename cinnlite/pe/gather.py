@@ -27,7 +27,7 @@ def take(x: Tensor, indices: Any, axis: int | None = None, *, name: str | None =
     x = as_tensor(x)
     x = reshape(x, -1) if axis is None and x.ndim != 1 else x
     along, shape = as_axis(axis or 0, x.ndim, "take"), x._stage.shape
-    if isinstance(indices, list | tuple | np.ndarray):
+    if isinstance(indices, list | tuple | range | np.ndarray):
         known = np.asarray(indices)
         indices = assign_value(known, known.dtype) if known.size else full(known.shape, 0)
     ids = as_tensor(indices)._stage

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cinnlite import pe
+from cinnlite.ir.expr import from_parts
+from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.pe.broadcast import elementwise
 from cinnlite.tracing.rows import Gives, array, cast, is_inexact, operand, serves
 from cinnlite.tracing.trace import refuse
 from cinnlite.tracing.ufuncs import apply
@@ -41,15 +45,23 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 @serves("round around", Gives.VIEW)
 def round_(a: Any, decimals: int = 0) -> Any:
-    x, scale = array(a), 10.0 ** abs(decimals)
+    x = array(a)
+    if x.dtype.kind == "c":
+        return by_parts(lambda part: round_(part, decimals), x)
     if x.dtype.kind in "iu" and decimals >= 0:
         return x
     if not decimals:
         return apply(np.rint, x)
-    if x.dtype.kind in "bc":
-        refuse(f"cl.jit does not round {x.dtype} to decimals. Round a real array.")
+    if x.dtype.kind == "b":
+        raise TypeError("bools have no decimals")
+    scale = float(f"1e{abs(decimals):d}")
     rounded = pe.round(x * scale) / scale if decimals > 0 else pe.round(x / scale) * scale
     return cast(rounded, x.dtype)
+
+
+@serves("fix")
+def fix(x: Any) -> Any:
+    return apply(np.trunc, x)
 
 
 @serves("astype", Gives.ARRAY)
@@ -74,6 +86,20 @@ def imag(val: Any) -> Any:
     return pe.imag(val) if val.dtype.kind == "c" else zeros_like(val)
 
 
+def conjugate(x: Tensor) -> Any:
+    return pe.conj(x) if x.dtype.kind == "c" else x
+
+
+def by_parts(function: Callable[[Any], Any], x: Tensor) -> Tensor:
+    """`function` of a real `x`, or of each part of a complex one."""
+    if x.dtype.kind != "c":
+        return array(function(x))
+    parts = [function(pe.real(x)), function(pe.imag(x))]
+    return array(
+        elementwise("complex", lambda a, b: Scalar(from_parts(as_expr(a), as_expr(b))), parts, None)
+    )
+
+
 @serves("angle")
 def angle(z: Any, deg: bool = False) -> Any:
     radians = apply(np.arctan2, imag(z) if z.dtype.kind == "c" else 0, array(real(z)))
@@ -82,7 +108,25 @@ def angle(z: Any, deg: bool = False) -> Any:
 
 @serves("isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    return array(pe.isclose(operand(a), operand(b), -1, rtol, atol, equal_nan))
+    def scalar(x: Any, y: Any, relative: Any, absolute: Any) -> Any:
+        return pe.isclose(x, y, -1, relative, absolute, equal_nan)
+
+    return array(elementwise("isclose", scalar, list(map(operand, (a, b, rtol, atol))), None))
+
+
+@serves("allclose")
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return pe.reduce_all(isclose(a, b, rtol, atol, equal_nan))
+
+
+@serves("isposinf")
+def isposinf(x: Any) -> Any:
+    return apply(np.isinf, x) & ~apply(np.signbit, x)
+
+
+@serves("isneginf")
+def isneginf(x: Any) -> Any:
+    return apply(np.isinf, x) & apply(np.signbit, x)
 
 
 @serves("nan_to_num")
@@ -90,6 +134,8 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
     x = array(x)
     if not is_inexact(x.dtype):
         return x
+    if x.dtype.kind == "c":
+        return by_parts(partial(nan_to_num, nan=nan, posinf=posinf, neginf=neginf), x)
     most, result = np.finfo(x.dtype).max, x
     for mask, value, default in [
         (x != x, nan, 0),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -11,8 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from cinnlite import pe
 from cinnlite.errors import BoundsError, user_line
-from cinnlite.lang.compute import compute
-from cinnlite.lang.convert import as_size
+from cinnlite.ir.index import poly
+from cinnlite.lang.compute import define, new_axes
+from cinnlite.lang.convert import as_shape, as_size, weak
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing.rows import array, holds_tensors, is_fixed, replaced, requiring, serves
 from cinnlite.tracing.trace import refuse
@@ -44,9 +45,10 @@ def subscript(a: Any, key: Sequence[Any]) -> Tensor:
             x = _unambiguous(x, item, x.shape[d]) if isinstance(item, slice) else x
             basic.append(item)
         d += ranks[n]
-    x = array(x[tuple(basic)])
     if not ids:
-        return x
+        return array(x[tuple(basic)])
+    if not all(isinstance(item, slice) and item == slice(None) for item in basic):
+        x = array(x[tuple(basic)])  # else it keeps its name, for the error of an index
     return _gather(x, ids, min(ids) if places[-1] - places[0] < len(places) else 0)
 
 
@@ -56,28 +58,32 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Tens
     d = normalize_axis_index(axis or 0, x.ndim)
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"the mode is 'raise', 'wrap' or 'clip', not {mode!r}")
-    if mode != "raise":
-        ids, n = pe.cast(array(indices), int), x.shape[d]
-        indices = ids % n if mode == "wrap" else pe.clip(ids, 0, n - 1)
     if _is_mask(indices):
         indices = pe.cast(array(indices), int)
+    if mode != "raise":
+        ids, n = pe.cast(_integers(indices), int), x.shape[d]
+        indices = ids % n if mode == "wrap" else pe.clip(ids, 0, n - 1)
     return subscript(x, [slice(None)] * d + [indices])
 
 
 @serves("take_along_axis")
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tensor:
-    x, ids = pe.reshape(array(arr), -1) if axis is None else array(arr), array(indices)
+    x, ids = pe.reshape(array(arr), -1) if axis is None else array(arr), _integers(indices)
     d = normalize_axis_index(axis or 0, x.ndim)
     if ids.ndim != x.ndim:
         raise ValueError(f"the array has {x.ndim} axes, and the indices have {ids.ndim}")
-    shape = pe.add(pe.full(replaced(x.shape, d, 1), 0), ids).shape
+    shape = common_shape([pe.full(replaced(x.shape, d, 1), 0), ids])
     x, ids = pe.broadcast_to(x, replaced(shape, d, x.shape[d])), pe.broadcast_to(ids, shape)
-    return compute(shape, lambda *at: x[replaced(at, d, ids[at])])
+    return _taken(shape, lambda *at: x[replaced(at, d, ids[at])])
+
+
+def common_shape(arrays: Sequence[Tensor]) -> tuple[Any, ...]:
+    return array(reduce(pe.logical_or, arrays)).shape
 
 
 def _gather(x: Tensor, ids: dict[int, Tensor], start: int) -> Tensor:
     """`x` indexed by `ids` along their axes. Their common shape goes in at axis `start`."""
-    shape = array(reduce(pe.logical_or, ids.values())).shape
+    shape = common_shape(list(ids.values()))
     spread = {d: pe.broadcast_to(index, shape) for d, index in ids.items()}
     rest = [n for d, n in enumerate(x.shape) if d not in ids]
     end = start + len(shape)
@@ -88,7 +94,13 @@ def _gather(x: Tensor, ids: dict[int, Tensor], start: int) -> Tensor:
             tuple(spread[d][at[start:end]] if d in ids else next(others) for d in range(x.ndim))
         ]
 
-    return compute([*rest[:start], *shape, *rest[start:]], element)
+    return _taken([*rest[:start], *shape, *rest[start:]], element)
+
+
+def _taken(shape: Sequence[Any], element: Callable[..., Any]) -> Tensor:
+    """`compute`, but called "take" in the error of an index."""
+    axes = new_axes(as_shape(shape))
+    return define("take", None, axes, element(*(weak(poly(axis)) for axis in axes)))
 
 
 def _indices(item: Any, extents: tuple[Any, ...]) -> list[Tensor]:
@@ -102,14 +114,19 @@ def _indices(item: Any, extents: tuple[Any, ...]) -> list[Tensor]:
         if np.shape(item) != extents:
             _outside(f"a mask of shape {np.shape(item)} does not fit axes of shape {extents}")
         return list(map(array, np.nonzero(item)))
-    index = array(np.zeros(0, int) if isinstance(item, list) and not item else item)
-    if index.dtype.kind not in "iu":
-        _outside(f"an index must be an integer, not {index.dtype}")
+    index = _integers(item)
     if not holds_tensors(item) and isinstance(n := extents[0], int):
         values = np.asarray(item)
         if (wrong := values[(values < -n) | (values >= n)]).size:
             _outside(f"the index {wrong[0]} is outside an axis of length {n}")
     return [index]
+
+
+def _integers(item: Any) -> Tensor:
+    index = array(np.zeros(0, int) if isinstance(item, list) and not item else item)
+    if index.dtype.kind not in "iu":
+        _outside(f"an index must be an integer, not {index.dtype}")
+    return index
 
 
 def _unambiguous(x: Tensor, item: slice, n: Any) -> Tensor:

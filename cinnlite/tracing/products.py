@@ -16,7 +16,9 @@ from cinnlite.lang.compute import define, new_axes
 from cinnlite.lang.reducers import ReduceAxis
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.broadcast import Meeting
-from cinnlite.tracing.rows import Gives, array, axes_of, cast, is_inexact, serves
+from cinnlite.tracing.elementwise import conjugate
+from cinnlite.tracing.rows import Gives, array, axes_of, cast, is_inexact, requiring, serves
+from cinnlite.tracing.shapes import at_least
 from cinnlite.tracing.trace import refuse
 
 Labels = Sequence[Hashable]
@@ -71,6 +73,7 @@ def einsum(subscripts: str, *operands: Any, dtype: Any = None, optimize: Any = F
         right = "..." + "".join(
             sorted(c for c, n in Counter(left).items() if n == 1 and c.isalpha())
         )
+    terms = [(_square(x, labels), labels) for x, labels in terms]
     dots = max(sum(isinstance(label, int) for label in labels) for _, labels in terms)
     output = _labels(right, len(right.replace("...", "")) + dots)
     for step in _order(terms, output)[:-1]:
@@ -85,6 +88,13 @@ def _labels(subscripts: str, rank: int) -> Labels:
     """A letter for each axis, and for those of `...` their places from its end."""
     before, _, after = subscripts.partition("...")
     return [*before, *range(len(before + after) - rank, 0), *after]
+
+
+def _square(x: Tensor, labels: Labels) -> Tensor:
+    """`x`, whose axes of one label must have one length: they do not stretch."""
+    for label, n in zip(labels, x.shape, strict=True):
+        x = requiring(x, n == x.shape[labels.index(label)], f"the axes {label!r} differ in length")
+    return x
 
 
 def _order(terms: Sequence[Term], output: Labels) -> list[Any]:
@@ -129,12 +139,20 @@ def inner(a: Any, b: Any, /) -> Any:
 
 @serves("vdot")
 def vdot(a: Any, b: Any, /) -> Any:
-    return dot(_conjugate(pe.reshape(array(a), -1)), pe.reshape(array(b), -1))
+    return dot(conjugate(pe.reshape(array(a), -1)), pe.reshape(array(b), -1))
 
 
 @serves("outer")
 def outer(a: Any, b: Any) -> Any:
     return pe.reshape(array(a), -1)[:, None] * pe.reshape(array(b), -1)
+
+
+@serves("kron")
+def kron(a: Any, b: Any) -> Tensor:
+    rank = max(array(a).ndim, array(b).ndim)
+    x, y = at_least(a, rank), at_least(b, rank)
+    blocks = pe.expand_dims(x, range(1, 2 * rank, 2)) * pe.expand_dims(y, range(0, 2 * rank, 2))
+    return pe.reshape(blocks, [n * m for n, m in zip(x.shape, y.shape, strict=True)])
 
 
 @serves("cross")
@@ -147,12 +165,8 @@ def cross(a: Any, b: Any) -> Tensor:
     return pe.concatenate([array(part)[..., None] for part in parts], -1)
 
 
-def _conjugate(x: Tensor) -> Any:
-    return pe.conj(x) if x.dtype.kind == "c" else x
-
-
 def _vecmat(a: Any, b: Any) -> Tensor:
-    return pe.squeeze(pe.matmul(_conjugate(array(a))[..., None, :], array(b)), -2)
+    return pe.squeeze(pe.matmul(conjugate(array(a))[..., None, :], array(b)), -2)
 
 
 #: The ufuncs that work on whole axes.
@@ -160,3 +174,6 @@ GENERALIZED: dict[np.ufunc, Callable[[Any, Any], Tensor]] = {
     np.matmul: lambda a, b: pe.matmul(array(a), array(b)),
     np.vecdot: lambda a, b: pe.squeeze(_vecmat(a, array(b)[..., None]), -1),
 }
+if hasattr(np, "matvec"):  # from NumPy 2.2
+    GENERALIZED[np.matvec] = lambda a, b: pe.squeeze(pe.matmul(array(a), array(b)[..., None]), -1)
+    GENERALIZED[np.vecmat] = _vecmat

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from cinnlite import pe
 from cinnlite.lang import reducers
 from cinnlite.lang.compute import compute
-from cinnlite.lang.convert import as_number
+from cinnlite.lang.convert import as_dtype, as_number
 from cinnlite.lang.tensor import Tensor
 from cinnlite.tracing import elementwise, ufuncs
 from cinnlite.tracing.rows import array as as_array
@@ -25,6 +26,7 @@ _EMITTERS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.logical_and: pe.reduce_all,
     np.logical_or: pe.reduce_any,
 }
+_EXTREMES = np.maximum, np.minimum, np.fmax, np.fmin
 
 
 def reduce(
@@ -39,24 +41,44 @@ def reduce(
 ) -> Tensor:
     x = as_array(array)
     axes = () if not x.ndim and axis in (0, -1) else axes_of(x, axis)
+    if isinstance(where, Tensor | np.ndarray) and where.dtype != bool:
+        raise TypeError(f"where= takes bools, not {where.dtype}")
     # One element shows NumPy's dtype for the result, and whatever it has against the call.
     probe = np.ones((1,) * x.ndim, x.dtype)
     given: Any = {} if initial is None else {"initial": 1}
     dtype = ufunc.reduce(probe, axes, dtype, where=where is True or probe != 0, **given).dtype
     if ufunc not in (np.add, np.multiply) or not np.can_cast(x.dtype, dtype) or is_inexact(dtype):
         x = cast(x, dtype)  # else the emitter widens it, which lets it do so late
-    start = ufunc.identity if initial is None else initial
-    if ufunc not in _EMITTERS:
-        return _fold(ufunc, x, axes, keepdims, start, where)
+    if ufunc not in _EMITTERS and ufunc not in _EXTREMES:
+        return _fold(
+            ufunc, x, axes, keepdims, ufunc.identity if initial is None else initial, where
+        )
+    if ufunc in _EXTREMES:
+        x = widened(x)  # a narrow float may have no infinity
+    idle = _idle(ufunc, x.dtype)
     if where is not True:
-        idle = start if ufunc.identity is None else ufunc.identity
-        x = pe.where(pe.broadcast_to(as_array(where), x.shape), x, cast(idle, x.dtype))
-    if initial is None:
-        return cast(_EMITTERS[ufunc](x, axes, bool(keepdims)), dtype)
-    if ufunc.identity is None and not (isinstance(count := size(x, axes), int) and count):
-        return _fold(ufunc, x, axes, keepdims, start, True)  # there may be no elements
-    total = cast(_EMITTERS[ufunc](x, axes, bool(keepdims)), dtype)
-    return as_array(ufuncs.apply(ufunc, cast(initial, dtype), total))
+        x = pe.where(pe.broadcast_to(as_array(where), x.shape), x, idle)
+    if ufunc in _EMITTERS and (initial is None or ufunc not in _EXTREMES):
+        total = cast(_EMITTERS[ufunc](x, axes, bool(keepdims)), dtype)
+    else:
+        x = _filled(ufunc, x, axes) if initial is None else x
+        pick = ufuncs.EMITTERS.get(ufunc) or ufuncs.FORMULAS[ufunc]
+        fold = partial(reducers.reduce, pick, idle, commutative=True)
+        total = cast(_over(x, axes, keepdims, lambda at, ks: fold(x[at], ks)), dtype)
+    return total if initial is None else as_array(ufuncs.apply(ufunc, cast(initial, dtype), total))
+
+
+def _idle(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Any:
+    """The element that leaves a reduction as it is."""
+    if ufunc not in _EXTREMES:
+        return dtype.type(ufunc.identity)
+    if ufunc in (np.fmax, np.fmin) and is_inexact(dtype):
+        return dtype.type(np.nan)
+    return dtype.type(as_dtype(dtype).limits[ufunc in (np.minimum, np.fmin)])
+
+
+def _filled(ufunc: np.ufunc, x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    return requiring(x, size(x, axes) > 0, f"the {ufunc.__name__} of nothing has no value")
 
 
 def _fold(
@@ -67,7 +89,7 @@ def _fold(
         refuse(f"cl.jit does not serve {ufunc.__name__}.reduce. Call the ufunc in a loop.")
     mask = pe.broadcast_to(as_array(where), x.shape)
     if start is None:
-        x = requiring(x, size(x, axes) > 0, f"the {ufunc.__name__} of nothing has no value")
+        x = _filled(ufunc, x, axes)
     first = np.asarray(start or 0).astype(x.dtype)[()], start is not None
     function = ufuncs.EMITTERS.get(ufunc) or ufuncs.FORMULAS[ufunc]
 
@@ -160,7 +182,7 @@ def _position(reducer: Callable[..., Any], x: Tensor, axis: Any, keepdims: bool)
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Tensor:
-    x = _as_inexact(a, dtype)
+    x = inexact(a, dtype)
     return cast(_mean(widened(x), axis, keepdims, where), x.dtype)
 
 
@@ -174,10 +196,10 @@ def var(
     keepdims: bool = False,
     where: Any = True,
 ) -> Tensor:
-    x = _as_inexact(a, dtype)
+    x = inexact(a, dtype)
     deviations = widened(x) - _mean(widened(x), axis, True, where)
     result = _mean(_squared(deviations), axis, keepdims, where, ddof)
-    return cast(result, elementwise.real(x).dtype)
+    return cast(result, elementwise.real(x).dtype if dtype is None else dtype)
 
 
 @serves("std")
@@ -198,7 +220,25 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     return mean(a, axis, dtype, keepdims=keepdims, where=as_array(a) == a)
 
 
-def _as_inexact(a: Any, dtype: Any) -> Tensor:
+@serves("nanvar")
+def nanvar(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
+) -> Any:
+    x = as_array(a)
+    if not is_inexact(x.dtype):
+        return var(x, axis, dtype, ddof=ddof, keepdims=keepdims)
+    result = var(x, axis, dtype, ddof=ddof, keepdims=keepdims, where=x == x)
+    return pe.where(count_nonzero(x == x, axis, keepdims=keepdims) > ddof, result, np.nan)
+
+
+@serves("nanstd")
+def nanstd(
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
+) -> Any:
+    return pe.sqrt(nanvar(a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+def inexact(a: Any, dtype: Any = None) -> Tensor:
     x = cast(a, dtype)
     if dtype is not None and not is_inexact(x.dtype):
         refuse(f"cl.jit takes no mean in {x.dtype}. Take it in floats, and convert with .astype.")
@@ -224,8 +264,12 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = F
         return mean(a, axis, keepdims=keepdims)
     x, w = as_array(a), as_array(weights)
     dtype = np.result_type(x.dtype, w.dtype, *[np.float64] * (not is_inexact(x.dtype)))
+    axes = axes_of(x, None if w.ndim == x.ndim else axis)
+    if w.ndim != len(axes):
+        raise TypeError("the weights must have the shape of the array, or of the axes in axis=")
+    for n, d in zip(w.shape, axes, strict=True):
+        w = requiring(w, n == x.shape[d], "np.average takes a weight for each element")
     if w.ndim != x.ndim:
-        axes = axes_of(x, axis)
         w = pe.transpose(w, np.argsort(axes).tolist())
         w = pe.expand_dims(w, [d for d in range(x.ndim) if d not in axes])
     w = pe.broadcast_to(cast(w, dtype), x.shape)
@@ -246,9 +290,11 @@ def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @serves("linalg.norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = _as_inexact(x, None)
+    x = inexact(x)
     axes, ord = axes_of(x, axis), ord if ord is None or isinstance(ord, str) else as_number(ord)
-    if ord is None or (len(axes), ord) in [(1, 2), (2, "fro")]:
+    if axis is not None and len(axes) not in (1, 2):
+        raise ValueError(f"a norm is over 1 or 2 axes, not {len(axes)}")
+    if ord is None or (len(axes), ord) in [(1, 2), (2, "fro"), (2, "f")]:
         return pe.sqrt(pe.reduce_sum(_squared(x), axes, keepdims))
     if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
         inner, outer = axes if abs(ord) == 1 else axes[::-1]

@@ -9,12 +9,21 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cinnlite.errors import ArgumentError, DTypeError, Error, ShapeError, TraceError, user_line
-from cinnlite.tracing import elementwise, indexing, products, reductions, shapes, ufuncs
+from cinnlite.tracing import (
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    sampled,
+    shapes,
+    statistics,
+    ufuncs,
+)
 from cinnlite.tracing.rows import FUNCTIONS, Row, is_fixed, row
 from cinnlite.tracing.trace import current, refuse
 
 #: The modules whose rows fill `FUNCTIONS`.
-FAMILIES = elementwise, reductions, products, shapes, indexing
+FAMILIES = elementwise, reductions, products, shapes, indexing, sampled, statistics
 
 
 def _gathered(function: Callable[..., Any]) -> Callable[..., Any]:

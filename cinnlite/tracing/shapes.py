@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,18 @@ from cinnlite.lang.compute import compute
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.listing import listed
 from cinnlite.tracing import indexing
-from cinnlite.tracing.rows import Gives, along, array, axes_of, cast, replaced, requiring, serves
+from cinnlite.tracing.elementwise import result_type
+from cinnlite.tracing.rows import (
+    Gives,
+    along,
+    array,
+    axes_of,
+    cast,
+    operand,
+    replaced,
+    requiring,
+    serves,
+)
 from cinnlite.tracing.rows import size as count
 from cinnlite.tracing.trace import refuse
 
@@ -21,8 +33,15 @@ VIEW = Gives.VIEW
 
 
 @serves("broadcast_to", VIEW)
-def broadcast_to(a: Any, shape: Any) -> Tensor:
-    return pe.broadcast_to(array(a), shape)
+def broadcast_to(array: Any, shape: Any) -> Tensor:
+    return pe.broadcast_to(cast(array, None), shape)
+
+
+@serves("broadcast_arrays", VIEW)
+def broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
+    arrays = list(map(array, args))
+    shape = indexing.common_shape(arrays)
+    return tuple(pe.broadcast_to(x, shape) for x in arrays)
 
 
 @serves("reshape", VIEW)
@@ -51,7 +70,8 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
 @serves("moveaxis", VIEW)
 def moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
     x = array(a)
-    moved = dict(zip(axes_of(x, destination), axes_of(x, source), strict=True))
+    ends = (normalize_axis_tuple(axes, x.ndim) for axes in (destination, source))
+    moved = dict(zip(*ends, strict=True))
     others = (d for d in range(x.ndim) if d not in moved.values())
     return pe.transpose(x, [moved[d] if d in moved else next(others) for d in range(x.ndim)])
 
@@ -60,6 +80,14 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
 def flip(m: Any, axis: Any = None) -> Any:
     x = array(m)
     return x[tuple(slice(None, None, -1 if d in axes_of(x, axis) else 1) for d in range(x.ndim))]
+
+
+@serves("rot90", VIEW)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    first, second = axes_of(x := array(m), axes)
+    turns = operator.index(k) % 4
+    x = flip(x, [(), second, (first, second), first][turns])
+    return swapaxes(x, first, second) if turns % 2 else x
 
 
 @serves("roll", Gives.ARRAY)
@@ -79,6 +107,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
             cut = -int(by) % (n or 1)
             x = pe.concatenate([along(x, d, slice(cut, None)), along(x, d, slice(cut))], d)
         else:
+            by = _wide(by)
             x = _remapped(x, d, n, lambda i, by=by, n=n: (i - by) % n)
     return x
 
@@ -91,19 +120,22 @@ def tile(A: Any, reps: Any) -> Tensor:
 
 @serves("repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
-    x = pe.reshape(array(a), -1) if axis is None else _at_least(a, 1)
+    x = pe.reshape(array(a), -1) if axis is None else at_least(a, 1)
     d = normalize_axis_index(axis or 0, x.ndim)
     if isinstance(repeats, list | tuple | np.ndarray):
         return indexing.take(x, np.repeat(np.arange(x.shape[d]), repeats), d)
+    repeats = _wide(repeats)
     x = requiring(x, repeats >= 0, "np.repeat takes no count below 0")
     return _remapped(x, d, x.shape[d] * repeats, lambda i: i // repeats)
 
 
 @serves("pad")
-def pad(a: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Tensor:
+def pad(
+    array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None
+) -> Tensor:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         refuse(f"cl.jit does not pad by {mode!r}. Join the borders on with np.concatenate.")
-    return pe.pad(array(a), pad_width, mode, constant_values=constant_values)
+    return pe.pad(cast(array, None), pad_width, mode, constant_values=constant_values)
 
 
 @serves("diff", VIEW)
@@ -125,6 +157,8 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 @serves("concatenate")
 def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Tensor:
     parts = _parts(arrays)
+    if dtype is None and axis is None and not isinstance(arrays, Tensor):
+        dtype = result_type(*map(operand, arrays))  # Python's numbers are weak here
     if dtype is not None and not all(np.can_cast(x.dtype, dtype, "same_kind") for x in parts):
         raise TypeError(f"an array cannot become {np.dtype(dtype)}. Convert it with .astype")
     return pe.concatenate([cast(x, dtype) for x in parts], axis)
@@ -137,18 +171,18 @@ def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tensor:
 
 @serves("hstack")
 def hstack(tup: Any) -> Tensor:
-    parts = [_at_least(x, 1) for x in _parts(tup)]
+    parts = [at_least(x, 1) for x in _parts(tup)]
     return concatenate(parts, int(parts[0].ndim > 1))
 
 
 @serves("column_stack")
 def column_stack(tup: Any) -> Tensor:
-    return concatenate([_at_least(x, 2).T if x.ndim < 2 else x for x in _parts(tup)], 1)
+    return concatenate([at_least(x, 2).T if x.ndim < 2 else x for x in _parts(tup)], 1)
 
 
 @serves("dstack")
 def dstack(tup: Any) -> Tensor:
-    return concatenate([_at_least(x, 2)[..., None] if x.ndim < 3 else x for x in _parts(tup)], 2)
+    return concatenate([at_least(x, 2)[..., None] if x.ndim < 3 else x for x in _parts(tup)], 2)
 
 
 @serves("split", VIEW)
@@ -158,6 +192,11 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
         is_even = x.shape[axis] % int(indices_or_sections) == 0
         x = requiring(x, is_even, "np.split needs equal parts. Use np.array_split")
     return array_split(x, indices_or_sections, axis)
+
+
+@serves("hsplit", VIEW)
+def hsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
+    return split(ary, indices_or_sections, int(array(ary).ndim > 1))
 
 
 @serves("array_split", VIEW)
@@ -191,7 +230,7 @@ def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Tens
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
     x = array(x)
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim, None, True)
-    widths, shape = listed(window_shape), list(x.shape)
+    widths, shape = list(map(_wide, listed(window_shape))), list(x.shape)
     for d, width in zip(axes, widths, strict=True):
         x = requiring(x, shape[d] >= width, "a window cannot be longer than its axis")
         shape[d] -= width - 1
@@ -207,6 +246,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
 
 @serves("diagonal", VIEW)
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    offset = _wide(offset)
     x = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     length = pe.minimum(*x.shape[-2:])
     return compute([*x.shape[:-2], length], lambda *at: x[(*at, at[-1])])
@@ -224,6 +264,7 @@ def diag(v: Any, k: int = 0) -> Tensor:
         raise ValueError(f"the array must have 1 or 2 axes, not {x.ndim}")
     if x.ndim == 2:
         return diagonal(x, k)
+    k = _wide(k)
     x = pe.pad(x, (max(-k, 0), max(k, 0)))
     return _triangle(pe.broadcast_to(x[:, None], x.shape * 2), lambda i, j: j - i == k)
 
@@ -237,13 +278,21 @@ serves("expand_dims", VIEW)(lambda a, axis: pe.expand_dims(array(a), axis))
 serves("ravel", VIEW)(lambda a, order="C": reshape(a, -1, order))
 serves("fliplr", VIEW)(lambda m: flip(m, 1))
 serves("flipud", VIEW)(lambda m: flip(m, 0))
-serves("atleast_1d", VIEW)(lambda a: _at_least(a, 1))
-serves("atleast_2d", VIEW)(lambda a: _at_least(a, 2))
-serves("vstack")(lambda tup: concatenate([_at_least(x, 2) for x in _parts(tup)]))
+serves("atleast_1d", VIEW)(lambda a: at_least(a, 1))
+serves("atleast_2d", VIEW)(lambda a: at_least(a, 2))
+serves("vsplit", VIEW)(lambda ary, indices_or_sections: split(ary, indices_or_sections))
+serves("vstack")(lambda tup: concatenate([at_least(x, 2) for x in _parts(tup)]))
 serves("tril")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i <= k))
 serves("triu")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i >= k))
-serves("append")(lambda arr, values, axis=None: concatenate([arr, values], axis))
+serves("append")(lambda arr, values, axis=None: concatenate([array(arr), array(values)], axis))
 serves("unstack", VIEW)(lambda x, *, axis=0: tuple(_parts(moveaxis(x, axis, 0))))
+
+
+def _wide(count: Any) -> Any:
+    """An integer in a type where arithmetic with indices does not wrap."""
+    if isinstance(count, np.integer):
+        return int(count)
+    return pe.cast(count, int) if isinstance(count, Tensor) else count
 
 
 def _triangle(x: Tensor, keeps: Any) -> Tensor:
@@ -257,7 +306,7 @@ def _remapped(x: Tensor, axis: int, length: Any, source: Any) -> Tensor:
     return compute(shape, lambda *at: x[replaced(at, axis, source(at[axis]))])
 
 
-def _at_least(a: Any, rank: int) -> Tensor:
+def at_least(a: Any, rank: int) -> Tensor:
     x = array(a)
     return pe.expand_dims(x, list(range(rank - x.ndim))) if x.ndim < rank else x
 

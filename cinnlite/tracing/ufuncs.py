@@ -13,6 +13,7 @@ from cinnlite import pe
 from cinnlite.lang.convert import as_number
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.promotion import type_of
+from cinnlite.tracing import special
 from cinnlite.tracing.rows import array, cast, is_inexact, operand, widened
 
 #: The ufuncs that an emitter of the same name serves.
@@ -69,14 +70,7 @@ FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
 }
 
 #: The formulas that a reduction can fold by.
-IN_SCALARS = np.fmax, np.fmin, np.logaddexp, np.logaddexp2
-
-#: The formulas of `scipy.special`, by name: only the user imports it.
-SPECIAL: dict[str, Callable[..., Any]] = {
-    "erf": pe.erf,
-    "expit": pe.sigmoid,
-    "xlogy": lambda x, y: pe.where((x == 0) & (y == y), 0, x * pe.log(y)),
-}
+IN_SCALARS = np.logaddexp, np.logaddexp2
 
 
 def is_served(ufunc: np.ufunc) -> bool:
@@ -118,5 +112,5 @@ def _loop(ufunc: np.ufunc, operands: list[Any], dtype: Any = None, **casting: An
 
 def _formula(ufunc: np.ufunc) -> Callable[..., Any] | None:
     if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
-        return SPECIAL.get(ufunc.__name__)
+        return special.FORMULAS.get(ufunc.__name__)
     return FORMULAS.get(ufunc)

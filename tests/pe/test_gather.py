@@ -24,6 +24,11 @@ def test_take_along_each_axis(rng, target):
         assert_same(got, wanted)
 
 
+def test_take_at_a_range(rng):
+    x = random_array(rng, 5)
+    assert_same(run(lambda x: pe.take(x, range(4, 0, -2)), x), x[4:0:-2])
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_one_bad_index_raises_wherever_it_is_and_nothing_is_written(dtype):
     table, ids = cl.placeholder(cl.var("n"), name="table"), cl.placeholder(cl.var("m"), dtype)

@@ -94,7 +94,9 @@ def test_what_numpy_refuses_too(line):
         exec(line.replace("str", "'?!'"), {"np": np, "x": X})
 
 
-@pytest.mark.parametrize("line", ["len(x)", "np.zeros(x.shape)", "x.squeeze()", "x.size > 1 or 0"])
+@pytest.mark.parametrize(
+    "line", ["len(x)", "np.cov(x[:, None])", "np.zeros(x.shape)", "x.squeeze()", "x.size > 1 or 0"]
+)
 def test_what_needs_the_length_of_a_dynamic_axis(line):
     assert "dynamic" in failure(line, cl.TraceError, dynamic={"x": [0]})
 

@@ -4,16 +4,17 @@
 
 import inspect
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.special
 
 import cinnlite as cl
-from cinnlite.tracing import ufuncs
+from cinnlite.tracing import special, ufuncs
 from cinnlite.tracing.rows import FUNCTIONS
 from docs import served
 from tests.support import ROOT, corners, python, random_array
-from tests.tracing.compare import check, evaluator
+from tests.tracing.compare import assert_agrees, check, evaluator
 
 MOVING = """
     x[1], x[-1, 2], x[1, 2, 3], x[::-1, None, 1::2], x[..., 4:0:-3], x[:, 9:], s[...], s[None]
@@ -36,6 +37,8 @@ MOVING = """
     np.lib.stride_tricks.sliding_window_view(m, (2, 2))
     np.lib.stride_tricks.sliding_window_view(x, 3, axis=-1)
     np.zeros_like(i), np.ones_like(m, bool), np.full_like(i, 2.7), np.full_like(m, s, shape=2)
+    [np.rot90(x, n, (2, 0)) for n in range(4)], np.broadcast_arrays(m, v, a), np.hsplit(m, 2), np.vsplit(m, 3)
+    np.concatenate([v, a], None), np.append(v, a), np.repeat(v, np.uint8(70)), np.diag(v, np.uint8(1))
     np.full_like(m, v), m.copy(), np.copy(s), list(m), len(m), m.shape, m.size, m.ndim, m.nbytes
 """
 
@@ -57,6 +60,9 @@ EXACT = """
     x.argmax(), x.argmin(1), i.argmax(keepdims=True), s.argmin(), np.count_nonzero(b, 0)
     np.maximum.reduce(m), np.add.reduce(i, None), np.subtract.reduce(m, 1), np.bitwise_and.reduce(i)
     np.logical_xor.reduce(b, 1), np.bitwise_or.reduce(i, initial=64, where=b), np.nanmax(np.sqrt(m), 1)
+    m[:0].max(0, initial=a), np.nanmin(i, 1), np.nanmax(np.sqrt(m), 0, initial=a, where=b)
+    np.isclose(m, v, atol=abs(v)), m * np.allclose(m, v), m * np.allclose(m, v, atol=9), np.fix(m * 3), np.isposinf(m / b), np.isneginf(m / b)
+    np.nan_to_num((m / b).astype("c8")), np.round(m + 1j * v, 1), np.kron(i, v), np.kron(s, b)
     i @ i.T, b @ b.T, np.dot(i, i[0]), np.einsum("ij,ij", i, i), np.einsum("ij,kj", b, b)
 """
 
@@ -74,6 +80,8 @@ CLOSE = """
     np.einsum("ii->i", m[:, 1:]), np.einsum("ji", m), np.einsum("i...,...->...", x, m[:1])
     np.einsum("ij,kj,kl,l->i", m, m, i, v, optimize=True), np.einsum(",i", s, v)
     np.sinc(m), np.angle(m), scipy.special.erf(m), scipy.special.expit(i), scipy.special.xlogy(b, v)
+    np.nanvar(np.sqrt(m), 0), np.nanstd(np.sqrt(m), 1, ddof=2), np.var(m, dtype="c8")
+    np.cov(m), np.cov(v), np.cov(i, m, False, True), np.cov(m + 1j * v, ddof=0), np.corrcoef(m + 1j * v, v)
     np.abs(m + 1j * v), np.var(m * (1 + 2j)), np.vdot(v * 1j, v + 1j), (m * 1j).imag
 """
 
@@ -82,7 +90,19 @@ INDEXING = """
     m[np.arange(2), k[0, :2]], m[[True, False, True]], m[np.eye(3, 4) > 0], m[[]], x[:, 0, ..., [1]]
     np.take(m, k), m.take(k, 1), np.take(v, i, mode="wrap"), np.take(v, i, mode="clip"), m.take(2)
     np.take_along_axis(m, k[:1, :].T, 1), np.take_along_axis(m, m.argmax(0, keepdims=True), 0)
-    np.repeat(v, [1, 0, 2, 3]), np.roll(v, k[0, 1])
+    np.repeat(v, [1, 0, 2, 3]), np.roll(v, k[0, 1]), np.roll(m, k[0, 0].astype("u1"))
+    np.searchsorted([0, 1, 1, np.nan], np.sqrt(m).round()), np.searchsorted([0, 1, np.nan], np.sqrt(m).round(), "right")
+"""
+
+SAMPLED = """
+    [np.correlate(m.ravel()[:p], x.ravel()[:q], "same") for p, q in [(6, 4), (4, 6), (3, 4), (4, 5)]]
+    np.convolve(v, m.ravel()), np.convolve(v[:2], v, "same"), np.correlate(v, v[:2] * 1j), np.convolve(s, v)
+    np.convolve(i[0], i[1]), np.convolve(b[0], b[1], "valid"), np.convolve(v, [1, np.inf])
+    np.gradient(i, a), np.gradient(m, [0, 1, 3], 2, edge_order=2), np.gradient(v[:2], [1, 3], axis=0)
+    np.trapezoid(i, v), np.trapezoid(m, m * m, axis=0), np.trapezoid(x, dx=a, axis=1)
+    np.linspace(0, a, 5), np.linspace(s, 1, 4, False), np.linspace(v, m, 3), np.linspace(i[0], 9, 1)
+    np.interp(np.sqrt(m), [0.2, 0.5, 1], v[:3], 9, a), np.interp(np.sqrt(v), [0], [3])
+    np.interp(m, [-1, 0, 1], [np.inf, np.inf, 1])
 """
 
 
@@ -92,10 +112,10 @@ def operands(rng):
     return x, m, v, s, i, b, np.array([[2, -1, 0], [-3, 1, 1]], "int32"), 0.75
 
 
-@pytest.mark.parametrize("lines", [MOVING, EXACT, CLOSE, INDEXING], ids=lambda _: "")
+@pytest.mark.parametrize("lines", [MOVING, EXACT, CLOSE, INDEXING, SAMPLED], ids=lambda _: "")
 def test_functions_and_methods(lines, rng):
     function = evaluator(lines, "x, m, v, s, i, b, k, a", scipy=scipy)
-    check(function, *operands(rng), exact=lines is not CLOSE)
+    check(function, *operands(rng), exact=lines not in (CLOSE, SAMPLED))
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "float16", "float32", "float64"])
@@ -117,13 +137,70 @@ def test_every_ufunc_on_corner_values(dtype):
     check(lambda *xy: {u.__name__: u(*xy[: u.nin]) for u in chosen}, x, y)
 
 
-def test_a_data_index_out_of_range_in_the_last_lane():
-    lookup, table = cl.jit(lambda table, ids: table[ids]), np.arange(10.0)
+@pytest.mark.parametrize("dtype, far", [("float32", 9), ("float64", 26)])
+def test_the_special_functions(dtype, far):
+    x = np.concatenate([np.linspace(-2, 2, 65), [np.inf, -np.inf, np.nan, 50, -50]]).astype(dtype)
+    tail = np.linspace(-3, far, 200, dtype=dtype)
+    chosen = {name: getattr(scipy.special, name) for name in special.FORMULAS}
+
+    def function(x, tail):
+        every = {name: u(*(x, x[::-1])[: u.nin]) for name, u in chosen.items()}
+        return every, scipy.special.erfc(tail), scipy.special.ndtr(-tail)
+
+    every, *tails = cl.jit(function)(x, tail)
+    assert_agrees(every, function(x, tail)[0])
+    with mpmath.workdps(30):  # SciPy's own lose bits in the tail
+        exact = [
+            [float(f(mpmath.mpf(float(t)))) for t in tail]
+            for f in (mpmath.erfc, lambda t: mpmath.ncdf(-t))
+        ]
+    np.testing.assert_allclose(tails, exact, rtol=4 * np.finfo(dtype).eps)
+
+
+def test_filters_along_a_dynamic_axis(rng):
+    def function(x, v):
+        return (
+            np.correlate(x, v, "same"),
+            np.convolve(v, x, "valid"),
+            np.gradient(x),
+            x.max(initial=v[0]),
+        )
+
+    jitted, v = cl.jit(function, dynamic={"x": [0]}), random_array(rng, 4)
+    for x in (random_array(rng, n) for n in (2, 3, 4, 9)):
+        assert_agrees(jitted(x, v), function(x, v))
+    with pytest.raises(cl.ShapeError, match="gradient needs 2"):
+        jitted(v[:1], v)
+
+
+@pytest.mark.parametrize(
+    "gather",
+    [lambda table, ids: table[ids], np.take, lambda table, ids: np.take_along_axis(table, ids, 0)],
+)
+def test_a_data_index_out_of_range_in_the_last_lane(gather):
+    lookup, table = cl.jit(lambda table, ids: gather(table, ids)), np.arange(10.0)
     ids = np.arange(-8, 8)
     np.testing.assert_array_equal(lookup(table, ids), table[ids])
     for wrong in (10, -11):
-        with pytest.raises(cl.BoundsError):
+        with pytest.raises(cl.BoundsError, match="'take' indexes"):
             lookup(table, np.append(ids[:-1], wrong))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "m.sum(where=i)", "np.nanmax(m[:0])", "np.average(m, 1, m[:1])", "np.linalg.norm(x, axis=(0, 1, 2))",
+        "np.einsum('ii', m[:1])", "np.take(m, v, mode='clip')", "np.moveaxis(x, None, None)", "np.convolve(v, v[:0])",
+        "np.convolve(m, v)", "np.correlate(v, v, 'half')", "np.gradient(b)", "np.gradient(v[:1])", "np.gradient(v, [1, 2, 3])",
+        "np.interp(m, v, v[:3])", "np.searchsorted(m, v)", "np.cov(x)",
+    ],
+)  # fmt: skip
+def test_what_numpy_refuses_is_refused(line, rng):
+    function, arguments = evaluator(line, "x, m, v, s, i, b, k, a"), operands(rng)
+    with pytest.raises((ValueError, TypeError)):
+        function(*arguments)
+    with pytest.raises((cl.ShapeError, cl.DTypeError, cl.BoundsError), match=r"^<string>:1: "):
+        cl.jit(function)(*arguments)
 
 
 @pytest.mark.filterwarnings("ignore:Degrees of freedom")
