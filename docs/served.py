@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable
 
-from cinnlite.tracing import products, ufuncs
+from cinnlite.tracing import products, special, ufuncs
 from cinnlite.tracing.rows import FUNCTIONS, Gives
 from cinnlite.tracing.served import ATTRIBUTES, FAMILIES, METHODS, UFUNC_METHODS, parameters, title
 
@@ -17,9 +17,10 @@ def page() -> str:
         "# What `cl.jit` serves",
         "`python docs/served.py` prints this page. [NumPy code](numpy.md) has the rules.",
         "## Ufuncs",
-        listing([*map(title, every), *(f"scipy.special.{name}" for name in ufuncs.SPECIAL)]),
+        listing([*map(title, every), *(f"scipy.special.{name}" for name in special.FORMULAS)]),
         "Each takes `dtype=`, `casting=`, `out=`, and `where=` beside `out=`. Those of two "
-        f"operands have `.outer`\nand `.reduce{parameters(UFUNC_METHODS['reduce'])}`.",
+        f"operands have `.outer`,\n`.reduce{parameters(UFUNC_METHODS['reduce'])}` and "
+        f"`.accumulate{parameters(UFUNC_METHODS['accumulate'])}`.",
         "With no keywords: " + listing(map(title, products.GENERALIZED)),
         "## Attributes and methods",
         listing([*ATTRIBUTES, "dtype", *(f"{name}()" for name in METHODS)]),

@@ -120,10 +120,8 @@ def bind(items: Sequence[Expr], axes: Sequence[ReduceAxis]) -> Bound:
 
 
 def _around(inner: Bound, old: Axis, own: Axis, value: Poly, limits: Sequence[Poly]) -> Bound:
-    items, where = (
-        substitute_all(roots, {old: value}) for roots in (inner.items, (*limits, *inner.where))
-    )
-    return Bound(items, (own, *inner.axes), where)
+    where = substitute_all((*limits, *inner.where), {old: value})
+    return Bound(substitute_all(inner.items, {old: value}), (own, *inner.axes), where)
 
 
 def _picked(value: Expr, extent: Poly) -> Poly:

@@ -35,7 +35,7 @@ def take(x: Tensor, indices: Any, axis: int | None = None, *, name: str | None =
 
 
 def as_indices(indices: Any, who: str) -> Tensor:
-    if isinstance(indices, list | tuple | np.ndarray):
+    if isinstance(indices, list | tuple | range | np.ndarray):
         known = np.asarray(indices)
         indices = assign_value(known, known.dtype) if known.size else full(known.shape, 0)
     ids = as_tensor(indices)

@@ -93,7 +93,7 @@ def _start(value: Any, axes: Sequence[Axis], meeting: Meeting) -> Number:
 def _settled(
     step: Callable[[Sequence[Scalar]], Any], starts: Sequence[Number]
 ) -> tuple[tuple[Temp, ...], tuple[Expr, ...]]:
-    """The state's variables and their next values, in dtypes that a further step would not widen."""
+    """The state's variables and their next values, in dtypes that no further step widens."""
 
     def variable(dtype: DType, weak: bool) -> Scalar:
         return Scalar(Temp(dtype, "state"), weak)

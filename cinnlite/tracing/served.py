@@ -9,12 +9,22 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cinnlite.errors import ArgumentError, DTypeError, Error, ShapeError, TraceError, user_line
-from cinnlite.tracing import elementwise, indexing, products, reductions, running, shapes, ufuncs
+from cinnlite.tracing import (
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    running,
+    sampled,
+    shapes,
+    statistics,
+    ufuncs,
+)
 from cinnlite.tracing.rows import FUNCTIONS, Row, is_fixed, row
 from cinnlite.tracing.trace import current, refuse
 
 #: The modules whose rows fill `FUNCTIONS`.
-FAMILIES = elementwise, reductions, products, shapes, indexing, running
+FAMILIES = elementwise, reductions, products, shapes, indexing, running, sampled, statistics
 
 
 def _gathered(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -37,8 +47,8 @@ ATTRIBUTES: dict[str, Callable[..., Any]] = {
 }
 
 _AS_FUNCTIONS = """
-    all any argmax argmin copy diagonal dot max mean min prod ravel repeat round squeeze std sum
-    swapaxes take trace var
+    all any argmax argmin copy cumprod cumsum diagonal dot max mean min prod ravel repeat round
+    squeeze std sum swapaxes take trace var
 """
 
 METHODS: dict[str, Callable[..., Any]] = {
@@ -78,6 +88,7 @@ UFUNC_METHODS = {
     "__call__": row(ufuncs.call),
     "outer": row(ufuncs.outer),
     "reduce": row(reductions.reduce),
+    "accumulate": row(running.accumulate),
 }
 _GENERALIZED = row(lambda ufunc, x1, x2: products.GENERALIZED[ufunc](x1, x2))
 

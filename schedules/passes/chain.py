@@ -44,7 +44,8 @@ def _joined(first: Stmt, second: Stmt) -> Store | None:
         return None
     values = substitute_all(list(after.values()), before)
     both = before | dict(zip(after, values, strict=True))
-    return Store((Write(tuple(both), tuple(both.values())),), first.prefetches + second.prefetches)
+    writes = tuple(Write((target,), (value,)) for target, value in both.items())
+    return Store(writes, first.prefetches + second.prefetches)
 
 
 def _assigned(store: Store) -> dict[Load, Expr]:

@@ -221,11 +221,14 @@ class Nester:
             and loop._var in load.offset.free
             and not find(Pick, [load])
         ]
-        return Store((Write(tuple(targets), values, reducer),), tuple(prefetches))
+        writes = [Write(tuple(targets), values, reducer)]
+        if site.plan.swept:  # the targets of one write move alike, and a scan's state stands still
+            writes = [Write((t,), (value,)) for t, value in zip(targets, values, strict=True)]
+        return Store(tuple(writes), tuple(prefetches))
 
 
 def _has_range_from_data(body: Body, var: Var) -> bool:
-    """Whether data decides for each value of `var` how far a loop runs: lanes could not keep step."""
+    """Whether data decides for each value of `var` how far a loop runs, which lanes cannot do."""
     bounds = (n for s in statements(body) if isinstance(s, For | If) for n in own_nodes(s))
     return any(var in end.free for end in find(Pick, bounds))
 

@@ -28,7 +28,7 @@ UNTRACEABLE = {
     "x.reshape(x.argmax())": "Python int",
     "x.sum(axis=x.argmax())": "static=",
     "np.sort(x)": "outside the jitted function",
-    "np.add.accumulate(x)": "np.add.accumulate",
+    "np.add.reduceat(x, [0])": "np.add.reduceat",
     "np.linalg.inv(x)": "np.linalg.inv",
     "scipy.special.gamma(x)": "gamma",
     "x.strides": ".strides",
@@ -94,7 +94,9 @@ def test_what_numpy_refuses_too(line):
         exec(line.replace("str", "'?!'"), {"np": np, "x": X})
 
 
-@pytest.mark.parametrize("line", ["len(x)", "np.zeros(x.shape)", "x.squeeze()", "x.size > 1 or 0"])
+@pytest.mark.parametrize(
+    "line", ["len(x)", "np.cov(x[:, None])", "np.zeros(x.shape)", "x.squeeze()", "x.size > 1 or 0"]
+)
 def test_what_needs_the_length_of_a_dynamic_axis(line):
     assert "dynamic" in failure(line, cl.TraceError, dynamic={"x": [0]})
 
