@@ -17,6 +17,7 @@ from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.partition import partition
 from cinnlite.schedules.passes.pieces import cut_into_pieces
 from cinnlite.schedules.passes.prune import prune
+from cinnlite.schedules.passes.ragged import spare_short_rows
 from cinnlite.schedules.passes.relax import relax
 from cinnlite.schedules.passes.routines import call_routines
 from cinnlite.schedules.passes.share import share
@@ -43,7 +44,7 @@ def lower(state: State, target: Target, fast_math: bool = False) -> Function:
     if mkl.is_used(state.definition):
         body = prune(call_routines(body), facts)
     body = expand_calls(body)
-    body = strip(body, target)
+    body = strip(spare_short_rows(body), target)
     body = partition(body, facts, Typical.of(state.definition))
     body = chain(unroll(body))
     body = vectorize(body)

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cinnlite.ir.dtype import BOOL, INT64, DType
-from cinnlite.ir.index import Poly
+from cinnlite.ir.index import MAX_ELEMENTS, Poly, minimum
 from cinnlite.ir.narrow import FORMATS
 from cinnlite.ir.node import Node
 
@@ -194,8 +194,11 @@ class Pick(Expr):
         if (count := self.extent.constant) is not None:
             below = value < -count if low < -count else FALSE
             return below | (value >= count if high >= count else FALSE)
-        wide, extent = value.cast(INT64), index_value(self.extent)
-        return (wide >= extent) | (wide < (-extent if low < 0 else 0))
+        # In the value's own width, so that vectors have as many lanes as they can.
+        last = index_value(minimum(self.extent - 1, min(int(high), MAX_ELEMENTS))).cast(value.dtype)
+        if low < 0:
+            return (value ^ value >> value.dtype.bits - 1) > last
+        return (value > last) | nonnegative(-self.extent)
 
 
 class Op(Expr):

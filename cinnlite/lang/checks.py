@@ -8,7 +8,7 @@ from operator import or_
 from typing import NamedTuple
 
 from cinnlite.errors import BoundsError, Error, ShapeError
-from cinnlite.ir.dtype import INT64
+from cinnlite.ir.dtype import INT64, DType
 from cinnlite.ir.expr import FALSE, TRUE, Expr, Pick, conjunction, const, nonnegative, select
 from cinnlite.ir.graph import Read, Reduce, Scatter, open_axes
 from cinnlite.ir.guards import guards
@@ -87,7 +87,10 @@ def _anywhere(wrong: Expr, ranged: Sequence[Reduce], suspicion: Expr = TRUE) -> 
     if suspicion is not TRUE:
         looks = Pick(INT64, select(suspicion, const(1, INT64), 0), poly(2))
         limits[axes[0]].append(axes[0].extent * looks - 1 - axes[0])
-    return fold("any", wrong, [ReduceAxis(axis, ZERO, limits[axis]) for axis in axes])._expr
+    # Flags as wide as the data need no narrowing in vectors.
+    flag = DType("u", max((read.dtype.part.bits for read in find(Read, [wrong])), default=64))
+    over = [ReduceAxis(axis, ZERO, limits[axis]) for axis in axes]
+    return fold("any", select(wrong, const(1, flag), 0), over)._expr.ne(0)
 
 
 def _suspicion(pick: Pick, ranged: Sequence[Reduce]) -> Expr:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 
 from cinnlite.ir.graph import Read, Scan, Stage, Sweep
-from cinnlite.ir.index import Axis, product
+from cinnlite.ir.index import Axis, IndexOp, product
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.cost import operations
@@ -30,7 +30,7 @@ STEPS_PER_ELEMENT = 32
 #: The most lanes in a tile that is transposed. Without tiles, this many rows go side by side.
 MAX_SQUARE, SIDE_BY_SIDE = 16, 4
 #: What takes more operations than these is computed in vectors, for a batch of scalar steps.
-FEW_OPERATIONS, BATCH = 3, 512
+FEW_OPERATIONS, BATCH = 3, 1024
 TILE_VECTORS = 4
 #: How many floats an accumulator adds in a row before its sum is set aside.
 SUM_RUN = 128
@@ -63,7 +63,9 @@ class _Loops:
         )
         assert self.plan.reduce is not None
         self.reduce = self.plan.reduce
-        self.loop, self.lanes = self.plan.roots, self.accesses.lanes
+        self.loop = self.plan.roots
+        values = [*self.reduce.items, *self.reduce.parts]
+        self.lanes = pipeline.target.vector_bytes * 8 // max(v.dtype.part.bits for v in values)
         self.extent = {loop: self.accesses.extents[axis] for axis, loop in self.loop.items()}
         self.data = [loop for loop in self.plan.loops if not loop.reduces]
         self.steps = [loop for loop in self.plan.loops if loop.reduces]
@@ -146,12 +148,11 @@ class _Sweep(_Loops):
         return copies
 
     def _is_costly(self, source: Stage) -> bool:
-        if source.is_input:
-            return False
         plans = self.pipeline.state.plans
-        return (
-            not plans[source].inlined or operations(expand(plans[source], plans)) > FEW_OPERATIONS
-        )
+        if source.is_input or not plans[source].inlined:
+            return not source.is_input
+        body = expand(plans[source], plans)
+        return operations(body) > FEW_OPERATIONS or bool(find(IndexOp, body))
 
     def _along_rows(self, axis: Axis) -> None:
         """Each step goes along a run of a row."""
@@ -193,8 +194,9 @@ class _Range(_Loops):
         across = self._last_axis()
         ends = (limit.free for limit in self.reduce.where)
         if across is None or not self._is_dense(across) or any(across in free for free in ends):
-            is_free = self.reduce.reducer.commutative and self._is_dense(self.reduce.axes[-1])
-            return self._fold(self.data, None, is_free)
+            strides = [self.accesses.stride(r, self.reduce.axes[-1]) for r in self.accesses.reads]
+            has_lanes = self.reduce.reducer.commutative and 1 in map(abs, strides)
+            return self._fold(self.data, None, has_lanes)
         vectors = min(TILE_VECTORS, -(-self.accesses.extents[across] // self.lanes))
         tiles, run = self._split(self.loop[across], vectors * self.lanes)
         self._widen(run, across)

@@ -2,6 +2,8 @@
 
 s = s + x[i, 0]; y[i, 0] = s         s, y[i, 0], y[i, 1] = (s + x[i, 0] + x[i, 1],
 s = s + x[i, 1]; y[i, 1] = s    ->       s + x[i, 0], s + x[i, 0] + x[i, 1])
+
+Rows too few for a tile would move a lane at a time, under masks. They go one by one instead.
 """
 
 from __future__ import annotations
@@ -9,15 +11,26 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cinnlite.ir.expr import TRUE, Expr
-from cinnlite.ir.stmt import Body, For, Load, Stmt, Store, Write, own_nodes, transform
+from cinnlite.ir.index import ONE, ZERO
+from cinnlite.ir.stmt import Body, For, Load, Stmt, Store, Write, own_nodes, transform, writes
 from cinnlite.ir.walk import find, substitute_all
 
 
 def chain(body: Body) -> Body:
-    return transform(
-        body,
-        lambda s: (replace(s, body=_chained(s.body)) if isinstance(s, For) and s.reduces else s,),
-    )
+    return transform(body, lambda stmt: (_loop(stmt) if isinstance(stmt, For) else stmt,))
+
+
+def _loop(loop: For) -> For:
+    if loop.reduces:
+        return replace(loop, body=_chained(loop.body))
+    match loop.kind, loop.body:
+        case "vector", (For(reduces=True, body=steps),) if loop.least < loop.lanes:
+            slopes = {
+                t.offset.slope(loop.var) for w in writes(steps) if not w.reducer for t in w.targets
+            }
+            if slopes - {ZERO, ONE}:
+                return replace(loop, kind="serial", lanes=1)
+    return loop
 
 
 def _chained(body: Body) -> Body:
@@ -44,8 +57,8 @@ def _joined(first: Stmt, second: Stmt) -> Store | None:
         return None
     values = substitute_all(list(after.values()), before)
     both = before | dict(zip(after, values, strict=True))
-    writes = tuple(Write((target,), (value,)) for target, value in both.items())
-    return Store(writes, first.prefetches + second.prefetches)
+    each = tuple(Write((target,), (value,)) for target, value in both.items())
+    return Store(each, first.prefetches + second.prefetches)
 
 
 def _assigned(store: Store) -> dict[Load, Expr]:

@@ -30,6 +30,7 @@ from cinnlite.ir.stmt import (
     map_bodies,
     own_nodes,
     statements,
+    substitute_in,
     with_nodes,
 )
 from cinnlite.ir.walk import find, is_rarely, nodes, postorder, rebuilt, rewrite, usual_nodes
@@ -49,6 +50,11 @@ class _Scope:
         self.lets: list[Stmt] = []  # to go before the statement in hand
         self.names: dict[Node, Node] = {}
 
+    def branch(self) -> _Scope:
+        scope = _Scope(self.var)
+        scope.names.update(self.names)
+        return scope
+
 
 def share(body: Body) -> Body:
     return _scoped(body, [_Scope(None)])
@@ -64,6 +70,10 @@ def _scoped(body: Body, scopes: list[_Scope]) -> Body:
 
 
 def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
+    if isinstance(stmt, For | If) and (ends := find(Pick, own_nodes(stmt))):
+        # The ends of a range from data, which its body uses too.
+        (named,) = substitute_in((stmt,), {ends[0]: _named(poly(ends[0]), "end", scopes)})
+        return _statement(named, scopes)
     if isinstance(stmt, For):
         stop = stmt.stop
         if len(scopes) > 1 and _is_costly(stop):  # C would redo them at each step
@@ -75,8 +85,8 @@ def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
         and len(scopes) > 1
         and any(isinstance(s, For) for s in statements((stmt,)))
     ):
-        var = scopes[-1].var  # what changes with it is found only in the branch that needs it
-        return _with_lets(map_bodies(stmt, lambda body: _scoped(body, [*scopes, _Scope(var)])))
+        last = scopes[-1]  # what changes with it is found only in the branch that needs it
+        return _with_lets(map_bodies(stmt, lambda body: _scoped(body, [*scopes, last.branch()])))
     if isinstance(stmt, Invoke):  # its loads stand for addresses
         return (stmt,)
     if not isinstance(stmt, Store):
