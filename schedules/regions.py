@@ -252,11 +252,8 @@ class Placement:
     ) -> Site:
         facts = outer[-1].facts if outer else self.facts
         unfolded = plan.unfold(facts.simplify_all([span.extent for span in region]))
-        values, swept = dict(unfolded.values), list[Level]()
-        for axis in (plan.stage.axes[d] for d in plan.swept):
-            loop = Loop(axis.name, reduces=False)
-            swept.append(Level(loop, plan.name, Mark(), unclamped(axis.extent), (), facts))
-            values[axis] = poly(loop._var)
+        swept = {a: Loop(a.name, False) for a in (plan.stage.axes[d] for d in plan.swept)}
+        values = unfolded.values | {axis: poly(loop._var) for axis, loop in swept.items()}
         for axis, span in zip(plan.stage.axes, region, strict=True):
             values[axis] += span.first
         body = substitute_all(body, values)
@@ -264,6 +261,8 @@ class Placement:
 
         data = [p for p, reduces in unfolded.limits if not reduces]
         data_levels = _levels(plan, unfolded, [k for k in plan.loops if not k.reduces], data, facts)
+        whole = Unfolded({}, {loop: unclamped(axis.extent) for axis, loop in swept.items()}, [], [])
+        within = data_levels[-1].facts if data_levels else facts
         first = next((d for d, loop in enumerate(plan.loops) if loop.reduces), len(plan.loops))
         rest, levels = plan.loops[first:], data_levels[:first]
         limits = [p for p, _ in unfolded.limits] + list(reduce.where if reduce else ())
@@ -279,7 +278,7 @@ class Placement:
             outer,
             levels,
             data_levels,
-            tuple(swept),
+            _levels(plan, whole, list(swept.values()), [], within),
             facts,
             region,
             point,

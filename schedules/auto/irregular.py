@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 
 from cinnlite.ir.graph import Read, Scan, Stage, Sweep
-from cinnlite.ir.index import Axis, IndexOp, product
+from cinnlite.ir.index import Axis, IndexOp, poly, product
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.cost import operations
@@ -132,19 +132,22 @@ class _Sweep(_Loops):
 
     def _in_batches(self) -> list[Stage]:
         """The steps go one at a time, so what they need is computed before them, in vectors."""
-        state, last = self.pipeline.state, self.reduce.axes[-1]
+        reads, step = find(Read, self.plan.body), poly(self.reduce.axes[-1])
         costly = [
-            read.stage
-            for read in find(Read, self.plan.body)
-            if last in read.free and self._is_costly(read.stage)
+            read
+            for read in reads
+            if step in read.indices
+            and sum(other.stage is read.stage for other in reads) == 1
+            and self._is_costly(read.stage)
         ]
         if not costly or self.extent[self.steps[-1]] < 2 * self.lanes:
             return []
         batches, _ = self._split(self.steps[-1], BATCH)
-        copies = [self.s.cache_read(Tensor(source))._stage for source in dict.fromkeys(costly)]
-        for copy in (StageSchedule(state, stage) for stage in copies):
+        copies = [self.s.cache_read(Tensor(read.stage))._stage for read in costly]
+        for read, stage in zip(costly, copies, strict=True):
+            copy = StageSchedule(self.pipeline.state, stage)
             copy.compute_at(self.s.name, batches)
-            copy.vectorize(copy.loops[-1])
+            copy.vectorize(copy.loops[read.indices.index(step)])
         return copies
 
     def _is_costly(self, source: Stage) -> bool:
