@@ -36,6 +36,8 @@ class Entry(NamedTuple):
     kernel: Kernel
     run: Callable[..., Any]  # from the inputs to the function's result
     watches: Sequence[Watch]
+    hidden: Sequence[Any]  # what the kernel takes after the inputs
+    runner: Callable[[Kernel], Callable[..., Any]]  # makes `run`, for any schedule's kernel
 
 
 @overload
@@ -130,6 +132,12 @@ class Jitted:
                 return self._renew(key, values)
         return entry
 
+    def _swap(self, entry: Entry, kernel: Kernel) -> None:
+        """Serve the calls of `entry` with `kernel`, its definition under another schedule."""
+        with self._lock:
+            for key in [key for key, other in self._entries.items() if other is entry]:
+                self._entries[key] = entry._replace(kernel=kernel, run=entry.runner(kernel))
+
     def _renew(self, key: Key, values: Sequence[Any]) -> Entry:
         with self._lock:
             if entry := self._entries.get(key):
@@ -167,13 +175,14 @@ class Jitted:
             definition, None, self._name, find_target("host"), self._options[2]
         )
         kernel, hidden = TracedKernel(compilation, bool(finish)), list(trace.hidden.values())
-        run = kernel.__call__
         # What the function itself changes, such as a count of its calls, is not watched.
         steady = [watch for watch in before if watch.read() is watch.value]
-        if hidden or finish:
-            finished = finish or (lambda result: result)
-            return Entry(kernel, lambda *given: finished(run(*given, *hidden)), steady)
-        return Entry(kernel, run, steady)
+
+        def runner(kernel: Kernel) -> Callable[..., Any]:
+            run, finished = kernel.__call__, finish or (lambda result: result)
+            return (lambda *given: finished(run(*given, *hidden))) if hidden or finish else run
+
+        return Entry(kernel, runner(kernel), steady, hidden, runner)
 
 
 class _Method(partial[Any]):
