@@ -33,6 +33,7 @@ from cinnlite.schedules.schedule import Schedule
 from cinnlite.threads import get_num_threads, set_num_threads
 from cinnlite.timing import benchmark
 from cinnlite.tracing.function import jit
+from cinnlite.tuning import tune
 from cinnlite.version import VERSION
 
 __version__ = VERSION
@@ -70,5 +71,6 @@ __all__ = [
     "select",
     "set_num_threads",
     "sum",
+    "tune",
     "var",
 ]

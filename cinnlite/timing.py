@@ -1,4 +1,4 @@
-"""`cl.benchmark`."""
+"""`cl.benchmark`, and the race by which the tuner tells which of two kernels is faster."""
 
 from __future__ import annotations
 
@@ -12,6 +12,10 @@ import numpy as np
 from cinnlite.errors import ArgumentError, Error
 
 ROUNDS = 5
+
+LAPS, LAP_SECONDS = 20, 0.005
+#: A lap is won in less than this share of the rival's time, and lost beyond hope in more than that.
+WON, HOPELESS = 0.98, 1.5
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,28 @@ def benchmark(
         for name, function in functions.items():
             samples[name] += _sample(function, arguments, seconds / ROUNDS)
     return Timings({name: float(np.median(times)) for name, times in samples.items()})
+
+
+def race(
+    f: Callable[..., Any], rival: Callable[..., Any], arguments: tuple[Any, ...], seconds: float
+) -> float:
+    """How many times as long as `rival` a call of `f` takes, over laps that they run in turn.
+
+    Noise must not pass for a gain, so this is below 1 only if `f` wins three laps in four. The race
+    ends early when that is out of reach, or when three laps have run and `seconds` have passed.
+    """
+    ratios, deadline = list[float](), time.perf_counter() + seconds
+    for lap in range(LAPS):
+        order = (f, rival) if lap % 2 else (rival, f)
+        times = {g: float(np.median(_sample(g, arguments, LAP_SECONDS))) for g in order}
+        ratios.append(times[f] / times[rival])
+        lost = sum(ratio >= WON for ratio in ratios)
+        is_late = time.perf_counter() > deadline
+        is_hopeless = min(ratios) > HOPELESS and (lap >= 1 or is_late)
+        if lost > LAPS // 4 or is_hopeless or (is_late and lap >= 2):
+            break
+    ratio = float(np.median(ratios))
+    return ratio if lost <= len(ratios) // 4 else max(ratio, 1.0)
 
 
 def check_agreement(ours: Any, theirs: Any, name: str, tolerance: float | None = None) -> None:

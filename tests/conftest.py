@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
     os.environ["CINNLITE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["CINNLITE_TUNING_DIR"] = str(tmp_path_factory.mktemp("tuning"))
 
 
 @pytest.fixture(autouse=True)

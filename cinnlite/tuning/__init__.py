@@ -1,0 +1,77 @@
+"""`cl.tune`. `search` finds the fastest schedule, and `records` keeps it.
+
+Both are imported where they are used, so taking a recorded schedule does not load the scheduler.
+"""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from functools import partial
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from cinnlite.arguments import Signature
+from cinnlite.compilation import Compilation
+from cinnlite.errors import ArgumentError, user_line
+from cinnlite.lang.compute import as_definition
+from cinnlite.lang.tensor import Tensor
+from cinnlite.schedules.schedule import Schedule
+from cinnlite.target import find_target
+from cinnlite.tracing.function import Jitted
+
+if TYPE_CHECKING:
+    from cinnlite.schedules.state import State
+
+
+def tune(*arguments: Any, seconds: float = 30, **keywords: Any) -> Schedule:
+    """The fastest schedule for some example arguments that a search of about `seconds` finds.
+
+    cl.tune(inputs, outputs, *arguments)     # as for cl.build, then as for its kernel
+    cl.tune(jitted, *arguments, **keywords)  # which uses that schedule from then on
+
+    The search goes on from where earlier ones ended. With `seconds=0` nothing runs, and the result
+    is the best that they found, or else the automatic schedule.
+    """
+    if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 <= seconds < math.inf:
+        raise ArgumentError(
+            f"{user_line()}: seconds is a finite number from 0 up, not {reprlib.repr(seconds)}."
+        )
+    match arguments:
+        case partial(func=Jitted() as jitted) as method, *rest:
+            return tune(jitted, *method.args, *rest, seconds=seconds, **method.keywords | keywords)
+        case Jitted() as jitted, *rest:
+            return _tune_jitted(jitted, rest, keywords, float(seconds))
+        case (list() | tuple() | Tensor()) as inputs, outputs, *rest if not keywords:
+            definition = as_definition(inputs, outputs)
+            default = Compilation(definition, None, "kernel", find_target("host"))
+            state = _fastest(default, tuple(rest), float(seconds))
+            return Schedule._of(state, isinstance(outputs, list | tuple))
+    raise ArgumentError(
+        f"{user_line()}: call cl.tune(inputs, outputs, *arguments, seconds=30), or "
+        "cl.tune(f, *arguments, seconds=30) where f is from cl.jit."
+    )
+
+
+def _tune_jitted(jitted: Jitted, args: Any, kwargs: Any, seconds: float) -> Schedule:
+    inputs: list[Any] = []
+    entry = jitted._entry(args, kwargs, inputs)
+    old, several = entry.kernel._compilation, entry.kernel._several
+    under = partial(
+        Compilation, old.definition, name=old.name, target=old.target, fast_math=old.fast_math
+    )
+    state = _fastest(under(None), (*inputs, *entry.hidden), seconds)
+    jitted._swap(entry, type(entry.kernel)(under(state), several))
+    return Schedule._of(state.copy(), several)
+
+
+def _fastest(default: Compilation, arguments: tuple[Any, ...], seconds: float) -> State:
+    from cinnlite.tuning.records import Records
+
+    *_, sizes = Signature(default.name, default.definition).bind(arguments)
+    records = Records(default, sizes)
+    if seconds:
+        from cinnlite.tuning.search import search
+
+        search(default, arguments, sizes, records, seconds)
+    return records.read().state or default.state
