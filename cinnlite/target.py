@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
 
 from cinnlite.errors import ArgumentError
+
+
+class Caches(NamedTuple):
+    """Bytes of data, as in a modest processor."""
+
+    l1: int = 2**15
+    l2: int = 2**19
+    l3: int = 2**24
 
 
 @dataclass(frozen=True)
@@ -15,6 +25,7 @@ class Target:
     vector_bytes: int
     registers: int
     features: tuple[str, ...] = ()  # as C compilers name them
+    caches: Caches = field(default_factory=Caches)
 
     @property
     def has_fma(self) -> bool:
@@ -45,10 +56,22 @@ def cpu_features() -> frozenset[str]:
     return frozenset(name.lower().replace("fma3", "fma") for name in found if found[name])
 
 
+@cache
+def _host_caches() -> Caches:
+    """As Linux lists them, in KiB."""
+    sizes = {
+        f"l{path.with_name('level').read_text().strip()}": 1024 * int(path.read_text().strip("K\n"))
+        for path in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+        if not path.with_name("type").read_text().startswith("Instruction")
+    }
+    return Caches(**{level: sizes[level] for level in Caches._fields if sizes.get(level)})
+
+
 def find_target(name: str) -> Target:
     key = str(name).strip().lower()
     if key == "host":
-        return next(target for target in TARGETS.values() if target.runs_here)
+        widest = next(target for target in TARGETS.values() if target.runs_here)
+        return replace(widest, caches=_host_caches())
     if key not in TARGETS:
         raise ArgumentError(f"there is no target {name!r}. Choose from {['host', *TARGETS]}.")
     return TARGETS[key]

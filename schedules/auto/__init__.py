@@ -1,8 +1,9 @@
 """The automatic scheduler. It decides from access patterns and sizes, and uses the primitives.
 
-First `fusion` inlines what is cheap. Then, from the outputs back, `placing` puts each stored stage
-in a loop of its readers, and `tiling` arranges its own loops for the region that it has there.
-Last, `prefetching` keeps memory busy.
+First `fusion` inlines what is cheap, and `pipeline` notes what each stage needs of its readers.
+Then, from the outputs back, `placing` puts each stored stage in a loop of its readers, and `tiling`
+arranges its own loops for the region that it has there, with `partials`, `contractions` and
+`tasks`. Last, `prefetching` keeps memory busy.
 """
 
 from __future__ import annotations
@@ -10,10 +11,11 @@ from __future__ import annotations
 from cinnlite.ir.definition import Definition
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.fusion import fuse
+from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.auto.placing import choose_place
 from cinnlite.schedules.auto.prefetching import prefetch_next_rows
-from cinnlite.schedules.auto.tiling import Tiler
+from cinnlite.schedules.auto.tiling import tile
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.regions import Placement
 from cinnlite.schedules.state import State
@@ -38,7 +40,8 @@ def schedule_automatically(
     while pending:
         stage = pending.pop()
         if stage in placement.uses or stage in definition.roots:
-            pending += Tiler(pipeline, stage, choose_place(placement, stage, pipeline)).run()
+            tile(loops := Loops(pipeline, stage, choose_place(placement, stage, pipeline)))
+            pending += loops.added
             placement.place(state.plans[stage])
     if choices.prefetches:
         prefetch_next_rows(placement, typical)

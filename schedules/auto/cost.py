@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op, Temp
@@ -15,6 +15,7 @@ from cinnlite.ir.walk import find, usual_nodes
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
+from cinnlite.schedules.passes.share import CACHE_LINE
 from cinnlite.schedules.plan import Plan
 from cinnlite.schedules.state import State
 from cinnlite.target import Target
@@ -22,6 +23,8 @@ from cinnlite.target import Target
 _UNUSUAL = {"div": 4, "sqrt": 4, **dict.fromkeys(["bitcast", "complex", "real", "imag"], 0)}
 #: A stride for an index that is not linear.
 SCATTERED = 2**40
+#: What a vector costs to load through a transposed square.
+TRANSPOSED = 3
 
 
 def operations(body: Sequence[Node]) -> int:
@@ -47,8 +50,9 @@ class Accesses:
     def __init__(
         self, state: State, plan: Plan, shape: Sequence[int], typical: Typical, target: Target
     ) -> None:
-        self.body, self._typical = expand(plan, state.plans), typical
+        self.body, self._typical, self.target = expand(plan, state.plans), typical, target
         reduce = reduction_of(self.body)
+        self._may_reorder = reduce is None or reduce.reducer.commutative
         self.data, self.folded = plan.stage.axes, reduce.axes if reduce else ()
         self.extents: Mapping[Axis, int] = {
             **dict(zip(self.data, shape, strict=True)),
@@ -76,13 +80,23 @@ class Accesses:
             total = total * max(1, self._typical(extent)) + self._typical(slope)
         return total
 
-    def best_axis(self, may_reorder: bool) -> Axis | None:
+    def is_across(self, read: Read) -> bool:
+        """Whether each step of the reduction takes `read` to another cache line."""
+        return abs(self.stride(read, self.folded[-1])) * read.dtype.bytes >= CACHE_LINE
+
+    @cached_property
+    def axis(self) -> Axis | None:
         """The axis that is cheapest to vectorize, the innermost among equals."""
-        axes = [*self.folded * may_reorder, *self.data]
+        axes = [*self.folded * self._may_reorder, *self.data]
         return min((a for a in reversed(axes) if self.extents[a] > 1), key=self._cost, default=None)
 
-    def tile_partner(self, lanes: Axis) -> Axis | None:
-        """In a contraction, the axis that reuses what the lanes read, as they reuse its reads."""
+    @cached_property
+    def partner(self) -> Axis | None:
+        """If the stage is a contraction, the axis that runs down the rows of its tiles."""
+        return self._partner(self.axis) if self.axis and self.axis in self.data else None
+
+    def _partner(self, lanes: Axis) -> Axis | None:
+        """The axis that reuses what the lanes read, as they reuse its reads."""
         varying = [read.free for read in self.reads if not read.free.isdisjoint(self.folded)]
         partners = [
             axis
@@ -100,9 +114,13 @@ class Accesses:
 
         extent = self.extents[axis]
         steps = -(-extent // self.lanes)
-        # What a contraction reads along its lanes is reused, and can be packed.
-        is_packed = axis in self.data and self.tile_partner(axis) is not None
-        step = self.operations + sum(0.5 if is_packed else moving(read) for read in self.reads)
+        if axis in self.data and (rows := self._partner(axis)):
+            # A tile's loads hide behind its products, but for packing them once.
+            packing = sum(2 * min(moving(r), TRANSPOSED) for r in self.reads if axis in r.free)
+            step = self.operations - 1 + packing / self.extents[rows]
+            step += 0.2 * sum(axis not in r.free and self.is_across(r) for r in self.reads)
+            return (step + 3 * moving(self.write) / self.depth) * steps / extent
+        step = self.operations + sum(map(moving, self.reads))
         if axis in self.folded:
             return (step * steps / extent) + 2 * math.log2(self.lanes) / self.depth
         return (step + 1.1 * moving(self.write) / self.depth) * steps / extent

@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Axis, Poly
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.cost import Accesses, operations
 from cinnlite.schedules.auto.fusion import Access, Readers
+from cinnlite.schedules.auto.registers import column_group, tile_shape
 from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.plan import Plan
+from cinnlite.schedules.plan import Loop, Plan
 from cinnlite.schedules.state import State
 from cinnlite.target import Target
+
+#: A stage with this much work, its producers' counted, must not lose its threads to a reader.
+WORTH_THREADS = 400_000
+FEW_TASKS, MANY_TASKS = 8, 64
+
+
+class Blocks(NamedTuple):
+    """How a stage's axes run through a contraction before it, which is made a block at a time."""
+
+    rows: Axis
+    columns: Axis | None  # None where whole rows are needed
+    width: int  # of a tile,
+    group: int  # and of a block
 
 
 class Pipeline:
@@ -25,8 +41,11 @@ class Pipeline:
         self.work: dict[Stage, float] = {}
         #: The extents of the axes along which a stencil reads a stored stage.
         self.halos: dict[Stage, set[Poly]] = {}
-        #: The axis that runs down the rows of a contraction before it, which is made in blocks.
-        self.rows: defaultdict[Stage, Axis | None] = defaultdict(lambda: None)
+        self.blocks: dict[Stage, Blocks] = {}
+        #: The axes along which a reduction before the stage is broadcast.
+        self.spread: defaultdict[Stage, set[Axis]] = defaultdict(set)
+        #: The loops whose iterations are too short to compute a producer in.
+        self.too_short: set[Loop] = set()
         #: The reductions that are blocks of a longer one.
         self.blocked: set[Stage] = set()
 
@@ -39,11 +58,8 @@ class Pipeline:
             own = typical.volume(axis.extent for axis in plan.roots) * steps
             self.work[stage] = own + sum(self.work[s] / readers[s] for s in sources)
             self.halos[stage] = _halos(plan, reads).union(*(self.halos[s] for s in sources))
-            if reads and choices.block_rows and (rows := self.rows[stage] or self._own_rows(plan)):
-                for host, indices in reads:
-                    axis = indices[stage.axes.index(rows)].atom
-                    if isinstance(axis, Axis) and axis in host.axes:
-                        self.rows[host] = axis
+            if reads:
+                self._pass_on(plan, reads)
 
     def whole(self, stage: Stage) -> list[int]:
         return [max(1, self.typical(extent)) for extent in stage.shape]
@@ -51,14 +67,26 @@ class Pipeline:
     def accesses(self, stage: Stage, shape: Sequence[int]) -> Accesses:
         return Accesses(self.state, self.state.plans[stage], shape, self.typical, self.target)
 
-    def _own_rows(self, plan: Plan) -> Axis | None:
-        """Blocks spare a whole result, and cost a whole packed operand: it must be the smaller."""
-        if plan.reduce is None:
-            return None
-        accesses = self.accesses(plan.stage, self.whole(plan.stage))
-        lanes = accesses.best_axis(plan.reduce.reducer.commutative)
-        rows = accesses.tile_partner(lanes) if lanes and lanes in accesses.data else None
-        return rows if rows and accesses.extents[rows] >= 2 * accesses.depth else None
+    def _pass_on(self, plan: Plan, reads: list[Access]) -> None:
+        """Tell the readers of a stored stage how it is best made."""
+        stage, blocks = plan.stage, self.blocks.get(plan.stage)
+        own = self.accesses(stage, self.whole(stage)) if plan.reduce else None
+        if own and own.axis and own.partner:
+            width = tile_shape(own, self.choices)[1] * own.lanes
+            columns = None if blocks and not blocks.columns else own.axis
+            blocks = Blocks(own.partner, columns, width, column_group(own, width))
+        for host, indices in reads:
+            same = {a: i.atom for a, i in zip(stage.axes, indices, strict=True)}
+            onto = {a: b for a, b in same.items() if isinstance(b, Axis) and b in host.axes}
+            self.spread[host].update(onto[a] for a in self.spread[stage] if a in onto)
+            if own and not own.partner and self.work[stage] >= math.prod(self.whole(host)):
+                self.spread[host].update(set(host.axes).difference(*(i.free for i in indices)))
+            if blocks and blocks.rows in onto:
+                rows, columns = onto[blocks.rows], blocks.columns and onto.get(blocks.columns)
+                known = self.blocks.get(host)
+                if (known and known.columns is not columns) or self.state.plans[host].reduce:
+                    columns = None
+                self.blocks[host] = blocks._replace(rows=rows, columns=columns)
 
 
 def _halos(plan: Plan, reads: list[Access]) -> set[Poly]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from itertools import takewhile
 
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import Axis
-from cinnlite.schedules.auto.pipeline import Pipeline
+from cinnlite.ir.index import ZERO
+from cinnlite.schedules.auto.cost import Accesses
+from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS, Pipeline
+from cinnlite.schedules.auto.tasks import LONG_RUN
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.primitives import StageSchedule
 from cinnlite.schedules.regions import Box, Levels, Placement
@@ -14,11 +16,6 @@ from cinnlite.schedules.regions import Box, Levels, Placement
 #: How many times over a stage may be computed, as at the seams of strips.
 MAX_RECOMPUTATION = 1.3
 MAX_DEPTH = 12
-#: A stage with this much work, its producers' counted, must not lose its threads to a reader.
-WORTH_THREADS = 400_000
-FEW_TASKS = 8
-#: How much of its lanes' axis a reduction across rows, or a contraction, needs to run well.
-LONG_RUN = 512
 
 
 def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list[int]:
@@ -37,10 +34,12 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
     if tasks < FEW_TASKS and pipeline.work[stage] > WORTH_THREADS:
         return whole
 
-    least = _least_shape(pipeline, stage)
+    accesses = pipeline.accesses(stage, whole)
     budget = MAX_RECOMPUTATION * typical.volume(stage.shape)
     for depth in range(min(len(levels), MAX_DEPTH), 0, -1):
         outer, middle, visits = levels[:depth], typical, 1
+        if outer[-1].loop in pipeline.too_short:
+            continue
         for level in outer:
             visits *= (trips := max(1, middle(level.stop)))
             middle = middle.inside(level.loop._var, level.stop)
@@ -59,7 +58,7 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
             points = visits // trips * strip
         # The middle of a fused loop may be an edge tile, where its first iteration is a whole one.
         shape = [max(1, middle(s.extent), 0 if window else typical(s.extent)) for s in region]
-        if points <= budget and all(n >= floor for n, floor in zip(shape, least, strict=True)):
+        if points <= budget and _runs_well(accesses, region, shape, pipeline.choices.block_rows):
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)
             return shape
     return whole
@@ -69,13 +68,17 @@ def _volume(box: Box, typical: Typical) -> int:
     return typical.volume(span.extent for span in box)
 
 
-def _least_shape(pipeline: Pipeline, stage: Stage) -> list[int]:
-    accesses, least = pipeline.accesses(stage, pipeline.whole(stage)), dict[Axis | None, int]()
-    if (lanes := accesses.best_axis(may_reorder=True)) and lanes in accesses.data:
-        rows = accesses.tile_partner(lanes)
-        if rows or accesses.depth > 16:
-            least = {lanes: LONG_RUN, rows: pipeline.choices.block_rows or LONG_RUN}
-    return [min(accesses.extents[axis], least.get(axis, 1)) for axis in accesses.data]
+def _runs_well(accesses: Accesses, region: Box, shape: list[int], block_rows: int) -> bool:
+    """Whether a reduction across rows has long ones there, and a contraction whole tiles."""
+    lanes, rows = accesses.axis, accesses.partner
+    if lanes is None or lanes not in accesses.data:
+        return True
+    d, whole = accesses.data.index(lanes), accesses.extents[lanes]
+    if rows is None:
+        return accesses.depth <= 16 or shape[d] >= min(whole, LONG_RUN)
+    is_aligned = shape[d] % (2 * accesses.lanes) == 0 and region[d].first % shape[d] is ZERO
+    has_rows = shape[accesses.data.index(rows)] >= min(accesses.extents[rows], block_rows)
+    return has_rows and (is_aligned or (region[d].first is ZERO and shape[d] >= whole))
 
 
 def _compute_at(stage: StageSchedule, outer: Levels, slides: bool) -> None:

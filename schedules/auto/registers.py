@@ -1,46 +1,57 @@
-"""The shape of a contraction's tile of results, which it keeps in registers."""
+"""The sizes of a contraction's blocks: the tile in registers, and the columns in the cache."""
 
 from __future__ import annotations
 
-from cinnlite.target import Target
+from cinnlite.schedules.auto.choices import Choices
+from cinnlite.schedules.auto.cost import Accesses
 
 # Of most processors: multiply-adds and loads that start in a cycle, and the cycles that one takes.
 PER_CYCLE, LATENCY = 2, 4
 LOOP_CYCLES = 0.3
 #: How much longer a tile takes at the edges, where there are edges along both axes.
 RAGGED = 1.6
-MAX_ROWS = 8
+MAX_ROWS, MAX_VECTORS = 8, 4
+MAX_GROUP_BYTES = 4096  # of a row
 
 
-def tile_shape(rows: int, vectors: int, target: Target, fixed: int) -> tuple[int, int]:
-    """The rows and vectors that cover `rows` by `vectors` soonest. `fixed` vectors, unless 0."""
+def tile_shape(accesses: Accesses, choices: Choices, divides: bool = False) -> tuple[int, int]:
+    """The rows and vectors of the tile that covers the region soonest.
+
+    If it `divides` the region's columns, the tiles of every such region meet the same panels.
+    """
+    assert accesses.axis and accesses.partner
+    rows = accesses.extents[accesses.partner]
+    vectors = -(-accesses.extents[accesses.axis] // accesses.lanes)
 
     def cycles(shape: tuple[int, int]) -> float:
-        (down, last_rows), (across, last_vectors) = (
-            divmod(rows, shape[0]),
-            divmod(vectors, shape[1]),
-        )
-        edge_rows, edge_vectors = (last_rows > 0) * across, (last_vectors > 0) * down
+        height, width = shape
+        (down, last_rows), (across, last_vectors) = divmod(rows, height), divmod(vectors, width)
+        low, narrow = (last_rows > 0) * across, (last_vectors > 0) * down
         if last_rows and last_vectors:
-            edges = (edge_rows + edge_vectors + 1) * _step(*shape) * RAGGED
+            edges = (low + narrow + 1) * _step(height, width) * RAGGED
         else:
-            edges = edge_rows * _step(last_rows, shape[1]) + edge_vectors * _step(
-                shape[0], last_vectors
-            )
-        return down * across * _step(*shape) + edges
+            edges = low * _step(last_rows, width) + narrow * _step(height, last_vectors)
+        return down * across * _step(height, width) + edges
 
+    widths = [n for n in range(1, min(MAX_VECTORS, vectors) + 1) if not (divides and vectors % n)]
+    spare = min(max(accesses.operations - 1, 2), 6)
     shapes = [
         (height, width)
-        for width in ([min(fixed, vectors)] if fixed else range(1, min(4, vectors) + 1))
+        for width in ([choices.tile_vectors] if choices.tile_vectors in widths else widths)
         for height in range(1, min(MAX_ROWS, rows) + 1)
-        if (height + 1) * width + 2 <= target.registers
+        if (height + 1) * width + spare <= accesses.target.registers
     ]
     return min(shapes, key=cycles)
 
 
+def column_group(accesses: Accesses, width: int) -> int:
+    """How many columns, in whole tiles, have an operand that leaves half of L2 free."""
+    size = max(read.dtype.bytes for read in accesses.reads)
+    row_bytes = min(accesses.target.caches.l2 // 2 // accesses.depth, MAX_GROUP_BYTES)
+    return width * max(2, row_bytes // size // width)
+
+
 def _step(height: int, width: int) -> float:
     """A tile that only just hides the latency stalls at every delay."""
-    return (
-        max(height * width / PER_CYCLE, (height + width) / PER_CYCLE * 1.1, LATENCY * 1.2)
-        + LOOP_CYCLES
-    )
+    products, loads = height * width / PER_CYCLE, (height + width) / PER_CYCLE * 1.1
+    return max(products, loads, LATENCY * 1.2) + LOOP_CYCLES

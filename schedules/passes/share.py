@@ -161,12 +161,10 @@ def _in_order(store: Store) -> Body:
     if tangled:
         named.update(value for _, value in pairs if constant_value(value) is None)
     namer = _Namer(named)
-    size = len(pairs) if tangled else SIDE_BY_SIDE
+    longest = max((len(namer.steps(value)) for _, value in pairs), default=0)
+    size = len(pairs) if tangled else SIDE_BY_SIDE if longest > 1 else 1
     for group in (pairs[at : at + size] for at in range(0, len(pairs), size)):
-        # Loads and broadcasts wait for their first use, and so hold no register before it.
-        chains = [
-            [n for n in namer.pending(v) if n in named and not _is_fetch(n)] for _, v in group
-        ]
+        chains = [namer.steps(value) for _, value in group]
         for node in (node for turn in zip_longest(*chains) for node in turn if node is not None):
             namer.emit(node)
         for _, value in group if tangled else ():
@@ -191,6 +189,10 @@ class _Namer:
         if root in self.new:
             return []
         return postorder([root], lambda node: [arg for arg in node.args if arg not in self.new])
+
+    def steps(self, root: Node) -> list[Node]:
+        """Loads and broadcasts wait for their first use, and so hold no register before it."""
+        return [node for node in self.pending(root) if node in self.named and not _is_fetch(node)]
 
     def emit(self, root: Node) -> Any:
         for node in self.pending(root):

@@ -11,7 +11,7 @@ import cinnlite as cl
 from benchmarks.workloads import softmax
 from cinnlite import pe
 from cinnlite.codegen import _ffi, loader
-from tests.support import EMITTERS, DTYPES, assert_same, like, random_array
+from tests.support import DTYPES, EMITTERS, assert_same, like, random_array
 
 STRICT = ["-O2", "-Wall", "-Wextra", "-Werror"]
 

@@ -1,0 +1,72 @@
+"""Long reductions fold in blocks: for a sum's accuracy, or if threads have no other work."""
+
+from __future__ import annotations
+
+import math
+
+from cinnlite.ir.dtype import FLOAT64
+from cinnlite.ir.index import product
+from cinnlite.schedules.auto.cost import Accesses
+from cinnlite.schedules.auto.loops import Loops
+from cinnlite.schedules.auto.pipeline import FEW_TASKS, MANY_TASKS, WORTH_THREADS
+
+#: How many floats an accumulator adds in a row before its sum is set aside, which bounds the error.
+SUM_RUN = 64
+CONTRACTION_RUN = 2048
+
+
+def cut_long_reduction(loops: Loops) -> None:
+    reduce, accesses, pipeline = loops.plan.reduce, loops.accesses, loops.pipeline
+    if reduce is None or not reduce.reducer.commutative or loops.stage in pipeline.blocked:
+        return
+    run = SUM_RUN
+    if accesses.axis in accesses.folded:
+        run *= 4 * accesses.lanes
+    elif accesses.partner is not None:
+        run = _contraction_run(accesses)
+    depth = product(k.extent for k in accesses.folded).constant
+    tasks = math.prod(
+        n // loops.choices.block + 1 if a is accesses.axis else n
+        for a, n in zip(accesses.data, loops.shape, strict=True)
+    )
+    if reduce.reducer.is_float_sum and (depth is None or depth > run):
+        _set_blocks_aside(loops, run)
+        # float32 blocks are merged in float64. Those of float64 need one more level.
+        depth = loops.accesses.folded[0].extent.constant
+        if reduce.reducer.state[0].dtype == FLOAT64 and (depth is None or depth > SUM_RUN):
+            _set_blocks_aside(loops, 4 * SUM_RUN)
+    elif (
+        loops.is_root
+        and tasks < FEW_TASKS
+        and pipeline.work[loops.stage] > WORTH_THREADS
+        and accesses.depth >= FEW_TASKS * run
+    ):
+        _set_blocks_aside(loops, run * max(1, min(4, accesses.depth // MANY_TASKS // run)))
+
+
+def _contraction_run(accesses: Accesses) -> int:
+    """Where the result is small, blocks of both operands that stay in L2."""
+    assert accesses.axis and accesses.partner
+    sides = accesses.extents[accesses.axis], accesses.extents[accesses.partner]
+    fits = accesses.target.caches.l2 // 2 // (sum(sides) * accesses.write.dtype.bytes)
+    run = min(1 << fits.bit_length() >> 1, CONTRACTION_RUN)
+    return run if accesses.depth > CONTRACTION_RUN and run >= 2 * min(sides) else CONTRACTION_RUN
+
+
+def _set_blocks_aside(loops: Loops, run: int) -> None:
+    """rfactor the reduction into blocks of `run` items at most."""
+    accesses, s = loops.accesses, loops.s
+    axes = sorted(accesses.folded, key=lambda a: a is accesses.axis)
+    if tuple(axes) != accesses.folded:
+        s.reorder(*(loops.of[a] for a in axes))
+    while len(axes) > 1 and (extent := axes[-1].extent.constant) and extent <= run:
+        run //= extent
+        axes.pop()
+    outer = [loops.of[a] for a in axes]
+    if run > 1:
+        outer[-1] = s.split(outer[-1], run)[0]
+    blocks = outer[0]
+    for loop in outer[1:]:
+        blocks = s.fuse(blocks, loop)
+    loops.pipeline.blocked.add(loops.adopt(s.rfactor(blocks), loops.pipeline.work[loops.stage]))
+    loops.look()

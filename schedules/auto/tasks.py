@@ -1,0 +1,176 @@
+"""The outer loops of a stage: the blocks that threads share, and that its producers are made in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cinnlite.ir.index import Size, unclamped
+from cinnlite.ir.walk import find
+from cinnlite.schedules.auto.loops import Loops
+from cinnlite.schedules.auto.pipeline import FEW_TASKS, MANY_TASKS, WORTH_THREADS
+from cinnlite.schedules.plan import Loop
+
+TASK_WORK = 2**16
+#: A producer is no use in a loop with fewer operations to an iteration: its latency would show.
+SHORT_ITERATION = 3000
+#: The elements of a row that stream from memory at full speed.
+LONG_RUN = 512
+
+
+def share_out(
+    loops: Loops,
+    outer: list[Loop],
+    lanes: Loop | None,
+    inside: Sequence[Loop],
+    around: Sequence[Loop] = (),
+    period: int = 1,
+) -> None:
+    """Order the loops as `outer, around, lanes, inside`. A root's `outer` and `lanes` are cut."""
+    within: list[Loop] = []
+    if not loops.is_root:
+        pass
+    elif blocks := _for_contraction(loops, outer, lanes):
+        outer, within, lanes = blocks
+    else:
+        outer, within, longest = _for_producers(loops, outer, lanes)
+        if lanes and (run := _run(loops, outer, lanes, bool(around), longest)):
+            runs, lanes = loops.split(lanes, -(-run // period) * period)
+            outer = [*outer, runs]
+        rest = [*within, *around, *filter(None, [lanes]), *inside]
+        if outer and (height := _short_rows(loops, outer, rest)):
+            strips, row = loops.split(outer[-1], height)
+            outer, within = [*outer[:-1], strips], [row, *within]
+    arrange(loops, outer, [*within, *around, *filter(None, [lanes]), *inside])
+
+
+def arrange(loops: Loops, outer: Sequence[Loop], inner: Sequence[Loop]) -> None:
+    """Put the loops in this order, and give the `outer` ones of a root to threads."""
+    order = (*outer, *inner)
+    if order != loops.s.loops:
+        loops.s.reorder(*order)
+    hosts = inner if loops.is_root else order
+    loops.pipeline.too_short.update(
+        loop for n, loop in enumerate(hosts) if _work(loops, hosts[n + 1 :]) < SHORT_ITERATION
+    )
+    definition = loops.pipeline.state.definition
+    is_long = loops.pipeline.work[loops.stage] > WORTH_THREADS / 2 or definition.sizes
+    if loops.is_root and outer and is_long:
+        tasks, *rest = outer
+        while rest and (
+            loops.extent[tasks] < MANY_TASKS // 2 or (len(rest) > 1 and _is_guessed(loops, tasks))
+        ):
+            tasks = loops.fuse(tasks, rest.pop(0))
+        loops.s.parallel(tasks)
+
+
+def in_blocks(
+    loops: Loops, batch: list[Loop], rows: Loop, columns: Loop, tile: tuple[int, int], group: int
+) -> tuple[list[Loop], Loop, Loop]:
+    """A contraction's result, cut into tasks by groups of columns or else by blocks of rows.
+
+    Gives the loops over tasks, and what is left of `rows` and `columns`.
+    """
+    (height, width), count = tile, loops.count(batch)
+    if not loops.is_root:
+        return batch, rows, columns
+    blocks = loops.pipeline.blocks.get(loops.stage)
+    block = -(-loops.choices.block_rows // height) * height
+    is_tall = count * loops.extent[rows] >= FEW_TASKS * block
+    if not is_tall:
+        share = -(-count * loops.extent[columns] // (2 * FEW_TASKS * width)) * width
+        is_thin = loops.extent[rows] <= 2 * height  # then nothing is packed, and rows are read
+        group = max(share, LONG_RUN // width * width) if is_thin else min(group, share)
+    is_wide = count * -(-loops.extent[columns] // group) >= FEW_TASKS
+    is_chained = blocks is not None and blocks.columns is None and loops.of[blocks.rows] is rows
+    if (is_wide and not (is_tall and is_chained)) or loops.extent[rows] <= 2 * height:
+        groups, columns = loops.split(columns, group)
+        return [*batch, groups], rows, columns
+    tasks, rows = loops.split(rows, block if is_tall else 2 * height)
+    return [*batch, tasks], rows, columns
+
+
+def _for_contraction(
+    loops: Loops, outer: list[Loop], lanes: Loop | None
+) -> tuple[list[Loop], list[Loop], Loop | None] | None:
+    """Blocks in which a contraction before this stage can be made, and stay in the cache."""
+    blocks, height = loops.pipeline.blocks.get(loops.stage), loops.choices.block_rows
+    if blocks is None or (rows := loops.of[blocks.rows]) not in outer:
+        return None
+    at = outer.index(rows)
+    batch, after = outer[:at], outer[at + 1 :]
+    if lanes and blocks.columns and loops.of[blocks.columns] is lanes:
+        tile = height // 2, blocks.width
+        outer, rows, lanes = in_blocks(loops, batch, rows, lanes, tile, blocks.group)
+        within = [*loops.split(rows, height)] if loops.extent[rows] > height else [rows]
+        return outer, [*within, *after], lanes
+    if loops.count([*batch, rows]) < FEW_TASKS * height:
+        return None
+    tasks, rows = loops.split(rows, height)
+    return [*batch, tasks], [rows, *after], lanes
+
+
+def _for_producers(
+    loops: Loops, outer: list[Loop], lanes: Loop | None
+) -> tuple[list[Loop], list[Loop], int]:
+    """The loops over tasks, those within one, and the longest run of `lanes` to leave whole."""
+    choices = loops.choices
+    if rows := _stencil_rows(loops, outer):
+        at, height = outer.index(rows), max(8, min(choices.strip_rows, loops.extent[rows] // 16))
+        strips, row = loops.split(rows, height)
+        return [*outer[:at], strips], [row, *outer[at + 1 :]], 2 * choices.strip_columns
+    # A reduction before this stage is made once for all of the loops that it is broadcast along.
+    spread = {loops.of[axis] for axis in loops.pipeline.spread[loops.stage]}
+    apart, within = ([k for k in outer if (k in spread) == inner] for inner in (False, True))
+    runs = loops.extent[lanes] // LONG_RUN if lanes else 1
+    if within and loops.count(apart) * max(1, runs) >= FEW_TASKS:
+        run = loops.pipeline.target.caches.l2 // 8 // loops.count(within) // LONG_RUN * LONG_RUN
+        return apart, within, 2 * max(LONG_RUN, min(choices.block, run))
+    return outer, [], 2 * choices.block
+
+
+def _run(loops: Loops, outer: Sequence[Loop], lanes: Loop, streams: bool, longest: int) -> int:
+    """The length to cut rows to, if they are too few for threads or too long for the cache."""
+    few, run = loops.count(outer) < 2 * FEW_TASKS, longest // 2
+    while (
+        few
+        and not streams
+        and run * loops.work_per_point > TASK_WORK
+        and run > 2 * loops.accesses.lanes
+    ):
+        run //= 2
+    return run if loops.extent[lanes] > (run if few else longest) else 0
+
+
+def _short_rows(loops: Loops, outer: Sequence[Loop], rest: Sequence[Loop]) -> int:
+    """How many rows to take at a time, where one is too little for its producers."""
+    work = _work(loops, rest)
+    has_producers = any(not read.stage.is_input for read in loops.accesses.reads)
+    height = min(64, 1 << int(8 * SHORT_ITERATION / max(work, 1)).bit_length() >> 1)
+    is_short = work < SHORT_ITERATION and loops.extent[outer[-1]] > 2 * height
+    return height if has_producers and is_short else 0
+
+
+def _work(loops: Loops, inner: Sequence[Loop]) -> float:
+    """The operations of the loops `inner`, with their share of the producers'."""
+    folded = loops.count(loop for loop in inner if loop.reduces) / loops.accesses.depth
+    return loops.work_per_point * loops.count(k for k in inner if not k.reduces) * min(folded, 1)
+
+
+def _stencil_rows(loops: Loops, outer: Sequence[Loop]) -> Loop | None:
+    """The outermost loop along which a stencil reads a stored stage."""
+    halos = [unclamped(n) for s in loops.plan.sources for n in loops.pipeline.halos.get(s, ())]
+    for axis, loop in loops.of.items():
+        margins = [(n - unclamped(axis.extent)).constant for n in halos]
+        if (
+            loop in outer
+            and loops.extent[loop] >= 16
+            and any(m is not None and abs(m) <= loops.extent[loop] // 2 for m in margins)
+        ):
+            return loop
+    return None
+
+
+def _is_guessed(loops: Loops, loop: Loop) -> bool:
+    """Whether nothing tells its extent, which may then well be 1."""
+    extents = [axis.extent for axis, own in loops.of.items() if own is loop]
+    return any(size.estimate is None for size in find(Size, extents))
