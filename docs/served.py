@@ -19,7 +19,8 @@ def page() -> str:
         "## Ufuncs",
         listing([*map(title, every), *(f"scipy.special.{name}" for name in special.FORMULAS)]),
         "Each takes `dtype=`, `casting=`, `out=`, and `where=` beside `out=`. Those of two "
-        f"operands have `.outer`\nand `.reduce{parameters(UFUNC_METHODS['reduce'])}`.",
+        f"operands have `.outer`,\n`.reduce{parameters(UFUNC_METHODS['reduce'])}` and "
+        f"`.accumulate{parameters(UFUNC_METHODS['accumulate'])}`.",
         "With no keywords: " + listing(map(title, products.GENERALIZED)),
         "## Attributes and methods",
         listing([*ATTRIBUTES, "dtype", *(f"{name}()" for name in METHODS)]),

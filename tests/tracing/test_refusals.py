@@ -28,7 +28,7 @@ UNTRACEABLE = {
     "x.reshape(x.argmax())": "Python int",
     "x.sum(axis=x.argmax())": "static=",
     "np.sort(x)": "outside the jitted function",
-    "np.add.accumulate(x)": "np.add.accumulate",
+    "np.add.reduceat(x, [0])": "np.add.reduceat",
     "np.linalg.inv(x)": "np.linalg.inv",
     "scipy.special.gamma(x)": "gamma",
     "x.strides": ".strides",

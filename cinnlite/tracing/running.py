@@ -1,0 +1,97 @@
+"""Running totals and counts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from cinnlite import pe
+from cinnlite.lang.compute import compute
+from cinnlite.lang.tensor import Tensor
+from cinnlite.pe.choice import select
+from cinnlite.pe.scans import scan
+from cinnlite.pe.scattering import scatter
+from cinnlite.tracing import ufuncs
+from cinnlite.tracing.rows import array as as_array
+from cinnlite.tracing.rows import axes_of, cast, is_fixed, replaced, requiring, serves
+from cinnlite.tracing.trace import refuse
+
+
+def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) -> Tensor:
+    if ufunc not in ufuncs.EMITTERS and ufunc not in (*ufuncs.IN_SCALARS, np.fmax, np.fmin):
+        refuse(f"cl.jit does not serve {ufunc.__name__}.accumulate. Call the ufunc in a loop.")
+    x = as_array(array)
+    # One element shows NumPy's dtype for the result, and whatever it has against the call.
+    dtype = ufunc.accumulate(np.ones((1,) * x.ndim, x.dtype), axis, dtype).dtype
+    (d,), x = axes_of(x, axis), cast(x, dtype)
+    function = ufuncs.EMITTERS.get(ufunc) or ufuncs.FORMULAS[ufunc]
+
+    def step(state: Any, item: Any) -> Any:
+        return pe.cast(function(state, item), dtype)
+
+    if ufunc is np.add or (ufunc is np.multiply and dtype.kind != "c"):
+        zero = complex(-0.0, -0.0) if dtype.kind == "c" else -0.0  # which keeps the sign of a zero
+        return as_array(scan(step, np.asarray(zero if ufunc is np.add else 1).astype(dtype), x, d))
+
+    def from_the_first(state: Any, item: Any) -> Any:
+        return select(item[1], item[0], step(state, item[0]))
+
+    is_first = compute(x.shape, lambda *at: at[d] < 1)
+    return as_array(scan(from_the_first, np.zeros((), dtype), (x, is_first), d))
+
+
+def _rows(ufunc: np.ufunc, name: str) -> None:
+    """The rows of a ufunc's running totals."""
+
+    @serves(f"cum{name}")
+    def plain(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
+        x = as_array(a)
+        x = pe.reshape(x, -1) if (axis is None and x.ndim != 1) or not x.ndim else x
+        return accumulate(ufunc, x, axis or 0, dtype)
+
+    @serves(f"nancum{name}")
+    def without_nans(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
+        x = as_array(a)
+        return plain(pe.where(x == x, x, x.dtype.type(ufunc.identity)), axis, dtype)
+
+    @serves(f"cumulative_{name}")
+    def standard(
+        x: Any, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+    ) -> Tensor:
+        if axis is None and as_array(x).ndim > 1:
+            raise ValueError("it needs an axis, as the array has several")
+        totals = plain(x, axis, dtype)
+        (d,) = axes_of(totals, axis)
+        first = pe.full(replaced(totals.shape, d, 1), ufunc.identity, totals.dtype)
+        return pe.concatenate([first, totals], d) if include_initial else totals
+
+
+_rows(np.add, "sum")
+_rows(np.multiply, "prod")
+
+
+@serves("bincount")
+def bincount(x: Any, weights: Any = None, minlength: Any = None) -> Tensor:
+    if minlength is None or not is_fixed(minlength):
+        refuse(
+            "the length of np.bincount would depend on the data. Give minlength= a Python int "
+            "that is above every value."
+        )
+    ids = as_array(x)
+    if ids.dtype.kind not in "biu":
+        raise TypeError(f"it counts integers, not {ids.dtype}")
+    terms = as_array(1 if weights is None else weights)
+    if ids.ndim != 1 or (weights is not None and terms.ndim != 1):
+        raise ValueError("it takes arrays of one axis")
+    if weights is not None:
+        if not np.can_cast(terms.dtype, np.float64):
+            raise TypeError(f"it takes real weights, not {terms.dtype}")
+        same = terms.shape[0] == ids.shape[0]
+        terms = requiring(
+            cast(terms, np.float64), same, "np.bincount needs a weight for each value"
+        )
+    zeros = pe.full((minlength,), 0, terms.dtype)
+    if ids.dtype.kind != "u":  # a negative value is out of range, and does not count from the end
+        ids = cast(ids, np.uint8 if ids.dtype == bool else np.uint64)
+    return scatter(zeros, {0: ids}, terms, 0, pe.add, what="np.bincount")
