@@ -12,7 +12,7 @@ import numpy as np
 
 from cinnlite import blocks
 from cinnlite.arguments import Array, Signature
-from cinnlite.codegen.replay import Plans
+from cinnlite.codegen.replay import Plans, failure_code
 from cinnlite.compilation import Compilation, Translation, runtime
 from cinnlite.errors import ArgumentError, Error, OutOfMemoryError
 from cinnlite.ir.graph import Stage
@@ -53,11 +53,14 @@ class Compiled:
             raise ArgumentError(f"{self.name} cannot be exported to {folder!r}: {error}.") from None
         return tuple(place / name for name in files)
 
-    def _run(self, words: Sequence[int], sizes: object = "") -> None:
-        """Call the C with `words`: sizes, addresses and strides. `sizes` is for error messages."""
+    def _run(self, words: Sequence[int], key: bytes, sizes: object = "") -> None:
+        """Call the C with `words`: sizes, addresses and strides. `sizes` is for error messages.
+
+        `key` is what the replay gave, which may have run the kernel already and seen it fail.
+        """
         if self._library is None:
             raise self._translation.cannot_run()
-        code = self._library.cinnlite_entry(
+        code = failure_code(key) or self._library.cinnlite_entry(
             struct.pack(f"{len(words)}q", *words), runtime().cinnlite_get_pool(), get_num_threads()
         )
         if code:
@@ -76,6 +79,8 @@ class Compiled:
 
 class Kernel(Compiled):
     """What `cl.build` returns. Call it with an argument for each input, from any thread."""
+
+    _written: Sequence[int] = ()  # the numbers of the inputs that it writes to
 
     def __init__(self, compilation: Compilation, several: bool) -> None:
         self._compilation, self._several = compilation, several
@@ -128,7 +133,7 @@ class Kernel(Compiled):
             raise OutOfMemoryError(f"{self.name}: {error}.") from None
         arrays = dict(enumerate(inputs + results, len(sizes.ordered)))
         words = (*sizes.ordered, *[array.ctypes.data for array in arrays.values()], *strides)
-        self._run(words, sizes)
+        self._run(words, key, sizes)
         is_replayable = given or all(result.base is None for result in results)
         if key and is_replayable and not isinstance(out, list):
             places = iter(arrays)
@@ -138,10 +143,11 @@ class Kernel(Compiled):
                     self._compilation.definition.arguments, arguments, strict=True
                 )
             ]
-            written = list(places)
-            operands += zip(outs, written, strict=False)
+            made = list(places)
+            operands += zip(outs, made, strict=False)
+            written = made + [len(sizes.ordered) + number for number in self._written]
             entry = self._library.cinnlite_entry
-            self._plans.learn(key, entry, words, arrays, operands, written, written, self._several)
+            self._plans.learn(key, entry, words, arrays, operands, written, made, self._several)
         if given is None:
             outs = [result if result.ndim else result[()] for result in results]
         else:

@@ -33,7 +33,7 @@ extern "C" {{
 
 {arrays}
 
-   Returns 0, or one of the codes above with nothing written.{threads} */
+   Returns 0, or one of the codes above with nothing written{unless}.{threads} */
 {signature};
 
 #ifdef __cplusplus
@@ -118,6 +118,7 @@ def _header(printer: Printer, dtypes: Sequence[DType], signature: str) -> str:
             f"shape {show_shape(substitute_all(p.shape, sizes))}"
             for p, dtype in zip(function.parameters, dtypes, strict=True)
         ),
+        unless=", unless a later step finds a bad index" * bool(function.segments),
         threads=_THREADS_NOTE if printer.threaded else "",
         signature=signature,
     )

@@ -28,11 +28,11 @@ from cinnlite.ir.stmt import (
     Let,
     Load,
     Produce,
+    Run,
     Stmt,
     Store,
     Write,
     all_nodes,
-    statements,
 )
 from cinnlite.ir.walk import find
 from cinnlite.target import Target
@@ -50,10 +50,12 @@ class Argument(NamedTuple):
     thing: Thing
     type: str  # ends where the name begins
     name: str
+    overlaps: bool = False  # whether it may share memory with another
 
     @property
     def declaration(self) -> str:
-        return f"{self.type}{'restrict ' if self.type.endswith('*') else ''}{self.name}"
+        is_apart = self.type.endswith("*") and not self.overlaps
+        return f"{self.type}{'restrict ' * is_apart}{self.name}"
 
 
 class Printer:
@@ -63,29 +65,43 @@ class Printer:
         self.function, self.name, self.target = function, public_identifier(name), target
         self.helpers, self.names = Helpers(target), Names()
         self.expressions = Expressions(self.helpers, self.names)
-        self.threaded = any(isinstance(stmt, Launch) for stmt in statements(function.body))
-        self.uses_mkl = any(isinstance(stmt, Invoke) for stmt in statements(function.body))
+        self.threaded, self.uses_mkl = _has(function, Launch), _has(function, Invoke)
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
         self._temporaries, self._tasks = count(1), count(1)
         self._cleanup: list[str] = []  # what must come before a return
+        self._overlapping: set[Buffer] = set()
+        self._can_fail = [_has(segment, Fail) for segment in function.segments]
+        self._threaded = [_has(segment, Launch) for segment in function.segments]
 
-        self.kernel = self.names.declare(self, f"{self.name}_kernel")
-        buffers = [parameter.buffer for parameter in function.parameters]
-        things: list[Thing] = [*function.sizes, *buffers, *function.strides]
-        self.arguments = [Argument(t, self._type(t), self.names.declare(t, t.name)) for t in things]
-        #: The C functions: those of the parallel loops, and last the kernel.
+        #: The C functions, each after those that it calls. The last is the kernel.
         self.definitions: list[str] = []
-        self.definitions.append(self._kernel())
+        self.kernel = self.names.declare(self, f"{self.name}_kernel")
+        for number, segment in enumerate(function.segments):
+            head = f"static {'int' if self._can_fail[number] else 'void'} {_segment_name(number)}"
+            with self.names.scope():
+                own = self._arguments(segment, *[SCRATCH] * (segment.scratch is not ZERO))
+                self._define(segment, head, own)
+        self.arguments = self._arguments(function)
+        self._define(function, f"static int {self.kernel}", self.arguments)
 
-    def _kernel(self) -> str:
-        function = self.function
-        parameters = [argument.declaration for argument in self.arguments]
-        if self.threaded:
+    def _arguments(self, function: Function, *more: Thing) -> list[Argument]:
+        buffers = [parameter.buffer for parameter in function.parameters]
+        self._overlapping = {buffers[number] for number in function.overlapping}
+        things: list[Thing] = [*function.sizes, *buffers, *function.strides, *more]
+        self.names.used.difference_update(things)
+        return [self._argument(thing, self.names.declare(thing, thing.name)) for thing in things]
+
+    def _argument(self, thing: Thing, name: str) -> Argument:
+        return Argument(thing, self._type(thing), name, thing in self._overlapping)
+
+    def _define(self, function: Function, head: str, arguments: Sequence[Argument]) -> None:
+        parameters = [argument.declaration for argument in arguments]
+        if _has(function, Launch):
             threads = self.names.declare(THREADS, THREADS.name)
             parameters += ["cinnlite_pool *parallel_for", f"int64_t {threads}"]
         lines = [line for table in function.tables for line in self._table(table)]
         lines += self._lines(function.checks)
-        if function.scratch is not ZERO:
+        if function.scratch is not ZERO and function is self.function:
             heap = self.names.declare(function, "heap")
             scratch = self.names.declare(SCRATCH, SCRATCH.name)
             lines += [
@@ -94,9 +110,10 @@ class Printer:
                 f"uint8_t *{scratch} = (uint8_t *){heap} + -(uintptr_t){heap} % 64;",
             ]
             self._cleanup.append(f"__builtin_free({heap});")
-        lines += [*self._lines(function.body), *self._cleanup, "return 0;"]
-        unused = [f"(void){a.name};" for a in self.arguments if a.thing not in self.names.used]
-        return definition(f"static int {self.kernel}", parameters, unused + lines)
+        lines += [*self._lines(function.body), *self._cleanup]
+        lines += ["return 0;"] * head.startswith("static int")
+        unused = [f"(void){a.name};" for a in arguments if a.thing not in self.names.used]
+        self.definitions.append(definition(head, parameters, unused + lines))
 
     def _table(self, table: Buffer) -> list[str]:
         data, size = table.data or b"", table.dtype.bytes
@@ -149,8 +166,7 @@ class Printer:
             case For():
                 yield from self._loop(stmt, "0", self.expressions.code(stmt.stop).at_least(SUM))
             case If(condition, (Fail(requirement),), ()):
-                leave = " ".join([*self._cleanup, f"return {self._codes[requirement]};"])
-                yield f"if ({text(condition)}) " + (f"{{ {leave} }}" if self._cleanup else leave)
+                yield f"if ({text(condition)}) {self._leave(self._codes[requirement])}"
             case If(condition, body, ()):
                 yield from [f"if ({text(condition)}) {{", *self._block(body), "}"]
             case If(condition, body, otherwise):
@@ -166,9 +182,29 @@ class Printer:
                 yield f"_Alignas(64) {self.helpers.type(buffer.dtype)} {name_in_c}[{text(size)}];"
             case Launch():
                 yield from self._launch(stmt)
+            case Run():
+                yield from self._run(stmt)
             case Invoke(name, length, source, target):
                 routine = self.helpers.routine(name, target.dtype)
                 yield f"{routine}({text(length)}, {address(source, True)}, {address(target)});"
+
+    def _leave(self, code: object) -> str:
+        leave = " ".join([*self._cleanup, f"return {code};"])
+        return f"{{ {leave} }}" if self._cleanup else leave
+
+    def _run(self, run: Run) -> list[str]:
+        text, segment = self.expressions.text, self.function.segments[run.segment]
+        scalars = {n for n, p in enumerate(segment.parameters) if p.buffer.size is None}
+        values = [text(size) for size in segment.sizes] + [
+            text(load) if n in scalars else self.expressions.address(load)
+            for n, load in enumerate(run.arguments)
+        ]
+        values += ["parallel_for", text(THREADS)] if self._threaded[run.segment] else []
+        start = f"{_segment_name(run.segment)}("
+        if not self._can_fail[run.segment]:
+            return listed(start, values, ");")
+        code = self.names.declare(object(), f"code{next(self._temporaries)}")
+        return [*listed(f"int {code} = {start}", values, ");"), f"if ({code}) {self._leave(code)}"]
 
     def _loop(self, loop: For, start: str, stop: str) -> list[str]:
         with self.names.scope():
@@ -179,7 +215,7 @@ class Printer:
     def _launch(self, launch: Launch) -> list[str]:
         """The loop as a function, whose pointers can be `restrict`, and the call of it."""
         task = f"cinnlite_{identifier(launch.name).rstrip('_')}_{next(self._tasks)}"
-        captures = [Argument(t, self._type(t), self.names[t]) for t in launch.captures]
+        captures = [self._argument(thing, self.names[thing]) for thing in launch.captures]
         with self.names.scope():
             self.names.used.discard(WORKER)
             worker = self.names.declare(WORKER, WORKER.name)
@@ -216,6 +252,14 @@ def listed(start: str, items: Sequence[str], end: str, separator: str = ", ") ->
 def definition(head: str, parameters: Sequence[str], body: Sequence[str]) -> str:
     signature = listed(f"{head}(", parameters, ") {")
     return "\n".join([*signature, *(f"    {line}" for line in body), "}"])
+
+
+def _has(function: Function, kind: type) -> bool:
+    return any(isinstance(stmt, kind) for stmt in function.statements())
+
+
+def _segment_name(number: int) -> str:
+    return f"cinnlite_segment{number + 1}"
 
 
 def _sets_afresh(stmt: Stmt) -> tuple[Buffer, Expr] | None:

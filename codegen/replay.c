@@ -77,7 +77,8 @@ static int writes_overlap(const struct operand *o, word count, const word *words
     return 0;
 }
 
-/* The call's result, or 0 if anything goes wrong. */
+/* The call's result, or 0 if it cannot be made. A kernel that fails gives its code as bytes: it
+   may have written to an argument by then, and must not run again. */
 static object *follow(const struct plan *plan, object *const *operands, word count, int64_t threads) {
     const word *fixed = (const word *)(plan + 1);
     const struct operand *o = (const struct operand *)(fixed + plan->words);
@@ -104,9 +105,10 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
         if (!r->given) results[made] = NEW_ARRAY(NDARRAY, r->dtype, r->rank, r->shape, 0, 0, 0, 0);
         if ((ok = results[made] != 0)) words[r->at] = (word)as_array(results[made])->data;
     }
+    int32_t code = 0;
     if (ok) {
         void *thread = PyEval_SaveThread();
-        ok = !plan->entry(words, cinnlite_parallel_for, threads);
+        ok = !(code = plan->entry(words, cinnlite_parallel_for, threads));
         PyEval_RestoreThread(thread);
     }
     for (word n = 0; ok && n < made; n++)
@@ -118,11 +120,11 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
     if (ok) return tuple ? tuple : results[0];
     Py_DecRef(tuple);
     PyErr_Clear();
-    return 0;
+    return code ? PyBytes_FromStringAndSize((char *)&code, sizeof code) : 0;
 }
 
 /* replay(arguments, out, threads) gives the result. Failing that it gives bytes, which are the
-   key to store a plan under, or empty if no plan would help. */
+   key to store a plan under, the kernel's code of failure, or empty if no plan would help. */
 static object *replay(object *plans, object *const *call, word unused) {
     (void)unused;
     object *operands[MAX_OPERANDS], *out = call[1];

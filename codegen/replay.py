@@ -7,6 +7,7 @@ and whose ints have the same values.
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Callable, Collection, Sequence
 from importlib import import_module
 from typing import Any
@@ -83,6 +84,11 @@ class Plans:
             if len(self._plans) >= MAX_PLANS:
                 self._plans.clear()
             self._plans[key] = np.array(plan, np.intp).tobytes(), kept
+
+
+def failure_code(key: bytes) -> int:
+    """What the kernel returned, if `replay` gave that in place of a key. Else 0."""
+    return int.from_bytes(key, sys.byteorder) if len(key) == 4 else 0
 
 
 def _scalar_kind(value: Any, dtype: np.dtype[Any]) -> int | None:

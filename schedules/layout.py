@@ -26,6 +26,7 @@ from cinnlite.ir.index import (
 )
 from cinnlite.ir.stmt import Buffer, Load, dense_strides
 from cinnlite.ir.table import Table
+from cinnlite.ir.update import Window
 from cinnlite.ir.walk import substitute
 from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
@@ -46,7 +47,8 @@ class Layout(NamedTuple):
 
     @classmethod
     def of_argument(cls, stage: Stage, definition: Definition) -> Layout:
-        name, strides = definition.names[stage], list(dense_strides(stage.shape))
+        name = definition.names[stage]
+        strides = list(stage.strides if isinstance(stage, Window) else dense_strides(stage.shape))
         for d in stage.strided_axes:
             strides[d] = poly(Temp(INT64, f"{name}_stride{d}"))
         (buffer,) = _buffers(name, stage.dtypes, stage.shape, stage.is_input and not stage.axes)

@@ -145,7 +145,18 @@ class Invoke:
     target: Load
 
 
-Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Invoke
+@dataclass(frozen=True)
+class Run:
+    """Calls one of the function's segments, and ends the function if that fails.
+
+    There is an argument for each of its parameters, and last for its scratch memory if it has any.
+    """
+
+    segment: int
+    arguments: tuple[Load, ...]
+
+
+Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Invoke | Run
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
@@ -172,6 +183,8 @@ class Function:
     body: Body
     scratch: Poly = ZERO  # bytes of heap
     tables: tuple[Buffer, ...] = ()
+    segments: tuple[Function, ...] = ()  # over the same sizes, and with no checks of their own
+    overlapping: tuple[int, ...] = ()  # the numbers of the parameters that may share memory
 
     @property
     def strides(self) -> list[Temp]:
@@ -180,11 +193,13 @@ class Function:
 
     @property
     def requirements(self) -> list[Requirement]:
-        return [
-            stmt.requirement
-            for stmt in statements(self.checks + self.body)
-            if isinstance(stmt, Fail)
-        ]
+        failures = (stmt for stmt in self.statements() if isinstance(stmt, Fail))
+        return list(dict.fromkeys(stmt.requirement for stmt in failures))
+
+    def statements(self) -> Iterator[Stmt]:
+        """Every statement, those of its segments too."""
+        for function in (self, *self.segments):
+            yield from statements(function.checks + function.body)
 
 
 def dense_strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:
@@ -238,6 +253,8 @@ def own_nodes(stmt: Stmt) -> list[Node]:
             return [place]
         case Invoke():
             return [stmt.count, stmt.source, stmt.target]
+        case Run():
+            return list(stmt.arguments)
     return []
 
 
@@ -269,6 +286,8 @@ def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
             return replace(stmt, place=new[0])
         case Invoke():
             return Invoke(stmt.name, *new)
+        case Run():
+            return Run(stmt.segment, tuple(new))
     return stmt
 
 

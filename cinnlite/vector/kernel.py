@@ -120,7 +120,7 @@ class VectorKernel(Compiled):
         except MemoryError as error:
             raise OutOfMemoryError(f"{self.name}: {error}.") from None
         words = [array.ctypes.data for array in arrays.values()]
-        self._run(words)
+        self._run(words, key)
         written = {self._places[self._homes[n]]: n for n in self._writers}
         for at, number in written.items():
             if not is_flat(given[number]):

@@ -39,7 +39,7 @@ from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.passes.strip import strip
 from cinnlite.schedules.passes.vectorize import vectorize
 from cinnlite.target import Target
-from cinnlite.vector.rolling import Item, Loop, rolled
+from cinnlite.ir.rolling import Item, Loop, as_statement, rolled
 from cinnlite.vector.sweeps import BLOCK_BYTES, BLOCKS, Span
 from cinnlite.vector.trace import Instruction, Memory, Trace
 
@@ -84,7 +84,7 @@ def lower(
         else Parameter(a, (), ())
         for a in arguments
     )
-    body: Body = tuple(nester.item(item.kind, [*map(poly, item.starts)]) for item in items)
+    body: Body = tuple(as_statement(item, "tile", nester.instruction) for item in items)
 
     body = prune((*nester.prologue, *body), Facts())
     body = strip(body, target)
@@ -141,12 +141,7 @@ class _Nester:
             self._buffers[memory] = buffer
         return self._buffers[memory]
 
-    def item(self, kind: Hashable, starts: Sequence[Poly]) -> For | Produce:
-        if isinstance(kind, Loop):
-            tile = Var("tile")
-            moved = (at + poly(tile) * step for at, step in zip(starts, kind.steps, strict=True))
-            body = tuple(self.item(inner, [*islice(moved, count)]) for inner, count in kind.body)
-            return For(tile, poly(kind.trips), body)
+    def instruction(self, kind: Hashable, starts: Sequence[Poly]) -> Produce:
         assert isinstance(kind, Instruction)
         sweep, repeat = kind.sweep, Var("repeat")
         dst, src = (at + poly(repeat) * step for at, step in zip(starts, sweep.steps, strict=True))

@@ -1,4 +1,4 @@
-"""Python's loops leave only their instructions in a trace. This finds the loops again.
+"""Python's loops leave only their steps in a trace. This finds the loops again.
 
 adds(x[0:], ...)             for tile in range(3):
 adds(x[64:], ...)      ->        adds(x[64 * tile:], ...)
@@ -7,17 +7,21 @@ adds(x[128:], ...)
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from itertools import islice
 from operator import sub
 from typing import NamedTuple
 
 import numpy as np
 
-MAX_PERIOD = 256  # instructions and inner loops in one trip
+from cinnlite.ir.index import Poly, Var, poly
+from cinnlite.ir.stmt import For, Stmt
+
+MAX_PERIOD = 256  # steps and inner loops in one trip
 
 
 class Item(NamedTuple):
-    """An instruction or a loop. Items of one kind differ only in where their instructions start."""
+    """A step or a loop. Items of one kind differ only in where their operands start."""
 
     kind: Hashable
     starts: tuple[int, ...]
@@ -47,6 +51,22 @@ def rolled(items: list[Item], most: int) -> list[Item]:
             done = begin + period * trips
         items = shorter + items[done:]
     return items
+
+
+def as_statement(
+    item: Item, counter: str, step: Callable[[Hashable, Sequence[Poly]], Stmt]
+) -> Stmt:
+    """`item` in the loop IR, where `step` makes the statement of a kind that is no loop."""
+
+    def nest(kind: Hashable, starts: Sequence[Poly]) -> Stmt:
+        if not isinstance(kind, Loop):
+            return step(kind, starts)
+        trip = Var(counter)
+        moved = (at + poly(trip) * by for at, by in zip(starts, kind.steps, strict=True))
+        body = tuple(nest(inner, [*islice(moved, count)]) for inner, count in kind.body)
+        return For(trip, poly(kind.trips), body)
+
+    return nest(item.kind, [*map(poly, item.starts)])
 
 
 def _tightest(items: Sequence[Item]) -> list[tuple[int, int, int]]:

@@ -1,0 +1,107 @@
+"""The stages that writes leave in a graph. It stays pure: a write makes a new tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cinnlite.errors import BoundsError
+from cinnlite.ir.expr import TRUE, Pick, within
+from cinnlite.ir.graph import Read, Requirement, Stage, producers
+from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, evaluate, poly
+from cinnlite.ir.text import show
+from cinnlite.ir.walk import find, substitute, substitute_all
+
+
+class Copy(Stage):
+    """The values of another stage, as an array with a life of its own."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Update(Stage):
+    """An older tensor with a window replaced. Like an input, it has no body.
+
+    It takes over the memory of the older one, which no stage that is made later may read.
+    """
+
+    value: Stage  # its axes run over the window
+    target: Read  # the element of the older tensor that each point replaces
+    offset: Poly  # where that lies in C order, which is linear in the axes
+
+    @property
+    def old(self) -> Stage:
+        return self.target.stage
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Window(Stage):
+    """An input or an output whose strides are known, as it lies in a dense tensor."""
+
+    strides: tuple[Poly, ...] = field(kw_only=True)
+
+    @property
+    def strided_axes(self) -> tuple[int, ...]:
+        return ()
+
+
+def copy_of(stage: Stage, line: str) -> Copy:
+    axes = tuple(Axis(axis.name, axis.extent) for axis in stage.axes)
+    return Copy("copy", axes, stage.dtypes, (stage.read(axes),), line)
+
+
+def updated(target: Read, offset: Poly, value: Read, axes: Sequence[Axis], line: str) -> Update:
+    """`target = value` at every point of `axes`, which are turned to run forward through memory."""
+    old, strides = target.stage, {axis: stride(offset, axis) for axis in axes}
+    moving = sorted((a for a in axes if a.extent is not ONE), key=lambda a: -abs(strides[a]))
+    own = tuple(Axis(axis.name, axis.extent) for axis in moving)
+    turned = dict.fromkeys(axes, ZERO)
+    for axis, new in zip(moving, own, strict=True):
+        turned[axis] = poly(new) if strides[axis] > 0 else new.extent - 1 - new
+    target, value = substitute_all([target, value], turned)
+    requires = []
+    for index, extent in zip(target.indices, old.shape, strict=True):
+        if index.free.isdisjoint(own) and (fits := within(index, extent)) is not TRUE:
+            message = f"{line}: the index {show(index)} is outside an axis of length {show(extent)}"
+            requires.append(Requirement(fits, BoundsError, message))
+    return Update(
+        old.name,
+        old.axes,
+        old.dtypes,
+        (),
+        line,
+        requires=tuple(requires),
+        value=Stage("write", own, old.dtypes, (value,), line),
+        target=target,
+        offset=substitute(offset, turned),
+    )
+
+
+def stride(offset: Poly, axis: Axis) -> int:
+    """How far `offset` moves with each step of `axis`, where every size is large."""
+    slope = offset.slope(axis)
+    assert slope is not None
+    return evaluate(slope, dict.fromkeys(find(Size, [slope]), 2**20))
+
+
+def needs(stage: Stage) -> list[Stage]:
+    """The stages that must have their values first, the checks of its indices among them."""
+    if isinstance(stage, Update):
+        return [stage.old, stage.value]
+    return producers([*(r.condition for r in stage.requires), *stage.body])
+
+
+def viewed(stage: Stage) -> Read | None:
+    """The read that is all of a stage, if no data has a say in it."""
+    match stage.body:
+        case (Read() as read,) if len(needs(stage)) == 1 and not find(Pick, read.indices):
+            return read
+    return None
+
+
+def at(stage: Stage, indices: Sequence[Poly]) -> Read:
+    """What a view reads for its element at `indices`."""
+    (read,) = substitute_all(stage.body, dict(zip(stage.axes, indices, strict=True)))
+    assert isinstance(read, Read)
+    return read
+
+

@@ -1,0 +1,83 @@
+"""What is asked again and again of a traced graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+from cinnlite.ir.expr import Const
+from cinnlite.ir.graph import Read, Requirement, Stage, producers
+from cinnlite.ir.index import Size, evaluate, product
+from cinnlite.ir.node import Node
+from cinnlite.ir.update import Copy, Update, needs, viewed
+from cinnlite.ir.walk import find, postorder, rewrite
+
+_A_LONG_AXIS = 1024
+
+
+class Graph:
+    """The stages that `roots` need."""
+
+    def __init__(self, roots: Sequence[Stage]) -> None:
+        self.needs: dict[Stage, list[Stage]] = {}
+        reached = postorder(roots, lambda stage: self.needs.setdefault(stage, needs(stage)))
+        #: In the order of the trace.
+        self.stages = sorted(reached, key=attrgetter("serial"))
+        self.updates = [stage for stage in self.stages if isinstance(stage, Update)]
+
+    @cached_property
+    def views(self) -> dict[Stage, Read]:
+        return {stage: read for stage in self.stages if (read := viewed(stage)) is not None}
+
+    @cached_property
+    def checks(self) -> set[Stage]:
+        """The stages that test indices from data."""
+        return set(producers([r.condition for stage in self.stages for r in stage.requires]))
+
+    @cached_property
+    def requirements(self) -> tuple[Requirement, ...]:
+        """Those on sizes alone."""
+        every = {r.condition: r for stage in reversed(self.stages) for r in stage.requires}
+        return tuple(r for r in reversed(every.values()) if not producers([r.condition]))
+
+    @cached_property
+    def free(self) -> set[Stage]:
+        """The stages that cost nothing to find again for each reader."""
+        filled = (s for s in self.stages if s.body and isinstance(s.body[0], Const))
+        return {*self.views, *self.checks, *filled}
+
+
+def volume(stage: Stage) -> int:
+    """How many elements it has, or is likely to."""
+    count = product(stage.shape)
+    return evaluate(count, dict.fromkeys(find(Size, [count]), _A_LONG_AXIS))
+
+
+def rewired(stage: Stage, rule: Callable[[Any], Node]) -> Stage:
+    """A stage like this one, with `rule` applied to each node of it."""
+    requires = (r._replace(condition=rewrite([r.condition], rule)[0]) for r in stage.requires)
+    return replace(stage, body=rewrite(stage.body, rule), requires=tuple(requires))
+
+
+def reading(new: Mapping[Stage, Stage]) -> Callable[[Any], Node]:
+    """The rule that reads from `new` stages in place of the old."""
+    return lambda node: (
+        new[node.stage].read(node.indices, node.part)
+        if isinstance(node, Read) and node.stage in new
+        else node
+    )
+
+
+def without_copies(graph: Graph, outputs: Sequence[Stage]) -> list[Stage]:
+    """Where nothing is written, a copy is its original."""
+    new: dict[Stage, Stage] = {}
+    for stage in graph.stages:
+        sources = graph.needs[stage]
+        if isinstance(stage, Copy):
+            new[stage] = new.get(sources[0], sources[0])
+        elif not new.keys().isdisjoint(sources):
+            new[stage] = rewired(stage, reading(new))
+    return [new.get(stage, stage) for stage in outputs]

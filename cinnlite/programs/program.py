@@ -1,0 +1,200 @@
+"""A program: segments, the memory that they share, and the calls of them in order.
+
+    graph.py     the traced stages
+    loops.py     where long loops are cut
+    steps.py     when each stage is computed, and overlap.py: what an update must not read
+    segments.py  the definitions that the steps share
+
+Nothing here schedules, so a program's key is cheap to find.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from cinnlite.errors import TraceError
+from cinnlite.ir.definition import Definition
+from cinnlite.ir.dtype import DType
+from cinnlite.ir.expr import Const, const
+from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import ZERO, Poly, maximum, poly, product
+from cinnlite.ir.stmt import dense_strides
+from cinnlite.ir.table import Table
+from cinnlite.ir.text import show
+from cinnlite.ir.update import Window, copy_of
+from cinnlite.programs import loops, steps
+from cinnlite.programs.graph import Graph, without_copies
+from cinnlite.programs.segments import Form, Operand, Segment, share, slices_of
+
+#: Each is scheduled and compiled by itself.
+MAX_SEGMENTS = 400
+
+
+class Home(NamedTuple):
+    """A buffer, by its number among those of its kind. The parameters are inputs, then outputs."""
+
+    kind: Literal["parameter", "temporary", "table"]
+    number: int
+
+
+class Call(NamedTuple):
+    """A segment, with a buffer and an offset in elements for each of its inputs and outputs."""
+
+    segment: int
+    homes: tuple[Home, ...]
+    offsets: tuple[Poly, ...]
+
+
+class Temporary(NamedTuple):
+    name: str
+    dtype: DType
+    size: Poly
+
+
+def cut(
+    inputs: Sequence[Stage], outputs: Sequence[Stage], written: Mapping[Stage, Stage]
+) -> Program | list[Stage]:
+    """The program of a trace, or its outputs if one definition will do.
+
+    `written` has the last value of each input that is written.
+    """
+    graph = Graph([*outputs, *written.values()])
+    spans = loops.spans(graph)
+    if not spans and not graph.updates:
+        return without_copies(graph, outputs)
+    taken = {*inputs, *written.values()}
+    results = []
+    for stage in outputs:
+        is_shared = stage in taken or isinstance(stage, Table)
+        results.append(copy_of(stage, stage.line) if is_shared else stage)
+        taken.add(stage)
+    if results != list(outputs):
+        graph = Graph([*results, *written.values()])
+    return Program(graph, steps.plan(graph, results, spans), inputs, results, list(written))
+
+
+class Program:
+    def __init__(
+        self,
+        graph: Graph,
+        plan: Sequence[steps.Step],
+        inputs: Sequence[Stage],
+        results: Sequence[Stage],
+        written: Sequence[Stage],
+    ) -> None:
+        #: Its arguments and results, as those of a definition that computes nothing of note.
+        self.interface = _interface(inputs, results)
+        self.written = tuple(map(inputs.index, written))
+        self.segments: list[Segment] = []
+        self.temporaries: list[Temporary] = []
+        #: The constants and tables of each dtype, end to end.
+        self.tables: dict[DType, bytearray] = {}
+        self._first: dict[Stage, Stage] = {}  # for each update, the stage whose memory it has
+        for update in graph.updates:
+            self._first[update] = self._first.get(update.old, update.old)
+        self.calls = self._placed(self._shared(graph, plan), [*inputs, *results])
+        del self._first
+
+    @cached_property
+    def fingerprint(self) -> object:
+        """All that its C depends on."""
+        return (
+            [d.fingerprint for d in (self.interface, *(s.definition for s in self.segments))],
+            [segment.overlapping for segment in self.segments],
+            [(name, dtype, show(size)) for name, dtype, size in self.temporaries],
+            [(segment, homes, *map(show, offsets)) for segment, homes, offsets in self.calls],
+            self.tables,
+            self.written,
+        )
+
+    def _shared(
+        self, graph: Graph, plan: Sequence[steps.Step]
+    ) -> list[tuple[int, list[Operand | Const]]]:
+        """The segment and the operands of each step."""
+        stored = {stage for step in plan if not step.update for stage in step.outputs}
+        slices = slices_of(graph, stored)
+        alike: defaultdict[Hashable, dict[int, Form]] = defaultdict(dict)
+        for n, step in enumerate(plan):
+            form = Form(step, graph, stored, slices)
+            alike[form.key][n] = form
+            if len(alike) > MAX_SEGMENTS:
+                raise TraceError(
+                    f"{step.outputs[0].line}: a jitted function has at most {MAX_SEGMENTS} "
+                    "different steps, and a loop has new ones for each shape that it works on. "
+                    "Keep the shapes the same with a mask, or leave this loop to NumPy."
+                )
+        calls = {}
+        for forms in alike.values():
+            sizes, requires = self.interface.sizes, graph.requirements
+            segment, operands = share(list(forms.values()), slices, sizes, requires)
+            calls |= {n: (len(self.segments), its) for n, its in zip(forms, operands, strict=True)}
+            self.segments.append(segment)
+        return [calls[n] for n in range(len(plan))]
+
+    def _placed(
+        self, calls: Sequence[tuple[int, list[Operand | Const]]], parameters: Sequence[Stage]
+    ) -> list[Call]:
+        """Give each value a home. A temporary serves again once its value has had its last use."""
+
+        def value(operand: Operand) -> tuple[Stage, int]:
+            return self._first.get(operand.stage, operand.stage), operand.part
+
+        homes = {
+            (self._first.get(stage, stage), 0): (Home("parameter", n), ZERO)
+            for n, stage in enumerate(parameters)
+        }
+        last = {
+            value(operand): n
+            for n, (_, operands) in enumerate(calls)
+            for operand in operands
+            if isinstance(operand, Operand)
+        }
+        busy_until: list[int] = []
+        placed = []
+        for n, (segment, operands) in enumerate(calls):
+            places = []
+            for operand in operands:
+                if isinstance(operand, Const):
+                    places.append(self._tabled(operand.dtype, operand.data))
+                    continue
+                stage, part = key = value(operand)
+                if key not in homes and isinstance(stage, Table):
+                    homes[key] = self._tabled(stage.dtypes[0], stage.data)
+                elif key not in homes:
+                    free = [number for number, end in enumerate(busy_until) if end < n]
+                    number = self._temporary(stage, part, free)
+                    busy_until[number : number + 1] = [last[key]]
+                    homes[key] = Home("temporary", number), ZERO
+                places.append((homes[key][0], homes[key][1] + operand.offset))
+            placed.append(Call(segment, *zip(*places, strict=True)))
+        return placed
+
+    def _temporary(self, stage: Stage, part: int, free: Sequence[int]) -> int:
+        """One of the same size if that is free, else any of its dtype, else a new one."""
+        wanted = Temporary(stage.name, stage.dtypes[part], product(stage.shape))
+        fitting = [n for n in free if self.temporaries[n].dtype == wanted.dtype]
+        if not fitting:
+            self.temporaries.append(wanted)
+            return len(self.temporaries) - 1
+        number = min(fitting, key=lambda n: self.temporaries[n].size is not wanted.size)
+        old = self.temporaries[number]
+        self.temporaries[number] = old._replace(size=maximum(old.size, wanted.size))
+        return number
+
+    def _tabled(self, dtype: DType, data: bytes) -> tuple[Home, Poly]:
+        table = self.tables.setdefault(dtype, bytearray())
+        start = len(table) // dtype.bytes
+        table += data
+        return Home("table", list(self.tables).index(dtype)), poly(start)
+
+
+def _interface(inputs: Sequence[Stage], results: Sequence[Stage]) -> Definition:
+    dense = [
+        Window(x.name, x.axes, x.dtypes, (), x.line, x.named, strides=dense_strides(x.shape))
+        for x in inputs
+    ]
+    blank = [Stage("out", y.axes, y.dtypes, (const(0, y.dtypes[0]),), y.line) for y in results]
+    return Definition(dense, blank)
