@@ -17,6 +17,7 @@ from cinnlite.ir.stmt import (
     THREADS,
     WORKER,
     Allocate,
+    Apart,
     Body,
     Buffer,
     Fail,
@@ -182,6 +183,8 @@ class Printer:
                 yield f"_Alignas(64) {self.helpers.type(buffer.dtype)} {name_in_c}[{text(size)}];"
             case Launch():
                 yield from self._launch(stmt)
+            case Apart():
+                yield from self._apart(stmt)
             case Run():
                 yield from self._run(stmt)
             case Invoke(name, length, source, target):
@@ -212,10 +215,20 @@ class Printer:
             head = f"for (int64_t {var} = {start}; {var} < {stop}; {var}++) {{"
             return [head, *self._block(loop.body), "}"]
 
+    def _outlined(self, stmt: Launch | Apart) -> tuple[str, list[Argument]]:
+        name = f"cinnlite_{identifier(stmt.name).rstrip('_')}_{next(self._tasks)}"
+        return name, [self._argument(thing, self.names[thing]) for thing in stmt.captures]
+
+    def _apart(self, apart: Apart) -> list[str]:
+        name, captures = self._outlined(apart)
+        head = f"static __attribute__((noinline)) void {name}"
+        loop = list(self._statement(apart.loop))
+        self.definitions.append(definition(head, [c.declaration for c in captures], loop))
+        return listed(f"{name}(", [c.name for c in captures], ");")
+
     def _launch(self, launch: Launch) -> list[str]:
         """The loop as a function, whose pointers can be `restrict`, and the call of it."""
-        task = f"cinnlite_{identifier(launch.name).rstrip('_')}_{next(self._tasks)}"
-        captures = [self._argument(thing, self.names[thing]) for thing in launch.captures]
+        task, captures = self._outlined(launch)
         with self.names.scope():
             self.names.used.discard(WORKER)
             worker = self.names.declare(WORKER, WORKER.name)

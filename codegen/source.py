@@ -24,7 +24,6 @@ _PRELUDE = """\
 #pragma STDC FP_CONTRACT OFF
 {clang}#else
 #pragma GCC optimize("fp-contract=off", "no-tree-ter", "no-predictive-commoning", "no-dse")
-#pragma GCC optimize("no-move-loop-invariants")
 {gcc}#endif
 #define INLINE static inline __attribute__((always_inline, unused))
 #define LIKELY(condition) __builtin_expect(condition, 1)

@@ -136,6 +136,15 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Apart:
+    """Runs `loop` as a function of `captures`, which has every register to itself."""
+
+    name: str
+    loop: For
+    captures: tuple[Buffer | Temp | Var, ...]
+
+
+@dataclass(frozen=True)
 class Invoke:
     """Calls a routine of MKL on the `count` elements from `source` on, if there are any."""
 
@@ -156,7 +165,7 @@ class Run:
     arguments: tuple[Load, ...]
 
 
-Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Invoke | Run
+Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Apart | Invoke | Run
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
@@ -221,7 +230,7 @@ def bodies(stmt: Stmt) -> tuple[Body, ...]:
             return stmt.body, stmt.otherwise
         case For() | Produce():
             return (stmt.body,)
-        case Launch():
+        case Launch() | Apart():
             return ((stmt.loop,),)
     return ()
 

@@ -10,6 +10,7 @@ from cinnlite.ir.stmt import (
     THREADS,
     WORKER,
     Allocate,
+    Apart,
     Body,
     For,
     Function,
@@ -46,7 +47,7 @@ def _body(body: Body, bound: set[object]) -> None:
             case For():
                 assert stmt.kind in ("serial", "parallel"), f"a {stmt.kind} loop is left"
                 _body(stmt.body, bound | {stmt.var})
-            case Launch():
+            case Launch() | Apart():
                 _body(stmt.loop.body, {*stmt.captures, WORKER, stmt.loop.var})
             case _:
                 for inner in bodies(stmt):

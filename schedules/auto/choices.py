@@ -26,7 +26,7 @@ class Choices:
     transpose_rows: int = _choice(8, 1, 2, 4, 16)  # in vectors
     transpose_columns: int = _choice(256, 64, 1024, 4096)
     tile_vectors: int = _choice(0, 1, 2, 3, 4)  # across a contraction's register tile
-    steps: int = _choice(2, 1, 4)  # of a contraction, in each iteration
+    steps: int = _choice(1, 2, 4)  # of a contraction, in each iteration
     block_rows: int = _choice(48, 24, 96, 192)  # that a contraction makes for its readers
     packs_rows: bool = _choice(True, False)
     packs_columns: bool = _choice(True, False)

@@ -15,7 +15,7 @@ from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import FEW_TASKS
 from cinnlite.schedules.auto.registers import column_group, tile_shape
-from cinnlite.schedules.auto.tasks import arrange, in_blocks
+from cinnlite.schedules.auto.tasks import arrange, task_shape
 from cinnlite.schedules.plan import Loop
 
 #: An operand that this many tiles read is worth packing.
@@ -27,18 +27,18 @@ def tile_contraction(loops: Loops, rows: Axis, columns: Axis) -> None:
     is_part = accesses.extents[columns] < loops.pipeline.typical(columns.extent)
     height, vectors = tile_shape(accesses, choices, divides=is_part)
     width = vectors * accesses.lanes
-    group = column_group(accesses, width)
-    batch = [loops.of[a] for a in accesses.data if a not in (rows, columns)]
+    group, within = column_group(accesses, width), list[Loop]()
+    outer = [loops.of[a] for a in accesses.data if a not in (rows, columns)]
     folded = [loops.of[a] for a in accesses.folded]
-
-    within: list[Loop] = []
-    outer, down, across = in_blocks(
-        loops, batch, loops.of[rows], loops.of[columns], (height, width), group
-    )
-    if loops.extent[across] > group:
-        groups, across = loops.split(across, group)
-        within.append(groups)
-    (io, ii), (jo, ji) = loops.split(down, height), loops.split(across, width)
+    (io, ii), (jo, ji) = loops.split(loops.of[rows], height), loops.split(loops.of[columns], width)
+    sizes = loops.count(outer), accesses.extents[rows], accesses.extents[columns]
+    down, across = task_shape(loops, *sizes, (height, width), group) if loops.is_root else (0, 0)
+    if down:
+        tasks, io = loops.split(io, down // height)
+        outer.append(tasks)
+    if across or loops.extent[jo] * width > group:
+        groups, jo = loops.split(jo, (across or group) // width)
+        (outer if across else within).append(groups)
     packs = choices.packs_columns and accesses.extents[rows] > (REUSED - 1) * height
     packs |= any(abs(accesses.stride(read, columns)) > 1 for read in accesses.reads)
     if (
@@ -47,7 +47,7 @@ def tile_contraction(loops: Loops, rows: Axis, columns: Axis) -> None:
         and loops.extent[folded[-1]] > FEW_TASKS * choices.streams
     ):
         # Each row is read once, where it lies: go along a few at a time.
-        steps, folded[-1] = loops.split(folded[-1], 2 * choices.streams)
+        steps, folded[-1] = loops.split(folded[-1], choices.streams)
         within, folded = [*within, *folded[:-1], steps], folded[-1:]
     _unroll_steps(loops, folded)
     arrange(loops, outer, [*within, io, jo, *folded, ii, ji])

@@ -63,30 +63,23 @@ def arrange(loops: Loops, outer: Sequence[Loop], inner: Sequence[Loop]) -> None:
         loops.s.parallel(tasks)
 
 
-def in_blocks(
-    loops: Loops, batch: list[Loop], rows: Loop, columns: Loop, tile: tuple[int, int], group: int
-) -> tuple[list[Loop], Loop, Loop]:
-    """A contraction's result, cut into tasks by groups of columns or else by blocks of rows.
-
-    Gives the loops over tasks, and what is left of `rows` and `columns`.
-    """
-    (height, width), count = tile, loops.count(batch)
-    if not loops.is_root:
-        return batch, rows, columns
-    blocks = loops.pipeline.blocks.get(loops.stage)
+def task_shape(
+    loops: Loops, batch: int, rows: int, columns: int, tile: tuple[int, int], group: int
+) -> tuple[int, int]:
+    """The rows or else the columns, in whole tiles, of a task in a contraction. The other is 0."""
+    (height, width), blocks = tile, loops.pipeline.blocks.get(loops.stage)
     block = -(-loops.choices.block_rows // height) * height
-    is_tall = count * loops.extent[rows] >= FEW_TASKS * block
-    if not is_tall:
-        share = -(-count * loops.extent[columns] // (2 * FEW_TASKS * width)) * width
-        is_thin = loops.extent[rows] <= 2 * height  # then nothing is packed, and rows are read
-        group = max(share, LONG_RUN // width * width) if is_thin else min(group, share)
-    is_wide = count * -(-loops.extent[columns] // group) >= FEW_TASKS
-    is_chained = blocks is not None and blocks.columns is None and loops.of[blocks.rows] is rows
-    if (is_wide and not (is_tall and is_chained)) or loops.extent[rows] <= 2 * height:
-        groups, columns = loops.split(columns, group)
-        return [*batch, groups], rows, columns
-    tasks, rows = loops.split(rows, block if is_tall else 2 * height)
-    return [*batch, tasks], rows, columns
+    is_tall, is_thin = batch * rows >= FEW_TASKS * block, rows <= 2 * height
+    if is_tall and blocks and not blocks.columns:
+        return block, 0
+    count = -(-columns // group)
+    if is_tall and batch * count < FEW_TASKS:
+        return block, 0
+    count = -(-max(batch * count, 2 * FEW_TASKS * (not is_tall)) // FEW_TASKS) * FEW_TASKS
+    group = -(-batch * columns // (count * width)) * width if batch < FEW_TASKS else group
+    if is_thin:  # nothing is packed, so the operand's rows are read where they lie
+        return 0, max(group, LONG_RUN // width * width)
+    return (0, group) if batch * -(-columns // group) >= FEW_TASKS else (2 * height, 0)
 
 
 def _for_contraction(
@@ -96,13 +89,12 @@ def _for_contraction(
     blocks, height = loops.pipeline.blocks.get(loops.stage), loops.choices.block_rows
     if blocks is None or (rows := loops.of[blocks.rows]) not in outer:
         return None
-    at = outer.index(rows)
-    batch, after = outer[:at], outer[at + 1 :]
+    batch, after = outer[: outer.index(rows)], outer[outer.index(rows) + 1 :]
     if lanes and blocks.columns and loops.of[blocks.columns] is lanes:
-        tile = height // 2, blocks.width
-        outer, rows, lanes = in_blocks(loops, batch, rows, lanes, tile, blocks.group)
-        within = [*loops.split(rows, height)] if loops.extent[rows] > height else [rows]
-        return outer, [*within, *after], lanes
+        sizes = loops.count(batch), loops.extent[rows], loops.extent[lanes]
+        if group := task_shape(loops, *sizes, (height // 8, blocks.width), blocks.group)[1]:
+            groups, lanes = loops.split(lanes, group)
+            return [*batch, groups], [*loops.split(rows, height), *after], lanes
     if loops.count([*batch, rows]) < FEW_TASKS * height:
         return None
     tasks, rows = loops.split(rows, height)

@@ -1,13 +1,20 @@
-"""Make each parallel loop a task for the thread pool."""
+"""Make each parallel loop a task for the thread pool, and each loop over register tiles a function.
+
+Inside a larger one, C compilers keep the outer loops' values in the registers that a tile needs.
+"""
 
 from __future__ import annotations
 
-from cinnlite.ir.expr import Expr, Index, Temp
+from dataclasses import replace
+
+from cinnlite.ir.expr import Expr, Index, Op, Temp
 from cinnlite.ir.index import ZERO, Poly, Var, poly, total
+from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     SCRATCH,
     WORKER,
     Allocate,
+    Apart,
     Body,
     Buffer,
     For,
@@ -17,15 +24,18 @@ from cinnlite.ir.stmt import (
     Load,
     Produce,
     Stmt,
+    Store,
     all_nodes,
     map_bodies,
     own_nodes,
     statements,
+    writes,
 )
 from cinnlite.ir.walk import find, nodes, substitute
 
 #: An estimate that is longer than this to write out, or that needs data, gives way to a guess.
 MAX_WEIGHT, MUCH_WORK = 100, 10_000
+LEAST_SUMS = 8
 
 
 def outline(body: Body, stage: str = "") -> Body:
@@ -43,13 +53,41 @@ def _statement(stmt: Stmt, stage: str) -> Stmt:
                     work = substitute(work, {name: value})
             work = work if work.weight <= MAX_WEIGHT else poly(MUCH_WORK)
         work = poly(MUCH_WORK) if find(Expr, [work]) else work
-        return Launch(stage, stmt, _captures(stmt), work)
+        return Launch(stage, replace(stmt, body=outline(stmt.body, stage)), _captures(stmt), work)
+    if isinstance(stmt, For) and _runs_over_tiles(stmt):
+        return Apart(f"{stage}_tiles", stmt, _captures(stmt, stmt.stop))
     return map_bodies(
         stmt, lambda body: outline(body, stmt.name if isinstance(stmt, Produce) else stage)
     )
 
 
-def _captures(loop: For) -> tuple[Buffer | Temp | Var, ...]:
+def _runs_over_tiles(loop: For) -> bool:
+    """Whether each iteration is one tile, whose sums fill most of the registers."""
+    inside = list(statements(loop.body))
+    own = {s.buffer for s in inside if isinstance(s, Allocate) and s.place is None}
+    written = {target.buffer for write in writes(loop.body) for target in write.targets}
+    return (
+        _variables(loop.body) >= LEAST_SUMS
+        and any(op.name == "accumulate" for op in find(Op, all_nodes(loop.body)))
+        and all(buffer.size is not None or buffer in own for buffer in written)
+        and all(
+            s.buffer in own if isinstance(s, Allocate) else isinstance(s, For | If | Let | Store)
+            for s in inside
+        )
+    )
+
+
+def _variables(body: Body) -> int:
+    """How many variables `body` has outside its loops."""
+    return sum(
+        _variables(s.body)
+        if isinstance(s, If)
+        else isinstance(s, Allocate) and s.buffer.size is None
+        for s in body
+    )
+
+
+def _captures(loop: For, *others: Node) -> tuple[Buffer | Temp | Var, ...]:
     bound: set[object] = {WORKER}
     used: list[Buffer | Temp | Var] = []
     for stmt in statements((loop,)):
@@ -58,7 +96,7 @@ def _captures(loop: For) -> tuple[Buffer | Temp | Var, ...]:
                 bound.add(name)
         if isinstance(stmt, Allocate) and stmt.place is not None:
             used.append(SCRATCH)
-    for node in nodes(all_nodes(loop.body)):
+    for node in nodes([*others, *all_nodes(loop.body)]):
         if isinstance(node, Load | Temp | Var):
             used.append(node.buffer if isinstance(node, Load) else node)
     free = [thing for thing in dict.fromkeys(used) if thing not in bound]
