@@ -136,6 +136,15 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Apart:
+    """Runs `loop` as a function of `captures`, which has every register to itself."""
+
+    name: str
+    loop: For
+    captures: tuple[Buffer | Temp | Var, ...]
+
+
+@dataclass(frozen=True)
 class Invoke:
     """Calls a routine of MKL on the `count` elements from `source` on, if there are any."""
 
@@ -145,7 +154,18 @@ class Invoke:
     target: Load
 
 
-Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Invoke
+@dataclass(frozen=True)
+class Run:
+    """Calls one of the function's segments, and ends the function if that fails.
+
+    There is an argument for each of its parameters, and last for its scratch memory if it has any.
+    """
+
+    segment: int
+    arguments: tuple[Load, ...]
+
+
+Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Apart | Invoke | Run
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
@@ -172,6 +192,8 @@ class Function:
     body: Body
     scratch: Poly = ZERO  # bytes of heap
     tables: tuple[Buffer, ...] = ()
+    segments: tuple[Function, ...] = ()  # over the same sizes, and with no checks of their own
+    overlapping: tuple[int, ...] = ()  # the numbers of the parameters that may share memory
 
     @property
     def strides(self) -> list[Temp]:
@@ -180,11 +202,13 @@ class Function:
 
     @property
     def requirements(self) -> list[Requirement]:
-        return [
-            stmt.requirement
-            for stmt in statements(self.checks + self.body)
-            if isinstance(stmt, Fail)
-        ]
+        failures = (stmt for stmt in self.statements() if isinstance(stmt, Fail))
+        return list(dict.fromkeys(stmt.requirement for stmt in failures))
+
+    def statements(self) -> Iterator[Stmt]:
+        """Every statement, those of its segments too."""
+        for function in (self, *self.segments):
+            yield from statements(function.checks + function.body)
 
 
 def dense_strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:
@@ -206,7 +230,7 @@ def bodies(stmt: Stmt) -> tuple[Body, ...]:
             return stmt.body, stmt.otherwise
         case For() | Produce():
             return (stmt.body,)
-        case Launch():
+        case Launch() | Apart():
             return ((stmt.loop,),)
     return ()
 
@@ -238,6 +262,8 @@ def own_nodes(stmt: Stmt) -> list[Node]:
             return [place]
         case Invoke():
             return [stmt.count, stmt.source, stmt.target]
+        case Run():
+            return list(stmt.arguments)
     return []
 
 
@@ -269,6 +295,8 @@ def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
             return replace(stmt, place=new[0])
         case Invoke():
             return Invoke(stmt.name, *new)
+        case Run():
+            return Run(stmt.segment, tuple(new))
     return stmt
 
 
