@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from benchmarks import by_hand, workloads
+from benchmarks import by_hand, irregular, workloads
 
 EVERY_PEER = ("numpy", "torch", "jax", "torch.compile", "numba")
 
@@ -29,7 +29,7 @@ class Input(NamedTuple):
 
 class Workload(NamedTuple):
     function: Callable[..., Any]
-    inputs: tuple[Input, ...]
+    inputs: tuple[Input | irregular.Starts, ...]
     peers: tuple[str, ...] = EVERY_PEER
     flops: float = 0  # at a scale of 1, where arithmetic is the limit and not memory
     schedule: Callable[..., Any] | None = None  # by hand, in place of the automatic one
@@ -47,6 +47,12 @@ def _product(rows: int, depth: int, columns: int, dtype: str) -> Workload:
     inputs = floats((-rows, depth), (depth, columns), dtype=dtype)
     flops = 2 * rows * depth * columns * np.dtype(dtype).itemsize / 4  # as float32 would count
     return Workload(workloads.matmul, inputs, ("numpy", "jax"), flops, by_hand.matmul)
+
+
+def _sparse_product(rows: int, entries: int) -> Workload:
+    columns, values = Input((-entries,), "int32", (0, rows)), Input((-entries,), "float64")
+    inputs = irregular.Starts(rows, entries), columns, values, Input((rows,), "float64")
+    return Workload(irregular.csr_product, inputs, ("numpy",), schedule=irregular.csr_schedule)
 
 
 def _beside_numpy(function: Callable[..., Any], *shapes: Any, dtype: Any = "float32") -> Workload:
@@ -115,6 +121,15 @@ SUITES = {
         "concatenate_columns": _beside_numpy(
             lambda xp, *xs: xp.concatenate(xs, 1), (-2000, 300), (-2000, 77), (-2000, 623)
         ),
+    },
+    "irregular": {
+        "cumsum_down_columns": _beside_numpy(irregular.cumsum_down_columns, (-2000, 2000)),
+        "cumsum_along_rows": _beside_numpy(irregular.cumsum_along_rows, (-2000, 2000)),
+        "histogram": Workload(
+            irregular.histogram, (Input((-2000, 2000), "uint8", (0, 256)),), ("numpy",)
+        ),
+        "csr_short_rows": _sparse_product(100_000, 1_000_000),
+        "csr_long_rows": _sparse_product(10_000, 2_000_000),
     },
     "narrow": {
         **{

@@ -4,6 +4,7 @@ Each program is a definition and the same in NumPy. Sums are of small whole numb
 """
 
 import sys
+from itertools import pairwise
 from random import Random
 
 import numpy as np
@@ -72,7 +73,7 @@ def triangle(x, y, ids, ptr):
 def sparse_rows(x, y, ids, ptr):
     if not isinstance(x, cl.Tensor):
         terms = (y + 1) * x[ids[:, 0]]
-        return np.array([terms[lo:hi].sum(0) for lo, hi in zip(ptr, ptr[1:], strict=False)]) * 2
+        return np.array([terms[lo:hi].sum(0) for lo, hi in pairwise(ptr)]) * 2
     more, ends = y + 1, ptr * 1
 
     def row(i, j):
@@ -85,7 +86,7 @@ def sparse_rows(x, y, ids, ptr):
 def nested_rows(x, y, ids, ptr):
     if not isinstance(x, cl.Tensor):
         terms = (y * x[ids[:, 1]]).max(1) * y[:, 0]
-        return np.array([terms[lo:hi].sum() for lo, hi in zip(ptr, ptr[1:], strict=False)])
+        return np.array([terms[lo:hi].sum() for lo, hi in pairwise(ptr)])
 
     def row(i):
         k, j = cl.reduce_axis((ptr[i], ptr[i + 1])), cl.reduce_axis(x.shape[1])
@@ -96,7 +97,7 @@ def nested_rows(x, y, ids, ptr):
 
 def whole_segments(x, y, ids, ptr):
     if not isinstance(x, cl.Tensor):
-        return np.array([y[lo:hi].sum() for lo, hi in zip(ptr, ptr[1:], strict=False)])
+        return np.array([y[lo:hi].sum() for lo, hi in pairwise(ptr)])
 
     def row(i):
         j, k = cl.reduce_axis(x.shape[1]), cl.reduce_axis((ptr[i], ptr[i + 1]))
