@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
@@ -28,8 +29,21 @@ class Target:
     caches: Caches = field(default_factory=Caches)
 
     @property
+    def is_arm(self) -> bool:
+        return "neon" in self.features
+
+    @property
+    def machine(self) -> str | None:
+        """As C compilers name it. None is any."""
+        return "aarch64" if self.is_arm else "x86_64" if self.features else None
+
+    @property
+    def x86_features(self) -> tuple[str, ...]:
+        return () if self.is_arm else self.features
+
+    @property
     def has_fma(self) -> bool:
-        return "fma" in self.features
+        return "fma" in self.features or self.is_arm
 
     @property
     def runs_here(self) -> bool:
@@ -44,6 +58,7 @@ TARGETS = {
             "avx512", 64, 32, ("avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl")
         ),
         Target("avx2", 32, 16, ("avx2", "fma", "f16c")),
+        Target("neon", 16, 32, ("neon",)),  # of 64-bit Arm, where every processor has it
         Target("portable", 16, 16),
     )
 }
@@ -58,12 +73,13 @@ def cpu_features() -> frozenset[str]:
 
 @cache
 def _host_caches() -> Caches:
-    """As Linux lists them, in KiB."""
-    sizes = {
-        f"l{path.with_name('level').read_text().strip()}": 1024 * int(path.read_text().strip("K\n"))
-        for path in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-        if not path.with_name("type").read_text().startswith("Instruction")
-    }
+    """As Linux lists them, in KiB. What it leaves out, or another system has, is taken as modest."""
+    sizes = {}
+    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        with suppress(OSError, ValueError):
+            kind, level, size = ((folder / n).read_text().strip() for n in ("type", "level", "size"))
+            if kind != "Instruction":
+                sizes[f"l{level}"] = 1024 * int(size.removesuffix("K"))
     return Caches(**{level: sizes[level] for level in Caches._fields if sizes.get(level)})
 
 

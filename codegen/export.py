@@ -42,24 +42,66 @@ extern "C" {{
 #endif
 """
 _THREADS_NOTE = """
-   It uses CINNLITE_NUM_THREADS or OMP_NUM_THREADS threads, or else one for each processor."""
-_POOL_DECLARATIONS = """\
-static cinnlite_pool cinnlite_parallel_for;
-static int64_t cinnlite_threads(void);"""
-_THREAD_COUNT = """\
+   It uses CINNLITE_NUM_THREADS threads, or else one for each processor, up to OMP_NUM_THREADS.
+   With -DCINNLITE_NO_THREADS it stays on the caller's thread, and does without -pthread."""
+
+BAD_SIZE, UNSUPPORTED = -1, -2
+
+_FOR_AFFINITY = "#undef _GNU_SOURCE\n#define _GNU_SOURCE 1\n"
+# Kernels of every version share the pool by this name: a new signature would need a new one.
+_POOL_CHOICE = """\
+#ifdef CINNLITE_NO_THREADS
+static void cinnlite_for(cinnlite_task *task, const void *args, int64_t count, int64_t work, int64_t threads) {
+    (void)work, (void)threads, task(args, 0, count, 0);
+}
+#define THREADS cinnlite_for, 1
+#else /* The kernels of a program share the one pool that its linker keeps. */
+__attribute__((weak, visibility("hidden"))) cinnlite_pool cinnlite_parallel_for;
+static int64_t cinnlite_threads(void);
+#define THREADS cinnlite_parallel_for, cinnlite_threads()
+#endif"""
+_POOL = """\
+#ifndef CINNLITE_NO_THREADS
+{}
+
 #include <stdlib.h>
 #include <unistd.h>
 
-static int64_t cinnlite_threads(void) {
+static int64_t cinnlite_threads(void) {{
     static _Atomic int64_t count;
-    if (!count) {
-        const char *text = getenv("CINNLITE_NUM_THREADS");
-        if (!text) text = getenv("OMP_NUM_THREADS");
-        long wanted = text && atoi(text) > 0 ? atoi(text) : sysconf(_SC_NPROCESSORS_ONLN);
-        count = wanted < 1 ? 1 : wanted > 1024 ? 1024 : wanted;
-    }
+    if (count) return count;
+    const char *own = getenv("CINNLITE_NUM_THREADS"), *most = getenv("OMP_NUM_THREADS");
+    long n = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef CPU_COUNT
+    cpu_set_t allowed;
+    if (!sched_getaffinity(0, sizeof allowed, &allowed)) n = CPU_COUNT(&allowed);
+#endif
+    if (most && atol(most) > 0 && atol(most) < n) n = atol(most);
+    if (own && atol(own) > 0) n = atol(own);
+    count = n < 1 ? 1 : n > 1024 ? 1024 : n;
     return count;
-}"""
+}}
+#endif"""
+# Under zig cc, __builtin_cpu_supports denies every feature.
+_SUPPORTED = """\
+/* Whether the processor has the features, and the system saves their registers. */
+static int cinnlite_supported(void) {{
+    static _Atomic int known;
+    if (known) return 1;
+    uint32_t a, b, c, d, saved;
+    __asm__ volatile("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(1));
+    if (~c & {0:#x}) return 0;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    __asm__ volatile("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(7), "c"(0));
+    known = !(~saved & {1:#x}) && !(~b & {2:#x});
+    return known;
+}}"""
+#: The bits that show a feature in those three words.
+_FEATURE_BITS = (
+    {"fma": [12], "avx2": [27, 28], "f16c": [29]},
+    {"avx2": [1, 2], "avx512f": [5, 6, 7]},
+    {"avx2": [5], "avx512f": [16], "avx512dq": [17], "avx512bw": [30], "avx512vl": [31]},
+)
 
 
 def exported_files(printer: Printer, dtypes: Sequence[DType]) -> dict[str, str]:
@@ -72,17 +114,23 @@ def exported_files(printer: Printer, dtypes: Sequence[DType]) -> dict[str, str]:
         for stride, value in zip(parameter.strides, dense_strides(parameter.shape), strict=True)
     }
     values = [dense[a.thing] if isinstance(a.thing, Temp) else a.name for a in printer.arguments]
-    before, after = [], []
-    if printer.threaded:  # the pool comes last, so that no macro of its headers meets a user's name
-        before, after = [_POOL_DECLARATIONS], [pool_source(), _THREAD_COUNT]
-        values += ["cinnlite_parallel_for", "cinnlite_threads()"]
-    body = listed(f"return {printer.kernel}(", values, ");")
+    before, body, after = [], [], []
+    if features := printer.target.x86_features:
+        words = (sum(1 << n for f in features for n in bits.get(f, ())) for bits in _FEATURE_BITS)
+        before.append(_SUPPORTED.format(*words))
+        body.append(f"if (!cinnlite_supported()) return {UNSUPPORTED};")
     if negative := " || ".join(f"{text(size)} < 0" for size in function.sizes):
-        body.insert(0, f"if ({negative}) return -1;")
-    wrapper = definition(f"int {name}", parameters, body)
+        body.append(f"if ({negative}) return {BAD_SIZE};")
+    if printer.threaded:  # the pool comes last, so that no macro of its headers meets a user's name
+        before.append(_POOL_CHOICE)
+        values.append("THREADS")
+        after.append(_POOL.format(pool_source()))
+    body += listed(f"return {printer.kernel}(", values, ");")
+    parts = [*before, definition(f"int {name}", parameters or ["void"], body), *after]
+    first = _FOR_AFFINITY * printer.threaded
     return {
-        f"{name}.c": kernel_source(printer, *before, wrapper, *after, pool_types=printer.threaded),
-        f"{name}.h": _header(printer, dtypes, "\n".join(listed(f"int {name}(", parameters, ")"))),
+        f"{name}.c": kernel_source(printer, *parts, pool_types=printer.threaded, first=first),
+        f"{name}.h": _header(printer, dtypes, parameters or ["void"]),
     }
 
 
@@ -92,11 +140,13 @@ def _described(dtype: DType) -> str:
     return f"{dtype} as its bits" if dtype.is_narrow else str(dtype)
 
 
-def _header(printer: Printer, dtypes: Sequence[DType], signature: str) -> str:
-    name, function, features = printer.name, printer.function, printer.target.features
+def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]) -> str:
+    name, function, target = printer.name, printer.function, printer.target
+    features = ", ".join(target.features)
     names = {argument.thing: argument.name for argument in printer.arguments}
     sizes = {size: Size(names[size], None) for size in function.sizes}
-    codes = [("BAD_SIZE", -1, "a size is negative")] if sizes else []
+    codes = [("UNSUPPORTED", UNSUPPORTED, "the processor cannot run it")] * bool(target.x86_features)
+    codes += [("BAD_SIZE", BAD_SIZE, "a size is negative")] * bool(sizes)
     codes.append(("OUT_OF_MEMORY", OUT_OF_MEMORY, "scratch memory could not be allocated"))
     for code, (condition, error, _) in enumerate(function.requirements, FIRST_REQUIREMENT):
         if error is BoundsError:
@@ -108,7 +158,7 @@ def _header(printer: Printer, dtypes: Sequence[DType], signature: str) -> str:
     return _HEADER.format(
         name=name,
         libraries="-lmkl_rt " * printer.uses_mkl + "-lm" + " -pthread" * printer.threaded,
-        needs=f"\n   It needs an x86-64 processor with {', '.join(features)}." if features else "",
+        needs=f"\n   It needs an {target.machine} processor with {features}." if features else "",
         codes="\n".join(
             f"#define CINNLITE_{name.rstrip('_').upper()}_{macro} ({code}) /* {meaning} */"
             for macro, code, meaning in codes
@@ -120,5 +170,5 @@ def _header(printer: Printer, dtypes: Sequence[DType], signature: str) -> str:
         ),
         unless=", unless a later step finds a bad index" * bool(function.segments),
         threads=_THREADS_NOTE if printer.threaded else "",
-        signature=signature,
+        signature="\n".join(listed(f"int {name}(", parameters, ")")),
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from string import Formatter
 
+from cinnlite.codegen import neon
 from cinnlite.codegen.isa import with_builtin
 from cinnlite.ir.dtype import INT32, DType
 from cinnlite.ir.expr import C_LIBRARY
@@ -130,18 +131,23 @@ class Helpers:
 
     def convert(self, source: DType, dtype: DType) -> str:
         """A vector cast, in the steps that C compilers turn into few instructions."""
-        if source.bits > 2 * dtype.bits:
+        by_neon = self.target.is_arm and max(source.bits, dtype.bits) * dtype.lanes <= 128
+        if by_neon:
+            step = neon.cast_step(source, dtype)
+        elif source.bits > 2 * dtype.bits:
             step = source._replace(bits=source.bits // 2)
         else:
             step = INT32.with_lanes(dtype.lanes) if dtype.is_float and source.bits < 32 else source
+        t = self.type(dtype)
         if step != source:
-            value = f"{self.convert(step, dtype)}({self.convert(source, step)}(a))"
+            body = f"return {self.convert(step, dtype)}({self.convert(source, step)}(a));"
+        elif by_neon and source.bits != dtype.bits:
+            body = self._on_arm(neon.resizing(source, dtype, t))
         elif source.bits < dtype.bits:
-            value = f"({self.type(dtype)}){{{', '.join(f'a[{n}]' for n in range(dtype.lanes))}}}"
+            body = f"return ({t}){{{', '.join(f'a[{n}]' for n in range(dtype.lanes))}}};"
         else:
-            value = f"__builtin_convertvector(a, {self.type(dtype)})"
-        name = f"{suffix(dtype)}_from_{suffix(source)}"
-        return self._define(name, self.type(dtype), f"{self.type(source)} a", f"return {value};")
+            body = f"return __builtin_convertvector(a, {t});"
+        return self._define(f"{t}_from_{suffix(source)}", t, f"{self.type(source)} a", body)
 
     def bitcast(self, source: DType, dtype: DType) -> str:
         t = self.type(dtype)
@@ -156,10 +162,21 @@ class Helpers:
         if name not in self.functions:
             *head, body = _PORTABLE[operation]
             body = _SCALAR_BODIES.get(operation, body) if dtype.lanes == 1 else body
-            result, parameters, body = (self._filled(text, dtype) for text in (*head, body))
-            body = with_builtin(operation, dtype, self.type(dtype), self.target, body)
+            result, parameters = (self._filled(text, dtype) for text in head)
+            if not self.target.is_arm:
+                portable = self._filled(body, dtype)
+                body = with_builtin(operation, dtype, self.type(dtype), self.target, portable)
+            elif intrinsic := neon.intrinsic(operation, dtype):
+                body = self._on_arm(intrinsic)
+            else:
+                body = self._filled(body, dtype)
             self._define(name, result, parameters, body)
         return name
+
+    def _on_arm(self, body: str) -> str:
+        """`body`, after the header of its intrinsics. It is slow to read, and not always needed."""
+        self.types["neon"] = neon.HEADER
+        return body
 
     def _define(
         self, name: str, result: str, parameters: str, body: str, kind: str = "INLINE"

@@ -25,6 +25,8 @@ static struct {
 static void cinnlite_pause(void) {
 #ifdef __x86_64__
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
 #endif
 }
 
@@ -67,7 +69,7 @@ static void cinnlite_forked(void) {
 }
 
 /* Run `task` over range(count), where an iteration takes about `work` operations. */
-static void cinnlite_parallel_for(cinnlite_task *task, const void *args, int64_t count, int64_t work, int64_t threads) {
+void cinnlite_parallel_for(cinnlite_task *task, const void *args, int64_t count, int64_t work, int64_t threads) {
     double worthwhile = 1 + (double)count * (double)work / CINNLITE_MIN_WORK;
     if (threads > worthwhile) threads = worthwhile < 1 ? 1 : (int64_t)worthwhile;
     if (threads > count) threads = count;

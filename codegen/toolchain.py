@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from cinnlite.errors import CompileError
@@ -25,7 +26,10 @@ _UNSAFE = {
     "-freciprocal-math",
     "-fno-signed-zeros",
 }
-_WAY_OUT = "Install gcc or clang, or name a C compiler in the CC environment variable."
+_WAY_OUT = (
+    "Install gcc or clang, or cinnlite's extra [ziglang], "
+    "or name a C compiler in the CC environment variable."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,9 @@ class Compiler:
             for name in ("cc", "gcc", "clang"):
                 if path := shutil.which(name):
                     return cls((path,))
+            if (wheel := find_spec("ziglang")) and wheel.origin:
+                zig = Path(wheel.origin).with_name("zig")
+                return cls((str(zig), "cc", "-mcpu=baseline", "-g0"))
             raise CompileError(f"there is no C compiler on the PATH. {_WAY_OUT}")
         try:
             program, *flags = [chosen] if shutil.which(chosen) else shlex.split(chosen)
@@ -76,6 +83,7 @@ class Compiler:
                 ]
                 run = subprocess.run(
                     command,
+                    env=os.environ | {"ZIG_LOCAL_CACHE_DIR": folder},  # or zig keeps every kernel
                     stdin=subprocess.DEVNULL,
                     capture_output=True,
                     text=True,
@@ -95,4 +103,4 @@ class Compiler:
 
     def _command_line(self, target: Target) -> list[str]:
         level = [] if any(word.startswith("-O") for word in self.command) else ["-O2"]
-        return [*self.command, *level, *_FLAGS, *(f"-m{feature}" for feature in target.features)]
+        return [*self.command, *level, *_FLAGS, *(f"-m{feature}" for feature in target.x86_features)]

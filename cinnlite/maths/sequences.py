@@ -57,8 +57,10 @@ def compared(node: Op) -> Expr:
     return ~mask if node.name in ("eq", "le") else mask
 
 
-def in_16_bits(node: Op) -> Expr:
-    wide = node.dtype._replace(bits=16)
+def widened(node: Op) -> Expr:
+    """In lanes of 16 bits, or in wider ones where that makes a vector of 64."""
+    narrow = node.operands[0].dtype
+    wide = narrow._replace(bits=max(16, 64 // narrow.lanes))
     return op(node.name, *(operand.cast(wide) for operand in node.operands)).cast(node.dtype)
 
 
