@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+CACHE_LINE = 64
 LEAST_BYTES = 2**22
 MAX_HELD_BYTES = 2**28  # in blocks that no array uses
 
@@ -36,9 +37,15 @@ class _Lease:
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
     size = math.prod(shape) * dtype.itemsize
-    if not LEAST_BYTES <= size <= MAX_HELD_BYTES:
+    if size < LEAST_BYTES:
         return np.empty(shape, dtype)
-    return np.asarray(_Lease(_block(size)))[:size].view(dtype).reshape(shape)
+    block = np.asarray(_Lease(_block(size))) if size <= MAX_HELD_BYTES else _aligned(size)
+    return block[:size].view(dtype).reshape(shape)
+
+
+def _aligned(size: int) -> NDArray[Any]:
+    block = np.empty(size + CACHE_LINE, np.uint8)
+    return block[-block.ctypes.data % CACHE_LINE :][:size]
 
 
 def _block(size: int) -> NDArray[Any]:
@@ -48,6 +55,6 @@ def _block(size: int) -> NDArray[Any]:
         while not size <= len(block := _free.pop()) <= 1.25 * size:
             passed.append(block)
     except IndexError:
-        block = np.empty(size, np.uint8)
+        block = _aligned(size)
     _free.extend(reversed(passed))
     return block

@@ -122,7 +122,9 @@ class Expressions:
         if target.buffer.size is None or target.dtype.lanes == 1:
             text = f"{self._element(target)} = {self.text(value)};"
         else:
-            text = f"{self._vector_access('store', target, self.text(value))};"
+            is_whole = target.stride is ONE and target.predicate.dtype.lanes == 1
+            verb = "stream" if target.buffer.streamed and is_whole else "store"
+            text = f"{self._vector_access(verb, target, self.text(value))};"
         return f"if ({self.text(target.predicate)}) {text}" if _has_scalar_guard(target) else text
 
     def _load(self, load: Load) -> Code:

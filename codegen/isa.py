@@ -30,6 +30,10 @@ _MASK = "__builtin_ia32_cvt{d}2mask{width}((raw)m)"
 _ROUNDINGS = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 # Left to itself, gcc moves a tile's sums between registers, and spills one.
 _IN_PLACE = '__asm__("vfmadd231{ps} %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));\n    return c;'
+_IF_ALIGNED = (
+    "if ((uintptr_t)p % sizeof v) __builtin_memcpy(p, &v, sizeof v);\n"
+    "    else {f}((raw *)p, (raw)v);"
+)
 
 # fmt: off
 _FLOATS = [
@@ -57,6 +61,7 @@ _FLOATS = [
 _ANY_TYPE = [
     Row("mul_halves", SSE + AVX, "avx2", "pmuludq{width}", "return ({t}){f}((raw)a, (raw)b);",
         raw_bits=32),
+    Row("stream", SSE + AVX + AVX512, None, "movntdq{size}", _IF_ALIGNED, raw_bits=64),
     Row("any", SSE + AVX, None, "pmovmskb{width}", "return {f}((raw)m) != 0;", raw_bits=8),
     Row("any", AVX512, "avx512bw", "cvtb2mask512", "return {f}((raw)m) != 0;", raw_bits=8),
     Row("load_masked", SSE + AVX, "avx2", "maskload{d}{size}",

@@ -111,7 +111,10 @@ class Printer:
                 f"uint8_t *{scratch} = (uint8_t *){heap} + -(uintptr_t){heap} % 64;",
             ]
             self._cleanup.append(f"__builtin_free({heap});")
-        lines += [*self._lines(function.body), *self._cleanup]
+        lines += self._lines(function.body)
+        if any(parameter.buffer.streamed for parameter in function.parameters):
+            lines.append("__atomic_thread_fence(__ATOMIC_SEQ_CST); /* after streaming stores */")
+        lines += self._cleanup
         lines += ["return 0;"] * head.startswith("static int")
         unused = [f"(void){a.name};" for a in arguments if a.thing not in self.names.used]
         self.definitions.append(definition(head, parameters, unused + lines))

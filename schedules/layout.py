@@ -46,13 +46,13 @@ class Layout(NamedTuple):
     ring: int | None = None  # an axis that wraps around
 
     @classmethod
-    def of_argument(cls, stage: Stage, definition: Definition) -> Layout:
+    def of_argument(cls, stage: Stage, definition: Definition, streamed: bool = False) -> Layout:
         name = definition.names[stage]
         strides = list(stage.strides if isinstance(stage, Window) else dense_strides(stage.shape))
         for d in stage.strided_axes:
             strides[d] = poly(Temp(INT64, f"{name}_stride{d}"))
         (buffer,) = _buffers(name, stage.dtypes, stage.shape, stage.is_input and not stage.axes)
-        buffer = replace(buffer, role="in" if stage.is_input else "out")
+        buffer = replace(buffer, role="in" if stage.is_input else "out", streamed=streamed)
         return cls((buffer,), stage.shape, tuple(strides), (ZERO,) * len(strides))
 
     @classmethod

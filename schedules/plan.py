@@ -72,6 +72,7 @@ class Plan:
     cuts: tuple[Split | Fuse, ...] = ()
     marks: Mapping[Loop, Mark] = field(default_factory=dict)
     prefetches: tuple[Prefetch, ...] = ()
+    streams: bool = False
     inlined: bool = False
     computed_at: Loop | None = None
     stored_at: Loop | Literal["root"] | None = None

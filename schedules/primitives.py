@@ -204,6 +204,16 @@ class StageSchedule(StageHandle):
         self._change(prefetches=(*self._plan.prefetches, Prefetch(source, loop, distance)))
         self._record("prefetch", source, self._path(loop) if found else loop, distance)
 
+    def stream(self) -> None:
+        """Write the output past the caches, which spares reading its memory first.
+
+        It pays where the output is too large to stay in them, and its vectors are aligned.
+        """
+        if self._stage not in self._state.definition.outputs:
+            self._refuse("stream", None, "it is not an output, so it is read again. Stream an output")
+        self._change(streams=True)
+        self._record("stream")
+
     def compute_inline(self) -> None:
         """Store nothing: compute each element where it is read."""
         self._need_producer("compute_inline")

@@ -66,6 +66,7 @@ class _Nest:
             facts = site.levels[-1].facts if site.levels else site.facts
             return f"{name}[{show_all(substitute_all(facts.simplify_all(indices), renamed))}]"
 
+        yield from [f"stream {site.plan.name}"] * site.plan.streams
         for source, loop, distance in site.plan.prefetches:
             yield (
                 f"prefetch {self.names[source]}, "

@@ -25,6 +25,7 @@ class Buffer:
     size: Poly | None
     role: Literal["in", "out", "inout", "local"] = "local"
     data: bytes | None = None  # the elements of a constant table
+    streamed: bool = False  # whether its whole vectors are written past the caches
 
     def at(self, offset: Poly = ZERO, predicate: Expr = TRUE) -> Load:
         return Load(self.dtype, self, offset, ZERO, predicate)

@@ -3,7 +3,7 @@
 First `fusion` inlines what is cheap, and `pipeline` notes what each stage needs of its readers.
 Then, from the outputs back, `placing` puts each stored stage in a loop of its readers, and `tiling`
 arranges its own loops for the region that it has there, with `partials`, `contractions` and
-`tasks`. Last, `prefetching` keeps memory busy.
+`tasks`. Last, `memory` adds prefetches and streaming stores.
 """
 
 from __future__ import annotations
@@ -13,9 +13,9 @@ from cinnlite.schedules.auto import irregular
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.fusion import fuse
 from cinnlite.schedules.auto.loops import Loops
+from cinnlite.schedules.auto.memory import prefetch_next_rows, stream_large_outputs
 from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.auto.placing import choose_place
-from cinnlite.schedules.auto.prefetching import prefetch_next_rows
 from cinnlite.schedules.auto.tiling import tile
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.regions import Placement
@@ -48,6 +48,7 @@ def schedule_automatically(
             tile(loops := Loops(pipeline, stage, choose_place(placement, stage, pipeline)))
             pending += loops.added
             placement.place(state.plans[stage])
+    stream_large_outputs(placement, pipeline)
     if choices.prefetches:
         prefetch_next_rows(placement, typical)
     return state

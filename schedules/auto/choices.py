@@ -30,4 +30,6 @@ class Choices:
     block_rows: int = _choice(48, 24, 96, 192)  # that a contraction makes for its readers
     packs_rows: bool = _choice(True, False)
     packs_columns: bool = _choice(True, False)
+    #: The share of the last cache that an output must pass, to be written past the caches.
+    streams_past: float = _choice(0.75, 0.2, 1000.0)
     prefetches: bool = _choice(True, False)

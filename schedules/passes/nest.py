@@ -53,8 +53,9 @@ from cinnlite.schedules.regions import Level, Levels, Placement, Site
 class Nester:
     def __init__(self, placement: Placement) -> None:
         definition, self.placement = placement.state.definition, placement
+        streamed = {stage for stage, plan in placement.state.plans.items() if plan.streams}
         self.layouts = {
-            stage: Layout.of_argument(stage, definition)
+            stage: Layout.of_argument(stage, definition, stage in streamed)
             for stage in definition.inputs + definition.outputs
         }
         self.parameters = tuple(

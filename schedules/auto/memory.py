@@ -1,17 +1,21 @@
-"""Prefetching for rows that are worked on in several passes.
+"""Keeping memory busy: prefetches, and stores that pass the caches.
 
-While a pass runs in the cache, memory stands idle. So the passes ask for the next row.
+While a pass over a row runs in the cache, memory stands idle. So the passes ask for the next row.
 """
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 
 from cinnlite.ir.graph import Read, Stage
+from cinnlite.ir.index import ONE, ZERO
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.cost import operations
+from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.passes.share import CACHE_LINE
 from cinnlite.schedules.plan import Loop
 from cinnlite.schedules.primitives import StageSchedule
 from cinnlite.schedules.regions import Placement, Site
@@ -22,6 +26,23 @@ MIN_TENSOR_BYTES = 2**20
 MIN_ROW_BYTES = 256
 MAX_ROW_BYTES = 2**16
 MAX_STREAMS = 8
+
+
+def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
+    """Those that are written once, in whole cache lines, and would not stay in the cache."""
+    least = pipeline.choices.streams_past * pipeline.target.caches.l3
+    for stage in placement.state.definition.outputs:
+        site, size = placement.sites[stage], stage.dtypes[0].bytes
+        if placement.uses.get(stage) or site.plan.reduce or not site.levels:
+            continue
+        shape, inner = pipeline.whole(stage), site.levels[-1]
+        if (
+            math.prod(shape) * size >= least
+            and inner.mark.kind == "vector"
+            and site.point[-1].slope(inner.loop._var) is ONE
+            and (len(shape) == 1 or (stage.shape[-1] * size % CACHE_LINE) is ZERO)
+        ):
+            StageSchedule(placement.state, stage).stream()
 
 
 def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
@@ -39,6 +60,8 @@ def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
             typical.volume(level.stop for level in root.levels[:depth]),
         )
         streams: dict[Stage, Site] = {root.plan.stage: root}
+        if placement.state.plans[root.plan.stage].streams:
+            streams.clear()
         for site in sorted([root, *passes], key=lambda site: operations(site.body)):
             for read in (
                 find(Read, site.body)
