@@ -53,7 +53,8 @@ _PORTABLE = {
     "to_half": ("{h}", "{t} a", "_Float16 h[{lanes}]; {h} r; {each} {{ h[l] = a[l]; }} "
         "__builtin_memcpy(&r, h, sizeof r); return r;"),
     "splat": ("{t}", "{e} a", "return a - ({t}){{0}};"),
-    "ramp": ("{t}", "int64_t base, int64_t stride", "return base + stride * {iota};"),
+    "ramp": ("{t}", "int64_t base, int64_t stride",
+        "return ({t})(({n})base + ({n})stride * ({u}){iota});"),
     "prefix": ("{t}", "int64_t n", "return {iota} < ({e})(n < 0 ? 0 : n > {lanes} ? {lanes} : n);"),
     "any": ("_Bool", "{t} m", "{e} r = 0; {each} {{ r |= m[l]; }} return r != 0;"),
     "load": ("{t}", "const {e} *p", "{t} v; __builtin_memcpy(&v, p, sizeof v); return v;"),
@@ -183,6 +184,7 @@ class Helpers:
             "e": lambda: scalar_type(dtype),
             "m": lambda: self.type(dtype.mask),
             "u": lambda: self.type(DType("u", max(dtype.bits, 32 if lanes == 1 else 8), lanes)),
+            "n": lambda: scalar_type(dtype.with_kind("u")),
             "h": lambda: self.type(DType("u", 16, lanes)),
             "w": lambda: self.type(wide),
             "bits": lambda: f"({self.type(wide)})m" if halved else "m",

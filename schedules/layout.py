@@ -30,6 +30,7 @@ from cinnlite.ir.update import Window
 from cinnlite.ir.walk import substitute
 from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.passes.share import CACHE_LINE
 from cinnlite.schedules.regions import Level, Site, Span, ranges
 
 #: A buffer gets constant extents, even beyond the tensor's own, up to this many elements.
@@ -72,10 +73,12 @@ class Layout(NamedTuple):
                 substitute(box[d].first, {var: ZERO}), substitute(box[d].last, {var: last})
             )
         shape = _bounded([span.extent for span in box], stage.shape, site.outer, site.facts)
+        spaced = [*shape[:-1], *(_padded(n, stage.dtypes[0]) for n in shape[-1:])]
+        spaced = spaced if site.outer and product(shape[:-1]) is not ONE else shape
         return cls(
-            _buffers(site.plan.name, stage.dtypes, shape),
+            _buffers(site.plan.name, stage.dtypes, spaced),
             tuple(shape),
-            _strides(shape),
+            _strides(spaced),
             tuple(span.first for span in box),
             d if is_ring else None,
         )
@@ -135,6 +138,12 @@ def _buffers(
         Buffer(name, dtype.storage, None if size is ONE and may_be_variable else size)
         for dtype, size in zip(dtypes, sizes, strict=True)
     )
+
+
+def _padded(length: Poly, dtype: DType) -> Poly:
+    """A long row in whole cache lines, so that each row's vectors are aligned."""
+    line = CACHE_LINE // dtype.bytes
+    return length.ceildiv(line) * line if (length.constant or 0) > 4 * line else length
 
 
 def _strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:

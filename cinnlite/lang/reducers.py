@@ -7,10 +7,10 @@ from functools import cache
 from typing import Any
 
 from cinnlite.errors import ArgumentError, DTypeError, user_line
-from cinnlite.ir.dtype import BOOL, INT64, DType
+from cinnlite.ir.dtype import BOOL, INT32, INT64, DType
 from cinnlite.ir.expr import Expr, Temp, const, from_parts, index_value, parts, select
 from cinnlite.ir.graph import Read, Reduce, Reducer
-from cinnlite.ir.index import ZERO, Axis, Var
+from cinnlite.ir.index import ZERO, Axis, Var, product
 from cinnlite.ir.walk import nodes
 from cinnlite.lang.convert import as_expr, as_extent, as_name, as_number, literal
 from cinnlite.lang.ranges import ReduceAxis, between, bind
@@ -140,13 +140,12 @@ def simple_reducer(name: str, dtype: DType) -> Reducer:
 
 
 @cache
-def _position_reducer(name: str, dtype: DType) -> Reducer:
-    (a, i), (b, j) = _variables([dtype, INT64])
+def _position_reducer(name: str, dtype: DType, index: DType) -> Reducer:
+    (a, i), (b, j) = _variables([dtype, index])
     low, high = (a, b) if name == "argmax" else (b, a)
-    better = exact.less(low, high) | exact.isnan(b) & ~exact.isnan(a)
-    no_worse = exact.less_equal(low, high) | exact.isnan(b)
-    take = better | no_worse & (j < i)
-    initial = const(dtype.limits[name == "argmin"], dtype), const(INT64.limits[1], INT64)
+    better = ~exact.less_equal(high, low) & ~exact.isnan(a)
+    take = better | (exact.equal(a, b) | exact.isnan(b)) & (j < i)
+    initial = const(dtype.limits[name == "argmin"], dtype), const(index.limits[1], index)
     return Reducer(
         name, (a, i), (b, j), (select(take, b, a), select(take, j, i)), initial, True, True
     )
@@ -161,7 +160,10 @@ def _position(name: str, item: Expr, axis: Axes) -> Scalar:
                 "Take a range (lo, hi) alone."
             )
         flat = flat * k._axis.extent + k._first + k._axis
-    return Scalar(_reduce(_position_reducer(name, item.dtype), [item, index_value(flat)], axis)[1])
+    count = product(k._axis.extent for k in axes).constant if axes[0]._is_plain else None
+    index = INT32 if item.dtype.bits < 64 and (count or 2**31) < 2**31 else INT64  # for more lanes
+    items = [item, index_value(flat).cast(index)]
+    return Scalar(_reduce(_position_reducer(name, item.dtype, index), items, axis)[1].cast(INT64))
 
 
 def _reduce(reducer: Reducer, items: Sequence[Expr], axis: Axes) -> tuple[Expr, ...]:

@@ -15,6 +15,7 @@ from cinnlite.ir.walk import find, usual_nodes
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
+from cinnlite.schedules.passes.lanes import operands
 from cinnlite.schedules.passes.share import CACHE_LINE
 from cinnlite.schedules.plan import Plan
 from cinnlite.schedules.state import State
@@ -65,9 +66,9 @@ class Accesses:
         values = [
             e for e in find(Expr, [*inner, self.write]) if any(isinstance(v, Axis) for v in e.free)
         ]
-        self.lanes = (
-            target.vector_bytes * 8 // max((value.dtype.part.bits for value in values), default=32)
-        )
+        narrowed = {e.operands[0] for e in values if isinstance(e, Op) and not operands(e)}
+        widths = (e.dtype.part.bits for e in values if e not in narrowed)
+        self.lanes = target.vector_bytes * 8 // max(widths, default=32)
         #: The axes that conditions or values depend on, beyond their part in addresses.
         self.counted = {v for e in values if isinstance(e, Index | NonNegative) for v in e.free}
 

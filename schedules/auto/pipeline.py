@@ -61,6 +61,10 @@ class Pipeline:
             if reads:
                 self._pass_on(plan, reads)
 
+    def stored_before(self, stage: Stage) -> list[Stage]:
+        before = (s for s in self.state.upstream([stage]) if s is not stage and not s.is_input)
+        return [s for s in before if not self.state.plans[s].inlined]
+
     def whole(self, stage: Stage) -> list[int]:
         return [max(1, self.typical(extent)) for extent in stage.shape]
 

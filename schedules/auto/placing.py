@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from itertools import takewhile
+from statistics import fmean
 
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ZERO
@@ -16,6 +18,7 @@ from cinnlite.schedules.regions import Box, Levels, Placement
 #: How many times over a stage may be computed, as at the seams of strips.
 MAX_RECOMPUTATION = 1.3
 MAX_DEPTH = 12
+SAMPLES = 6
 
 
 def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list[int]:
@@ -37,35 +40,47 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
     accesses = pipeline.accesses(stage, whole)
     budget = MAX_RECOMPUTATION * typical.volume(stage.shape)
     for depth in range(min(len(levels), MAX_DEPTH), 0, -1):
-        outer, middle, visits = levels[:depth], typical, 1
+        outer = levels[:depth]
         if outer[-1].loop in pipeline.too_short:
             continue
-        for level in outer:
-            visits *= (trips := max(1, middle(level.stop)))
-            middle = middle.inside(level.loop._var, level.stop)
-        region = placement.region(stage, outer)
-        if any(
-            middle(span.extent) <= 0 < typical(n)
-            for span, n in zip(region, stage.shape, strict=True)
-        ):
+        region, visits = placement.region(stage, outer), _Visits(outer, typical)
+        if any(n <= 0 < typical(m) for n, m in zip(visits.shape(region), stage.shape, strict=True)):
             continue  # only some iterations read it, as they do a part of a concatenation
-        points, window = visits * _volume(region, middle), None
+        points, window = visits.points(region), None
         if points > budget and outer[-1].mark.kind == "serial":
             window = placement.window(stage, outer)
         if window:
-            region = window.fresh
-            strip = _volume(window.needed, middle) + (trips - 1) * _volume(region, middle)
-            points = visits // trips * strip
-        # The middle of a fused loop may be an edge tile, where its first iteration is a whole one.
-        shape = [max(1, middle(s.extent), 0 if window else typical(s.extent)) for s in region]
+            region, first = window.fresh, 1 / visits.trips[-1]
+            points = first * visits.points(window.needed) + (1 - first) * visits.points(region)
+        shape = [max(1, n) for n in visits.shape(region)]
         if points <= budget and _runs_well(accesses, region, shape, pipeline.choices.block_rows):
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)
             return shape
     return whole
 
 
-def _volume(box: Box, typical: Typical) -> int:
-    return typical.volume(span.extent for span in box)
+class _Visits:
+    """Iterations from the middle of some loops. Of a fused one, some may be tiles at an edge."""
+
+    def __init__(self, levels: Levels, typical: Typical) -> None:
+        count = max(1, typical(levels[0].stop))
+        first = max(0, count - SAMPLES) // 2
+        self.samples: list[tuple[Typical, list[int]]] = []
+        for value in range(first, min(count, first + SAMPLES)):
+            sample, trips = Typical({**typical, levels[0].loop._var: value}), [count]
+            for level in levels[1:]:
+                trips.append(max(1, sample(level.stop)))
+                sample = sample.inside(level.loop._var, level.stop)
+            self.samples.append((sample, trips))
+        self.trips = max(trips for _, trips in self.samples)
+
+    def points(self, box: Box) -> float:
+        """The size of `box`, over all the iterations."""
+        extents = [span.extent for span in box]
+        return fmean(math.prod(trips) * sample.volume(extents) for sample, trips in self.samples)
+
+    def shape(self, box: Box) -> list[int]:
+        return [max(sample(span.extent) for sample, _ in self.samples) for span in box]
 
 
 def _runs_well(accesses: Accesses, region: Box, shape: list[int], block_rows: int) -> bool:

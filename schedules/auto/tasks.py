@@ -15,6 +15,7 @@ TASK_WORK = 2**16
 SHORT_ITERATION = 3000
 #: The elements of a row that stream from memory at full speed.
 LONG_RUN = 512
+WINDOW_ROWS = 4
 
 
 def share_out(
@@ -109,7 +110,7 @@ def _for_producers(
     if rows := _stencil_rows(loops, outer):
         at, height = outer.index(rows), max(8, min(choices.strip_rows, loops.extent[rows] // 16))
         strips, row = loops.split(rows, height)
-        return [*outer[:at], strips], [row, *outer[at + 1 :]], 2 * choices.strip_columns
+        return [*outer[:at], strips], [row, *outer[at + 1 :]], 2 * _strip_columns(loops)
     # A reduction before this stage is made once for all of the loops that it is broadcast along.
     spread = {loops.of[axis] for axis in loops.pipeline.spread[loops.stage]}
     apart, within = ([k for k in outer if (k in spread) == inner] for inner in (False, True))
@@ -118,6 +119,14 @@ def _for_producers(
         run = loops.pipeline.target.caches.l2 // 8 // loops.count(within) // LONG_RUN * LONG_RUN
         return apart, within, 2 * max(LONG_RUN, min(choices.block, run))
     return outer, [], 2 * choices.block
+
+
+def _strip_columns(loops: Loops) -> int:
+    """As many as let a few rows of each stage of a stencil stay in L1."""
+    pipeline = loops.pipeline
+    row_bytes = sum(stage.dtypes[0].bytes for stage in pipeline.stored_before(loops.stage))
+    columns = pipeline.target.caches.l1 // WINDOW_ROWS // max(row_bytes, 1)
+    return loops.choices.strip_columns or max(LONG_RUN // 2, columns // 64 * 64)
 
 
 def _run(loops: Loops, outer: Sequence[Loop], lanes: Loop, streams: bool, longest: int) -> int:
@@ -130,7 +139,11 @@ def _run(loops: Loops, outer: Sequence[Loop], lanes: Loop, streams: bool, longes
         and run > 2 * loops.accesses.lanes
     ):
         run //= 2
-    return run if loops.extent[lanes] > (run if few else longest) else 0
+    length = loops.extent[lanes]
+    if length <= (run if few else longest):
+        return 0
+    count = -(-length // run)
+    return min(run, -(-length // (64 * count)) * 64) if count < FEW_TASKS else run  # evenly
 
 
 def _short_rows(loops: Loops, outer: Sequence[Loop], rest: Sequence[Loop]) -> int:

@@ -22,6 +22,8 @@ from cinnlite.schedules.plan import Loop
 #: The longest reduction, or group of short inner axes, that is written out.
 SHORT = 16
 MAX_CODE = 320  # operations in the vectors that go side by side
+#: The operations of a chain whose latency four vectors do not hide, and that has registers for six.
+LONG_CHAIN = range(24, 48)
 MAX_PERIOD = 16384
 
 
@@ -98,7 +100,10 @@ def _continues(loops: Loops, loop: Loop, lanes: Axis) -> bool:
 def _vectors(loops: Loops, lanes: Loop) -> int:
     """Enough vectors side by side to hide a chain's latency, and no more code than that."""
     accesses = loops.accesses
-    wanted = loops.choices.vectors or (4 if accesses.folded or accesses.operations > 12 else 2)
+    wanted = 4 if accesses.folded or accesses.operations > 12 else 2
+    if accesses.operations in LONG_CHAIN and len(accesses.reads) <= 2 and not accesses.folded:
+        wanted = 6 if loops.extent[lanes] >= 6 * 32 * accesses.lanes else 4
+    wanted = loops.choices.vectors or wanted
     wanted = min(wanted, max(1, MAX_CODE // (accesses.operations + len(accesses.reads) + 1)))
     return min(wanted, -(-loops.extent[lanes] // accesses.lanes))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from cinnlite.ir.dtype import DType
-from cinnlite.ir.expr import Expr, Op, broadcast, const, op, select
+from cinnlite.ir.expr import Expr, Index, Op, Ramp, broadcast, const, op, select
 from cinnlite.ir.graph import Reducer
 from cinnlite.ir.walk import postorder
 
@@ -18,6 +18,17 @@ def widen(roots: Sequence[Expr], leaf: Callable[[Expr], Expr]) -> list[Expr]:
             _widened(node, [new[e] for e in node.operands]) if isinstance(node, Op) else leaf(node)
         )
     return [new[root] for root in roots]
+
+
+def operands(value: Expr) -> Sequence[Expr]:
+    """Those that take vectors of their own. An index that is narrowed at once does not."""
+    if not isinstance(value, Op) or (_narrows(value) and isinstance(value.operands[0], Index)):
+        return ()
+    return value.operands
+
+
+def _narrows(node: Op) -> bool:
+    return node.name == "cast" and node.dtype.is_integer and node.dtype.bits < 64
 
 
 def to_vector(value: Expr, dtype: DType) -> Expr:
@@ -57,6 +68,10 @@ def _widened(node: Op, operands: list[Expr]) -> Expr:
             if condition.dtype.lanes > 1:
                 condition = to_vector(condition, then.dtype.mask)
             return op(node.name, condition, then, otherwise)
+        case "cast", [Ramp(base=base, stride=stride) as ramp] if (
+            _narrows(node) and dtype.bits < ramp.dtype.bits
+        ):
+            return Ramp(dtype, base, stride)
         case "cast", [mask] if masks:
             return select(to_vector(mask, dtype.mask), const(1, dtype), 0)
     return op(node.name, *map(vector, operands), dtype=None if node.dtype.is_bool else dtype)

@@ -213,19 +213,27 @@ class Nester:
         roots = rewrite(roots, _opaque) if find(Pick, roots) else roots
         targets, values = roots[: len(targets)], stored(roots[len(targets) :])
         around = {level.loop for level in site.outer + site.levels}
-        prefetches = [
+        loads_here = find(Load, [*values, *targets])
+        ahead = [
             load.buffer.at(substitute(load.offset, {loop._var: poly(loop._var) + distance}))
             for source, loop, distance in site.plan.prefetches
             if source in self.layouts and loop in around
-            for load in find(Load, [*values, *targets])
+            for load in loads_here
             if load.buffer in self.layouts[source].buffers
             and loop._var in load.offset.free
             and not find(Pick, [load])
+            and not any(_is_a_row_on(other, load) for other in loads_here)
         ]
         writes = [Write(tuple(targets), values, reducer)]
         if site.plan.swept:  # the targets of one write move alike, and a scan's state stands still
             writes = [Write((t,), (value,)) for t, value in zip(targets, values, strict=True)]
-        return Store(tuple(writes), tuple(prefetches))
+        return Store(tuple(writes), tuple(ahead))
+
+
+def _is_a_row_on(other: Load, load: Load) -> bool:
+    """Then what `load` reads next is in the cache, as `other` has read it."""
+    gap = other.offset - load.offset
+    return other.buffer is load.buffer and isinstance((gap - gap.offset).atom, Temp)
 
 
 def _has_range_from_data(body: Body, var: Var) -> bool:

@@ -34,7 +34,7 @@ from cinnlite.ir.stmt import (
 )
 from cinnlite.ir.walk import find, is_rarely, nodes, postorder, rebuilt, rewrite, usual_nodes
 
-SIDE_BY_SIDE = 4  # more chains at once would only spill registers
+SIDE_BY_SIDE = 6  # more chains at once would only spill registers
 MAX_NESTING = 2  # of operations in one statement
 MAX_CONDITION_NESTING = 16
 CACHE_LINE = 64

@@ -1,9 +1,10 @@
-"""End a copy without a mask. A masked store can cost more than all the rest of a short row.
+"""End a row without a mask. A masked store can cost more than all the rest of a short row.
 
-    vector for j in range(7): b[j] = a[j]   ->   vector for j in range(4): b[j] = a[j]
-                                                 vector for j in range(4): b[3 + j] = a[3 + j]
+    vector for j in range(11): b[j] = ...   ->   vector for j in range(8): b[j] = ...
+                                                 vector for j in range(8): b[3 + j] = ...
 
-A tail of unknown length becomes a serial loop, which C compilers know for a `memcpy`.
+A copy shorter than a vector takes narrower ones. If its length is unknown it becomes a serial loop,
+which C compilers know for a `memcpy`.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cinnlite.ir.expr import TRUE, Const
-from cinnlite.ir.index import poly
+from cinnlite.ir.index import ONE, Poly, Var, minimum, poly
 from cinnlite.ir.stmt import (
     Body,
     Buffer,
@@ -24,17 +25,49 @@ from cinnlite.ir.stmt import (
     transform,
     writes,
 )
+from cinnlite.ir.walk import find
+
+
+def running_results(body: Body) -> set[Buffer]:
+    """These keep the shape of their registers."""
+    return {target.buffer for write in writes(body) if write.reducer for target in write.targets}
+
+
+def may_repeat(loop: For, sums: set[Buffer]) -> bool:
+    """Whether its iterations can be done twice. An output may lie where an input does."""
+    match loop.body:
+        case (Store((Write(targets, values, None),)),):
+            read = {load.buffer for load in find(Load, [*values, *(t.offset for t in targets)])}
+            is_local = all(b.role == "local" or b.size is None for b in read)
+            return all(
+                t.buffer not in sums | read
+                and t.offset.slope(loop.var) is ONE
+                and (is_local or t.buffer.role == "local")
+                for t in targets
+            )
+    return False
+
+
+def overlapping(loop: For, start: Poly, count: Poly) -> For:
+    """The last `count` iterations in whole vectors, of which the last steps back."""
+    step, lanes, vectors = Var(f"{loop.var.name}e"), loop.lanes, count.ceildiv(loop.lanes)
+    first = minimum(start + poly(step) * lanes, loop.stop - lanes)
+    body = substitute_in(loop.body, {loop.var: first + loop.var})
+    whole = replace(loop, stop=poly(lanes), body=body, least=lanes, most=lanes)
+    if (known := vectors.constant) is None:
+        return For(step, vectors, (whole,))
+    return For(step, vectors, (whole,), "unrolled", least=known, most=known)
 
 
 def unmask_tails(body: Body) -> Body:
-    sums = {target.buffer for write in writes(body) if write.reducer for target in write.targets}
+    sums = running_results(body)
     return transform(
         body, lambda s: _unmasked(s) if isinstance(s, For) and _is_copy(s, sums) else (s,)
     )
 
 
 def _is_copy(loop: For, sums: set[Buffer]) -> bool:
-    """Whether it only moves or fills a row. Running results keep the shape of their registers."""
+    """Whether it only moves or fills a row."""
     match loop.kind, loop.body:
         case "vector", (Store((Write((target,), (value,), None),), ()),):
             loads = [target, value] if isinstance(value, Load) else [target]
