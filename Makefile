@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: demo minilm test lint bench sweep fuzz fuzz-sanitized
+.PHONY: demo minilm test lint bench sweep fuzz fuzz-sanitized fuzz-writes
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -30,6 +30,9 @@ sweep: .venv/test/ready  ## every float32 through each maths function
 
 fuzz: .venv/test/ready
 	.venv/test/bin/python -m tests.fuzz.run 0 $(SCHEDULES)
+
+fuzz-writes: .venv/test/ready
+	.venv/test/bin/python -m tests.tracing.writing 0 2000
 
 fuzz-sanitized: .venv/test/ready
 	CC="gcc -O0 -fsanitize=address,undefined -fno-sanitize-recover=all" \

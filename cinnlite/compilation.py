@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from cinnlite import cache, mkl
 from cinnlite.codegen.loader import load
 from cinnlite.codegen.toolchain import Compiler
-from cinnlite.errors import CompileError
+from cinnlite.errors import CompileError, ScheduleError
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import DType
 from cinnlite.target import TARGETS, Target, cpu_features
@@ -20,6 +20,7 @@ from cinnlite.target import TARGETS, Target, cpu_features
 if TYPE_CHECKING:
     from cinnlite.codegen.printer import Printer
     from cinnlite.ir.stmt import Function
+    from cinnlite.programs.program import Program
     from cinnlite.schedules.state import State
 
 _process: dict[str, Any] = {}  # holds the one runtime library
@@ -112,6 +113,40 @@ class Compilation(Translation):
 
     def linked(self) -> list[str]:
         return [str(mkl.load())] if mkl.is_used(self.definition) else []
+
+
+class ProgramCompilation(Compilation):
+    """Each segment is scheduled by itself. The definition only says how the whole is called."""
+
+    def __init__(self, program: Program, name: str, target: Target, fast_math: bool) -> None:
+        super().__init__(program.interface, None, name, target, fast_math)
+        self.program = program
+        self.segments = [
+            Compilation(segment.definition, None, name, target, fast_math)
+            for segment in program.segments
+        ]
+
+    @cached_property
+    def state(self) -> State:
+        raise self.has_no_schedule()
+
+    def has_no_schedule(self) -> ScheduleError:
+        return ScheduleError(
+            f"{self.name} has writes or a long loop, so it runs in steps with a schedule each. "
+            "See its explain(), or jit one step as a function that returns its result."
+        )
+
+    @cached_property
+    def function(self) -> Function:
+        from cinnlite.schedules.link import link
+
+        return link(self.program, [segment.function for segment in self.segments])
+
+    def key(self) -> object:
+        return self.program.fingerprint, self.fast_math
+
+    def linked(self) -> list[str]:
+        return sorted({path for segment in self.segments for path in segment.linked()})
 
 
 def runtime() -> Any:

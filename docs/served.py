@@ -3,7 +3,8 @@
 import textwrap
 from collections.abc import Iterable
 
-from cinnlite.tracing import products, special, ufuncs
+from cinnlite.tracing import products, special, ufuncs, writes
+from cinnlite.tracing.makers import TRACED
 from cinnlite.tracing.rows import FUNCTIONS, Gives
 from cinnlite.tracing.served import ATTRIBUTES, FAMILIES, METHODS, UFUNC_METHODS, parameters, title
 
@@ -22,6 +23,11 @@ def page() -> str:
         f"operands have `.outer`,\n`.reduce{parameters(UFUNC_METHODS['reduce'])}` and "
         f"`.accumulate{parameters(UFUNC_METHODS['accumulate'])}`.",
         "With no keywords: " + listing(map(title, products.GENERALIZED)),
+        "## Writing, and making arrays",
+        "Functions take `out=` of the result's own dtype and shape. A ufunc of two operands has "
+        "`.at`.\nThere are also " + listing(map(title, writes.FUNCTIONS)) + ".",
+        "These make arrays that data can be written to:\n"
+        + listing([*map(title, TRACED), "np.mgrid", "np.ogrid"]),
         "## Attributes and methods",
         listing([*ATTRIBUTES, "dtype", *(f"{name}()" for name in METHODS)]),
     ]

@@ -26,7 +26,11 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
         Buffer("table", t.storage, poly(len(data) // t.storage.bytes), "in", bytes(data))
         for t, data in program.tables.items()
     ]
-    buffers = {"parameter": [p.buffer for p in parameters], "temporary": temporaries, "table": tables}
+    buffers = {
+        "parameter": [p.buffer for p in parameters],
+        "temporary": temporaries,
+        "table": tables,
+    }
 
     def run(kind: Hashable, starts: Sequence[Poly]) -> Run:
         assert isinstance(kind, tuple)
@@ -52,7 +56,7 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
     checks = tuple(dict.fromkeys(check for function in functions for check in function.checks))
     checks = share(overflow_check(interface, body, scratch)) + checks
     segments = tuple(
-        replace(function, checks=(), overlapping=segment.overlapping)
+        replace(function, checks=(), overlapping=tuple(segment.overlapping))
         for function, segment in zip(functions, program.segments, strict=True)
     )
     linked = Function(interface.sizes, parameters, checks, body, scratch, tuple(tables), segments)

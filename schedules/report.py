@@ -4,12 +4,25 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from textwrap import indent
 
+from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.expr import C_LIBRARY, Expr, LaneByLane, Op, conjunction, nonnegative
 from cinnlite.ir.graph import Read, reduction_of
-from cinnlite.ir.index import Poly, Var
+from cinnlite.ir.index import ZERO, Poly, Var
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import THREADS, Body, Function, Invoke, Load, Produce, bodies, own_nodes
+from cinnlite.ir.stmt import (
+    THREADS,
+    Body,
+    For,
+    Function,
+    Invoke,
+    Load,
+    Produce,
+    Run,
+    bodies,
+    own_nodes,
+)
 from cinnlite.ir.text import show, show_all
 from cinnlite.ir.walk import find, nodes, substitute, substitute_all
 from cinnlite.schedules.auto.cost import cost
@@ -130,6 +143,39 @@ def explain(state: State, function: Function) -> str:
         f"Scratch memory: {scratch}",
         "\n".join(["What stays scalar:", *(notes or ["  nothing"])]),
     ]
+    return "\n\n".join(sections)
+
+
+def program_paths(segments: Sequence[tuple[State, Function]]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for segment in segments:
+        for name, path in paths(*segment).items():
+            found[fresh_name(name, found)] = path
+    return found
+
+
+def explain_program(function: Function, segments: Sequence[tuple[State, Function]]) -> str:
+    """The calls in order, and then each segment."""
+
+    def calls(body: Body) -> Iterator[str]:
+        for stmt in body:
+            if isinstance(stmt, For):
+                yield f"for {stmt.var.name} in range({show(stmt.stop)}):"
+                yield from (f"  {line}" for line in calls(stmt.body))
+            elif isinstance(stmt, Run):
+                sides: dict[str, list[str]] = {"in": [], "out": []}
+                parameters = function.segments[stmt.segment].parameters
+                for parameter, load in zip(parameters, stmt.arguments, strict=False):
+                    start = f" + {show(load.offset)}" * (load.offset is not ZERO)
+                    sides[parameter.buffer.role].append(load.buffer.name + start)
+                written, read = (", ".join(sides[role]) for role in ("out", "in"))
+                yield f"{written} = segment{stmt.segment + 1}({read})"
+
+    scratch = f"Scratch memory in all: {show(function.scratch)} bytes"
+    sections = ["\n".join(calls(function.body)), scratch]
+    for number, (state, own) in enumerate(segments, 1):
+        line = state.definition.outputs[-1].line
+        sections.append(f"segment{number}, at {line}:\n{indent(explain(state, own), '  ')}")
     return "\n\n".join(sections)
 
 

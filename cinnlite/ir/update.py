@@ -49,7 +49,14 @@ def copy_of(stage: Stage, line: str) -> Copy:
     return Copy("copy", axes, stage.dtypes, (stage.read(axes),), line)
 
 
-def updated(target: Read, offset: Poly, value: Read, axes: Sequence[Axis], line: str) -> Update:
+def updated(
+    target: Read,
+    offset: Poly,
+    value: Read,
+    axes: Sequence[Axis],
+    line: str,
+    given: Sequence[Requirement],
+) -> Update:
     """`target = value` at every point of `axes`, which are turned to run forward through memory."""
     old, strides = target.stage, {axis: stride(offset, axis) for axis in axes}
     moving = sorted((a for a in axes if a.extent is not ONE), key=lambda a: -abs(strides[a]))
@@ -58,7 +65,7 @@ def updated(target: Read, offset: Poly, value: Read, axes: Sequence[Axis], line:
     for axis, new in zip(moving, own, strict=True):
         turned[axis] = poly(new) if strides[axis] > 0 else new.extent - 1 - new
     target, value = substitute_all([target, value], turned)
-    requires = []
+    requires = list(given)
     for index, extent in zip(target.indices, old.shape, strict=True):
         if index.free.isdisjoint(own) and (fits := within(index, extent)) is not TRUE:
             message = f"{line}: the index {show(index)} is outside an axis of length {show(extent)}"
@@ -103,5 +110,3 @@ def at(stage: Stage, indices: Sequence[Poly]) -> Read:
     (read,) = substitute_all(stage.body, dict(zip(stage.axes, indices, strict=True)))
     assert isinstance(read, Read)
     return read
-
-

@@ -1,4 +1,4 @@
-"""Whether an update can be done where its tensor lies, and what must be set aside so that it can."""
+"""What must be set aside so that an update can be done where its tensor lies."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def _readers_of_window(graph: Graph, update: Update, stored: Collection[Stage]) 
 
 def _are_apart(a: Poly, b: Poly) -> bool:
     """Whether two indices are never equal, wherever their axes stand."""
-    if (first := _progression(a)) is None or (second := _progression(b)) is None:
+    if (first := progression(a)) is None or (second := progression(b)) is None:
         return False
     gap, step = (first[0] - second[0]).constant, math.gcd(first[2], second[2])
     return (
@@ -75,7 +75,7 @@ def _are_apart(a: Poly, b: Poly) -> bool:
     )
 
 
-def _progression(index: Poly) -> tuple[Poly, Poly, int] | None:
+def progression(index: Poly) -> tuple[Poly, Poly, int] | None:
     """The least value, the greatest and the step between values, if `index` is linear."""
     slopes = {}
     for axis in index.free:

@@ -3,7 +3,7 @@
     graph.py     the traced stages
     loops.py     where long loops are cut
     steps.py     when each stage is computed, and overlap.py: what an update must not read
-    segments.py  the definitions that the steps share
+    forms.py     which steps are alike, and segments.py: the definition that those share
 
 Nothing here schedules, so a program's key is cheap to find.
 """
@@ -26,8 +26,9 @@ from cinnlite.ir.table import Table
 from cinnlite.ir.text import show
 from cinnlite.ir.update import Window, copy_of
 from cinnlite.programs import loops, steps
+from cinnlite.programs.forms import Form, slices_of
 from cinnlite.programs.graph import Graph, without_copies
-from cinnlite.programs.segments import Form, Operand, Segment, share, slices_of
+from cinnlite.programs.segments import Operand, Segment
 
 #: Each is scheduled and compiled by itself.
 MAX_SEGMENTS = 400
@@ -126,12 +127,11 @@ class Program:
                     "different steps, and a loop has new ones for each shape that it works on. "
                     "Keep the shapes the same with a mask, or leave this loop to NumPy."
                 )
-        calls = {}
-        for forms in alike.values():
-            sizes, requires = self.interface.sizes, graph.requirements
-            segment, operands = share(list(forms.values()), slices, sizes, requires)
-            calls |= {n: (len(self.segments), its) for n, its in zip(forms, operands, strict=True)}
+        calls: dict[int, tuple[int, list[Operand | Const]]] = {}
+        for number, forms in enumerate(alike.values()):
+            segment = Segment(list(forms.values()), self.interface.sizes, graph.requirements)
             self.segments.append(segment)
+            calls |= {n: (number, segment.operands.pop(0)) for n in forms}
         return [calls[n] for n in range(len(plan))]
 
     def _placed(

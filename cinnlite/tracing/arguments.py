@@ -17,6 +17,8 @@ from cinnlite.ir.definition import fresh_name
 from cinnlite.lang.compute import placeholder, var
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar
+from cinnlite.tracing.known import Known
+from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.rows import PLAIN_ARRAYS, refuse_subclass
 from cinnlite.tracing.trace import current, refuse
 from cinnlite.tracing.traced import Traced, value_of
@@ -59,6 +61,8 @@ def describe(value: Any, inputs: list[Any], axes: Sequence[int] = (), depth: int
         return _FLOAT
     if kind in _ATOMS:
         return _CONSTANT, kind, value
+    if kind is Known:  # kept from a trace
+        return describe(value._now(), inputs, axes, depth)
     if kind is Traced:
         value_of(value)  # refuses it: inside its own trace, a jitted function is just called
     if (items := items_of(value, depth)) is not None:
@@ -78,24 +82,41 @@ def describe_static(value: Any, inputs: list[Any]) -> Key:
 
 def stand_in(value: Any, key: Key, parameter: str, constants: list[Any], name: str = "") -> Any:
     """`value` with placeholders for its inputs. The rest is added to `constants`."""
-    name, inputs = name or parameter, current().parameters
+    name, trace = name or parameter, current()
     if key[0] is _CONSTANT:
         constants.append(value)
-        return value
+        return trace.scope(value)
     if key[0] is _CONTAINER:
         pairs = zip(items_of(value) or (), key[2:], strict=True)
         parts = [stand_in(v, k, parameter, constants, f"{name}_{at}") for (at, v), (_, k) in pairs]
         return rebuilt(value, parts)
-    if len(inputs) == MAX_INPUTS:
+    if (number := len(trace.memories)) == MAX_INPUTS:
         refuse(f"a jitted function takes at most {MAX_INPUTS} arrays and floats. Use np.array.")
     kind, dtype, shape, order = key
-    name = fresh_name(name, {x.name for x in inputs})
-    extents = [var(f"{name}_n{d}") if n is None else n for d, n in enumerate(shape)]
-    tensor = placeholder([extents[d] for d in order or range(len(shape))], dtype, name)
-    inputs[tensor] = parameter
-    if kind in (float, complex):
-        return Traced(Scalar(as_expr(tensor), weak=True), kind)
-    return Traced(pe.transpose(tensor, np.argsort(order).tolist()) if order else tensor, kind, None)
+    if trace.twins and trace.twins[number] < number:
+        memory = trace.memories[trace.twins[number]]
+    else:
+        name = fresh_name(name, {x.name for x in trace.parameters})
+        extents = [var(f"{name}_n{d}") if n is None else n for d, n in enumerate(shape)]
+        tensor = placeholder([extents[d] for d in order or range(len(shape))], dtype, name)
+        trace.parameters[tensor], memory = parameter, Memory(tensor, is_argument=True)
+    trace.memories.append(memory)
+    if kind is not np.ndarray:
+        is_weak = kind in (float, complex)
+        return Traced(Scalar(as_expr(memory.tensor), weak=True) if is_weak else memory.tensor, kind)
+    view, axes = View.whole(memory), np.argsort(order).tolist() if order else None
+    traced = Traced((axes and view.through(pe.transpose(view.tensor, axes))) or view, kind)
+    trace.arrays[id(traced)] = traced, number, axes
+    return traced
+
+
+def twins_among(inputs: Sequence[Any]) -> tuple[int, ...]:
+    """For each input, the number of the first that is the same elements of memory."""
+    places = [
+        (x.ctypes.data, x.dtype, x.shape, x.strides) if type(x) is np.ndarray else n
+        for n, x in enumerate(inputs)
+    ]
+    return tuple(map(places.index, places))
 
 
 def items_of(value: Any, depth: int = 0) -> Iterator[tuple[Any, Any]] | None:

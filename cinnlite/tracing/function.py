@@ -15,16 +15,20 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from cinnlite.compilation import Compilation
+from cinnlite.compilation import Compilation, ProgramCompilation
 from cinnlite.errors import ArgumentError, user_line
+from cinnlite.ir.definition import Definition
+from cinnlite.ir.graph import Stage
 from cinnlite.kernel import Kernel
-from cinnlite.lang.compute import as_definition
+from cinnlite.lang.compute import as_tensor
+from cinnlite.programs.program import Program, cut
 from cinnlite.target import find_target
 from cinnlite.tracing import results
-from cinnlite.tracing.arguments import Key, binder, describe, describe_static, stand_in
-from cinnlite.tracing.trace import ACTIVE, Trace
+from cinnlite.tracing.arguments import Key, binder, describe, describe_static, stand_in, twins_among
+from cinnlite.tracing.kernels import OverlapError, ProgramKernel, TracedKernel
+from cinnlite.tracing.scope import Scope
+from cinnlite.tracing.trace import ACTIVE, Trace, current
 from cinnlite.tracing.watch import Watch, watches
-from cinnlite.tracing.widening import TracedKernel
 
 #: A function warns at this many traces, and keeps the kernels of this many.
 MANY_TRACES, MAX_KERNELS = 16, 256
@@ -95,9 +99,14 @@ class Jitted:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if ACTIVE.get():
-            return self._function(*args, **kwargs)
+            return current().scope(self._function)(*args, **kwargs)
         inputs: list[Any] = []
-        return self._entry(args, kwargs, inputs).run(*inputs)
+        try:
+            return self._entry(args, kwargs, inputs).run(*inputs)
+        except OverlapError:  # one array as two arguments has a trace of its own
+            if len(set(twins := twins_among(inputs))) == len(twins):
+                raise
+        return self._entry(args, kwargs, [], twins).run(*inputs)
 
     def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
         """The kernel that serves these arguments."""
@@ -116,7 +125,7 @@ class Jitted:
     def __repr__(self) -> str:
         return f"<jitted function {self._name}>"
 
-    def _entry(self, args: Any, kwargs: Any, inputs: list[Any]) -> Entry:
+    def _entry(self, args: Any, kwargs: Any, inputs: list[Any], twins: Key = ()) -> Entry:
         try:
             values = self._bind(*args, **kwargs)
         except TypeError as error:
@@ -124,7 +133,7 @@ class Jitted:
         key: Key = ()
         for n, describer in self._describers:
             key += (describer(values[n], inputs),)
-        entry = self._entries.get(key)
+        entry = self._entries.get(key := key + twins)
         if entry is None:
             return self._renew(key, values)
         for read, value, _ in entry.watches:
@@ -146,7 +155,7 @@ class Jitted:
                     return entry  # another thread has traced it
             else:
                 last = next(reversed(self._entries), key)
-                pairs = zip(self._signature.parameters, key, last, strict=True)
+                pairs = zip(self._signature.parameters, key, last, strict=False)
                 causes = [name for name, new, old in pairs if new != old]
             entry = self._entries[key] = self._trace(key, values)
             if len(self._entries) > MAX_KERNELS:
@@ -164,25 +173,41 @@ class Jitted:
             return entry
 
     def _trace(self, key: Key, values: Sequence[Any]) -> Entry:
-        trace, roots = Trace(), [self._function]
+        twins = key[len(values) :]
+        trace, roots = Trace(twins), [self._function]
+        trace.scope = Scope(getattr(self, "__module__", None))
         with trace.active():
-            given = zip(self._signature.parameters, values, key, strict=True)
+            given = zip(self._signature.parameters, values, key, strict=False)
             arguments: Any = {name: stand_in(v, k, name, roots) for name, v, k in given}
             call, before = inspect.BoundArguments(self._signature, arguments), watches(roots)
-            outputs, finish = results.split(self._function(*call.args, **call.kwargs))
-        definition = as_definition([*trace.parameters, *trace.hidden], outputs)
-        compilation = Compilation(
-            definition, None, self._name, find_target("host"), self._options[2]
-        )
-        kernel, hidden = TracedKernel(compilation, bool(finish)), list(trace.hidden.values())
+            outputs, finish = results.split(trace.scope(self._function)(*call.args, **call.kwargs))
+        kernel = self._compiled(trace, [y._stage for y in outputs], bool(finish))
         # What the function itself changes, such as a count of its calls, is not watched.
         steady = [watch for watch in before if watch.read() is watch.value]
+        hidden, finished = list(trace.hidden.values()), finish or (lambda result, inputs: result)
 
         def runner(kernel: Kernel) -> Callable[..., Any]:
-            run, finished = kernel.__call__, finish or (lambda result: result)
-            return (lambda *given: finished(run(*given, *hidden))) if hidden or finish else run
+            run = kernel.__call__
+
+            def finishing(*inputs: Any) -> Any:
+                own = [x for n, x in enumerate(inputs) if twins[n] == n] if twins else inputs
+                return finished(run(*own, *hidden), inputs)
+
+            return finishing if hidden or finish or twins else run
 
         return Entry(kernel, runner(kernel), steady, hidden, runner)
+
+    def _compiled(self, trace: Trace, outputs: list[Stage], several: bool) -> Kernel:
+        inputs = [x._stage for x in (*trace.parameters, *trace.hidden)]
+        memories = dict(zip(inputs, dict.fromkeys(trace.memories), strict=False))
+        written = {x: m.tensor._stage for x, m in memories.items() if m.tensor._stage is not x}
+        program = cut(inputs, outputs, written)
+        options = self._name, find_target("host"), self._options[2]
+        if isinstance(program, Program):
+            reshaped = [n for n, memory in enumerate(memories.values()) if memory.is_reshaped]
+            return ProgramKernel(ProgramCompilation(program, *options), several, reshaped)
+        definition = Definition(inputs, program or [as_tensor(False)._stage])  # it needs an output
+        return TracedKernel(Compilation(definition, None, *options), several)
 
 
 class _Method(partial[Any]):

@@ -21,7 +21,13 @@ from cinnlite.tracing.trace import refuse
 
 def subscript(a: Any, key: Sequence[Any]) -> Tensor:
     """`a[key]`, by NumPy's rules for slices, ints and arrays of ints together."""
-    x, key = array(a), list(key)
+    x, ids, start = located(array(a), key)
+    return _gather(x, ids, start) if ids else x
+
+
+def located(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Tensor], int]:
+    """The slice that `key` takes, the arrays that index its axes, and where their shape goes."""
+    key = list(key)
     if not any(item is Ellipsis for item in key):
         key.append(Ellipsis)
     ranks = [_rank(item) for item in key]
@@ -46,10 +52,10 @@ def subscript(a: Any, key: Sequence[Any]) -> Tensor:
             basic.append(item)
         d += ranks[n]
     if not ids:
-        return array(x[tuple(basic)])
+        return array(x[tuple(basic)]), ids, 0
     if not all(isinstance(item, slice) and item == slice(None) for item in basic):
         x = array(x[tuple(basic)])  # else it keeps its name, for the error of an index
-    return _gather(x, ids, min(ids) if places[-1] - places[0] < len(places) else 0)
+    return x, ids, min(ids) if places[-1] - places[0] < len(places) else 0
 
 
 @serves("take")

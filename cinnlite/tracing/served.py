@@ -38,6 +38,12 @@ def _astype(x: Any, dtype: Any, **keywords: Any) -> Any:
     return x.__array_function__(np.astype, (), (x, dtype), keywords)
 
 
+def _fill(x: Any, value: Any) -> None:
+    if np.ndim(value):
+        raise ShapeError(f"{user_line()}: fill takes one value, not an array of them.")
+    x[...] = value
+
+
 ATTRIBUTES: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ["shape", "ndim", "size", "real", "imag"]},
     "T": np.transpose,
@@ -47,7 +53,7 @@ ATTRIBUTES: dict[str, Callable[..., Any]] = {
 }
 
 _AS_FUNCTIONS = """
-    all any argmax argmin copy cumprod cumsum diagonal dot max mean min prod ravel repeat round
+    all any argmax argmin cumprod cumsum diagonal dot max mean min prod ravel repeat round
     squeeze std sum swapaxes take trace var
 """
 
@@ -56,6 +62,8 @@ METHODS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["conj", "conjugate"], lambda x: np.conj(x) if x.dtype.kind == "c" else x),
     "astype": _astype,
     "clip": lambda x, min=None, max=None, **keywords: np.clip(x, min, max, **keywords),
+    "copy": lambda x, order="C": np.copy(x, order=order),
+    "fill": _fill,
     "flatten": lambda x, order="C": np.copy(np.ravel(x, order)),
     "reshape": _gathered(np.reshape),
     "transpose": _gathered(np.transpose),
@@ -63,7 +71,6 @@ METHODS: dict[str, Callable[..., Any]] = {
 
 #: The values of keywords that ask for nothing, and so need no parameter in a row.
 _NEUTRAL: dict[str, Sequence[Any]] = {
-    "out": [None],
     "order": [None, "C", "K"],
     "subok": [True, False],
     "device": [None, "cpu"],
@@ -80,9 +87,23 @@ _WAYS_OUT = {
         "Its shape depends on the data: keep the mask, and use np.where(mask, x, 0)"
     ),
     "item tolist tobytes": "It needs the value: keep it an array, and convert the result",
-    "copyto fill put putmask place fill_diagonal at": "It writes: use np.where or np.full_like",
+    "put putmask place at": "Assign to it, as in a[ids] = v or a[mask] = v",
     "erfc ndtr": "Write it with scipy.special.erf",
 }
+
+#: The functions whose views cannot be written to.
+READ_ONLY = {
+    "np.broadcast_to",
+    "np.diag",
+    "np.diagonal",
+    "np.lib.stride_tricks.sliding_window_view",
+}
+
+#: The functions, beside ufuncs, whose results have C order if their operands do.
+_KEEP_ORDER = """
+    arange array astype clip concatenate copy dot empty empty_like full full_like ones ones_like
+    outer pad roll stack where zeros zeros_like
+"""
 
 UFUNC_METHODS = {
     "__call__": row(ufuncs.call),
@@ -105,6 +126,16 @@ def ufunc_row(ufunc: np.ufunc, method: str) -> tuple[str, Row]:
     if not ufuncs.is_served(ufunc) or method not in UFUNC_METHODS:
         refuse_unserved(name)
     return name, UFUNC_METHODS[method]
+
+
+def gives_c_order(name: str, args: Sequence[Any], arrays: Sequence[Any]) -> bool:
+    """Whether NumPy is sure to give the result C order. `arrays` are the traced operands."""
+    is_ufunc = bool(args) and isinstance(args[0], np.ufunc)
+    return (
+        (is_ufunc or name.removeprefix("np.") in _KEEP_ORDER.split())
+        and all(x.is_c_order for x in arrays)
+        and all(x.flags.c_contiguous for x in args if type(x) is np.ndarray)
+    )
 
 
 def refuse_unserved(name: str) -> NoReturn:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from cinnlite import pe
 from cinnlite.errors import TraceError, user_line
+from cinnlite.ir.graph import Stage
 from cinnlite.lang.compute import placeholder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
+
+if TYPE_CHECKING:
+    from cinnlite.tracing.memory import Memory
 
 MAX_OPERATIONS = 20_000
 #: A captured array of up to this many elements is printed into the C. A larger one is an input.
@@ -22,13 +27,39 @@ MAX_PRINTED = 64
 ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
+class StandIn:
+    """What a function holds in place of an array or a number."""
+
+    __slots__ = ()
+
+    def _is_traced(self) -> bool:
+        """Whether its value is unknown until the kernel runs."""
+        return True
+
+    def _now(self) -> Any:
+        """What is traced, or else NumPy's own array."""
+        return self
+
+    def _writable(self) -> Any:
+        """It as a traced array, for data to be written to."""
+        return self
+
+
 class Trace:
-    def __init__(self) -> None:
+    def __init__(self, twins: Sequence[int] = ()) -> None:
+        """`twins` has for each input the number of the first that is the same array."""
+        self.twins = twins
+        self.memories: list[Memory] = []  # of each input
+        #: The stand-ins of array arguments by id, each with its input's number and transposition.
+        self.arrays: dict[int, tuple[Any, int, Any]] = {}
+        self.held: set[Stage] = set()  # the stages that are some array's already
+        self.scope: Callable[[Any], Any]  # gives the stand-in for a function
         self.parameters: dict[Tensor, str] = {}  # the parameter that each input comes from
         self.hidden: dict[Tensor, Any] = {}  # the inputs that captured arrays became
         self.refusal: TraceError | None = None
         self._captured: dict[Any, Tensor] = {}
         self._operations = 0
+        self.is_busy = False  # inside an operation
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -67,6 +98,7 @@ class Trace:
                 tensor = placeholder(values.shape, dtype, "captured")
                 self.hidden[tensor] = values
             self._captured[key] = tensor
+            self.held.add(tensor._stage)
         return self._captured[key]
 
 
@@ -76,9 +108,26 @@ def current() -> Trace:
     return trace
 
 
-def refuse(message: str) -> NoReturn:
+def one_operation(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Count a call of `function` against the limit, and not the operations that it is made of."""
+
+    @wraps(function)
+    def counted(*args: Any, **kwargs: Any) -> Any:
+        if (trace := ACTIVE.get()) is None or trace.is_busy:
+            return function(*args, **kwargs)
+        trace.count()
+        trace.is_busy = True
+        try:
+            return function(*args, **kwargs)
+        finally:
+            trace.is_busy = False
+
+    return counted
+
+
+def refuse(message: str, line: str = "") -> NoReturn:
     """Raise `TraceError` at the user's line. The message ends with a spelling that works."""
-    error = TraceError(f"{user_line()}: {message}")
+    error = TraceError(f"{line or user_line()}: {message}")
     if trace := ACTIVE.get():
         trace.refusal = error
     raise error

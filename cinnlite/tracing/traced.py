@@ -9,17 +9,25 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.errors import Error
+from cinnlite.errors import DTypeError, Error, user_line
 from cinnlite.ir.expr import Const
-from cinnlite.ir.graph import producers
+from cinnlite.ir.graph import Stage, producers
 from cinnlite.ir.index import Size
 from cinnlite.ir.text import show_shape
 from cinnlite.ir.walk import find, postorder
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.tracing import indexing, served, ufuncs
-from cinnlite.tracing.rows import Gives, Row, array, cast
-from cinnlite.tracing.trace import ACTIVE, current, refuse
+from cinnlite.tracing import indexing, served, ufuncs, writes
+from cinnlite.tracing.memory import View
+from cinnlite.tracing.rows import Gives, Row, array
+from cinnlite.tracing.selection import Selection, is_mask
+from cinnlite.tracing.trace import ACTIVE, StandIn, current, one_operation, refuse
+from cinnlite.tracing.writes import Array, Picked
+
+CAPTURED = (
+    "cl.jit cannot write data to an array that is captured, or that was made out of its sight. "
+    "Pass it as an argument, write to np.array of it, or write `a = a + b` for `a += b`."
+)
 
 _NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
 
@@ -41,20 +49,18 @@ def _needs_value(what: str, way_out: str) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: self._refuse(what, way_out)
 
 
-class Traced:
+class Traced(StandIn):
     """An array, a NumPy scalar or a Python number, whose value is known when the kernel runs."""
 
-    __slots__ = ("_bases", "_class", "_is_own", "_trace", "_value")
+    __slots__ = ("_class", "_held", "_trace")
 
-    def __init__(
-        self, value: Tensor | Scalar, stands_for: type, bases: Sequence[Traced] | None = ()
-    ) -> None:
-        """`bases` are the arrays that it may be a view of, or None if it is an argument."""
-        self._value, self._class, self._trace = value, stands_for, current()
-        self._is_own = bases == ()
-        self._bases: dict[int, tuple[Traced, Any]] = {}  # each with the value that it has now
-        for base in bases or ():
-            self._bases |= base._bases or {id(base): (base, base._value)}
+    def __init__(self, held: Array | Tensor | Scalar, stands_for: type) -> None:
+        """Only an array can change, so only that is held as a view."""
+        self._held, self._class, self._trace = held, stands_for, current()
+
+    @property
+    def _value(self) -> Tensor | Scalar:
+        return self._held if isinstance(self._held, Tensor | Scalar) else self._held.tensor
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:  # so that `isinstance` answers as it would without the trace
@@ -85,13 +91,13 @@ class Traced:
         "Keep it an array: convert with .astype, and use np.round, np.sqrt and their kin",
     )
     __index__ = _needs_value(
-        "range(), a shape, or an index into a list or a captured array",
-        "Pass the array as an argument to index it, and make arrays with np.zeros_like",
+        "range(), a shape, or an index into a list or an array out of cl.jit's sight",
+        "Index np.asarray of the list or array, and make arrays with np.zeros_like",
     )
     __array__ = __dlpack__ = _needs_value(
-        "np.asarray, np.array, or an index into a captured array or a write to one",
+        "code or an array out of cl.jit's sight, as a method's or an attribute's is,",
         "Use it as it is, convert it with .astype, join several with np.stack, "
-        "or pass the captured array as an argument",
+        "index np.asarray(table), or pass the array as an argument",
     )
     __hash__ = __reduce_ex__ = _needs_value("a dict, a set or pickle", "Keep it in a list")
     __contains__ = _needs_value("`in`", "Use np.any(x == value)")
@@ -115,18 +121,30 @@ class Traced:
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
+    @one_operation
     def __getitem__(self, key: Any) -> Any:
         items = key if isinstance(key, tuple) else (key,)
-        result = _attempt("indexing", indexing.subscript, *_unwrap((self, items)))
+        if any(map(is_mask, items)):
+            return Selection.of(self, items).copy()
+        source, plain = _unwrap((self, items))
+        result = _attempt("indexing", indexing.subscript, source, plain)
         is_element = not result.ndim and not any(item is Ellipsis for item in items)
         is_copy = any(isinstance(item, list | tuple) or getattr(item, "ndim", 0) for item in items)
-        return _wrap(result, Gives.NEW if is_element or is_copy else Gives.VIEW, [self])
+        if is_element or is_copy:
+            return _wrap(result, Gives.NEW, partial(View.new, is_c_order=False))
+        if not isinstance(held := self._held, View | Picked):
+            return _wrap(result, Gives.ARRAY)
+        return Traced(held.through(result) or Picked(held, plain, result), np.ndarray)
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        refuse(
-            "cl.jit cannot write to part of an array. Make a new one with "
-            "np.where(mask, new, old), np.concatenate or np.pad."
-        )
+    @one_operation
+    def __setitem__(self, key: Any, value: Any) -> None:
+        items, target = key if isinstance(key, tuple) else (key,), _target(self)
+        if any(map(is_mask, items)):
+            Selection.of(self, items).write(value)
+            return
+        plain, value = _unwrap(value), value._now() if isinstance(value, StandIn) else value
+        given = value._held if type(value) is Traced else plain
+        _attempt("assignment", writes.assign, target, _unwrap(items), given)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self._class, name):
@@ -139,30 +157,41 @@ class Traced:
             served.refuse_unserved(f".{name}")
         return partial(self._method, served.METHODS[name])
 
+    @one_operation
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **keywords: Any
     ) -> Any:
+        if any(type(operand) is Selection for operand in (*inputs, *out)):
+            return NotImplemented
+        if method == "at":
+            return _at(ufunc, *inputs)
         name, row = served.ufunc_row(ufunc, method)
         if method != "__call__":
-            return _call(name, row, (ufunc, *inputs), {"out": out or None, **keywords})
+            return call(name, row, (ufunc, *inputs), {"out": out[0] if out else None, **keywords})
         where = keywords.pop("where", True)
-        results = _call(name, row, (ufunc, *inputs), keywords)
-        if where is not True and not out:
+        results = call(name, row, (ufunc, *inputs), keywords)
+        if where is not True and (not out or any(given is None for given in out)):
             refuse(f"{name} with where= and no out= leaves elements unset. Use np.where.")
         if not out:
             return results
-        if ufunc.nout > 1 or type(out[0]) is not Traced:
-            refuse(
-                "cl.jit cannot write to a captured array, one made by np.zeros and its kin, or "
-                "several at once. Write `a = a + b` for `a += b`, and leave out= out."
-            )
-        return out[0]._write(results, where, keywords.get("casting", "same_kind"))
+        results = results if ufunc.nout > 1 else (results,)
+        mask, casting = _unwrap(where), keywords.get("casting", "same_kind")
+        for given, result in zip(out, results, strict=True):
+            if given is not None:
+                _attempt(name, writes.store, _target(given), _unwrap(result), mask, casting)
+        results = [new if old is None else old for old, new in zip(out, results, strict=True)]
+        return tuple(results) if ufunc.nout > 1 else results[0]
 
+    @one_operation
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _call(*served.function_row(function), args, kwargs)
+        if Selection in types:
+            return NotImplemented
+        if function in writes.FUNCTIONS:
+            return _write(served.title(function), writes.FUNCTIONS[function], args, kwargs)
+        return call(*served.function_row(function), args, kwargs)
 
-    def __copy__(self, memo: Any = None) -> Traced:
-        return Traced(_unwrap(self), self._class)
+    def __copy__(self, memo: Any = None) -> Any:
+        return np.copy(self) if self._class is np.ndarray else self
 
     __deepcopy__ = __copy__
 
@@ -186,27 +215,11 @@ class Traced:
             return _number(as_expr(result._value))
         return _wrap(result._value)
 
-    def _write(self, result: Traced, where: Any, casting: Any) -> Traced:
-        """Replace all of an array that the function made itself."""
-        if not self._is_own or self._class is not np.ndarray:
-            refuse(
-                "cl.jit cannot write to an argument or a view. "
-                "Write `a = a + b` for `a += b`, leave out= out, and return the result."
-            )
-        old, new, mask = _unwrap((self, result, where))
-
-        def written() -> Tensor:
-            if not np.can_cast(new.dtype, old.dtype, casting):
-                raise TypeError(f"a result of {new.dtype} cannot be written to {old.dtype}")
-            value = cast(new, old.dtype)
-            value = value if mask is True else array(pe.where(array(mask), value, old))
-            return pe.broadcast_to(value, old.shape)
-
-        self._value = _attempt("out=", written)
-        return self
+    def _stage(self) -> Stage:
+        return array(value_of(self))._stage
 
     def _refuse(self, what: str, way_out: str) -> NoReturn:
-        stages = postorder([array(_unwrap(self))._stage], lambda stage: producers(stage.body))
+        stages = postorder([self._stage()], lambda stage: producers(stage.body))
         inputs = {x: name for x, name in self._trace.parameters.items() if x._stage in stages}
         if inputs and not any(x.ndim for x in inputs):
             way_out += f". Or make it a constant, with static={sorted(set(inputs.values()))}"
@@ -221,11 +234,6 @@ def value_of(traced: Traced) -> Tensor | Scalar:
             f"a traced {traced._class.__name__} has left the call and thread that made it. "
             "Return it from the jitted function instead of keeping it."
         )
-    if any(base._value is not value for base, value in traced._bases.values()):
-        refuse(
-            "this is a view of an array that has since been written to, which cl.jit cannot "
-            "follow. Take the view again, or write `a = a + b` for `a += b`."
-        )
     return traced._value
 
 
@@ -235,6 +243,10 @@ def _unwrap(value: Any, found: list[Traced] | None = None) -> Any:
         if found is not None:
             found.append(value)
         return value_of(value)
+    if type(value) is Selection:
+        np.asarray(value)  # refuses it
+    if isinstance(value, StandIn):
+        return _unwrap(value._now(), found)
     if isinstance(value, list | tuple):
         return (list if isinstance(value, list) else tuple)(_unwrap(v, found) for v in value)
     if isinstance(value, slice):
@@ -242,16 +254,16 @@ def _unwrap(value: Any, found: list[Traced] | None = None) -> Any:
     return value
 
 
-def _wrap(value: Any, gives: Gives = Gives.NEW, operands: Sequence[Traced] = ()) -> Any:
+def _wrap(value: Any, gives: Gives = Gives.NEW, held: Callable[[Tensor], View] = View.new) -> Any:
     if isinstance(value, list | tuple):
-        return type(value)(_wrap(item, gives, operands) for item in value)
+        return type(value)(_wrap(item, gives, held) for item in value)
     if isinstance(value, Scalar) and value._weak:
         return _number(value._expr)
     if not isinstance(value, Tensor | Scalar):
         return value
     if gives is Gives.NEW and not value.ndim:
         return Traced(array(value), value.dtype.type)
-    return Traced(array(value), np.ndarray, operands if gives is Gives.VIEW else ())
+    return Traced(held(array(value)), np.ndarray)
 
 
 def _number(expr: Any) -> Any:
@@ -261,6 +273,7 @@ def _number(expr: Any) -> Any:
     return Traced(Scalar(expr, weak=True), _NUMBERS[expr.dtype.numpy.kind])
 
 
+@one_operation
 def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
     """An operator. Among Python's numbers it follows Python's rules, and gives another."""
     first, last = operands[0], operands[-1]
@@ -283,18 +296,62 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
     return _number(as_expr(_attempt(ufunc.__name__, emitter, *numbers)))
 
 
-def _call(name: str, row: Row, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    operands: list[Traced] = []
+@one_operation
+def call(name: str, row: Row, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    """Trace one of NumPy's functions."""
+    out, operands = keywords.pop("out", None), list[Traced]()
     args = _unwrap(args, operands)
     keywords = {key: _unwrap(value, operands) for key, value in keywords.items()}
+    arrays = [x._held for x in operands if isinstance(x._held, View | Picked)]
+    is_c_order = keywords.get("order") == "C" or served.gives_c_order(name, args, arrays)
     keywords = served.check_arguments(name, row, args, keywords)
     result = _attempt(name, partial(row.function, *args, **keywords))
-    return _wrap(result, row.gives if keywords.get("copy", True) else Gives.VIEW, operands)
+    if out is not None:
+        _attempt(name, writes.store_result, _target(out), result)
+        return out
+    if row.gives is Gives.VIEW or not keywords.get("copy", True):
+        return _wrap(result, Gives.VIEW, partial(_view, name, arrays))
+    return _wrap(result, row.gives, partial(View.new, is_c_order=is_c_order))
+
+
+def _view(name: str, arrays: Sequence[Array], tensor: Tensor) -> View:
+    """The array of a function that gives a view where it can."""
+    for source in arrays:
+        if view := source.through(tensor, name == "np.ravel", name not in served.READ_ONLY):
+            return view
+    if name in ("np.real", "np.imag"):
+        return View.unsure(tensor, [source.memory for source in arrays])
+    return View.new(tensor, is_c_order=False)
+
+
+def _target(value: Any) -> Array:
+    """The array that is to be written to."""
+    if not isinstance(value, np.ndarray):
+        raise DTypeError(f"{user_line()}: only an array can be written to, not {value!r}.")
+    if not isinstance(value, StandIn):
+        refuse(CAPTURED)
+    value_of(traced := value._writable())
+    held: Array = traced._held
+    return held
+
+
+def _write(name: str, row: Row, args: Sequence[Any], keywords: dict[str, Any]) -> None:
+    """Trace a function that writes to its first argument."""
+    keywords = served.check_arguments(name, row, args, keywords)
+    target, *others = row.signature.bind(*args, **keywords).arguments.items()
+    given = {key: _unwrap(value) for key, value in others}
+    _attempt(name, partial(row.function, _target(target[1]), **given))
+
+
+def _at(ufunc: np.ufunc, a: Any, key: Any, b: Any = None) -> None:
+    name, items = f"{served.title(ufunc)}.at", key if isinstance(key, tuple) else (key,)
+    if ufunc.nin != 2 or ufunc not in ufuncs.EMITTERS:
+        served.refuse_unserved(name)
+    _attempt(name, writes.assign, _target(a), *_unwrap((items, b)), ufuncs.EMITTERS[ufunc])
 
 
 def _attempt(name: str, function: Callable[..., Any], *args: Any) -> Any:
     """One operation of the trace. Whatever it finds wrong is an error at the user's line."""
-    current().count()
     try:
         return function(*args)
     except (Error, ValueError, TypeError, IndexError, OverflowError) as error:

@@ -49,7 +49,7 @@ def watches(roots: Iterable[Any]) -> list[Watch]:
             if isinstance(value, list | dict) and len(value) <= MAX_ITEMS:
                 found.append(Watch(partial(_holds, value, _items(value)), True, name))
             elif isinstance(value, FunctionType):
-                codes = list(_codes(value.__code__))
+                codes = list(codes_in(value.__code__))
                 attributes |= dict.fromkeys(n for code in codes for n in code.co_names)
                 for variable in _globals(codes):
                     watch(partial(value.__globals__.get, variable, _MISSING), variable)
@@ -66,12 +66,16 @@ def watches(roots: Iterable[Any]) -> list[Watch]:
     return found
 
 
+def is_library(package: str) -> bool:
+    return package in _LIBRARIES
+
+
 def _is_inert(value: Any) -> bool:
     """Whether nothing that a user rebinds can be reached from it."""
     if isinstance(value, ModuleType | FunctionType | type):
         module = value.__name__ if isinstance(value, ModuleType) else value.__module__
         is_wrapper = isinstance(value, FunctionType) and hasattr(value, "__wrapped__")
-        return (module or "").partition(".")[0] in _LIBRARIES and not is_wrapper
+        return is_library((module or "").partition(".")[0]) and not is_wrapper
     return value is _MISSING or isinstance(value, int | float | str | np.ndarray | np.generic)
 
 
@@ -111,11 +115,11 @@ def _stored(holder: Any, attribute: str) -> Any:
     return getattr(holder, attribute, _MISSING) if inspect.ismemberdescriptor(value) else value
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from codes_in(constant)
 
 
 def _globals(codes: Iterable[CodeType]) -> Iterable[str]:

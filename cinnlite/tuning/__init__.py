@@ -12,7 +12,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from cinnlite.arguments import Signature
-from cinnlite.compilation import Compilation
+from cinnlite.compilation import Compilation, ProgramCompilation
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.lang.compute import as_definition
 from cinnlite.lang.tensor import Tensor
@@ -57,6 +57,8 @@ def _tune_jitted(jitted: Jitted, args: Any, kwargs: Any, seconds: float) -> Sche
     inputs: list[Any] = []
     entry = jitted._entry(args, kwargs, inputs)
     old, several = entry.kernel._compilation, entry.kernel._several
+    if isinstance(old, ProgramCompilation):
+        raise old.has_no_schedule()
     under = partial(
         Compilation, old.definition, name=old.name, target=old.target, fast_math=old.fast_math
     )

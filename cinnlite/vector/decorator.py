@@ -12,13 +12,13 @@ from typing import Any, overload
 
 import numpy as np
 
+from cinnlite.aliasing import Aliases, find_aliases
 from cinnlite.arguments import Array, view_of
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.ir.walk import postorder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.target import Target, find_target
 from cinnlite.threads import get_num_threads
-from cinnlite.vector.aliasing import Aliases, find_aliases
 from cinnlite.vector.kernel import Argument, Program, VectorKernel
 from cinnlite.vector.trace import ACTIVE
 

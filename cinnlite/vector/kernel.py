@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cinnlite.aliasing import Aliases, find_aliases, is_flat, overlaps_itself
 from cinnlite.arguments import Array, checked_array, view_of
 from cinnlite.compilation import Translation
 from cinnlite.errors import ArgumentError, DTypeError, OutOfMemoryError, ShapeError, TraceError
@@ -20,7 +21,6 @@ from cinnlite.schedules.layout import cells
 from cinnlite.schedules.passes.nest import loaded
 from cinnlite.target import Target
 from cinnlite.threads import get_num_threads
-from cinnlite.vector.aliasing import Aliases, find_aliases, is_flat, overlaps_itself
 from cinnlite.vector.lower import lower
 from cinnlite.vector.tensor import LocalTensor
 from cinnlite.vector.trace import ACTIVE, Memory, Trace

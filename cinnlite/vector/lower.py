@@ -11,6 +11,7 @@ from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import TRUE, Expr, Op, Temp, const
 from cinnlite.ir.index import Poly, Var, poly
 from cinnlite.ir.node import Node
+from cinnlite.ir.rolling import Item, Loop, as_statement, rolled
 from cinnlite.ir.stmt import (
     Allocate,
     Body,
@@ -39,7 +40,6 @@ from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.passes.strip import strip
 from cinnlite.schedules.passes.vectorize import vectorize
 from cinnlite.target import Target
-from cinnlite.ir.rolling import Item, Loop, as_statement, rolled
 from cinnlite.vector.sweeps import BLOCK_BYTES, BLOCKS, Span
 from cinnlite.vector.trace import Instruction, Memory, Trace
 

@@ -20,7 +20,11 @@ UNTRACEABLE = {
     "float(x.sum())": "astype",
     "x.item()": "keep it an array",
     "f'{x[0]:.2f}'": "print it outside",
-    "x[x > 0]": "np.where(mask, x, 0)",
+    "return x[x > 0]": "np.where(mask, x, 0)",
+    "x[x > 0].max()": "where=mask",
+    "x[x > 0] = x": "np.where(mask, x, 0)",
+    "x[x > 0] + x": "np.where(mask, x, 0)",
+    "x[x > 0] = x[x > 1]": "Give the mask a name",
     "np.where(x > 0)": "np.where(mask, a, b)",
     "np.nonzero(x)": "keep the mask",
     "x[: x.argmax()]": "np.arange",
@@ -33,22 +37,24 @@ UNTRACEABLE = {
     "scipy.special.gamma(x)": "gamma",
     "x.strides": ".strides",
     "x.ravel('K')": "order='C'",
-    "x.sum(out=np.zeros(()))": "'out'",
+    "x.sum(out=np.zeros((), 'f4'))": "Assign to it",
     "np.exp(x, signature='d->d')": "'signature'",
     "np.exp(x, where=x > 0)": "np.where",
     "np.zeros_like(x, order='F')": "'order'",
     "np.pad(x, 1, 'mean')": "np.concatenate",
-    "np.asarray(x)": "Use it as it is",
-    "np.array([x[0], x[1]])": "np.stack",
-    "X[x.astype(int)]": "as an argument",
-    "X[x.argmax()]": "as an argument",
-    "np.zeros(6)[0] = x[0]": "",
-    "y = np.zeros(x.shape); y += x": "a = a + b",
-    "x += 1": "a = a + b",
-    "y = (x * 2)[1:]; y += 1": "a = a + b",
-    "y = x.astype(float, copy=False); y += 1": "a = a + b",
-    "y = x * 2; v = y[1:].T; y += 1; v.sum()": "view again",
-    "x[0] = 1": "np.where",
+    "TABLES[1](x)": "Use it as it is",
+    "TABLES[0][x.astype(int)]": "np.asarray(table)",
+    "TABLES[0][x.argmax()]": "np.asarray(table)",
+    "X[0] = x[0]": "as an argument",
+    "y = X[1:]; y += x[1:]": "np.array of it",
+    "y = TABLES[0]; y += x": "a = a + b",
+    "y = np.asarray(TABLES[0]); y[:] = x": "as an argument",
+    "z = x * 1j; z.real[0] = 1": ".copy()",
+    "z = x * 1j; v = z.imag; z += 1; v.sum()": "Take it again",
+    "y = x.reshape(2, 3).T * 2; y.ravel()[0] = 1": ".copy()",
+    "np.put(x, 0, 1)": "a[ids] = v",
+    "np.negative.at(x, 0)": "a[ids] = v",
+    "for n in range(401): y = np.zeros(n + 2); y[1] = x[0]; x[0] = y.sum()": "different steps",
     "x * np.ma.array(X)": "filled",
     "return object()": "tuples, lists and dicts",
     "try: bool(x[0])\n    except Exception: pass": "np.where",
@@ -63,6 +69,15 @@ WRONG = {
     "np.einsum('ij', x)": cl.ShapeError,
     "np.dot(x, x[:1])": cl.ShapeError,
     "y = x[:1] * 1; y += x": cl.ShapeError,
+    "x[1:] = x": cl.ShapeError,
+    "x.sum(keepdims=True, out=x)": cl.ShapeError,
+    "np.broadcast_to(x, (1, 6))[0] = 1": cl.ArgumentError,
+    "x[6] = 1": cl.BoundsError,
+    "x[[0, 6]] = 1": cl.BoundsError,
+    "x[x[1:] > 0] = 1": cl.BoundsError,
+    "x.sum()[()] = 1": cl.DTypeError,
+    "x.astype('u1')[0] = 300": cl.DTypeError,
+    "np.copyto(x.astype(int), 0.5)": cl.DTypeError,
     "x[6]": cl.BoundsError,
     "x[[0, 6]]": cl.BoundsError,
     "x[0, 0]": cl.BoundsError,
@@ -75,7 +90,7 @@ WRONG = {
 
 
 def failure(line, error, **options):
-    names = {"np": np, "math": math, "scipy": scipy, "X": X}
+    names = {"np": np, "math": math, "scipy": scipy, "X": X, "TABLES": [X, np.asarray]}
     exec(compile(f"def f(x, a):\n    {line}", "mine.py", "exec"), names)
     with pytest.raises(error, match=r"^mine\.py:2: |cannot return") as caught:
         cl.jit(names["f"], **options)(X, 0.5)
@@ -91,11 +106,11 @@ def test_what_cannot_be_traced(line):
 def test_what_numpy_refuses_too(line):
     failure(line, WRONG[line])
     with pytest.raises((ValueError, TypeError, IndexError, OverflowError)):
-        exec(line.replace("str", "'?!'"), {"np": np, "x": X})
+        exec(line.replace("str", "'?!'"), {"np": np, "x": X.copy()})
 
 
 @pytest.mark.parametrize(
-    "line", ["len(x)", "np.cov(x[:, None])", "np.zeros(x.shape)", "x.squeeze()", "x.size > 1 or 0"]
+    "line", ["len(x)", "np.cov(x[:, None])", "np.eye(x.size)", "x.squeeze()", "x.size > 1 or 0"]
 )
 def test_what_needs_the_length_of_a_dynamic_axis(line):
     assert "dynamic" in failure(line, cl.TraceError, dynamic={"x": [0]})

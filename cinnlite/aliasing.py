@@ -1,4 +1,4 @@
-"""How the arrays of a call lie in memory. Those that overlap are traced as views of one run."""
+"""How the arrays of a call lie in memory."""
 
 from __future__ import annotations
 

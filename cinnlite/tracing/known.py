@@ -1,0 +1,194 @@
+"""An array of constants, as from `np.zeros`. NumPy works on it until data is written to it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cinnlite.tracing.memory import View
+from cinnlite.tracing.rows import array
+from cinnlite.tracing.selection import Selection
+from cinnlite.tracing.trace import StandIn, refuse
+from cinnlite.tracing.traced import CAPTURED, Traced
+from cinnlite.tracing.writes import Picked
+
+_BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+_OTHERS = "lt le gt ge eq ne neg pos abs invert contains index"
+_BUILTINS = divmod, len, bool, int, float, complex, round, repr, str, format
+
+
+class Known(StandIn):
+    """`array` is NumPy's own. A view has a `root` whose memory it shares, and is made `again`."""
+
+    __slots__ = ("_again", "_array", "_is_captured", "_root", "_traced")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(
+        self, array: Any, is_captured: bool = False, root: Known | None = None, again: Any = None
+    ) -> None:
+        self._array, self._is_captured, self._root, self._again = array, is_captured, root, again
+        self._traced: Any = None
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return np.ndarray
+
+    def _is_traced(self) -> bool:
+        return (self if self._root is None else self._root)._traced is not None
+
+    def _now(self) -> Any:
+        if not self._is_traced():
+            return self._array
+        if self._traced is None:
+            self._traced = self._again()
+        return self._traced
+
+    def _writable(self) -> Traced:
+        root = self if self._root is None else self._root
+        if root._is_captured:
+            refuse(CAPTURED)
+        if root._traced is None:
+            root._traced = _traced(root._array)
+        traced: Traced = self._now()
+        return traced
+
+    def __getitem__(self, key: Any) -> Any:
+        result = run(operator.getitem, self, key)
+        is_own = not self._is_traced() and not self._is_captured
+        if is_own and type(result) is Traced and isinstance(result._held, Picked):
+            return self._writable()[key]  # a view, through which data may be written
+        return result
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self._array)))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and self._is_traced():
+            raise AttributeError(name)
+        if not callable(getattr(np.ndarray, name, None)):
+            return run(getattr, self, name)
+        call = _write if name == "fill" else run
+        return partial(call, lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs), self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__slots__:
+            object.__setattr__(self, name, value)
+        else:
+            _write(setattr, self, name, value)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._now(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if (traced := first_traced((self, inputs, keywords))) is not None:
+            return traced.__array_ufunc__(ufunc, method, *inputs, **keywords)
+        return run(getattr(ufunc, method), *inputs, **keywords)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if (traced := first_traced((self, args, kwargs))) is not None:
+            return traced.__array_function__(function, types, args, kwargs)
+        if not any(type(x) is Known for x in _leaves((args, kwargs))):  # it is in a deque, say
+            return function._implementation(*args, **kwargs)
+        return run(function, *args, **kwargs)
+
+    def __copy__(self, memo: Any = None) -> Any:
+        return run(copy, self)
+
+    __deepcopy__ = __copy__
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._now().__reduce_ex__(protocol)
+
+
+def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call `function` on what the known arrays hold now. The arrays that NumPy gives are known."""
+    plain, named = _plain(args), _plain(kwargs)
+    if first_traced((plain, named)) is not None:
+        if type(plain[0]) is np.ndarray:  # whose methods would not look for a tracer
+            plain = (_traced(plain[0], CAPTURED), *plain[1:])
+        return function(*plain, **named)
+    operands = [x for x in _leaves((args, kwargs)) if isinstance(x, np.ndarray)]
+    return _known(function(*plain, **named), operands, partial(run, function, *args, **kwargs))
+
+
+def first_traced(value: Any) -> Any:
+    for leaf in _leaves(value):
+        if type(leaf) is Selection or (isinstance(leaf, StandIn) and leaf._is_traced()):
+            return leaf._now() if type(leaf) is Known else leaf
+    return None
+
+
+def _write(function: Callable[..., Any], target: Known, /, *args: Any, **kwargs: Any) -> Any:
+    if first_traced((args, kwargs)) is not None:
+        target._writable()
+    result = run(function, target, *args, **kwargs)
+    return target if result is target._traced and result is not None else result
+
+
+def _traced(values: Any, refusal: str = "") -> Traced:
+    view = View.new(array(values), values.flags.c_contiguous)
+    view.memory.refusal, view.is_writable = refusal, values.flags.writeable
+    return Traced(view, np.ndarray)
+
+
+def _known(result: Any, operands: Sequence[Any], again: Callable[[], Any]) -> Any:
+    if type(result) in (list, tuple) and any(type(item) is np.ndarray for item in result):
+        return type(result)(
+            _known(item, operands, lambda n=n: again()[n])  # type: ignore[misc]
+            for n, item in enumerate(result)
+        )
+    if type(result) is not np.ndarray or result.dtype.kind in "OSUMm":
+        return result
+    for operand in operands:
+        values = operand._array if type(operand) is Known else operand
+        if type(operand) is Known and result is values:
+            return operand
+        if np.may_share_memory(result, values):
+            if type(operand) is not Known:
+                return Known(result, is_captured=True)
+            root = operand if operand._root is None else operand._root
+            return Known(result, root._is_captured, root, again)
+    return Known(result)
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is Known:
+        return value._now()
+    if type(value) is dict:
+        return {name: _plain(item) for name, item in value.items()}
+    return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if type(value) is slice:
+        value = value.start, value.stop, value.step
+    if type(value) in (list, tuple, dict):
+        for item in value.values() if type(value) is dict else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _forward(name: str, function: Callable[..., Any], call: Any = run) -> None:
+    setattr(Known, f"__{name}__", lambda *operands: call(function, *operands))
+
+
+def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda right, left: function(left, right)
+
+
+for _name in _BINARY.split():
+    _forward(_name, getattr(operator, f"__{_name}__"))
+    _forward(f"r{_name}", _reflected(getattr(operator, f"__{_name}__")))
+    _forward(f"i{_name}", getattr(operator, f"__i{_name}__"), _write)
+for _name in _OTHERS.split():
+    _forward(_name, getattr(operator, _name))
+for _builtin in _BUILTINS:
+    _forward(_builtin.__name__, _builtin)
+_forward("rdivmod", _reflected(divmod))
+_forward("setitem", operator.setitem, _write)

@@ -1,0 +1,178 @@
+"""Arrays as NumPy has them: views of memory, whose tensor a write replaces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from cinnlite.errors import ArgumentError, user_line
+from cinnlite.ir.graph import Read, Requirement, Stage
+from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp, Poly, poly, product, total
+from cinnlite.ir.stmt import dense_strides
+from cinnlite.ir.update import at, copy_of, stride, updated, viewed
+from cinnlite.ir.walk import find, substitute, substitute_all
+from cinnlite.lang.compute import new_axes
+from cinnlite.lang.tensor import Tensor
+from cinnlite.tracing.trace import current, refuse
+
+_UNSURE = (
+    "cl.jit cannot tell which memory NumPy would give this array: it is a part of a complex "
+    "number, a view of a row that data chose, or a reshape of an array whose order is unknown"
+)
+
+
+class Memory:
+    """What an argument or a new array holds, in the shape that it came with."""
+
+    def __init__(self, tensor: Tensor, is_argument: bool = False, is_c_order: bool = True) -> None:
+        self.tensor, self.is_argument = tensor, is_argument
+        self.is_c_order = is_c_order or sum(n is not ONE for n in tensor._stage.shape) < 2
+        #: Whether a write has been seen through a reshape, which is a view if this is contiguous.
+        self.is_reshaped = False
+        #: Why it cannot be written to, if it cannot.
+        self.refusal = ""
+        #: The memory that it might be a view of, with what that held at the time.
+        self.sources: dict[Memory, Tensor] = {}
+
+
+class View:
+    """An array, whose element at `axes` lies in `memory` at `indices`: in C order, at `offset`."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        tensor: Tensor,
+        indices: Sequence[Poly],
+        offset: Poly,
+        is_writable: bool = True,
+        requires: tuple[Requirement, ...] = (),
+    ) -> None:
+        self.memory, self.axes, self.indices = memory, tensor._stage.axes, tuple(indices)
+        self.offset, self.is_writable, self._requires = offset, is_writable, requires
+        self._tensor, self._seen = tensor, memory.tensor
+        self._is_reshape = False
+        current().held.add(tensor._stage)
+
+    @classmethod
+    def whole(cls, memory: Memory) -> View:
+        stage = memory.tensor._stage
+        indices = _point(stage.axes)
+        offset = total(map(Poly.__mul__, indices, dense_strides(stage.shape)))
+        return cls(memory, memory.tensor, indices, offset)
+
+    @classmethod
+    def new(cls, tensor: Tensor, is_c_order: bool = True) -> View:
+        """An array with memory of its own. An update will take over its stage, so that is too."""
+        stage = tensor._stage
+        if stage in current().held or stage.is_input or not stage.axes:
+            tensor = Tensor(copy_of(stage, user_line()))
+        return cls.whole(Memory(tensor, is_c_order=is_c_order))
+
+    @classmethod
+    def unsure(cls, tensor: Tensor, sources: Sequence[Memory]) -> View:
+        """An array that may be a view. It can be read as long as nothing is written."""
+        view = cls.new(tensor, is_c_order=False)
+        view.memory.refusal = f"{_UNSURE}. Write to the array that it comes from, or to a .copy()."
+        for source in sources:
+            view.memory.sources |= source.sources or {source: source.tensor}
+        return view
+
+    @property
+    def tensor(self) -> Tensor:
+        """Its values as they are now."""
+        memory = self.memory
+        if any(source.tensor is not held for source, held in memory.sources.items()):
+            refuse(f"{_UNSURE}, and that has since been written to. Take it again, or a .copy().")
+        if self._seen is not memory.tensor:
+            self._tensor = self._seen = memory.tensor
+            memory.is_reshaped |= self._is_reshape
+            if not self._is_whole:
+                old, axes = memory.tensor._stage, new_axes([axis.extent for axis in self.axes])
+                body = substitute_all(
+                    [old.read(self.indices)], dict(zip(self.axes, axes, strict=True))
+                )
+                stage = Stage("view", axes, old.dtypes, body, user_line(), False, self._requires)
+                self._tensor = Tensor(stage)
+            current().held.add(self._tensor._stage)
+        return self._tensor
+
+    @cached_property
+    def strides(self) -> list[int]:
+        """Along the axes that have more than one element."""
+        return [stride(self.offset, axis) for axis in self.axes if axis.extent is not ONE]
+
+    @cached_property
+    def is_c_order(self) -> bool:
+        """Whether NumPy is sure to give what is computed from it C order."""
+        steps = [abs(step) for step in self.strides if step]
+        return self.memory.is_c_order and steps == sorted(steps, reverse=True)
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        shape = tuple(axis.extent for axis in self.axes)
+        is_same = shape == self.memory.tensor._stage.shape and self.indices == _point(self.axes)
+        return is_same and not self._requires
+
+    def is_same_as(self, other: View) -> bool:
+        shapes = ([axis.extent for axis in view.axes] for view in (self, other))
+        if other.memory is not self.memory or next(shapes) != next(shapes):
+            return False
+        return (
+            substitute(other.offset, dict(zip(other.axes, self.axes, strict=True))) is self.offset
+        )
+
+    def through(
+        self, tensor: Tensor, is_flat: bool = False, is_writable: bool = True
+    ) -> View | None:
+        """The array of `tensor`, if that only picks elements of this one's.
+
+        A reshape that strides cannot express is a copy, as is a ravel (`is_flat`) with gaps.
+        """
+        stage, own, requires = tensor._stage, self.tensor._stage, self._requires
+        read: Read = stage.read(_point(stage.axes))
+        while read.stage is not own:
+            if viewed(read.stage) is None:
+                return None
+            requires, read = requires + read.stage.requires, at(read.stage, read.indices)
+        places = dict(zip(self.axes, read.indices, strict=True))
+        offset, *indices = substitute_all([self.offset, *self.indices], places)
+        if is_reshape := is_flat or bool(_divisions(read.indices)):
+            for op in reversed(_divisions([offset])):
+                a, b = op.operands
+                offset = substitute(offset, {op: a - a // b * b}) if op.name == "mod" else offset
+            steps = [offset.slope(axis) for axis in stage.axes if axis.extent is not ONE]
+            is_copy = None in steps or (is_flat and steps not in ([], [ONE]))
+            if not self.memory.is_c_order or (is_copy and product(own.shape).args):
+                return View.unsure(tensor, [self.memory])
+            if is_copy:
+                return View.new(tensor, is_c_order=False)
+        is_writable &= self.is_writable
+        view = View(self.memory, tensor, indices, offset, is_writable, requires)
+        view._is_reshape = is_reshape or self._is_reshape
+        return view
+
+    def write(self, value: Tensor) -> None:
+        """`value` is a new stage, of this array's shape and dtype."""
+        memory = self.memory
+        if memory.refusal:
+            refuse(memory.refusal)
+        if any(axis.extent is ZERO for axis in self.axes):
+            return
+        if not self.is_writable or 0 in self.strides:
+            raise ArgumentError(f"{user_line()}: this view is read-only. Write to a .copy() of it.")
+        memory.is_reshaped |= self._is_reshape
+        if self._is_whole and not memory.is_argument:
+            memory.tensor = value
+            return
+        target, new = memory.tensor._stage.read(self.indices), value._stage.read(self.axes)
+        update = updated(target, self.offset, new, self.axes, user_line(), self._requires)
+        memory.tensor = Tensor(update)
+
+
+def _point(axes: Sequence[Axis]) -> tuple[Poly, ...]:
+    return tuple(ZERO if axis.extent is ONE else poly(axis) for axis in axes)
+
+
+def _divisions(indices: Sequence[Poly]) -> list[IndexOp]:
+    ops = (op for op in find(IndexOp, indices) if op.name in ("floordiv", "mod"))
+    return [op for op in ops if any(isinstance(var, Axis) for var in op.free)]

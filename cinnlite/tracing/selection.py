@@ -1,0 +1,176 @@
+"""`x[mask]` with a traced mask. Its length is unknown, so it is all of `x`, and the mask."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from cinnlite.errors import BoundsError, user_line
+from cinnlite.ir.graph import Stage, producers
+from cinnlite.ir.update import Copy
+from cinnlite.ir.walk import rewrite, substitute_all
+from cinnlite.programs.graph import reading
+from cinnlite.tracing.trace import StandIn, one_operation, refuse
+
+_ELEMENTWISE = "astype clip conj imag real round where"
+_REDUCTIONS = "all any mean prod std sum var"
+
+
+def is_mask(item: Any) -> bool:
+    return isinstance(item, StandIn) and item._is_traced() and np.result_type(item._now()) == "?"
+
+
+class Selection(NDArrayOperatorsMixin):
+    """The elements of `values` where `mask` is true. The mask's axes start at the axis `at`.
+
+    It can be computed with, element by element, and then written back or reduced.
+    """
+
+    def __init__(self, values: Any, mask: Any, at: int) -> None:
+        self._values, self._mask, self._at = values, mask, at
+        self._line = user_line()
+        self._after: int = values.ndim - at - mask.ndim
+
+    @classmethod
+    def of(cls, x: Any, key: Sequence[Any]) -> Selection:
+        """`x[key]`, over the memory of `x`."""
+        (n, mask), *others = ((n, item) for n, item in enumerate(key) if is_mask(item))
+        rest = [*key[:n], *key[n + 1 :]]
+        if others or not all(_is_slicing(k) or isinstance(k, int | np.integer) for k in rest):
+            _refuse()
+        dots = [] if any(item is Ellipsis for item in key) else [...]
+        values = x[(*key[:n], *[slice(None)] * mask.ndim, *key[n + 1 :], *dots)]
+        if any(item is Ellipsis for item in key[:n]):
+            at = values.ndim - mask.ndim - sum(map(_is_slicing, key[n + 1 :]))
+        else:
+            at = sum(map(_is_slicing, key[:n]))
+        if at and not all(map(_is_slicing, rest)):  # NumPy may move the selected axis
+            _refuse()
+        shape = values.shape[at : at + mask.ndim]
+        if any(
+            type(a) is type(b) is int and a != b for a, b in zip(shape, mask.shape, strict=True)
+        ):
+            raise BoundsError(
+                f"{user_line()}: a mask of shape {mask.shape} does not fit axes of shape {shape}."
+            )
+        return cls(values, mask.copy(), at)
+
+    @property
+    def dtype(self) -> Any:
+        return self._values.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._at + 1 + self._after
+
+    def copy(self) -> Selection:
+        return Selection(self._values.copy(), self._mask, self._at)
+
+    def write(self, value: Any) -> None:
+        np.copyto(self._values, self._spread(value), "unsafe", self._where())
+
+    @one_operation
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **keywords: Any
+    ) -> Any:
+        if method != "__call__" or ufunc.signature or ufunc.nout > 1 or "where" in keywords:
+            _refuse()
+        if not out:
+            return self._mapped(ufunc, *inputs, **keywords)
+        if type(out[0]) is not Selection:
+            _refuse()
+        self._mapped(partial(ufunc, out=self._spread(out[0])), *inputs, **keywords)
+        return out[0]
+
+    @one_operation
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function.__name__ in _REDUCTIONS.split() and args[0] is self and len(args) < 3:
+            return self._reduced(function, *args[1:], **kwargs)
+        if function.__name__ not in _ELEMENTWISE.split() or "out" in kwargs:
+            _refuse()
+        return self._mapped(function, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'ndarray' object has no attribute {name!r}")
+        if name in ("real", "imag"):
+            return self._mapped(getattr(np, name), self)
+        if name in _REDUCTIONS.split():
+            return partial(getattr(np, name), self)
+        if name not in _ELEMENTWISE.split():
+            _refuse()
+        return partial(self._mapped, lambda x, *a, **k: getattr(x, name)(*a, **k), self)
+
+    __array__ = __bool__ = __len__ = __iter__ = lambda x, *args, **kwargs: _refuse(x._line)
+    __getitem__ = __setitem__ = __float__ = __index__ = __array__
+
+    def _where(self) -> Any:
+        return self._mask[(..., *[None] * self._after)]
+
+    def _spread(self, operand: Any) -> Any:
+        """What stands for an operand beside `values`."""
+        if type(operand) is Selection:
+            is_alike = (operand._at, operand._after) == (self._at, self._after)
+            if not is_alike or not _are_equal(self._mask._stage(), operand._mask._stage()):
+                refuse(
+                    "cl.jit cannot tell that these two masks are the same. Give the mask a name, "
+                    "and use that on both sides; or write it with np.where(mask, a, b)."
+                )
+            return operand._values
+        if not isinstance(operand, type | np.dtype) and np.ndim(operand) > self._after:
+            _refuse()
+        return operand
+
+    def _mapped(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Selection:
+        named = {name: self._spread(value) for name, value in kwargs.items()}
+        return Selection(function(*map(self._spread, args), **named), self._mask, self._at)
+
+    def _reduced(self, function: Any, axis: Any = None, **keywords: Any) -> Any:
+        if axis not in (None, self._at, self._at - self.ndim) or set(keywords) - {"dtype", "ddof"}:
+            _refuse()
+        axes = None if axis is None else tuple(range(self._at, self._at + self._mask.ndim))
+        return function(self._values, axes, where=self._where(), **keywords)
+
+
+def _is_slicing(item: Any) -> bool:
+    return item is None or item is Ellipsis or isinstance(item, slice)
+
+
+def _are_equal(first: Stage, second: Stage) -> bool:
+    """Whether two stages are found in the same way from the same values."""
+    pending, seen = [(first, second)], set()
+    while pending:
+        a, b = pair = tuple(map(_original, pending.pop()))
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        ours, theirs = producers(a.body), producers(b.body)
+        if a.is_input or (a.shape, a.dtypes, len(ours)) != (b.shape, b.dtypes, len(theirs)):
+            return False
+        body = substitute_all(b.body, dict(zip(b.axes, a.axes, strict=True)))
+        pairs = list(zip(ours, theirs, strict=True))
+        if any(p.dtypes != q.dtypes for p, q in pairs):
+            return False
+        if rewrite(body, reading({q: p for p, q in pairs})) != a.body:
+            return False
+        pending += pairs
+    return True
+
+
+def _original(stage: Stage) -> Stage:
+    while isinstance(stage, Copy):
+        (stage,) = producers(stage.body)
+    return stage
+
+
+def _refuse(line: str = "") -> NoReturn:
+    refuse(
+        "the shape of x[mask] depends on the data, so it can only be summed, averaged, or written "
+        "back as in a[mask] = f(b[mask]). Keep the shape with np.where(mask, x, 0), or reduce as "
+        "in x.max(where=mask, initial=0).",
+        line,
+    )

@@ -1,0 +1,127 @@
+"""What a function with writes or long loops is compiled to: its steps, its memory and its C."""
+
+import ctypes
+import math
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+import cinnlite as cl
+from tests.support import assert_same, python, random_array
+from tests.tracing.test_writes import check_writes
+
+
+def relax(steps, u):
+    for _ in range(steps):
+        u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+
+
+def relax_purely(steps, u):
+    for _ in range(steps):
+        u = np.pad(0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]), 1)
+    return u
+
+
+def scratch_bytes(kernel):
+    return int(re.search(r"in all: (?:\d+ \* threads \+ )?(\d+) bytes", kernel.explain())[1])
+
+
+def calls(kernel):
+    return kernel.explain().split("\n\n")[1].splitlines()
+
+
+@pytest.mark.parametrize("f", [relax, relax_purely])
+def test_a_time_loop_grows_in_neither_code_nor_memory(f, rng):
+    u = random_array(rng, (400, 400))
+    kernel = check_writes(f, 200, u)
+    assert len(kernel.source) < 3 * len(cl.jit(f).kernel(4, u).source)
+    assert scratch_bytes(kernel) < 2.1 * u.nbytes
+    assert "vector" in kernel.paths.values()
+
+
+@pytest.mark.parametrize(
+    ("line", "rows"),
+    [
+        ("a[1:-1] += b[2:] * a[1:-1]; a[a < 0] = 0; a[0] = a[-1]; a[1::2] = a[::2]", 0),
+        ("a -= a.max(1, keepdims=True)", 1),
+        ("for k in range(9): a[:] = np.minimum(a, a[:, k, None] + a[k])", 2),
+        ("a[1:] = a[:-1]", 599),
+        ("c = a.copy(); a[1:] = c[:-1]; b[1:] += c[:-1]", 600),
+    ],
+)
+def test_a_temporary_holds_only_what_overlaps(line, rows, rng):
+    names = {"np": np}
+    exec(f"def f(a, b):\n    {line}", names)
+    kernel = check_writes(names["f"], *random_array(rng, (2, 600, 600), "float64"))
+    assert rows * 4800 <= scratch_bytes(kernel) <= rows * 4800 + 64 * rows
+
+
+def test_offsets_and_constants_may_change_with_the_trip(rng):
+    weights = random_array(rng, (40, 7))
+
+    def f(a, x):
+        for t in range(1, 40):
+            a[t, 0] = math.sin(t)
+            for j in range(5):
+                a[t, j + 1 : j + 8] += a[t - 1, j : j + 7] * weights[t] + x[j] * (t + j)
+
+    kernel = check_writes(f, random_array(rng, (40, 12)), random_array(rng, 5))
+    assert kernel.source.count("static void cinnlite_segment") == 2 and len(calls(kernel)) < 12
+
+
+def test_a_guarded_read_stays_inside_a_window_that_moves(rng):
+    def f(a, out):
+        for k in reversed(range(0, 40, 10)):
+            out += np.pad(a[k : k + 10], 1000)
+
+    check_writes(f, random_array(rng, 40), random_array(rng, 2010))
+
+
+def test_a_function_with_no_writes_or_long_loop_is_one_definition():
+    x = np.ones((40, 40), "f4")
+    plain = cl.jit(lambda x: x @ x).kernel(x)
+    copied = cl.jit(lambda x: (x.copy() @ x).astype("f4")).kernel(x)
+    assert copied.source == plain.source and str(copied.schedule) == str(plain.schedule)
+
+
+def test_a_program_has_no_one_schedule():
+    f, u = cl.jit(relax), np.zeros((5, 5))
+    for use in (lambda: f.kernel(1, u).schedule, lambda: cl.tune(f, 1, u)):
+        with pytest.raises(cl.ScheduleError, match="in steps"):
+            use()
+
+
+def test_an_exported_program_runs_alone(tmp_path, rng):
+    def paths(d, ids):
+        for k in range(len(d)):
+            d[:] = np.minimum(d, d[:, k, None] + d[k] + k / 64)
+        return d[ids]
+
+    ours, ids, out = abs(random_array(rng, (300, 300))), np.array([3, 1]), np.empty((2, 300), "f4")
+    theirs = ours.copy()
+    source, header = cl.jit(paths).kernel(ours, ids).export(tmp_path)
+    assert "d: inout, float32" in header.read_text()
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-pthread"]
+    subprocess.run(["cc", *flags, source, "-o", tmp_path / "paths.so"], check=True)
+    exported = ctypes.CDLL(tmp_path / "paths.so").paths
+    pointers = [ctypes.c_void_p(x.ctypes.data) for x in (ours, ids, out)]
+    assert exported(*pointers) == 0
+    assert_same(out, paths(theirs, ids))
+    assert_same(ours, theirs)
+    ids[0] = 300
+    assert exported(*pointers) > 1
+
+
+def test_a_warm_start_does_not_schedule():
+    script = """
+import sys, numpy as np, cinnlite as cl
+@cl.jit
+def f(u):
+    for t in range(9):
+        u[1:] += u[:-1] * t
+f(np.ones(9))
+print([name for name in sys.modules if "schedules.auto" in name or name == "islpy"] == [])
+"""
+    assert [python(script) for _ in range(2)] == ["False", "True"]
