@@ -1,8 +1,9 @@
 """The automatic scheduler. It decides from access patterns and sizes, and uses the primitives.
 
-First `fusion` inlines what is cheap. Then, from the outputs back, `placing` puts each stored stage
-in a loop of its readers, and `tiling` arranges its own loops for the region that it has there.
-Last, `prefetching` keeps memory busy.
+First `fusion` inlines what is cheap, and `pipeline` notes what each stage needs of its readers.
+Then, from the outputs back, `placing` puts each stored stage in a loop of its readers, and `tiling`
+arranges its own loops for the region that it has there, with `partials`, `contractions` and
+`tasks`. Last, `prefetching` keeps memory busy.
 """
 
 from __future__ import annotations
@@ -11,10 +12,11 @@ from cinnlite.ir.definition import Definition
 from cinnlite.schedules.auto import irregular
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.fusion import fuse
+from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.auto.placing import choose_place
 from cinnlite.schedules.auto.prefetching import prefetch_next_rows
-from cinnlite.schedules.auto.tiling import Tiler
+from cinnlite.schedules.auto.tiling import tile
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.regions import Placement
 from cinnlite.schedules.state import State
@@ -43,7 +45,8 @@ def schedule_automatically(
         if irregular.serves(stage, pipeline):
             irregular.schedule(stage, pipeline, placement)
         else:
-            pending += Tiler(pipeline, stage, choose_place(placement, stage, pipeline)).run()
+            tile(loops := Loops(pipeline, stage, choose_place(placement, stage, pipeline)))
+            pending += loops.added
             placement.place(state.plans[stage])
     if choices.prefetches:
         prefetch_next_rows(placement, typical)
