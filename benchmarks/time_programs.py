@@ -1,0 +1,124 @@
+"""Times the textbook programs beside NumPy, and beside Numba on the same source.
+
+Each call starts from the same arguments, and what it leaves is checked against NumPy first. A
+figure is the median of the calls. Numba's is blank where it cannot compile the source.
+"""
+
+from __future__ import annotations
+
+import argparse
+import copy
+import time
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from statistics import geometric_mean, median
+from typing import Any
+
+import numpy as np
+
+import cinnlite as cl
+from benchmarks import programs, report
+from benchmarks.suites import Input
+from cinnlite.timing import check_agreement
+
+
+def _arrays(*shapes: tuple[int, ...], dtype: str = "float64", most: float = 1) -> list[Input]:
+    return [Input(shape, dtype, (0, most)) for shape in shapes]
+
+
+_ENGINES = "cinnlite", "numpy", "numba"
+_GRID, _LINE = (-400, -400), (-2000,)
+
+#: The arguments of each program. An int is a number of steps.
+ARGUMENTS: dict[str, list[Any]] = {
+    "jacobi_1d": [200, *_arrays((-50_000,)) * 2],
+    "jacobi_2d": [200, *_arrays(_GRID)],
+    "heat_3d": [40, *_arrays((-70, -70, 70)) * 2],
+    "fdtd_2d": [100, *_arrays(_GRID) * 3],
+    "red_black": [50, *_arrays(_GRID) * 2],
+    "cavity_flow": [20, *_arrays((-100, -100), most=0.01) * 3],
+    "gray_scott": [50, *_arrays((-256, 256), dtype="float32", most=0.5) * 2],
+    "life": [100, *_arrays((-1000, 1000), dtype="uint8", most=2)],
+    "n_body": [20, *_arrays((-500, 3), (-500, 3), (-500,))],
+    "shortest_paths": _arrays(_GRID, dtype="int32", most=1000),
+    "mandelbrot": [60, *_arrays((-400,), (-300,))],
+    "k_means": [10, *_arrays((-20_000, 8), (16, 8))],
+    "gemm": _arrays((-1000, 1000), (-1000, 1000), (1000, 1000)),
+    "gemver": _arrays(_LINE * 2, *[_LINE] * 4),
+    "covariance": _arrays((-20_000, 100)),
+    "tridiagonal": _arrays((-200, 4000)) * 4,
+    "conjugate_gradients": [30, *_arrays((-200_000,))],
+    "elimination": _arrays((-200, -200)),
+}
+
+
+def arguments(name: str, scale: float) -> list[Any]:
+    rng = np.random.default_rng(7)
+    return [
+        given.make(rng, scale) if isinstance(given, Input) else max(2, round(given * scale))
+        for given in ARGUMENTS[name]
+    ]
+
+
+def outcome(function: Callable[..., Any], given: Sequence[Any]) -> list[Any]:
+    """The arguments after a call on copies of them, and its results."""
+    own = copy.deepcopy(list(given))
+    result = function(*own)
+    return own + ([] if result is None else [*result] if isinstance(result, tuple) else [result])
+
+
+def measure(function: Callable[..., Any], given: Sequence[Any], seconds: float) -> float:
+    own, times = copy.deepcopy(given), list[float]()
+    while len(times) < 3 or sum(times) < seconds:
+        for array, first in zip(own, given, strict=True):
+            if isinstance(array, np.ndarray):
+                array[...] = first
+        start = time.perf_counter()
+        function(*own)
+        times.append(time.perf_counter() - start)
+    return median(times)
+
+
+def with_numba(function: Callable[..., Any], given: Sequence[Any]) -> Callable[..., Any] | None:
+    numba = import_module("numba")
+    try:
+        outcome(jitted := numba.njit(function), given)
+    except numba.errors.NumbaError:
+        return None
+    return jitted
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.time_programs", description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(ARGUMENTS))
+    parser.add_argument("--seconds", type=float, default=1, help="of timing, for each engine")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and steps")
+    parser.add_argument("--no-numba", action="store_true")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(ARGUMENTS):
+        parser.error(f"there is no program {min(unknown)}")
+    if min(options.scale, options.seconds) <= 0:
+        parser.error("--seconds and --scale are above 0")
+    rows, leads = [], []
+    for name in options.names or ARGUMENTS:
+        function, given = getattr(programs, name), arguments(name, options.scale)
+        engines, start = {"cinnlite": cl.jit(function), "numpy": function}, time.perf_counter()
+        engines["cinnlite"].kernel(*given)
+        build = time.perf_counter() - start
+        if find_spec("numba") and not options.no_numba and (peer := with_numba(function, given)):
+            engines["numba"] = peer
+        expected, times = outcome(function, given), dict[str, float]()
+        for engine, call in engines.items():
+            check_agreement(outcome(call, given), expected, engine, tolerance=1e-9)
+            time.sleep(0.3)  # until the threads of NumPy's BLAS have stopped spinning
+            times[engine] = measure(call, given, options.seconds)
+        leads.append(times["numpy"] / times["cinnlite"])
+        cells = [f"{times[e] * 1e3:.2f}" if e in times else "" for e in _ENGINES]
+        rows.append([name, *cells, f"{leads[-1]:.2f}x", f"{build:.1f}"])
+    rows.append(["geometric mean", "", "", "", f"{geometric_mean(leads):.2f}x", ""])
+    print(report.table(["ms", *_ENGINES, "vs NumPy", "build, s"], rows))
+
+
+if __name__ == "__main__":
+    main()
