@@ -39,7 +39,10 @@ def assign_storage(body: Body) -> tuple[Body, Poly]:
                 stack += size
             else:
                 on_heap.add(stmt.buffer)
-    return _place(body, ZERO, on_heap) if on_heap else (body, ZERO)
+    if not on_heap:
+        return body, ZERO
+    body, scratch = _place(body, ZERO, on_heap)
+    return body, poly(ALIGNMENT) if scratch is ZERO else scratch  # an empty buffer has an address
 
 
 def _place(body: Body, base: Poly, on_heap: set[Buffer]) -> tuple[Body, Poly]:

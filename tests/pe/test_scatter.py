@@ -117,6 +117,7 @@ def test_bincount():
             jitted(np.int8([0, wrong]), w[:2])
     with pytest.raises(cl.ShapeError):
         jitted(x, w[:1])
+    check(lambda x: np.bincount(x + 1, minlength=0), x[:0])
     with pytest.raises(cl.TraceError, match="minlength"):
         cl.jit(lambda x: np.bincount(x))(x)
     with pytest.raises(cl.DTypeError, match="integers"):
