@@ -21,7 +21,7 @@ class Choices:
     vectors: int = _choice(0, 1, 2, 3, 4, 6)  # side by side
     block: int = _choice(4096, 1024, 16384)  # elements of a row: a few stages of them stay in L1
     strip_rows: int = _choice(64, 16, 32, 128)  # of a stencil
-    strip_columns: int = _choice(4096, 512, 1024, 2048)
+    strip_columns: int = _choice(0, 256, 512, 1024, 4096)
     streams: int = _choice(8, 2, 4, 16)  # rows that a reduction down columns reads at once
     transpose_rows: int = _choice(8, 1, 2, 4, 16)  # in vectors
     transpose_columns: int = _choice(256, 64, 1024, 4096)
@@ -30,4 +30,6 @@ class Choices:
     block_rows: int = _choice(48, 24, 96, 192)  # that a contraction makes for its readers
     packs_rows: bool = _choice(True, False)
     packs_columns: bool = _choice(True, False)
+    #: The share of the last cache that an output must pass, to be written past the caches.
+    streams_past: float = _choice(0.75, 0.2, 1000.0)
     prefetches: bool = _choice(True, False)
