@@ -43,8 +43,8 @@ def _has_64_bits(operand: Expr) -> bool:
 
 #: Scalar C has all the other primitives.
 _NOT_IN_C = ("muladd", "accumulate", "residual", "from_half", "to_half")
-#: The others work on a short vector as on one integer.
-_BY_LANES = "mul div shl shr lt le eq ne lesser greater"
+#: Compilers take these a lane at a time, if a vector is shorter than Arm's shortest register.
+_BY_LANES = "mul shl shr lt le eq ne lesser greater"
 _FLOATS = "float32 float64"
 _8, _16, _32, _64 = (f"int{bits} uint{bits}" for bits in (8, 16, 32, 64))
 
@@ -63,6 +63,7 @@ TABLE = [
     Row("div", _64, "", sequences.divided_by_constant, unless=lambda b: not _is_constant(b)),
     Row("div", f"{_8} {_64}", ""),
     Row("div", f"{_16} {_32}", "", unless=_is_constant),  # that is a product and shifts
+    Row("div", _16, "", unless=_has_lanes(8), only_on_arm=True),
     Row(_BY_LANES, f"{_8} {_16}", "", sequences.widened, unless=_has_64_bits, only_on_arm=True),
     Row("mul", _8, "neon", sequences.widened, unless=_has_lanes(16)),
     Row("mul", _64, "", only_on_arm=True),

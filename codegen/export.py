@@ -9,6 +9,7 @@ from cinnlite.codegen.source import kernel_source, pool_source
 from cinnlite.errors import BoundsError
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import NonNegative, Temp
+from cinnlite.ir.graph import Read
 from cinnlite.ir.index import Size
 from cinnlite.ir.stmt import dense_strides
 from cinnlite.ir.text import show, show_shape
@@ -151,10 +152,13 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
     for code, (condition, error, _) in enumerate(function.requirements, FIRST_REQUIREMENT):
         if error is BoundsError:
             codes.append((f"BOUNDS_{code}", code, "a read would be out of bounds"))
+        elif find(Read, [condition]):
+            codes.append((f"EMPTY_{code}", code, "a range from the data is empty, and has no value"))
         elif find(NonNegative, [condition]):
             codes.append((f"SHAPE_{code}", code, f"it needs {show(substitute(condition, sizes))}"))
         else:
-            codes.append(("TOO_LARGE", code, "an index would need more than 64 bits"))
+            again = f"_{code}" * any(macro == "TOO_LARGE" for macro, _, _ in codes)
+            codes.append((f"TOO_LARGE{again}", code, "an index would need more than 64 bits"))
     return _HEADER.format(
         name=name,
         libraries="-lmkl_rt " * printer.uses_mkl + "-lm" + " -pthread" * printer.threaded,

@@ -184,7 +184,7 @@ class Helpers:
         self, name: str, result: str, parameters: str, body: str, kind: str = "INLINE"
     ) -> str:
         head = f"{kind} {result} {name}({parameters})"
-        if body.startswith("#") or len(head) + len(body) > 110:
+        if "\n" in body or len(head) + len(body) > 110:
             self.functions[name] = f"{head} {{\n{'    ' * (body[0] != '#')}{body}\n}}"
         else:
             self.functions[name] = f"{head} {{ {body} }}"

@@ -1,4 +1,8 @@
-"""The table of processor builtins. Every helper that uses one has a portable form as well."""
+"""The table of x86's builtins. Every helper that uses one has another form as well.
+
+Clang drops some builtins from one version to the next, and since 15 it denies having those that
+only a pragma enables. Where the portable form would then go a lane at a time, a row has assembly.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,7 @@ class Row(NamedTuple):
     body: str
     least_bits: int = 8  # of a lane
     raw_bits: int | None = None  # of a lane of `raw`, if that is not the helper's
+    assembly: str = ""  # for a compiler without the builtin, if the target has AVX
 
 
 SSE, AVX, AVX512 = (128,), (256,), (512,)
@@ -30,6 +35,11 @@ _MASK = "__builtin_ia32_cvt{d}2mask{width}((raw)m)"
 _ROUNDINGS = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 # Left to itself, gcc moves a tile's sums between registers, and spills one.
 _IN_PLACE = '__asm__("vfmadd231{ps} %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));\n    return c;'
+_UNARY = '__asm__("v%s %%1, %%0" : "=x"(a) : "x"(a)); return a;'
+_MEMORY = "(*(char (*)[sizeof m])p)"
+_LOAD = f'{{t}} v; __asm__("%s" : "=x"(v) : "m"{_MEMORY}, "x"(m)%s); return v;'
+_STORE = f'__asm__("%s" : "+m"{_MEMORY} : "x"(v), "x"(m)%s);'
+_K1 = "vpmov{d}2m %2, %%k1; vmovdqu{bits} %1, %0%{{%%k1%}}"
 _IF_ALIGNED = (
     "if ((uintptr_t)p % sizeof v) __builtin_memcpy(p, &v, sizeof v);\n"
     "    else {f}((raw *)p, (raw)v);"
@@ -41,15 +51,18 @@ _FLOATS = [
     Row("lesser", AVX512, "avx512f", "min{ps}512_mask", f"return {{f}}(a, b, a, {_ALL});"),
     Row("greater", SSE + AVX, None, "max{ps}{size}", "return {f}(a, b);"),
     Row("greater", AVX512, "avx512f", "max{ps}512_mask", f"return {{f}}(a, b, a, {_ALL});"),
-    Row("sqrt", SSE + AVX, None, "sqrt{ps}{size}", "return {f}(a);"),
-    Row("sqrt", AVX512, "avx512f", "sqrt{ps}512_mask", f"return {{f}}(a, a, {_ALL});"),
+    Row("sqrt", SSE + AVX, None, "sqrt{ps}{size}", "return {f}(a);", assembly=_UNARY % "sqrt{ps}"),
+    Row("sqrt", AVX512, "avx512f", "sqrt{ps}512_mask", f"return {{f}}(a, a, {_ALL});",
+        assembly=_UNARY % "sqrt{ps}"),
     Row("muladd", SSE + AVX, "fma", "vfmadd{ps}{size}", "return {f}(a, b, c);"),
     Row("muladd", AVX512, "avx512f", "vfmadd{ps}512_mask", f"return {{f}}(a, b, c, {_ALL});"),
     Row("accumulate", SSE + AVX, "fma", "", _IN_PLACE),
     Row("accumulate", AVX512, "avx512f", "", _IN_PLACE),
-    *(Row(name, SSE + AVX, "avx2", "round{ps}{size}", f"return {{f}}(a, {mode});")
+    *(Row(name, SSE + AVX, "avx2", "round{ps}{size}", f"return {{f}}(a, {mode});",
+        assembly=_UNARY % f"round{{ps}} ${mode},")
         for name, mode in _ROUNDINGS.items()),
-    *(Row(name, AVX512, "avx512f", "rndscale{ps}_mask", f"return {{f}}(a, {mode}, a, {_ALL});")
+    *(Row(name, AVX512, "avx512f", "rndscale{ps}_mask", f"return {{f}}(a, {mode}, a, {_ALL});",
+        assembly=_UNARY % f"rndscale{{ps}} ${mode},")
         for name, mode in _ROUNDINGS.items()),
     Row("from_half", AVX, "f16c", "vcvtph2ps256", "return {f}((raw)a);", raw_bits=16),
     Row("from_half", AVX512, "avx512f", "vcvtph2ps512_mask",
@@ -65,13 +78,16 @@ _ANY_TYPE = [
     Row("any", SSE + AVX, None, "pmovmskb{width}", "return {f}((raw)m) != 0;", raw_bits=8),
     Row("any", AVX512, "avx512bw", "cvtb2mask512", "return {f}((raw)m) != 0;", raw_bits=8),
     Row("load_masked", SSE + AVX, "avx2", "maskload{d}{size}",
-        "return ({t}){f}((const void *)p, (raw)m);", least_bits=32),
+        "return ({t}){f}((const void *)p, (raw)m);", least_bits=32,
+        assembly=_LOAD % ("vpmaskmov{d} %1, %2, %0", "")),
     Row("load_masked", SSE + AVX + AVX512, "avx512bw", "loaddqu{si}{width}_mask",
-        "return ({t}){f}((const void *)p, (raw){{0}}, " + _MASK + ");"),
+        "return ({t}){f}((const void *)p, (raw){{0}}, " + _MASK + ");",
+        assembly=_LOAD % (_K1 + "%{{z%}}", ' : "k1"')),
     Row("store_masked", SSE + AVX, "avx2", "maskstore{d}{size}",
-        "{f}((void *)p, (raw)m, (raw)v);", least_bits=32),
+        "{f}((void *)p, (raw)m, (raw)v);", least_bits=32,
+        assembly=_STORE % ("vpmaskmov{d} %1, %2, %0", "")),
     Row("store_masked", SSE + AVX + AVX512, "avx512bw", "storedqu{si}{width}_mask",
-        "{f}((void *)p, (raw)v, " + _MASK + ");"),
+        "{f}((void *)p, (raw)v, " + _MASK + ");", assembly=_STORE % (_K1, ' : "k1"')),
 ]
 # fmt: on
 _INTEGERS = {8: "char b qi", 16: "short w hi", 32: "int d si", 64: "long_long q di"}
@@ -95,7 +111,9 @@ def with_builtin(operation: str, dtype: DType, c_type: str, target: Target, port
         body = f"typedef {spellings['int']} raw {vector};\n    {body}"
     macro = "__AVX512F__" if width == 512 else "__FMA__"
     test = f"HAS_BUILTIN({builtin})" if row.builtin else f"defined({macro}) && !defined(__clang__)"
-    return f"#if {test}\n    {body}\n#else\n    {portable}\n#endif"
+    has_assembly = row.assembly and "avx2" in target.features
+    other = row.assembly.format(t=c_type, **spellings) if has_assembly else portable
+    return f"#if {test}\n    {body}\n#else\n    {other}\n#endif"
 
 
 def _spellings(bits: int, width: int) -> dict[str, str]:
@@ -106,6 +124,7 @@ def _spellings(bits: int, width: int) -> dict[str, str]:
         "int": integer.replace("_", " "),
         "d": letter,
         "si": mode,
+        "bits": str(bits),
         "width": str(width),
         "size": "" if width == 128 else str(width),
     }

@@ -54,15 +54,19 @@ def resizing(source: DType, dtype: DType, c_type: str) -> str:
     """The body of a cast that halves or doubles the bits. Short vectors are padded for it."""
     if source.is_float:
         return f"return vcvt_{_letters(dtype)}_{_letters(source)}(a);"
-    lanes = 128 // max(source.bits, dtype.bits)
-    move = f"vmov{'l' if source.bits < dtype.bits else 'n'}_{_letters(source)}"
-    if source.lanes == lanes:
+    widens, letters = source.bits < dtype.bits, _letters(source)
+    move = f"vmov{'l' if widens else 'n'}_{letters}"
+    if max(source.bits, dtype.bits) * source.lanes == 128:
         return f"return ({c_type}){move}(a);"
-    given, got = (_type(source._replace(bits=t.bits, lanes=lanes)) for t in (source, dtype))
+    half = _type(source.with_lanes(64 // source.bits))
+    moved = (
+        f"vget_low_{_letters(source._replace(bits=dtype.bits))}({move}(h))"
+        if widens
+        else f"{move}(vcombine_{letters}(h, h))"
+    )
     return (
-        f"union {{ __typeof__(a) part; {given} whole; }} in = {{a}};\n"
-        f"    union {{ {got} whole; {c_type} part; }} out = {{{move}(in.whole)}};\n"
-        "    return out.part;"
+        f"{half} h = ({half})(uint64_t)(uint{source.bits * source.lanes}_t)a;\n"
+        f"    return ({c_type})(uint{dtype.bits * dtype.lanes}_t)(uint64_t){moved};"
     )
 
 
