@@ -109,6 +109,24 @@ class Kernel(Compiled):
     def __repr__(self) -> str:
         return f"<kernel {self._signature}>"
 
+    def _repr_html_(self) -> str:
+        from cinnlite import notebook
+
+        return notebook.card(repr(self), {"Loops": self.explain(), "C": self.source})
+
+    def __getstate__(self) -> bytes:
+        """Its definition and schedule: the process that loads it compiles it."""
+        from cinnlite import pickling
+
+        made = "_signature", "_library", "_plans", "_replay"
+        return pickling.dumps({k: v for k, v in vars(self).items() if k not in made})
+
+    def __setstate__(self, data: bytes) -> None:
+        from cinnlite import pickling
+
+        vars(self).update(pickling.loads(data))
+        Kernel.__init__(self, self._compilation, self._several)
+
     def __call__(self, *arguments: Any, out: Any = None, **others: Any) -> Any:
         if others:
             raise ArgumentError(

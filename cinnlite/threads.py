@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from cinnlite.errors import ArgumentError
 MAX_THREADS = 1024
 
 _chosen: int | None = None
+_here = ContextVar("threads", default=0)
 
 
 def set_num_threads(count: int | None) -> None:
@@ -33,7 +36,17 @@ def set_num_threads(count: int | None) -> None:
 
 def get_num_threads() -> int:
     """How many threads a call may use."""
-    return _chosen or _default()
+    return _here.get() or _chosen or _default()
+
+
+@contextlib.contextmanager
+def serially() -> Iterator[None]:
+    """Keep this thread's calls on this thread."""
+    token = _here.set(1)
+    try:
+        yield
+    finally:
+        _here.reset(token)
 
 
 @cache

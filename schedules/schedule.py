@@ -59,6 +59,11 @@ class Schedule:
     def __repr__(self) -> str:
         return f"<schedule of {len(self._state.plans)} stages, in {len(self._state.steps)} steps>"
 
+    def _repr_html_(self) -> str:
+        from cinnlite import notebook
+
+        return notebook.card(repr(self), {"Loops": str(self), "Steps": self.as_python()})
+
     def as_python(self) -> str:
         """Source that rebuilds this schedule as `s`, given `cl`, the inputs and the outputs."""
         from cinnlite.schedules import stored

@@ -1,0 +1,97 @@
+"""Kernels on Dask arrays.
+
+chunks.py  where the chunks of a stage end, given those of what it reads
+plan.py    which stages become arrays of their own, and reductions across chunks
+tiles.py   the definition of one chunk, and the windows of its inputs that it needs
+tasks.py   the tasks that fetch those windows and call the kernel
+"""
+
+from __future__ import annotations
+
+import math
+import reprlib
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from cinnlite.arguments import checked_array
+from cinnlite.compilation import Compilation
+from cinnlite.dask.plan import Plan
+from cinnlite.errors import ArgumentError, ShapeError, user_line
+from cinnlite.ir.graph import Stage
+from cinnlite.kernel import Kernel
+from cinnlite.tracing.arguments import items_of, rebuilt
+from cinnlite.tracing.function import Jitted
+
+__all__ = ["apply"]
+
+
+def apply(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """`f(*arguments, **keywords)` as lazy Dask arrays, for a kernel or a function from `cl.jit`.
+
+    Any array among the arguments may be a Dask array.
+    """
+    arrays: dict[int, da.Array] = {}
+    args, kwargs = _with_stand_ins((arguments, keywords), arrays)
+    match f:
+        case partial(func=Jitted() as jitted):  # a method
+            return apply(jitted, *f.args, *arguments, **f.keywords | keywords)
+        case Jitted():
+            inputs: list[Any] = []
+            entry = f._entry(args, kwargs, inputs)
+            lazy: Any = partial(_call, entry.kernel, arrays)
+            return entry.runner(lazy)(*inputs)
+        case Kernel() if not keywords:
+            return _call(f, arrays, *args)
+    raise ArgumentError(
+        f"{user_line()}: apply takes a kernel and its arguments by position, or a function from "
+        f"cl.jit and its arguments. It got {reprlib.repr(f)}"
+        f"{''.join(f', {name}=' for name in keywords)}."
+    )
+
+
+def _with_stand_ins(value: Any, arrays: dict[int, da.Array], depth: int = 0) -> Any:
+    """`value` with an array of no memory for each Dask array, which `arrays` gets by its id."""
+    if (items := items_of(value, depth)) is not None:
+        return rebuilt(value, [_with_stand_ins(item, arrays, depth + 1) for _, item in items])
+    if not isinstance(value, da.Array):
+        return value
+    if math.isnan(value.size):
+        raise ShapeError(
+            f"{user_line()}: a Dask array has chunks of unknown size. "
+            "Call its compute_chunk_sizes() first."
+        )
+    if type(value._meta) is not np.ndarray and not isinstance(value._meta, np.memmap | np.generic):
+        raise ArgumentError(
+            f"{user_line()}: a Dask array has chunks of {type(value._meta).__name__}. "
+            "Make them plain NumPy arrays, with its map_blocks."
+        )
+    stand_in = np.broadcast_to(np.zeros((), value.dtype.newbyteorder("=")), value.shape)
+    arrays[id(stand_in)] = value
+    return stand_in
+
+
+def _call(kernel: Kernel, arrays: dict[int, da.Array], *arguments: Any) -> Any:
+    compilation, signature = kernel._compilation, kernel._signature
+    if type(compilation) is not Compilation:
+        raise ArgumentError(
+            f"{user_line()}: {kernel.name} has writes or a long loop, so it runs in steps over "
+            "whole arrays and cannot be chunked. Apply one step at a time, as a function that "
+            "returns its result."
+        )
+    definition = compilation.definition
+    if len(arguments) != len(definition.arguments):
+        signature.bind(arguments)  # which says what is missing
+    sources, shapes = {}, []
+    for parameter, value in zip(definition.arguments, arguments, strict=True):
+        if isinstance(parameter, Stage):
+            what = f"{kernel.name}: {definition.names[parameter]!r}"
+            array = checked_array(value, parameter.dtypes[0].numpy, what)
+            sources[parameter] = arrays.get(id(value), array)
+            shapes.append(array.shape)
+        else:
+            shapes.append((signature._size(parameter, value),))
+    results = Plan(compilation).results(sources, signature._sizes(tuple(shapes)))
+    return tuple(results) if kernel._several else results[0]
