@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: demo minilm test lint bench sweep fuzz fuzz-sanitized fuzz-writes
+.PHONY: demo minilm test test-neon lint bench sweep fuzz fuzz-sanitized fuzz-writes
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -15,6 +15,9 @@ minilm: .venv/minilm/ready
 
 test: .venv/test/ready
 	.venv/test/bin/python -m pytest -q -n auto
+
+test-neon: .venv/test/ready  ## under qemu; ARM_CC=clang for the other compiler
+	.venv/test/bin/python -m pytest -q -n auto -p tests.codegen.emulating -k neon
 
 lint: .venv/lint/ready
 	.venv/lint/bin/ruff check .
