@@ -77,7 +77,9 @@ def _host_caches() -> Caches:
     sizes = {}
     for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         with suppress(OSError, ValueError):
-            kind, level, size = ((folder / n).read_text().strip() for n in ("type", "level", "size"))
+            kind, level, size = (
+                (folder / n).read_text().strip() for n in ("type", "level", "size")
+            )
             if kind != "Instruction":
                 sizes[f"l{level}"] = 1024 * int(size.removesuffix("K"))
     return Caches(**{level: sizes[level] for level in Caches._fields if sizes.get(level)})

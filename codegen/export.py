@@ -146,14 +146,18 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
     features = ", ".join(target.features)
     names = {argument.thing: argument.name for argument in printer.arguments}
     sizes = {size: Size(names[size], None) for size in function.sizes}
-    codes = [("UNSUPPORTED", UNSUPPORTED, "the processor cannot run it")] * bool(target.x86_features)
+    codes = [("UNSUPPORTED", UNSUPPORTED, "the processor cannot run it")] * bool(
+        target.x86_features
+    )
     codes += [("BAD_SIZE", BAD_SIZE, "a size is negative")] * bool(sizes)
     codes.append(("OUT_OF_MEMORY", OUT_OF_MEMORY, "scratch memory could not be allocated"))
     for code, (condition, error, _) in enumerate(function.requirements, FIRST_REQUIREMENT):
         if error is BoundsError:
             codes.append((f"BOUNDS_{code}", code, "a read would be out of bounds"))
         elif find(Read, [condition]):
-            codes.append((f"EMPTY_{code}", code, "a range from the data is empty, and has no value"))
+            codes.append(
+                (f"EMPTY_{code}", code, "a range from the data is empty, and has no value")
+            )
         elif find(NonNegative, [condition]):
             codes.append((f"SHAPE_{code}", code, f"it needs {show(substitute(condition, sizes))}"))
         else:

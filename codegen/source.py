@@ -32,7 +32,9 @@ _PRELUDE = """\
 #else
 #define HAS_BUILTIN(name) 0
 #endif"""
-_MACHINE = '#elif !defined(__{0}__)\n#error "this kernel is for {0}: export it for another target"\n'
+_MACHINE = (
+    '#elif !defined(__{0}__)\n#error "this kernel is for {0}: export it for another target"\n'
+)
 _TARGETING = (
     '#pragma GCC push_options\n#pragma GCC target("{}")\n',
     '#pragma clang attribute push(__attribute__((target("{}"))), apply_to = function)\n',

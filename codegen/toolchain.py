@@ -103,4 +103,9 @@ class Compiler:
 
     def _command_line(self, target: Target) -> list[str]:
         level = [] if any(word.startswith("-O") for word in self.command) else ["-O2"]
-        return [*self.command, *level, *_FLAGS, *(f"-m{feature}" for feature in target.x86_features)]
+        return [
+            *self.command,
+            *level,
+            *_FLAGS,
+            *(f"-m{feature}" for feature in target.x86_features),
+        ]

@@ -6,7 +6,7 @@ from pathlib import Path
 import cinnlite as cl
 from cinnlite import dispatch, pe
 from cinnlite.ir.dtype import DTYPES
-from cinnlite.ir.expr import Call, Op, Temp
+from cinnlite.ir.expr import Call, Expr, Op, Temp
 from cinnlite.ir.walk import rewrite, usual_nodes
 from cinnlite.lang.tensor import Scalar
 from cinnlite.pe import binary, functions, scalars, unary
@@ -15,6 +15,7 @@ from cinnlite.schedules.passes.lanes import widen
 from cinnlite.target import TARGETS
 
 MEASURED = json.loads((Path(__file__).parents[1] / "tests/maths/measured.json").read_text())
+NAMES = ["portable", "neon", "avx2", "avx512"]
 KINDS = {"b": "bool", "i": "int", "u": "int", "c": "complex"}
 NOT_IN_CINN = {*scalars.__all__, "conj", "copysign", "exp2", "expm1", "fmod", "hypot", "imag"}
 NOT_IN_CINN |= {"invert", "log1p", "real", "signbit", "trunc_divide"}
@@ -42,7 +43,7 @@ HEAD = """\
 - **Error** is the most steps from the correctly rounded value, in float32 and in float64, with fma
   or without. [Performance](performance.md#accuracy) has the method.
 - **Scalar** lists the dtypes and targets where a step goes a lane at a time. Everything else is
-  vector code, on `portable`, `avx2` and `avx512` alike.
+  vector code, on every target.
 - **MKL** is the routine that `library="mkl"` calls, after `vs` or `vd`.
 """
 TAIL = """
@@ -77,7 +78,11 @@ def applied(name, dtype, count):
 
 def has_scalar_step(value, target):
     (value,) = rewrite([value], lambda n: n.function(*n.operands) if isinstance(n, Call) else n)
-    vectors = widen([value], lambda e: Temp(e.dtype.with_lanes(4), "x") if type(e) is Temp else e)
+    widest = max(node.dtype.bits for node in usual_nodes([value]) if isinstance(node, Expr))
+    lanes = target.vector_bytes * 8 // max(widest, 8)
+    vectors = widen(
+        [value], lambda e: Temp(e.dtype.with_lanes(lanes), "x") if type(e) is Temp else e
+    )
     rows = (dispatch.lack(node, target) for node in usual_nodes(vectors) if isinstance(node, Op))
     return any(row and not row.sequence for row in rows)
 
@@ -87,12 +92,8 @@ def cells(name, count):
     scalar = {}
     for dtype, value in values.items():
         if not dtype.is_narrow and not dtype.is_complex:
-            names = [
-                n for n in ("portable", "avx2", "avx512") if has_scalar_step(value, TARGETS[n])
-            ]
-            scalar.setdefault(" and ".join(names) if len(names) < 3 else "all", []).append(
-                str(dtype)
-            )
+            names = [name for name in NAMES if has_scalar_step(value, TARGETS[name])]
+            scalar.setdefault("all" if names == NAMES else "/".join(names), []).append(str(dtype))
     emitter = getattr(pe, name)
     return {
         "Name": f"`{name}`",

@@ -1,5 +1,6 @@
 import errno
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -124,6 +125,7 @@ def test_fast_math_gets_an_entry_of_its_own(cache):
 )
 def test_a_missing_or_broken_compiler(variable, value, words, cache, monkeypatch):
     monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     monkeypatch.setenv(variable, value)
     with pytest.raises(cl.CompileError, match=words):
         add(1)

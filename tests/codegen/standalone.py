@@ -1,10 +1,12 @@
 """An exported kernel in a C program of its own, which may be sanitized or emulated."""
 
 import platform
+import shutil
 import struct
 import subprocess
 
 import numpy as np
+import pytest
 
 from cinnlite.ir.expr import Temp
 
@@ -35,6 +37,15 @@ int main(void) {{
 """
 
 
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
+
+
+def installed(*programs):
+    """Marks a test that needs what `.ci/run` installs."""
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
 def succeeds(*command, given=b""):
     """What a command prints. It must end well, and warn of nothing."""
     run = subprocess.run(command, input=given, capture_output=True, check=False)
@@ -43,7 +54,7 @@ def succeeds(*command, given=b""):
 
 
 class Standalone:
-    def __init__(self, kernel, folder, *compiler, emulator=()):
+    def __init__(self, kernel, folder, *compiler, emulator=(), compiled=None):
         source, header = kernel.export(folder)
         arguments = [
             a for a in kernel._translation.printer().arguments if not isinstance(a.thing, Temp)
@@ -54,7 +65,8 @@ class Standalone:
         ]
         fields = {"header": header.name, "name": header.stem, "count": len(values)}
         (folder / "main.c").write_text(_MAIN.format(**fields, values=", ".join(values)))
-        succeeds(*compiler, folder / "main.c", source, "-lm", "-pthread", "-o", folder / "main")
+        files = folder / "main.c", compiled or source
+        succeeds(*compiler, *files, "-lm", "-pthread", "-o", folder / "main")
         self.kernel, self.command = kernel, [*emulator, folder / "main"]
 
     def call(self, *arguments):

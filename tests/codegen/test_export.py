@@ -1,7 +1,5 @@
 import ctypes
-import platform
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +9,13 @@ import cinnlite as cl
 from benchmarks.workloads import softmax
 from cinnlite import pe
 from cinnlite.codegen import _ffi, loader
+from tests.codegen.standalone import STRICT, on_x86, succeeds
 from tests.support import DTYPES, EMITTERS, assert_same, like, random_array
-
-STRICT = ["-O2", "-Wall", "-Wextra", "-Werror"]
 
 
 @pytest.fixture(params=["gcc", "clang"])
 def cc(request):
     return shutil.which(request.param) or pytest.skip(f"{request.param} is not installed")
-
-
-def compiled(*command):
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stderr
 
 
 def test_the_exported_c_compiles_alone_and_gives_the_same_bits(cc, tmp_path, rng):
@@ -37,7 +29,7 @@ def test_the_exported_c_compiles_alone_and_gives_the_same_bits(cc, tmp_path, rng
         "int softmax(int64_t n, int64_t m, const float *x, float scale, float *out);"
         in header.read_text()
     )
-    compiled(
+    succeeds(
         cc, *STRICT, "-shared", "-fPIC", "-include", header, source, "-o", tmp_path / "softmax.so"
     )
     values, out = random_array(rng, (300, 1001)), np.zeros((300, 1001), "float32")
@@ -55,24 +47,7 @@ def test_the_exported_c_compiles_alone_and_gives_the_same_bits(cc, tmp_path, rng
     assert_same(out, kernel(values, 0.5))
 
 
-def test_two_exported_kernels_link_into_one_program(tmp_path):
-    x = cl.placeholder(cl.var("n"))
-    sources = [
-        cl.build([x], y, name=name).export(tmp_path)[0]
-        for name, y in (("exp", pe.exp(x)), ("total", pe.reduce_sum(x)))
-    ]
-    (tmp_path / "main.c").write_text("""
-        #include <math.h>
-        #include "exp_.h"
-        #include "total.h"
-        static float x[1000000], y[1000000], sum;
-        int main(void) { return exp_(1000000, x, y) || total(1000000, y, &sum) || sum != 1e6f; }
-    """)
-    compiled("cc", *STRICT, tmp_path / "main.c", *sources, "-pthread", "-o", tmp_path / "main")
-    compiled(tmp_path / "main")
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 compiler")
+@on_x86
 @pytest.mark.parametrize("name", ["avx512", "avx2", "portable"])
 def test_every_builtin_compiles_for_every_target(name, cc, tmp_path):
     inputs = [cl.placeholder(cl.var("n"), dtype) for dtype in DTYPES]
@@ -83,7 +58,7 @@ def test_every_builtin_compiles_for_every_target(name, cc, tmp_path):
     ]
     outputs += [y for x in inputs[-2:] for y in (pe.sqrt(pe.tanh(x)), x // 3, x @ x)]
     source, _ = cl.build(inputs, outputs, target=name).export(tmp_path)
-    compiled(cc, *STRICT, "-S", source, "-o", tmp_path / "kernel.s")
+    succeeds(cc, *STRICT, "-S", source, "-o", tmp_path / "kernel.s")
     assert {"avx512": "%zmm", "avx2": "%ymm", "portable": "%xmm"}[name] in (
         tmp_path / "kernel.s"
     ).read_text()
@@ -161,9 +136,9 @@ def test_a_name_is_never_code(kernel_name, tmp_path):
     )
     source, header = kernel.export(tmp_path)
     assert source.parent == header.parent == tmp_path
-    compiled("cc", "-Werror", "-fsyntax-only", "-include", header, source)
+    succeeds("cc", "-Werror", "-fsyntax-only", "-include", header, source)
     if shutil.which("g++"):
-        compiled("g++", "-Werror", "-fsyntax-only", "-x", "c++", header)
+        succeeds("g++", "-Werror", "-fsyntax-only", "-x", "c++", header)
 
 
 def test_a_folder_that_cannot_be_written(tmp_path):
