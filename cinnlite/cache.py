@@ -9,7 +9,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from cinnlite.errors import ArgumentError
 from cinnlite.version import source_hash
+
+DEFAULT_MB = 256
+_SUFFIX = ".cinnlite"  # the folder may hold other things, which are never removed
 
 
 def directory() -> Path:
@@ -18,13 +22,39 @@ def directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "cinnlite")
 
 
+def cap() -> int:
+    """The most bytes that the cache keeps."""
+    text = os.environ.get("CINNLITE_CACHE_MB", "").strip() or str(DEFAULT_MB)
+    if not text.isdecimal():
+        raise ArgumentError(
+            f"CINNLITE_CACHE_MB is a whole number of megabytes, such as 500, not {text!r}."
+        )
+    return int(text) * 10**6
+
+
+def entries() -> dict[Path, int]:
+    """The bytes in each file, from the one that was used last to the one used longest ago."""
+    found = {}
+    for path in directory().glob(f"{'[0-9a-f]' * 64}{_SUFFIX}"):
+        with contextlib.suppress(FileNotFoundError):  # another process has removed it
+            found[path] = path.stat()
+    return {path: found[path].st_size for path in sorted(found, key=lambda p: -found[p].st_mtime)}
+
+
+def trim(room: int) -> None:
+    """Keep the entries that were used last, as many as fit in `room` bytes."""
+    for path, size in entries().items():
+        if (room := room - max(size, 1)) < 0:
+            path.unlink(missing_ok=True)
+
+
 def fetch(key: object, make: Callable[[], bytes]) -> bytes:
     """What `make` gives, from the cache if it is there under `key`.
 
     A file is a checksum of its name and data, and then the data.
     """
-    name = hashlib.sha256(ascii((source_hash(), key)).encode()).hexdigest()
-    path = directory() / name
+    name = hashlib.sha256(ascii((source_hash(), key)).encode()).hexdigest() + _SUFFIX
+    path, room = directory() / name, cap()
 
     def checksum(data: bytes) -> bytes:
         return hashlib.sha256(name.encode() + data).digest()
@@ -32,6 +62,8 @@ def fetch(key: object, make: Callable[[], bytes]) -> bytes:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if stored[:32] == checksum(stored[32:]):
+            with contextlib.suppress(OSError):
+                os.utime(path)
             return stored[32:]
     data = make()
     with contextlib.suppress(OSError):
@@ -39,4 +71,5 @@ def fetch(key: object, make: Callable[[], bytes]) -> bytes:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             Path(folder, name).write_bytes(checksum(data) + data)
             Path(folder, name).replace(path)
+        trim(room)
     return data
