@@ -75,6 +75,7 @@ class Plan:
     streams: bool = False
     inlined: bool = False
     computed_at: Loop | None = None
+    partner: Stage | None = None  # of an output: the one whose loop it is computed at
     stored_at: Loop | Literal["root"] | None = None
 
     @classmethod

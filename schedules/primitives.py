@@ -210,7 +210,9 @@ class StageSchedule(StageHandle):
         It pays where the output is too large to stay in them, and its vectors are aligned.
         """
         if self._stage not in self._state.definition.outputs:
-            self._refuse("stream", None, "it is not an output, so it is read again. Stream an output")
+            self._refuse(
+                "stream", None, "it is not an output, so it is read again. Stream an output"
+            )
         self._change(streams=True)
         self._record("stream")
 
@@ -228,7 +230,7 @@ class StageSchedule(StageHandle):
 
     def compute_root(self) -> None:
         """Compute the whole tensor before its readers, as in a plain schedule."""
-        self._change(inlined=False, computed_at=None, stored_at=None)
+        self._change(inlined=False, computed_at=None, stored_at=None, partner=None)
         self._record("compute_root")
 
     def compute_at(self, consumer: TensorLike, loop: LoopLike) -> None:
@@ -241,6 +243,25 @@ class StageSchedule(StageHandle):
         host, loop = self._place("compute_at", consumer, loop)
         self._change(inlined=False, computed_at=loop)
         self._record("compute_at", host, loop)
+
+    def compute_with(self, other: TensorLike, loop: LoopLike) -> None:
+        """Compute this output a block at a time in `loop` of another, so they share what they read.
+
+        for i: for j: a[i, j] = ...   ->   for i:
+        for i: for j: b[i, j] = ...            for j: a[i, j] = ...
+                                               for j: b[i, j] = ...
+        """
+        state, host = self._state, find_stage(self._state, other)
+        hosts = [s for s in state.definition.outputs if s not in state.before([self._stage])]
+        if self._stage not in state.definition.outputs:
+            self._refuse("compute_with", None, "it is not an output. Use compute_at")
+        if host not in hosts:
+            choices = listed([state.names[stage] for stage in hosts])
+            reason = f"{state.names[host]!r} is not an output that can come after it"
+            self._refuse("compute_with", None, f"{reason}. Choose from {choices}")
+        loop = StageSchedule(state, host)._loop(f"compute_with of {self.name!r}", loop)
+        self._change(computed_at=loop, partner=host)
+        self._record("compute_with", host, loop)
 
     def store_at(self, consumer: TensorLike, loop: LoopLike) -> None:
         """Keep the storage at `loop`, outside the loop of `compute_at`.
@@ -405,14 +426,14 @@ class StageSchedule(StageHandle):
             self._refuse(
                 primitive,
                 None,
-                "it is an output, so all of it is stored. Use cache_write, "
+                "it is an output, so all of it is stored. Use compute_with, or cache_write "
                 "and schedule the new tensor",
             )
 
     def _place(self, primitive: str, consumer: TensorLike, loop: LoopLike) -> tuple[Stage, Loop]:
         self._need_producer(primitive)
         state, host = self._state, find_stage(self._state, consumer)
-        if host is self._stage or self._stage not in state.upstream([host]):
+        if host is self._stage or self._stage not in state.before([host]):
             readers = [p.name for p in state.in_order() if self._stage in p.sources]
             self._refuse(
                 primitive,

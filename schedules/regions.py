@@ -6,18 +6,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Expr, Pick, nonnegative
 from cinnlite.ir.graph import Read, Stage, Sweep, reduction_of
 from cinnlite.ir.guards import guarded_reads
-from cinnlite.ir.index import ZERO, Poly, Var, maximum, minimum, poly, unclamped
+from cinnlite.ir.index import ONE, ZERO, Poly, Var, maximum, minimum, poly, unclamped
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.inlining import expand
+from cinnlite.schedules.partners import block_shape
 from cinnlite.schedules.plan import Loop, Mark, Plan, Unfolded
 from cinnlite.schedules.primitives import MAX_UNROLL
 from cinnlite.schedules.state import State
@@ -150,6 +151,41 @@ class Placement:
         """The box around what is read of `stage` in one iteration of the last of `outer`."""
         return _hull(self.state.plans[stage], self.uses[stage], outer)
 
+    def share(self, stage: Stage, partner: Stage, outer: Levels) -> Box:
+        """The box of an output that falls to an iteration of `outer`, which are `partner`'s."""
+        host, facts = self.sites[partner], outer[-1].facts
+        blocks = block_shape(host.plan, [level.loop for level in outer])
+
+        def refuse(reason: str) -> NoReturn:
+            raise ScheduleError(
+                f"{self.state.names[stage]!r} cannot be computed with loop {outer[-1].loop.name!r} "
+                f"of {host.plan.name!r}: {reason}. Choose another loop, or compute_root."
+            )
+
+        if blocks is None or any(level.mark.kind == "vector" for level in outer):
+            refuse("its iterations are not blocks of the data, one after another")
+        box = [Span(ZERO, unclamped(extent) - 1) for extent in stage.shape]
+        inner = {level.loop._var: ZERO for level in host.levels[len(outer) :]}
+        for d, axis in enumerate(partner.axes):
+            if axis in blocks and stage.shape[d : d + 1] == (axis.extent,):
+                first = substitute(host.point[d], inner)
+                box[d] = Span(first, facts.simplify(minimum(first + blocks[axis] - 1, box[d].last)))
+            elif axis in blocks and axis.extent is not ONE:
+                refuse(f"the two differ along axis {d}, which the loop runs through")
+            elif stage.shape[d : d + 1] != (axis.extent,) and not facts.proves(axis.extent - 1):
+                refuse(f"axis {d} may be empty where the other output is not")
+        for use in self.uses[stage]:
+            is_inside = (
+                use.reach >= len(outer) and use.levels[len(outer) - 1].loop is outer[-1].loop
+            )
+            read = zip(_hull(self.state.plans[stage], [use], outer), box, strict=True)
+            if not is_inside or not all(
+                facts.proves(span.first - own.first) and facts.proves(own.last - span.last)
+                for span, own in read
+            ):
+                refuse(f"{use.reader!r} reads it outside the part that an iteration computes")
+        return tuple(box)
+
     def window(self, stage: Stage, outer: Levels) -> Window | None:
         """How `stage` can slide along the last of `outer`.
 
@@ -169,7 +205,7 @@ class Placement:
         stage = plan.stage
         if stage not in self.uses and stage not in self.state.definition.roots:
             return  # it is read only by a side of a select that is never taken
-        outer = self._outer_levels(plan)
+        outer = self._partner_levels(plan) if plan.partner else self._outer_levels(plan)
         if len(outer) + len(plan.loops) > MAX_DEPTH:
             raise ScheduleError(
                 f"{plan.name!r} would be inside more than {MAX_DEPTH} loops. "
@@ -178,20 +214,33 @@ class Placement:
         store_depth = self._store_depth(plan, outer)
         window = self.window(stage, outer) if store_depth < len(outer) else None
         body = expand(plan, self.state.plans)
-        region = window.fresh if window else self.region(stage, outer)
+        if plan.partner:
+            region = self.share(stage, plan.partner, outer)
+        else:
+            region = window.fresh if window else self.region(stage, outer)
         site = unslid = self._site(plan, body, outer, region, window, store_depth)
         self.sites[stage] = site
         places = [None, *(level.loop for level in outer)]
         self.computed_in[places[-1]].insert(0, site)
         if stage not in self.state.definition.outputs:
             self.stored_in[places[store_depth]].insert(0, site)
-        if window or (outer and self._unslid_uses[stage] != self.uses[stage]):
+        if window or (outer and not plan.partner and self._unslid_uses[stage] != self.uses[stage]):
             uses = self._unslid_uses[stage]
             outer = uses[0].levels[: len(outer)]
             unslid = self._site(plan, body, outer, _hull(plan, uses, outer), None, store_depth)
         for known, reader in ((self.uses, site), (self._unslid_uses, unslid)):
             for use in reader.uses:
                 known[use.read.stage].append(use)
+
+    def _partner_levels(self, plan: Plan) -> Levels:
+        host = self.sites[plan.partner or plan.stage]
+        loops = [level.loop for level in host.levels]
+        if plan.computed_at not in loops or host.outer or host.plan.swept or plan.swept:
+            raise ScheduleError(
+                f"{plan.name!r} cannot be computed with {host.plan.name!r}, which must be a plain "
+                "compute at the root, and still have that loop. Use compute_root."
+            )
+        return host.levels[: loops.index(plan.computed_at) + 1]
 
     def _outer_levels(self, plan: Plan) -> Levels:
         if plan.computed_at is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -47,8 +48,17 @@ class State:
         """`stages` and all that they read, inputs too, each after those that it reads."""
         return postorder(stages, lambda stage: () if stage.is_input else self.plans[stage].sources)
 
+    def before(self, stages: Sequence[Stage]) -> list[Stage]:
+        """As `upstream`, with the outputs that are computed in their loops."""
+        partners: defaultdict[Stage | None, list[Stage]] = defaultdict(list)
+        for output in self.definition.outputs:
+            partners[self.plans[output].partner].append(output)
+        return postorder(
+            stages, lambda s: () if s.is_input else partners[s] + self.plans[s].sources
+        )
+
     def in_order(self) -> list[Plan]:
-        return [self.plans[s] for s in self.upstream(self.definition.roots) if not s.is_input]
+        return [self.plans[s] for s in self.before(self.definition.roots) if not s.is_input]
 
     def owner(self, loop: Loop) -> Plan | None:
         return next((plan for plan in self.plans.values() if loop in plan.every_loop), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -32,7 +33,11 @@ def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
 
 def sum(expr: Any, axis: Axes) -> Scalar:
     """The sum of `expr` over `axis`. Bools and narrow integers are summed in 64 bits."""
-    return fold("sum", _widened(as_expr(expr)), axis)
+    item = as_expr(expr)
+    wide, count = _widened(item), _count(_axes(axis))
+    if item.dtype.is_inexact or (count or 2**31) * (item.dtype.limits[1] + 1) >= 2**31:
+        return fold("sum", wide, axis)
+    return Scalar(fold("sum", item.cast(INT32), axis)._expr.cast(wide.dtype))  # for more lanes
 
 
 def prod(expr: Any, axis: Axes) -> Scalar:
@@ -160,8 +165,8 @@ def _position(name: str, item: Expr, axis: Axes) -> Scalar:
                 "Take a range (lo, hi) alone."
             )
         flat = flat * k._axis.extent + k._first + k._axis
-    count = product(k._axis.extent for k in axes).constant if axes[0]._is_plain else None
-    index = INT32 if item.dtype.bits < 64 and (count or 2**31) < 2**31 else INT64  # for more lanes
+    is_short = item.dtype.bits < 64 and (_count(axes) or 2**31) < 2**31
+    index = INT32 if is_short else INT64  # for more lanes
     items = [item, index_value(flat).cast(index)]
     return Scalar(_reduce(_position_reducer(name, item.dtype, index), items, axis)[1].cast(INT64))
 
@@ -180,6 +185,12 @@ def _axes(axis: Any) -> list[ReduceAxis]:
             "the greater of two values pe.maximum."
         )
     return axes
+
+
+def _count(axes: Sequence[ReduceAxis]) -> int | None:
+    """How many items there are, if that is fixed."""
+    is_plain = builtins.all(k._is_plain for k in axes)
+    return product(k._axis.extent for k in axes).constant if is_plain else None
 
 
 def _variables(dtypes: Sequence[DType]) -> tuple[tuple[Temp, ...], tuple[Temp, ...]]:

@@ -183,7 +183,10 @@ def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Tensor:
     x = inexact(a, dtype)
-    return cast(_mean(widened(x), axis, keepdims, where), x.dtype)
+    is_exact = (
+        dtype is None and not is_inexact(as_array(a).dtype) and as_array(a).dtype.itemsize < 4
+    )
+    return cast(_mean(as_array(a) if is_exact else widened(x), axis, keepdims, where), x.dtype)
 
 
 @serves("var")
@@ -250,7 +253,7 @@ def _mean(x: Tensor, axis: Any, keepdims: bool, where: Any, ddof: Any = 0) -> An
     count = size(x, axis)
     if where is not True:
         count = count_nonzero(pe.broadcast_to(as_array(where), x.shape), axis, keepdims=keepdims)
-    return total / pe.cast(pe.maximum(count - ddof, 0), elementwise.real(x).dtype)
+    return total / pe.cast(pe.maximum(count - ddof, 0), elementwise.real(inexact(x)).dtype)
 
 
 def _squared(x: Any) -> Any:

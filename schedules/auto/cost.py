@@ -5,17 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import pairwise
 
 from cinnlite.ir.dtype import DType
-from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op, Temp
+from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op, Pick, Temp
 from cinnlite.ir.graph import Read, reduction_of
-from cinnlite.ir.index import Axis
+from cinnlite.ir.index import Axis, poly, total
 from cinnlite.ir.node import Node
+from cinnlite.ir.stmt import dense_strides
 from cinnlite.ir.walk import find, usual_nodes
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
 from cinnlite.schedules.passes.lanes import operands
+from cinnlite.schedules.passes.pieces import SHORT_RUN
 from cinnlite.schedules.passes.share import CACHE_LINE
 from cinnlite.schedules.plan import Plan
 from cinnlite.schedules.state import State
@@ -74,12 +77,22 @@ class Accesses:
 
     def stride(self, read: Read, axis: Axis) -> int:
         """How many elements apart `read` lies from one step of `axis` to the next."""
-        total = 0
+        stride = 0
         for index, extent in zip(read.indices, read.stage.shape, strict=True):
             if (slope := index.slope(axis)) is None:
-                return SCATTERED
-            total = total * max(1, self._typical(extent)) + self._typical(slope)
-        return total
+                return self._usual_step(read, axis)
+            stride = stride * max(1, self._typical(extent)) + self._typical(slope)
+        return stride
+
+    def _usual_step(self, read: Read, axis: Axis) -> int:
+        """The stride of a read through a reshape or a repeat, if it holds for a while."""
+        if any(axis in pick.free for pick in find(Pick, read.indices)):
+            return SCATTERED
+        strides = dense_strides([poly(max(1, self._typical(n))) for n in read.stage.shape])
+        offset = total(i * n for i, n in zip(read.indices, strides, strict=True))
+        places = [Typical({**self._typical, axis: n})(offset) for n in range(SHORT_RUN + 1)]
+        step, *others = {b - a for a, b in pairwise(places)}
+        return SCATTERED if others else step
 
     def is_across(self, read: Read) -> bool:
         """Whether each step of the reduction takes `read` to another cache line."""
@@ -122,6 +135,8 @@ class Accesses:
             step += 0.2 * sum(axis not in r.free and self.is_across(r) for r in self.reads)
             return (step + 3 * moving(self.write) / self.depth) * steps / extent
         step = self.operations + sum(map(moving, self.reads))
+        if extent < self.lanes:  # and few processors can mask narrow lanes
+            step += sum(extent if r.dtype.bytes < 4 else 1 for r in self.reads if axis in r.free)
         if axis in self.folded:
             return (step * steps / extent) + 2 * math.log2(self.lanes) / self.depth
         return (step + 1.1 * moving(self.write) / self.depth) * steps / extent

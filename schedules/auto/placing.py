@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from itertools import takewhile
 from statistics import fmean
 
+from cinnlite.errors import ScheduleError
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ZERO
 from cinnlite.schedules.auto.cost import Accesses
@@ -19,22 +21,20 @@ from cinnlite.schedules.regions import Box, Levels, Placement
 MAX_RECOMPUTATION = 1.3
 MAX_DEPTH = 12
 SAMPLES = 6
+MAX_PARTNERS = 4  # the outputs that one tries to join
 
 
 def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list[int]:
     """Place `stage`, and return the typical shape of what it computes at a time."""
     state, typical, whole = placement.state, pipeline.typical, pipeline.whole(stage)
     if stage in state.definition.roots:
-        return whole
+        return _join_an_output(placement, stage, pipeline) or whole
     levels = tuple(
         takewhile(
             lambda level: level.mark.kind in ("serial", "parallel"), placement.shared_levels(stage)
         )
     )
-    tasks = max(
-        (typical(level.stop) for level in levels if level.mark.kind == "parallel"), default=1
-    )
-    if tasks < FEW_TASKS and pipeline.work[stage] > WORTH_THREADS:
+    if _loses_threads(stage, levels, pipeline):
         return whole
 
     accesses = pipeline.accesses(stage, whole)
@@ -57,6 +57,34 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)
             return shape
     return whole
+
+
+def _join_an_output(placement: Placement, stage: Stage, pipeline: Pipeline) -> list[int] | None:
+    """Put an output in the loop of a later one, unless its producers need loops of their own."""
+    state, plan = placement.state, placement.state.plans[stage]
+    if stage not in state.definition.outputs or stage in pipeline.blocks or plan.swept:
+        return None
+    accesses = pipeline.accesses(stage, pipeline.whole(stage))
+    if accesses.partner or any(pipeline.halos.get(source) for source in plan.sources):
+        return None
+    sites = (placement.sites.get(output) for output in reversed(state.definition.outputs))
+    for host in [s for s in sites if s and not s.outer and not s.plan.swept][:MAX_PARTNERS]:
+        for depth in range(host.first_reduction, 0, -1):
+            outer = host.levels[:depth]
+            if outer[-1].loop in pipeline.too_short or _loses_threads(stage, outer, pipeline):
+                continue
+            with suppress(ScheduleError):
+                region = placement.share(stage, host.plan.stage, outer)
+                shape = [max(1, n) for n in _Visits(outer, pipeline.typical).shape(region)]
+                if _runs_well(accesses, region, shape, pipeline.choices.block_rows):
+                    StageSchedule(state, stage).compute_with(host.plan.name, outer[-1].loop)
+                    return shape
+    return None
+
+
+def _loses_threads(stage: Stage, levels: Levels, pipeline: Pipeline) -> bool:
+    tasks = [pipeline.typical(level.stop) for level in levels if level.mark.kind == "parallel"]
+    return max(tasks, default=1) < FEW_TASKS and pipeline.work[stage] > WORTH_THREADS
 
 
 class _Visits:

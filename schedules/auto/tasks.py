@@ -150,6 +150,7 @@ def _short_rows(loops: Loops, outer: Sequence[Loop], rest: Sequence[Loop]) -> in
     """How many rows to take at a time, where one is too little for its producers."""
     work = _work(loops, rest)
     has_producers = any(not read.stage.is_input for read in loops.accesses.reads)
+    has_producers |= len(loops.pipeline.state.definition.outputs) > 1
     height = min(64, 1 << int(8 * SHORT_ITERATION / max(work, 1)).bit_length() >> 1)
     is_short = work < SHORT_ITERATION and loops.extent[outer[-1]] > 2 * height
     return height if has_producers and is_short else 0

@@ -24,6 +24,7 @@ SHORT = 16
 MAX_CODE = 320  # operations in the vectors that go side by side
 #: The operations of a chain whose latency four vectors do not hide, and that has registers for six.
 LONG_CHAIN = range(24, 48)
+MAX_SQUARE = 16
 MAX_PERIOD = 16384
 
 
@@ -37,12 +38,26 @@ def tile(loops: Loops) -> None:
     if axis is None:
         share_out(loops, outer, None, folded)
     elif axis in accesses.folded:
-        share_out(loops, outer, None, [*folded, loops.of[axis]])
-        loops.s.vectorize(loops.of[axis], _vectors(loops, loops.of[axis]))
+        _along_reduction(loops, axis, outer, folded)
     elif accesses.partner is not None:
         tile_contraction(loops, accesses.partner, axis)
     else:
         _across_data(loops, axis, outer, folded)
+
+
+def _along_reduction(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]) -> None:
+    """Channels that lie between the lanes are folded side by side, and share their loads."""
+    accesses, lanes, channels = loops.accesses, loops.of[axis], list[Loop]()
+    if outer and (count := accesses.data[-1].extent.constant) in range(2, MAX_INTERLEAVE + 1):
+        strides = {
+            (accesses.stride(r, axis), accesses.stride(r, accesses.data[-1]))
+            for r in accesses.reads
+        }
+        channels = [outer.pop()] if (count, 1) in strides else []
+    share_out(loops, outer, None, [*folded, lanes, *channels])
+    loops.s.vectorize(lanes, min(_vectors(loops, lanes), 2 if channels else 16))
+    for loop in channels:
+        loops.s.unroll(loop)
 
 
 def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]) -> None:
@@ -81,13 +96,14 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
 
 def _in_squares(loops: Loops, outer: list[Loop], across: Loop, lanes: Loop) -> None:
     """Squares of as many vectors as lanes, which `access` transposes in registers."""
-    side, choices = loops.accesses.lanes, loops.choices
+    side, choices = min(loops.accesses.lanes, MAX_SQUARE), loops.choices
     rows, tile_rows = loops.split(across, choices.transpose_rows * side)
     columns, lanes = loops.split(lanes, choices.transpose_columns)
     tiles, square = loops.split(tile_rows, side)
+    along = loops.split(lanes, side) if side < loops.accesses.lanes else (lanes,)
     others = [loop for loop in outer if loop is not across]
-    arrange(loops, [*others, rows, columns], [tiles, lanes, square])
-    loops.s.vectorize(lanes, 1)
+    arrange(loops, [*others, rows, columns], [tiles, *along, square])
+    loops.s.vectorize(along[-1], 1)
     loops.s.unroll(square)
 
 
@@ -117,10 +133,10 @@ def _transposed_axis(loops: Loops, lanes: Axis, outer: Sequence[Loop]) -> Loop |
         loops.of[a]
         for a in accesses.data
         if loops.of[a] in outer
-        and accesses.extents[a] >= accesses.lanes
+        and accesses.extents[a] >= min(accesses.lanes, MAX_SQUARE)
         and any(accesses.stride(r, a) == 1 for r in far)
     )
-    return next(dense, None) if accesses.lanes <= 16 and accesses.operations <= 40 else None
+    return next(dense, None) if accesses.operations <= 40 else None
 
 
 def _start_of_run(accesses: Accesses, axis: Axis) -> Axis:

@@ -45,7 +45,7 @@ class Pipeline:
         computed = [v for v in self.values[:-1] if v.tensor not in dict.fromkeys(self.inputs)]
         self.outputs = [
             self.values[-1],
-            *random.sample(computed, min(len(computed), random.random() < 0.15)),
+            *random.sample(computed, min(len(computed), random.random() < 0.3)),
         ]
 
     def arrays(self, sizes=None):

@@ -117,6 +117,17 @@ def compute_at(r, stage):
         return (lambda: stage.compute_at(*r.random.choice(places))) if places else None
 
 
+def compute_with(r, stage):
+    outputs = [other for other in r.schedule.stages if other._is_output]
+    if stage._is_output and (others := [o for o in outputs if o._stage is not stage._stage]):
+        other = r.random.choice(others)
+        return (loop := r.loop(other)) and (lambda: stage.compute_with(other, loop))
+
+
+def stream(r, stage):
+    return stage.stream if stage._is_output and r.random.random() < 0.5 else None
+
+
 def store_at(r, stage):
     if places := r.hosts(stage):
         return (
@@ -157,7 +168,7 @@ def prefetch(r, stage):
 
 _ACTIONS = [
     *[split, vectorize, compute_at] * 4,
-    *[reorder, inline, store_at, rfactor, fuse] * 2,
+    *[reorder, inline, store_at, compute_with, rfactor, fuse] * 2,
     tile,
     unroll,
     split_and_unroll,
@@ -165,4 +176,5 @@ _ACTIONS = [
     cache_read,
     cache_write,
     prefetch,
+    stream,
 ]
