@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: demo minilm test lint bench sweep fuzz fuzz-sanitized fuzz-writes
+.PHONY: test-dask test-install demo minilm test lint bench sweep fuzz fuzz-sanitized fuzz-writes
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -15,6 +15,13 @@ minilm: .venv/minilm/ready
 
 test: .venv/test/ready
 	.venv/test/bin/python -m pytest -q -n auto
+
+test-dask: .venv/test/ready  ## more than the workers can hold, a killed worker, and random chunks
+	.venv/test/bin/python -m pytest -q -s tests/slow/clusters.py
+	.venv/test/bin/python -m tests.fuzz.chunks 0 300
+
+test-install: .venv/test/ready  ## from a wheel and from the last commit, into clean environments
+	.venv/test/bin/python -m pytest -q tests/slow/installs.py
 
 lint: .venv/lint/ready
 	.venv/lint/bin/ruff check .

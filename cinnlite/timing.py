@@ -89,7 +89,7 @@ def race(
 
 
 def check_agreement(ours: Any, theirs: Any, name: str, tolerance: float | None = None) -> None:
-    ours, theirs = (list(r) if isinstance(r, tuple | list) else [r] for r in (ours, theirs))
+    ours, theirs = _leaves(ours), _leaves(theirs)
     if len(ours) != len(theirs):
         raise Error(f"{name} gives {len(theirs)} results, not {len(ours)}.")
     for a, b in zip(map(np.asarray, ours), map(np.asarray, theirs), strict=True):
@@ -107,6 +107,15 @@ def check_agreement(ours: Any, theirs: Any, name: str, tolerance: float | None =
                 f"the results differ, so nothing was timed: at {at}, {name} gives {b[at]}, "
                 f"not {a[at]}. If that is only rounding, pass a larger tolerance=."
             )
+
+
+def _leaves(result: Any) -> list[Any]:
+    """What is in a result of nested tuples, lists and dicts."""
+    if isinstance(result, dict):
+        result = [result[key] for key in sorted(result, key=repr)]
+    if not isinstance(result, tuple | list):
+        return [result]
+    return [leaf for item in result for leaf in _leaves(item)]
 
 
 def _epsilon(dtype: np.dtype[Any]) -> float:

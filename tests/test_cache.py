@@ -1,4 +1,5 @@
 import errno
+import os
 import shutil
 from pathlib import Path
 
@@ -69,6 +70,21 @@ def test_an_entry_under_another_name_is_not_used(cache):
     add(1), add(2)
     shutil.copy(*cache.iterdir())
     assert (add(1), add(2)) == (1, 2)
+
+
+def test_a_full_cache_drops_what_was_used_longest_ago(cache, monkeypatch):
+    monkeypatch.setenv("CINNLITE_CACHE_MB", " 1 ")
+    cache.mkdir()
+    (cache / ("0" * 64)).write_bytes(bytes(2_000_000))  # not an entry
+    made = []
+    for key in "abacab":
+        for path in cache.iterdir():
+            os.utime(path, (0, path.stat().st_mtime - 10))
+        cl.cache.fetch(key, lambda key=key: made.append(key) or bytes(400_000))
+    assert made == ["a", "b", "c", "b"] and len(list(cache.iterdir())) == 3
+    monkeypatch.setenv("CINNLITE_CACHE_MB", "1 GB")
+    with pytest.raises(cl.ArgumentError, match="CINNLITE_CACHE_MB is a whole number"):
+        add(1)
 
 
 def test_a_cache_that_cannot_be_made(cache):

@@ -17,7 +17,7 @@ import dask.array as da
 import numpy as np
 
 from cinnlite.arguments import checked_array
-from cinnlite.compilation import Compilation
+from cinnlite.compilation import ProgramCompilation
 from cinnlite.dask.plan import Plan
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.graph import Stage
@@ -75,7 +75,7 @@ def _with_stand_ins(value: Any, arrays: dict[int, da.Array], depth: int = 0) -> 
 
 def _call(kernel: Kernel, arrays: dict[int, da.Array], *arguments: Any) -> Any:
     compilation, signature = kernel._compilation, kernel._signature
-    if type(compilation) is not Compilation:
+    if isinstance(compilation, ProgramCompilation):
         raise ArgumentError(
             f"{user_line()}: {kernel.name} has writes or a long loop, so it runs in steps over "
             "whole arrays and cannot be chunked. Apply one step at a time, as a function that "

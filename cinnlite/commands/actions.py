@@ -1,0 +1,127 @@
+"""The commands. Each one's name and docstring are its help."""
+
+from __future__ import annotations
+
+import copy
+import json
+import platform
+import shlex
+from argparse import Namespace
+from functools import partial
+
+import numpy as np
+
+import cinnlite as cl
+from cinnlite import cache as store
+from cinnlite.codegen.toolchain import Compiler
+from cinnlite.commands.examples import Examples, UsageError
+from cinnlite.commands.subject import arguments_of, kernel_of, opened
+from cinnlite.compilation import ProgramCompilation, runtime
+from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import poly
+from cinnlite.kernel import Compiled, Kernel
+from cinnlite.lang.convert import weak
+from cinnlite.target import TARGETS, find_target
+from cinnlite.tracing.function import Jitted
+from cinnlite.tuning import records
+
+
+def emit(options: Namespace) -> None:
+    """Print a kernel's C, or export it."""
+    kernel = _built(options)
+    if options.out is None:
+        print(kernel.source, end="")
+    else:
+        print(*kernel.export(options.out), sep="\n")
+
+
+def explain(options: Namespace) -> None:
+    """Show a kernel's loops, what was fused, and what stayed scalar."""
+    kernel = _built(options)
+    if not isinstance(kernel, Kernel):
+        raise UsageError(f"{kernel.name} is vector instructions, and has no schedule. Try emit.")
+    print(kernel.explain())
+
+
+def bench(options: Namespace) -> None:
+    """Time a kernel. A NumPy function is checked against NumPy, and timed beside it."""
+    examples = Examples(options.arguments, filled=True)
+    with opened(options.subject) as subject, np.errstate(all="ignore"):
+        kernel, against = kernel_of(subject, examples), {}
+        args, kwargs = given = arguments_of(subject, examples), examples.kwargs
+        if isinstance(subject, Jitted) and not options.alone:
+            own_args, own_kwargs = copy.deepcopy(given)  # it may write to them
+            against["numpy"] = partial(subject._function, *own_args, **own_kwargs)
+        try:
+            timings = cl.benchmark(
+                partial(subject, *args, **kwargs), against=against, seconds=options.seconds
+            )
+        except cl.Error as error:
+            raise cl.Error(str(error).replace("pass a larger tolerance=", "use --alone")) from None
+    name, target, threads = kernel.name, kernel._translation.target.name, cl.get_num_threads()
+    if options.json:
+        facts = {"name": name, "target": target, "threads": threads, "seconds": timings.seconds}
+        print(json.dumps(facts))
+    else:
+        print(f"{name} for {target}, on {threads} thread{'s' * (threads > 1)}\n{timings}")
+
+
+def tune(options: Namespace) -> None:
+    """Search for a faster schedule, record it, and print it as Python."""
+    examples = Examples(options.arguments, filled=True)
+    if "seconds" in examples.kwargs:
+        raise UsageError("use --seconds for the search, and give the function's own by position.")
+    with opened(options.subject) as subject:
+        if isinstance(subject, Jitted):
+            search = partial(cl.tune, subject, **examples.kwargs)
+        elif isinstance(subject, Kernel):
+            if isinstance(compilation := subject._compilation, ProgramCompilation):
+                raise compilation.has_no_schedule()
+            definition = compilation.definition
+            inputs = [
+                cl.Tensor(x) if isinstance(x, Stage) else weak(poly(x))
+                for x in definition.arguments
+            ]
+            outputs = list(map(cl.Tensor, definition.results))
+            search = partial(cl.tune, inputs, outputs if subject._several else outputs[0])
+        else:
+            raise UsageError(f"{options.subject} is vector instructions, and has no schedule.")
+        schedule = search(*arguments_of(subject, examples), seconds=options.seconds)
+    print(schedule.as_python(), end="")
+    if options.out is not None:
+        schedule.save(options.out)
+
+
+def info(options: Namespace) -> None:
+    """Show the processor, the threads, the folders and the C compiler, and test that."""
+    runnable = ", ".join(name for name, target in TARGETS.items() if target.runs_here)
+    print(f"cinnlite   {cl.__version__}")
+    print(f"Python     {platform.python_version()}, with NumPy {np.__version__}")
+    print(f"processor  {records.cpu()}")
+    print(f"targets    {runnable}; host is {find_target('host').name}")
+    print(f"threads    {cl.get_num_threads()}")
+    print(f"cache      {_cache_summary()}")
+    print(f"tuning     {records.directory()}")
+    print(f"compiler   {shlex.join(Compiler.find().command)}", flush=True)
+    runtime()
+
+
+def cache(options: Namespace) -> None:
+    """Show the size of the cache of compiled kernels, or clear it."""
+    if options.task == "clear":
+        store.trim(0)
+    print(_cache_summary())
+
+
+def _built(options: Namespace) -> Compiled:
+    examples = Examples(options.arguments, filled=False)
+    with opened(options.subject) as subject:
+        return kernel_of(subject, examples, options.target and find_target(options.target))
+
+
+def _cache_summary() -> str:
+    sizes = store.entries().values()
+    return (
+        f"{store.directory()}: {len(sizes)} file{'s' * (len(sizes) != 1)}, "
+        f"{sum(sizes) / 1e6:.1f} MB of at most {store.cap() // 10**6} MB"
+    )
