@@ -376,3 +376,49 @@ def test_what_can_only_be_judged_whole_is_refused_at_build(steps, words):
     with pytest.raises(cl.ScheduleError, match=words):
         cl.build(s)
     assert str(s).startswith("# This schedule cannot be built")
+
+
+def test_a_streamed_output_may_lie_anywhere(target):
+    x, values = cl.placeholder(cl.var("n"), name="x"), np.arange(203, dtype="float32")
+    s = cl.Schedule([x], pe.add(x, 1, name="y"))
+    s["y"].vectorize("i")
+    s["y"].stream()
+    kernel, room = cl.build(s, target=target), np.zeros(240, "float32")
+    assert "stream_f32" in kernel.source
+    for start in range(17):
+        assert_same(kernel(values, out=room[start : start + 203]), values + 1)
+
+
+def two_outputs():
+    x = cl.placeholder((cl.var("n"), 10), name="x")
+    twice = pe.multiply(x, 2, name="twice")
+    sums = pe.reduce_sum(twice, 1, name="sums")
+    return cl.Schedule([x], [pe.add(twice, 1, name="more"), sums])
+
+
+def test_outputs_computed_together_share_a_producer(rng):
+    s, x = two_outputs(), whole_numbers(rng, 23, 10)
+    blocks, _ = s["more"].split("i", 4)
+    s["more"].parallel(blocks)
+    s["sums"].compute_with("more", blocks)
+    s["twice"].compute_at("more", blocks)
+    assert "allocate twice[4, 10]" in str(s)
+    more, sums = cl.build(s)(fenced(x))
+    assert_same(more, 2 * x + 1)
+    assert_same(sums + 0, 2 * x.sum(1) + 0)
+
+
+def test_outputs_are_computed_together_only_in_blocks_of_both():
+    s = two_outputs()
+    with pytest.raises(cl.ScheduleError, match="not an output"):
+        s["twice"].compute_with("more", "i")
+    s["sums"].compute_with("more", "j")
+    with pytest.raises(cl.ScheduleError, match="not an output that can come after it"):
+        s["more"].compute_with("sums", "i")
+    with pytest.raises(cl.ScheduleError, match="differ along axis 1"):
+        cl.build(s)
+    outer, inner = s["more"].split("i", 4)
+    s["more"].reorder(inner, outer)
+    s["sums"].compute_with("more", inner)
+    with pytest.raises(cl.ScheduleError, match="not blocks of the data"):
+        cl.build(s)

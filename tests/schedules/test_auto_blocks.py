@@ -1,0 +1,91 @@
+"""The automatic schedule at sizes where it makes blocks. Whole numbers keep every sum exact."""
+
+import random
+
+import numpy as np
+import pytest
+
+import cinnlite as cl
+from tests.schedules.test_auto import scratch_bytes
+from tests.support import assert_same, fenced
+
+EXTENTS = [1, 3, 10, 13, 37, 64, 100, 257, 401, 515, 1100]
+
+#: Each takes arrays with the extents that its letters name.
+PROGRAMS = [
+    ("mk kn", lambda a, b: a @ b),
+    ("km kn n", lambda a, b, c: np.maximum(a.T @ b + c, 0)),
+    ("mk nk", lambda a, b: (a @ b.T)[:, 1:] * 2),
+    ("bmk kn kn", lambda x, a, b: np.maximum(x @ a, 0) * np.sign(x @ b)),
+    ("bmk bkn bnk", lambda q, k, v: (lambda s: np.sign(s - s.max(-1, keepdims=True)) @ v)(q @ k)),
+    ("mk nk", lambda a, b: ((a[:, None] - b) ** 2).sum(-1).argmin(1)),
+    ("mk kn", lambda a, b: ((c := a @ b).max(1), c + 1, c.sum(0))),
+    ("bmn", lambda x: x - x.max(1, keepdims=True)),
+    ("mnb", lambda x: (x.sum((0, 1)), x.transpose(1, 0, 2) + 1)),
+    ("mn n", lambda x, y: ((d := x - y) - d.min(1, keepdims=True), d * d, d.sum(1), x.argmax(1))),
+    ("mn", lambda x: (lambda h: (h[2:] * h[:-2])[:, 1:] + h[1:-1, :-1])(abs(np.diff(x, 2)) ** 2)),
+]
+
+
+def check_random_sizes(seed):
+    choose, rng = random.Random(seed), np.random.default_rng(seed)
+    letters, function = PROGRAMS[seed % len(PROGRAMS)]
+    extents = dict.fromkeys("bmnk", 2**10)
+    while np.prod(list(extents.values())) > 2**25:
+        extents = {"b": choose.choice([1, 3, 9]), **{a: choose.choice(EXTENTS) for a in "mnk"}}
+    dtype = choose.choice(["float32", "float32", "float64", "int32"])
+    arrays = [
+        fenced(rng.integers(-3, 4, [extents[a] for a in word]).astype(dtype))
+        for word in letters.split()
+    ]
+    got, expected = cl.jit(function)(*arrays), function(*arrays)
+    for a, b in zip(*(r if isinstance(r, tuple) else [r] for r in (got, expected)), strict=True):
+        assert_same(a + 0, b + 0)
+
+
+@pytest.mark.parametrize("seed", range(2 * len(PROGRAMS)))
+def test_random_sizes(seed):
+    check_random_sizes(seed)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "most"),
+    [
+        ([(128, 768), (768, 3072), (3072,)], 2**19),
+        ([(20000, 64), (64, 64), (64,)], 2**16),
+        ([(4096, 1024), (1024, 4096), (4096,)], 2**22),
+    ],
+)
+def test_an_epilogue_keeps_only_a_block_of_the_product(shapes, most):
+    x, w, b = map(cl.placeholder, shapes)
+    assert scratch_bytes(cl.build([x, w, b], cl.pe.maximum(x @ w + b, 0), target="avx2")) <= most
+
+
+def test_a_chain_of_contractions_keeps_only_a_block_of_rows():
+    q, k, v = (cl.placeholder(shape) for shape in [(4, 2000, 16), (4, 16, 2000), (4, 2000, 16)])
+    assert scratch_bytes(cl.build([q, k, v], cl.pe.softmax(q @ k) @ v)) < 2**22
+    points, centres = cl.placeholder((20000, 16)), cl.placeholder((256, 16))
+    d = points[:, None] - centres
+    nearest = cl.pe.reduce_min(cl.pe.reduce_sum(d * d, -1), -1)
+    assert scratch_bytes(cl.build([points, centres], nearest)) < 2**17
+
+
+def test_outputs_share_one_pass_and_their_producer():
+    x = cl.placeholder((3000, 500))
+    e = cl.pe.exp(x)
+    kernel = cl.build([x], [e + 1, cl.pe.reduce_max(e, 1), e * x])
+    assert str(kernel.schedule).count("parallel") == 1
+    assert scratch_bytes(kernel) < 2**17
+
+
+def test_only_an_output_too_large_for_the_cache_is_streamed():
+    for length, is_streamed in [(2**20, False), (2**28, True)]:
+        x = cl.placeholder(length)
+        assert ("stream" in str(cl.auto_schedule([x], x + 1, target="avx2"))) == is_streamed
+
+
+@pytest.mark.parametrize("count", [2**16 - 1, 2**16 + 1])
+def test_a_sum_of_narrow_integers_never_wraps(count):
+    for value in -(2**15), 2**15 - 1:
+        x = np.full(count, value, "int16")
+        assert_same(cl.jit(np.sum)(x), x.sum())
