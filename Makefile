@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: demo minilm test test-neon lint bench sweep fuzz fuzz-sanitized fuzz-writes
+.PHONY: test-dask test-neon test-install demo minilm test lint bench sweep fuzz fuzz-sanitized fuzz-writes
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -18,6 +18,13 @@ test: .venv/test/ready
 
 test-neon: .venv/test/ready  ## under qemu; ARM_CC=clang for the other compiler
 	.venv/test/bin/python -m pytest -q -n auto -p tests.codegen.emulating -k neon
+
+test-dask: .venv/test/ready  ## more than the workers can hold, a killed worker, and random chunks
+	.venv/test/bin/python -m pytest -q -s tests/slow/clusters.py
+	.venv/test/bin/python -m tests.fuzz.chunks 0 300
+
+test-install: .venv/test/ready  ## from a wheel and from the last commit, into clean environments
+	.venv/test/bin/python -m pytest -q tests/slow/installs.py
 
 lint: .venv/lint/ready
 	.venv/lint/bin/ruff check .

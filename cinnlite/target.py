@@ -73,15 +73,13 @@ def cpu_features() -> frozenset[str]:
 
 @cache
 def _host_caches() -> Caches:
-    """As Linux lists them, in KiB. What it leaves out, or another system has, is taken as modest."""
+    """As Linux lists them, in KiB. Where it does not, they are taken to be modest."""
     sizes = {}
     for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         with suppress(OSError, ValueError):
-            kind, level, size = (
-                (folder / n).read_text().strip() for n in ("type", "level", "size")
-            )
-            if kind != "Instruction":
-                sizes[f"l{level}"] = 1024 * int(size.removesuffix("K"))
+            kind, level, size = ((folder / n).read_text() for n in ("type", "level", "size"))
+            if not kind.startswith("Instruction"):
+                sizes[f"l{int(level)}"] = 1024 * int(size.strip("K\n"))
     return Caches(**{level: sizes[level] for level in Caches._fields if sizes.get(level)})
 
 

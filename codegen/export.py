@@ -52,8 +52,8 @@ _FOR_AFFINITY = "#undef _GNU_SOURCE\n#define _GNU_SOURCE 1\n"
 # Kernels of every version share the pool by this name: a new signature would need a new one.
 _POOL_CHOICE = """\
 #ifdef CINNLITE_NO_THREADS
-static void cinnlite_for(cinnlite_task *task, const void *args, int64_t count, int64_t work, int64_t threads) {
-    (void)work, (void)threads, task(args, 0, count, 0);
+static void cinnlite_for(cinnlite_task *task, const void *args, int64_t n, int64_t w, int64_t t) {
+    (void)w, (void)t, task(args, 0, n, 0);
 }
 #define THREADS cinnlite_for, 1
 #else /* The kernels of a program share the one pool that its linker keeps. */
@@ -143,21 +143,17 @@ def _described(dtype: DType) -> str:
 
 def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]) -> str:
     name, function, target = printer.name, printer.function, printer.target
-    features = ", ".join(target.features)
+    features, is_x86 = ", ".join(target.features), bool(target.x86_features)
     names = {argument.thing: argument.name for argument in printer.arguments}
     sizes = {size: Size(names[size], None) for size in function.sizes}
-    codes = [("UNSUPPORTED", UNSUPPORTED, "the processor cannot run it")] * bool(
-        target.x86_features
-    )
+    codes = [("UNSUPPORTED", UNSUPPORTED, "the processor lacks a feature")] * is_x86
     codes += [("BAD_SIZE", BAD_SIZE, "a size is negative")] * bool(sizes)
     codes.append(("OUT_OF_MEMORY", OUT_OF_MEMORY, "scratch memory could not be allocated"))
     for code, (condition, error, _) in enumerate(function.requirements, FIRST_REQUIREMENT):
         if error is BoundsError:
             codes.append((f"BOUNDS_{code}", code, "a read would be out of bounds"))
         elif find(Read, [condition]):
-            codes.append(
-                (f"EMPTY_{code}", code, "a range from the data is empty, and has no value")
-            )
+            codes.append((f"EMPTY_{code}", code, "the data gives a reduction an empty range"))
         elif find(NonNegative, [condition]):
             codes.append((f"SHAPE_{code}", code, f"it needs {show(substitute(condition, sizes))}"))
         else:

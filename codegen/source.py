@@ -17,7 +17,8 @@ _PRELUDE = """\
 #include <stdint.h>
 
 /* Every operation rounds as it is written. */
-#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__ || defined(__RECIPROCAL_MATH__) || defined(__NO_SIGNED_ZEROS__)
+#if defined __FAST_MATH__ || defined __RECIPROCAL_MATH__ || defined __NO_SIGNED_ZEROS__ \\
+        || __FINITE_MATH_ONLY__
 #error "this kernel needs IEEE arithmetic: compile it without -ffast-math or its parts"
 {machine}#endif
 #ifdef __clang__
@@ -32,9 +33,7 @@ _PRELUDE = """\
 #else
 #define HAS_BUILTIN(name) 0
 #endif"""
-_MACHINE = (
-    '#elif !defined(__{0}__)\n#error "this kernel is for {0}: export it for another target"\n'
-)
+_MACHINE = '#elif !defined(__{0}__)\n#error "this kernel is for {0}: export another target"\n'
 _TARGETING = (
     '#pragma GCC push_options\n#pragma GCC target("{}")\n',
     '#pragma clang attribute push(__attribute__((target("{}"))), apply_to = function)\n',

@@ -19,7 +19,7 @@ each_compiler = pytest.mark.parametrize("cc", ["gcc", "clang"])
 
 
 def softmax(**options):
-    x = cl.placeholder((cl.var("n"), cl.var("m")), name="x")
+    x = cl.placeholder((cl.var("n"), 1000), name="x")
     e = pe.exp(x - pe.reduce_max(x, axis=-1, keepdims=True))
     return cl.build([x], e / pe.reduce_sum(e, axis=-1, keepdims=True), name="softmax", **options)
 
