@@ -201,7 +201,7 @@ class Printer:
     def _run(self, run: Run) -> list[str]:
         text, segment = self.expressions.text, self.function.segments[run.segment]
         scalars = {n for n, p in enumerate(segment.parameters) if p.buffer.size is None}
-        values = [text(size) for size in segment.sizes] + [
+        values = [text(size) for size in run.sizes] + [
             text(load) if n in scalars else self.expressions.address(load)
             for n, load in enumerate(run.arguments)
         ]

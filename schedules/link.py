@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from cinnlite.ir.dtype import UINT8, DType
 from cinnlite.ir.index import ZERO, Poly, maximum, poly
 from cinnlite.ir.rolling import Item, as_statement, rolled
 from cinnlite.ir.stmt import Allocate, Body, Buffer, Function, Parameter, Run
 from cinnlite.ir.verify import verify
+from cinnlite.ir.walk import substitute
 from cinnlite.programs.program import Program
 from cinnlite.schedules.layout import Layout
 from cinnlite.schedules.overflow import overflow_check
@@ -36,24 +38,29 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
         assert isinstance(kind, tuple)
         number, homes, sized = kind
         definition = program.segments[number].definition
+        extents, starts = starts[: -len(homes)], starts[-len(homes) :]
         operands = zip(definition.inputs + definition.outputs, homes, sized, starts, strict=True)
         loads = [
             buffers[home.kind][home.number].at((rest + start) * _cells(stage.dtypes[0]))
             for stage, home, rest, start in operands
         ]
-        return Run(number, (*loads, *[_WORK.at()] * (functions[number].scratch is not ZERO)))
+        loads += [_WORK.at()] * (functions[number].scratch is not ZERO)
+        return Run(number, (*map(poly, interface.sizes), *extents), tuple(loads))
 
     items = [
-        Item((segment, homes, tuple(p - p.offset for p in at)), tuple(p.offset for p in at))
-        for segment, homes, at in program.calls
+        Item((segment, homes, tuple(p - p.offset for p in at)), (*extents, *(p.offset for p in at)))
+        for segment, extents, homes, at in program.calls
     ]
     body: Body = tuple(as_statement(item, "step", run) for item in rolled(items, len(items)))
     body, scratch = assign_storage((*map(Allocate, temporaries), *body))
-    if (work := maximum(ZERO, *(function.scratch for function in functions))) is not ZERO:
+    shapes = dict.fromkeys((call.segment, call.extents) for call in program.calls)
+    needs = dict.fromkeys(_scratch(functions[number], extents) for number, extents in shapes)
+    if (work := reduce(maximum, needs, ZERO)) is not ZERO:
         body, scratch = (Allocate(_WORK, scratch), *body), scratch + work
 
     # Whatever sizes can get wrong is found before anything is written.
-    checks = tuple(dict.fromkeys(check for function in functions for check in function.checks))
+    sized = (function for function in functions if function.sizes == interface.sizes)
+    checks = tuple(dict.fromkeys(check for function in sized for check in function.checks))
     checks = share(overflow_check(interface, body, scratch)) + checks
     segments = tuple(
         replace(function, checks=(), overlapping=tuple(segment.overlapping))
@@ -73,6 +80,10 @@ def _parameters(program: Program) -> tuple[Parameter, ...]:
             buffer = replace(buffer, role="inout", size=buffer.size or poly(1))
         parameters.append(Parameter(buffer, stage.shape, layout.strides))
     return tuple(parameters)
+
+
+def _scratch(segment: Function, extents: Sequence[int]) -> Poly:
+    return substitute(segment.scratch, dict(zip(segment.sizes, map(poly, extents), strict=False)))
 
 
 def _cells(dtype: DType) -> int:

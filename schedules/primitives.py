@@ -210,7 +210,9 @@ class StageSchedule(StageHandle):
         It pays where the output is too large to stay in them, and its vectors are aligned.
         """
         if self._stage not in self._state.definition.outputs:
-            self._refuse("stream", None, "it is not an output, so it is read again. Stream an output")
+            self._refuse(
+                "stream", None, "it is not an output, so it is read again. Stream an output"
+            )
         self._change(streams=True)
         self._record("stream")
 

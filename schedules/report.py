@@ -169,6 +169,7 @@ def explain_program(function: Function, segments: Sequence[tuple[State, Function
                 for parameter, load in zip(parameters, stmt.arguments, strict=False):
                     start = f" + {show(load.offset)}" * (load.offset is not ZERO)
                     sides[parameter.buffer.role].append(load.buffer.name + start)
+                sides["in"][:0] = map(show, stmt.sizes[len(function.sizes) :])
                 written, read = (", ".join(sides[role]) for role in ("out", "in"))
                 yield f"{written} = segment{stmt.segment + 1}({read})"
 

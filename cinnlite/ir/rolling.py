@@ -58,15 +58,15 @@ def as_statement(
 ) -> Stmt:
     """`item` in the loop IR, where `step` makes the statement of a kind that is no loop."""
 
-    def nest(kind: Hashable, starts: Sequence[Poly]) -> Stmt:
+    def nest(kind: Hashable, starts: Sequence[Poly], depth: int) -> Stmt:
         if not isinstance(kind, Loop):
             return step(kind, starts)
-        trip = Var(counter)
+        trip = Var(f"{counter}_{depth}" if depth > 1 else counter)
         moved = (at + poly(trip) * by for at, by in zip(starts, kind.steps, strict=True))
-        body = tuple(nest(inner, [*islice(moved, count)]) for inner, count in kind.body)
+        body = tuple(nest(inner, [*islice(moved, count)], depth + 1) for inner, count in kind.body)
         return For(trip, poly(kind.trips), body)
 
-    return nest(item.kind, [*map(poly, item.starts)])
+    return nest(item.kind, [*map(poly, item.starts)], 1)
 
 
 def _tightest(items: Sequence[Item]) -> list[tuple[int, int, int]]:

@@ -163,6 +163,7 @@ class Run:
     """
 
     segment: int
+    sizes: tuple[Poly, ...]
     arguments: tuple[Load, ...]
 
 
@@ -193,7 +194,7 @@ class Function:
     body: Body
     scratch: Poly = ZERO  # bytes of heap
     tables: tuple[Buffer, ...] = ()
-    segments: tuple[Function, ...] = ()  # over the same sizes, and with no checks of their own
+    segments: tuple[Function, ...] = ()  # which have no checks of their own
     overlapping: tuple[int, ...] = ()  # the numbers of the parameters that may share memory
 
     @property
@@ -264,7 +265,7 @@ def own_nodes(stmt: Stmt) -> list[Node]:
         case Invoke():
             return [stmt.count, stmt.source, stmt.target]
         case Run():
-            return list(stmt.arguments)
+            return [*stmt.sizes, *stmt.arguments]
     return []
 
 
@@ -297,7 +298,7 @@ def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
         case Invoke():
             return Invoke(stmt.name, *new)
         case Run():
-            return Run(stmt.segment, tuple(new))
+            return Run(stmt.segment, tuple(new[: len(stmt.sizes)]), tuple(new[len(stmt.sizes) :]))
     return stmt
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from cinnlite.errors import BoundsError
 from cinnlite.ir.expr import TRUE, Pick, within
-from cinnlite.ir.graph import Read, Requirement, Stage, producers
+from cinnlite.ir.graph import Part, Read, Requirement, Scatter, Stage, producers
 from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, evaluate, poly
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, substitute, substitute_all
@@ -24,7 +24,7 @@ class Update(Stage):
     It takes over the memory of the older one, which no stage that is made later may read.
     """
 
-    value: Stage  # its axes run over the window
+    value: Stage  # its axes run over the window. A scatter starts from what is there.
     target: Read  # the element of the older tensor that each point replaces
     offset: Poly  # where that lies in C order, which is linear in the axes
 
@@ -35,7 +35,10 @@ class Update(Stage):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Window(Stage):
-    """An input or an output whose strides are known, as it lies in a dense tensor."""
+    """An input or an output whose strides are known, as it lies in a dense tensor.
+
+    One that is a scatter holds its start already.
+    """
 
     strides: tuple[Poly, ...] = field(kw_only=True)
 
@@ -50,37 +53,42 @@ def copy_of(stage: Stage, line: str) -> Copy:
 
 
 def updated(
-    target: Read,
-    offset: Poly,
-    value: Read,
-    axes: Sequence[Axis],
-    line: str,
-    given: Sequence[Requirement],
+    target: Read, offset: Poly, value: Stage, line: str, given: Sequence[Requirement]
 ) -> Update:
-    """`target = value` at every point of `axes`, which are turned to run forward through memory."""
-    old, strides = target.stage, {axis: stride(offset, axis) for axis in axes}
-    moving = sorted((a for a in axes if a.extent is not ONE), key=lambda a: -abs(strides[a]))
-    own = tuple(Axis(axis.name, axis.extent) for axis in moving)
-    turned = dict.fromkeys(axes, ZERO)
-    for axis, new in zip(moving, own, strict=True):
-        turned[axis] = poly(new) if strides[axis] > 0 else new.extent - 1 - new
-    target, value = substitute_all([target, value], turned)
-    requires = list(given)
+    """`target` and `offset` are over the axes of `value`."""
+    old, requires = target.stage, list(given)
     for index, extent in zip(target.indices, old.shape, strict=True):
-        if index.free.isdisjoint(own) and (fits := within(index, extent)) is not TRUE:
+        if index.free.isdisjoint(value.axes) and (fits := within(index, extent)) is not TRUE:
             message = f"{line}: the index {show(index)} is outside an axis of length {show(extent)}"
             requires.append(Requirement(fits, BoundsError, message))
+    if scatter_of(value) is None:  # then the loops are free to run forward through memory
+        strides = {axis: stride(offset, axis) for axis in value.axes if axis.extent is not ONE}
+        own = {a: Axis(a.name, a.extent) for a in sorted(strides, key=lambda a: -abs(strides[a]))}
+        turned = dict.fromkeys(value.axes, ZERO)
+        for axis, new in own.items():
+            turned[axis] = poly(new) if strides[axis] > 0 else new.extent - 1 - new
+        target, element = substitute_all([target, value.read(value.axes)], turned)
+        offset = substitute(offset, turned)
+        value = Stage("write", tuple(own.values()), old.dtypes, (element,), line)
     return Update(
         old.name,
         old.axes,
         old.dtypes,
         (),
         line,
-        requires=tuple(requires),
-        value=Stage("write", own, old.dtypes, (value,), line),
+        False,
+        tuple(requires),
+        value=value,
         target=target,
-        offset=substitute(offset, turned),
+        offset=offset,
     )
+
+
+def scatter_of(stage: Stage) -> Scatter | None:
+    match stage.body:
+        case (Part(reduce=Scatter() as scatter),):
+            return scatter
+    return None
 
 
 def stride(offset: Poly, axis: Axis) -> int:

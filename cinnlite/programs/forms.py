@@ -1,4 +1,4 @@
-"""The form of a step: a key, and the buffers, offsets and constants that the key leaves open."""
+"""A step's form: a key, and the buffers, offsets, extents and constants that it leaves open."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from cinnlite.ir.expr import Const
-from cinnlite.ir.graph import Read, Reducer, Stage, producers
+from cinnlite.ir.graph import Read, Reducer, Stage, Sweep, producers
 from cinnlite.ir.index import ZERO, Axis, Poly, Size
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import at
@@ -29,7 +29,7 @@ class Use(NamedTuple):
 
 
 class Form:
-    """Steps of one key compute the same thing, and list their uses and constants in one order."""
+    """Steps of one key compute the same thing, and list what is open in one order."""
 
     def __init__(
         self, step: Step, graph: Graph, stored: Collection[Stage], slices: dict[Stage, Read]
@@ -48,13 +48,17 @@ class Form:
         self.members = postorder(roots, lambda stage: filter(is_inside, sources(stage)))
         self.uses: list[Use] = []
         self.constants: list[tuple[Stage, Const]] = []
+        #: The constant extents above 1, each with its number.
+        self.extents: dict[Poly, int] = {}
+        self._pinned: set[Poly] = set()  # those that some index depends on
         self._numbers = {stage: n for n, stage in enumerate(self.members)}
         tokens = [self._of_stage(stage) for stage in self.members]
         tokens += map(self._of_source, step.outputs)
         if update:
             tokens += [self._numbers.get(update.old), self.strides]
-            self.uses += [Use(update, update.value, 0, None)] * (not self.members)
-        self.key = tuple(tokens)
+            if not self.members:
+                tokens.append(self._of_use(Use(update, update.value, 0, None)))
+        self.key = (*tokens, *(n if n in self._pinned else None for n in self.extents))
 
     @property
     def strides(self) -> tuple[Poly, ...]:
@@ -66,7 +70,26 @@ class Form:
         return self._numbers.get(stage, len(self.members)) >= len(self.members)
 
     def _of_source(self, stage: Stage) -> Hashable:
-        return self._numbers.setdefault(stage, len(self._numbers)), stage.shape, stage.dtypes
+        return self._numbers.setdefault(stage, len(self._numbers)), stage.dtypes
+
+    def _of_extent(self, extent: Poly) -> Hashable:
+        is_open = (extent.constant or 0) > 1
+        return self.extents.setdefault(extent, len(self.extents)) if is_open else extent
+
+    def _of_use(self, use: Use) -> Hashable:
+        self.uses.append(use)
+        shape = use.source.shape
+        return tuple(map(self._of_extent, shape)) if use.start is None else (None, *shape[1:])
+
+    def _pin(self, node: Node, stage: Stage) -> None:
+        """An extent may differ only if that cannot take a read out of bounds."""
+        if isinstance(node, Sweep):
+            self._pinned.update(stage.shape, (axis.extent for axis in node.axes))
+        elif isinstance(node, Read):
+            for index, extent in zip(node.indices, node.stage.shape, strict=True):
+                if not isinstance(index.atom, Axis) or index.atom.extent is not extent:
+                    axes = [axis for axis in index.free if isinstance(axis, Axis)]
+                    self._pinned.update([extent], (axis.extent for axis in axes))
 
     def _of_stage(self, stage: Stage) -> Hashable:
         body, start = stage.body, None
@@ -80,7 +103,9 @@ class Form:
         tokens, seen = list[Hashable](), dict[Node, int]()
         for node in nodes(roots):
             if isinstance(node, Read) and self._is_outside(node.stage):
-                self.uses.append(Use(stage, node.stage, node.part, start))
+                tokens.append(self._of_use(Use(stage, node.stage, node.part, start)))
+            if start is None:
+                self._pin(node, stage)
             if isinstance(node, Const) and not node.dtype.is_bool:
                 self.constants.append((stage, node))
                 tokens.append((node.dtype, seen.setdefault(node, len(seen))))
@@ -94,6 +119,9 @@ class Form:
         if isinstance(value, Node) and not isinstance(value, Size):
             if value in seen:
                 return (seen[value],)
+            if isinstance(value, Axis):
+                seen[value] = len(seen)
+                return Axis, self._of_extent(value.extent)
             inner = {} if isinstance(value, Reducer) else seen  # its constants are never open
             parts = [self._of(getattr(value, name), inner) for name in _field_names(type(value))]
             seen[value] = len(seen)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any
 
-from cinnlite.ir.expr import Const
+from cinnlite.ir.expr import Const, Op
 from cinnlite.ir.graph import Read, Requirement, Stage, producers
-from cinnlite.ir.index import Size, evaluate, product
+from cinnlite.ir.index import Poly, Size, evaluate, product
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import Copy, Update, needs, viewed
 from cinnlite.ir.walk import find, postorder, rewrite
@@ -45,14 +45,27 @@ class Graph:
 
     @cached_property
     def free(self) -> set[Stage]:
-        """The stages that cost nothing to find again for each reader."""
-        filled = (s for s in self.stages if s.body and isinstance(s.body[0], Const))
-        return {*self.views, *self.checks, *filled}
+        """The stages that cost less to find again for each reader than to store."""
+        return {*self.views, *self.checks, *filter(self._spreads, self.stages)}
+
+    def _spreads(self, stage: Stage) -> bool:
+        """Whether it is a constant, or a primitive of far smaller tensors, as `x - x[:, None]`."""
+        match stage.body:
+            case (Const(),):
+                return True
+            case (Op(operands=operands),) if all(isinstance(x, Read | Const) for x in operands):
+                return 8 * sum(map(volume, self.needs[stage])) <= volume(stage)
+        return False
 
 
 def volume(stage: Stage) -> int:
     """How many elements it has, or is likely to."""
-    count = product(stage.shape)
+    return _volume(stage.shape)
+
+
+@lru_cache(maxsize=1024)
+def _volume(shape: tuple[Poly, ...]) -> int:
+    count = product(shape)
     return evaluate(count, dict.fromkeys(find(Size, [count]), _A_LONG_AXIS))
 
 

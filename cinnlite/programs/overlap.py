@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 
-from cinnlite.ir.graph import Read, Stage, reduction_of
+from cinnlite.ir.expr import index_value
+from cinnlite.ir.graph import Read, Stage, producers, reduction_of
 from cinnlite.ir.index import ZERO, Axis, Poly, total
-from cinnlite.ir.update import Update, at
+from cinnlite.ir.update import Update, at, scatter_of
 from cinnlite.ir.walk import find, postorder, substitute_all
 from cinnlite.programs.graph import Graph, volume
 
@@ -20,6 +21,9 @@ def to_set_aside(graph: Graph, update: Update, stored: Collection[Stage]) -> lis
     """
     value, size = update.value, volume(update.value)
     tainted = _readers_of_window(graph, update, stored)
+    if (scatter := scatter_of(value)) is not None and value in tainted:
+        operands = producers([*scatter.items, *map(index_value, scatter.places)])
+        return [value] if update.old in operands else [s for s in operands if s in tainted]
     aside: dict[Stage, None] = {}
     pending = [value.read(value.axes)] if value in tainted else []
     seen = {read.stage: read for read in pending}

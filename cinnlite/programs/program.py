@@ -11,7 +11,7 @@ Nothing here schedules, so a program's key is cheap to find.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -32,6 +32,8 @@ from cinnlite.programs.segments import Operand, Segment
 
 #: Each is scheduled and compiled by itself.
 MAX_SEGMENTS = 400
+#: Steps that differ in their extents get a segment for each shape, if there are no more than these.
+FEW_SHAPES = 4
 
 
 class Home(NamedTuple):
@@ -45,8 +47,15 @@ class Call(NamedTuple):
     """A segment, with a buffer and an offset in elements for each of its inputs and outputs."""
 
     segment: int
+    extents: tuple[int, ...]  # the sizes that are the segment's own
     homes: tuple[Home, ...]
     offsets: tuple[Poly, ...]
+
+
+class _Unplaced(NamedTuple):
+    segment: int
+    extents: list[int]
+    operands: list[Operand | Const]
 
 
 class Temporary(NamedTuple):
@@ -106,37 +115,36 @@ class Program:
             [d.fingerprint for d in (self.interface, *(s.definition for s in self.segments))],
             [segment.overlapping for segment in self.segments],
             [(name, dtype, show(size)) for name, dtype, size in self.temporaries],
-            [(segment, homes, *map(show, offsets)) for segment, homes, offsets in self.calls],
+            [(*call, *map(show, offsets)) for *call, offsets in self.calls],
             self.tables,
             self.written,
         )
 
-    def _shared(
-        self, graph: Graph, plan: Sequence[steps.Step]
-    ) -> list[tuple[int, list[Operand | Const]]]:
-        """The segment and the operands of each step."""
+    def _shared(self, graph: Graph, plan: Sequence[steps.Step]) -> list[_Unplaced]:
+        """The segment of each step, and what it is called with."""
         stored = {stage for step in plan if not step.update for stage in step.outputs}
-        slices = slices_of(graph, stored)
-        alike: defaultdict[Hashable, dict[int, Form]] = defaultdict(dict)
-        for n, step in enumerate(plan):
-            form = Form(step, graph, stored, slices)
-            alike[form.key][n] = form
-            if len(alike) > MAX_SEGMENTS:
-                raise TraceError(
-                    f"{step.outputs[0].line}: a jitted function has at most {MAX_SEGMENTS} "
-                    "different steps, and a loop has new ones for each shape that it works on. "
-                    "Keep the shapes the same with a mask, or leave this loop to NumPy."
-                )
-        calls: dict[int, tuple[int, list[Operand | Const]]] = {}
-        for number, forms in enumerate(alike.values()):
-            segment = Segment(list(forms.values()), self.interface.sizes, graph.requirements)
-            self.segments.append(segment)
-            calls |= {n: (number, segment.operands.pop(0)) for n in forms}
-        return [calls[n] for n in range(len(plan))]
+        slices, sizes = slices_of(graph, stored), self.interface.sizes
+        forms = [Form(step, graph, stored, slices) for step in plan]
+        groups: list[list[Form]] = []
+        for alike in _grouped(forms, lambda form: form.key):
+            by_shape = _grouped(alike, lambda form: tuple(form.extents))
+            groups += by_shape if sizes or len(by_shape) <= FEW_SHAPES else [alike]
+        if len(groups) > MAX_SEGMENTS:
+            raise TraceError(
+                f"{groups[MAX_SEGMENTS][0].step.outputs[0].line}: a jitted function has at most "
+                f"{MAX_SEGMENTS} different steps, and this loop has new ones on each trip. Keep "
+                "its shapes and shifts the same, or jit its body and call that from the loop."
+            )
+        calls = {}
+        for number, group in enumerate(groups):
+            self.segments.append(segment := Segment(group, sizes, graph.requirements))
+            for form, extents, operands in zip(
+                group, segment.extents, segment.operands, strict=True
+            ):
+                calls[form] = _Unplaced(number, extents, operands)
+        return [calls[form] for form in forms]
 
-    def _placed(
-        self, calls: Sequence[tuple[int, list[Operand | Const]]], parameters: Sequence[Stage]
-    ) -> list[Call]:
+    def _placed(self, calls: Sequence[_Unplaced], parameters: Sequence[Stage]) -> list[Call]:
         """Give each value a home. A temporary serves again once its value has had its last use."""
 
         def value(operand: Operand) -> tuple[Stage, int]:
@@ -148,13 +156,13 @@ class Program:
         }
         last = {
             value(operand): n
-            for n, (_, operands) in enumerate(calls)
+            for n, (*_, operands) in enumerate(calls)
             for operand in operands
             if isinstance(operand, Operand)
         }
         busy_until: list[int] = []
         placed = []
-        for n, (segment, operands) in enumerate(calls):
+        for n, (segment, extents, operands) in enumerate(calls):
             places = []
             for operand in operands:
                 if isinstance(operand, Const):
@@ -169,7 +177,7 @@ class Program:
                     busy_until[number : number + 1] = [last[key]]
                     homes[key] = Home("temporary", number), ZERO
                 places.append((homes[key][0], homes[key][1] + operand.offset))
-            placed.append(Call(segment, *zip(*places, strict=True)))
+            placed.append(Call(segment, tuple(extents), *zip(*places, strict=True)))
         return placed
 
     def _temporary(self, stage: Stage, part: int, free: Sequence[int]) -> int:
@@ -189,6 +197,13 @@ class Program:
         start = len(table) // dtype.bytes
         table += data
         return Home("table", list(self.tables).index(dtype)), poly(start)
+
+
+def _grouped(forms: Sequence[Form], key: Callable[[Form], Hashable]) -> list[list[Form]]:
+    groups = defaultdict(list)
+    for form in forms:
+        groups[key(form)].append(form)
+    return list(groups.values())
 
 
 def _interface(inputs: Sequence[Stage], results: Sequence[Stage]) -> Definition:

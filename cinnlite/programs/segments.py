@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Const
-from cinnlite.ir.graph import Read, Requirement, Stage
+from cinnlite.ir.graph import Read, Reduce, Requirement, Stage
 from cinnlite.ir.index import ZERO, Axis, Poly, Size, poly, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import dense_strides
-from cinnlite.ir.update import Window
-from cinnlite.ir.walk import substitute
+from cinnlite.ir.update import Window, scatter_of, stride
+from cinnlite.ir.walk import find, substitute
 from cinnlite.programs.forms import Corner, Form, Use
 from cinnlite.programs.graph import rewired
 from cinnlite.programs.overlap import progression
+from cinnlite.programs.steps import Step
 
 
 class Operand(NamedTuple):
@@ -37,24 +38,76 @@ class Segment:
         self, forms: Sequence[Form], sizes: Sequence[Size], requires: Sequence[Requirement]
     ) -> None:
         first = forms[0]
-        #: For each form, what it has for each input and output.
+        #: For each form, what it has for each input and output,
         self.operands: list[list[Operand | Const]] = [[] for _ in forms]
+        #: and for each size that the segment has beyond `sizes`.
+        self.extents: list[list[int]] = [[] for _ in forms]
         #: The numbers of the inputs and the output that share memory.
         self.overlapping: list[int] = []
         self._inputs: list[Stage] = []
+        self._sizes: dict[Poly, Size] = {}
+        self._axes: dict[Axis, Axis] = {}
         self._windows: dict[tuple[Stage, Stage, int], tuple[Stage, Corner]] = {}
-        self._constants: dict[tuple[Stage, Node], Read] = {}
+        self._replaced: dict[tuple[Stage, Node | Stage], Read] = {}
         self._new: dict[Stage, Stage] = {}
-        for numbers in _moving_together(forms):
-            self._add_window(forms, numbers)
+        for extents in zip(*(form.extents for form in forms), strict=True):
+            self._add_size(extents)
+        groups = [[n] for n in range(len(first.uses))] if self._sizes else _moving_together(forms)
+        for numbers in groups:
+            if self._sizes and first.uses[numbers[0]].start is not None:
+                self._add_slice(forms, numbers[0])
+            else:
+                self._add_window(forms, numbers)
         for number in range(len(first.constants)):
             self._add_constant(forms, number)
         for stage in first.members:
-            plain = replace(stage, body=(first.slices[stage],)) if stage in first.slices else stage
+            body = (first.slices[stage],) if stage in first.slices else stage.body
+            body = (self._replaced[stage, stage],) if (stage, stage) in self._replaced else body
+            plain = replace(stage, axes=self._own(stage.axes), body=body)
             self._new[stage] = rewired(plain, partial(self._moved, stage))
         *others, last = self._outputs(forms)
         last = replace(last, requires=(*requires, *last.requires))  # its proofs may need them
-        self.definition = Definition([*sizes, *self._inputs], [*others, last])
+        arguments: list[Stage | Size] = [*sizes, *self._sizes.values(), *self._inputs]
+        self.definition = Definition(arguments, [*others, last])
+
+    def _add_size(self, extents: Sequence[Poly]) -> None:
+        if len(set(extents)) > 1:
+            lengths = [extent.offset for extent in extents]
+            self._sizes[extents[0]] = Size(
+                f"n{len(self._sizes)}", sorted(lengths)[len(lengths) // 2]
+            )
+            for own, length in zip(self.extents, lengths, strict=True):
+                own.append(length)
+
+    def _own(self, axes: Sequence[Axis]) -> tuple[Axis, ...]:
+        """The segment's axes for those of the first form."""
+        for axis in axes:
+            if axis.extent in self._sizes and axis not in self._axes:
+                self._axes[axis] = Axis(axis.name, poly(self._sizes[axis.extent]))
+        return tuple(self._axes.get(axis, axis) for axis in axes)
+
+    def _add_input(
+        self, use: Use, axes: Sequence[Axis], strides: Sequence[Poly], step: Step
+    ) -> Stage:
+        source = use.source
+        if step.update and source is step.update.old:
+            self.overlapping.append(len(self._inputs))
+        own, dtypes = _like(self._own(axes)), (source.dtypes[use.part],)
+        self._inputs.append(
+            Window(source.name, own, dtypes, (), source.line, strides=tuple(strides))
+        )
+        return self._inputs[-1]
+
+    def _add_slice(self, forms: Sequence[Form], number: int) -> None:
+        """A slice whose extents differ is a window by itself."""
+        use = forms[0].uses[number]
+        offset = _offset(forms[0].slices[use.reader])
+        axes = sorted(find(Axis, [offset]), key=lambda axis: -abs(stride(offset, axis)))
+        window = self._add_input(use, axes, [poly(stride(offset, a)) for a in axes], forms[0].step)
+        self._replaced[use.reader, use.reader] = window.read(axes)
+        for form, operands in zip(forms, self.operands, strict=True):
+            reader, source, part, _ = form.uses[number]
+            operands.append(Operand(source, part, poly(_offset(form.slices[reader]).offset)))
 
     def _add_window(self, forms: Sequence[Form], numbers: Sequence[int]) -> None:
         first = forms[0]
@@ -62,11 +115,11 @@ class Segment:
         source, part = uses[0].source, uses[0].part
         (low, shape), strides = _box(uses, first.slices), dense_strides(source.shape)
         axes = tuple(Axis(axis.name, n) for axis, n in zip(source.axes, shape, strict=True))
-        window = Window(source.name, axes, (source.dtypes[part],), (), source.line, strides=strides)
+        shape = tuple(axis.extent for axis in self._own(axes))
+        window = self._add_input(
+            uses[0], axes, dense_strides(shape) if self._sizes else strides, first.step
+        )
         self._windows |= {(use.reader, source, part): (window, low) for use in uses}
-        if first.step.update and source is first.step.update.old:
-            self.overlapping.append(len(self._inputs))
-        self._inputs.append(window)
         for form, operands in zip(forms, self.operands, strict=True):
             use = form.uses[numbers[0]]
             corner = zip(low, _shift(use, uses[0]), strides, strict=True)
@@ -77,14 +130,18 @@ class Segment:
         values = [form.constants[number][1] for form in forms]
         if any(value is not constant for value in values):
             self._inputs.append(Stage("constant", (), (constant.dtype,), (), stage.line))
-            self._constants[stage, constant] = self._inputs[-1].read(())
+            self._replaced[stage, constant] = self._inputs[-1].read(())
             for operands, value in zip(self.operands, values, strict=True):
                 operands.append(value)
 
     def _moved(self, reader: Stage, node: Node) -> Any:
         """What takes the place of a node of `reader`."""
-        if not isinstance(node, Read):
-            return self._constants.get((reader, node), node)
+        if isinstance(node, Axis):
+            return self._own([node])[0]
+        if type(node) is Reduce:
+            return Reduce(node.reducer, node.items, self._own(node.axes), node.where)
+        if not isinstance(node, Read) or node.stage in self._inputs:
+            return self._replaced.get((reader, node), node)
         if node.stage in self._new:
             return self._new[node.stage].read(node.indices, node.part)
         window, low = self._windows[reader, node.stage, node.part]
@@ -102,9 +159,17 @@ class Segment:
         if not update:
             return [each for stage in outputs for each in _one_for_each_value(self._new[stage])]
         self.overlapping += [len(self._inputs)] * bool(self.overlapping)
-        axes, strides = _like(update.value.axes), forms[0].strides
-        body = (self._moved(update, update.value.read(axes)),)
-        return [Window(update.name, axes, update.dtypes, body, update.line, True, strides=strides)]
+        value = self._new.get(update.value)
+        if value is None or scatter_of(value) is None:
+            axes = _like(self._own(update.value.axes))
+            body = (self._moved(update, update.value.read(axes)),)
+            value = Stage(update.name, axes, update.dtypes, body, update.line)
+        parts = value.axes, value.dtypes, value.body, update.line, True, value.requires
+        return [Window(update.name, *parts, strides=forms[0].strides)]
+
+
+def _offset(read: Read) -> Poly:
+    return total(map(Poly.__mul__, read.indices, dense_strides(read.stage.shape)))
 
 
 def _moving_together(forms: Sequence[Form]) -> list[list[int]]:

@@ -9,7 +9,7 @@ from cinnlite.errors import ArgumentError, user_line
 from cinnlite.ir.graph import Read, Requirement, Stage
 from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp, Poly, poly, product, total
 from cinnlite.ir.stmt import dense_strides
-from cinnlite.ir.update import at, copy_of, stride, updated, viewed
+from cinnlite.ir.update import at, copy_of, scatter_of, stride, updated, viewed
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.lang.compute import new_axes
 from cinnlite.lang.tensor import Tensor
@@ -152,7 +152,7 @@ class View:
         return view
 
     def write(self, value: Tensor) -> None:
-        """`value` is a new stage, of this array's shape and dtype."""
+        """`value` is a new stage of this array's shape and dtype, or a scatter into its tensor."""
         memory = self.memory
         if memory.refusal:
             refuse(memory.refusal)
@@ -161,12 +161,14 @@ class View:
         if not self.is_writable or 0 in self.strides:
             raise ArgumentError(f"{user_line()}: this view is read-only. Write to a .copy() of it.")
         memory.is_reshaped |= self._is_reshape
-        if self._is_whole and not memory.is_argument:
+        stage = value._stage
+        if self._is_whole and not memory.is_argument and scatter_of(stage) is None:
             memory.tensor = value
             return
-        target, new = memory.tensor._stage.read(self.indices), value._stage.read(self.axes)
-        update = updated(target, self.offset, new, self.axes, user_line(), self._requires)
-        memory.tensor = Tensor(update)
+        own = dict(zip(self.axes, stage.axes, strict=True))
+        offset, *indices = substitute_all([self.offset, *self.indices], own)
+        target = memory.tensor._stage.read(indices)
+        memory.tensor = Tensor(updated(target, offset, stage, user_line(), self._requires))
 
 
 def _point(axes: Sequence[Axis]) -> tuple[Poly, ...]:

@@ -81,10 +81,9 @@ def assign(target: Array, key: Sequence[Any], value: Any, combine: Combine | Non
             cast(np.array(value, old.dtype) if _is_listed(value) else value, old.dtype), rank
         )
     if ids:
-        value = scatter(old, ids, array(value), start, combine, what="assignment")
-    elif combine:
-        value = combine(old, array(value))  # type: ignore[arg-type]
-    store(window, value)
+        window.write(scatter(old, ids, array(value), start, combine, what="assignment"))
+    else:
+        store(window, combine(old, array(value)) if combine else value)  # type: ignore[arg-type]
 
 
 def store_result(target: Array, result: Any) -> None:

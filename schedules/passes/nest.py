@@ -42,6 +42,7 @@ from cinnlite.ir.stmt import (
     own_nodes,
     statements,
 )
+from cinnlite.ir.update import Window
 from cinnlite.ir.walk import N, find, rebuilt, rewrite, substitute, substitute_all
 from cinnlite.maths import division, exact
 from cinnlite.schedules.facts import Facts
@@ -149,9 +150,10 @@ class Nester:
         values = substitute_all(rewrite(reducer.combined, _without_routine), given)
         if isinstance(sweep, Scan):
             values += substitute_all(site.body, dict(zip(sweep.parts, values, strict=True)))
+        start = self._loops(inner, (self._store(site, starts, sweep.start, facts),), hosts=False)
         body = (
             *allocations,
-            *self._loops(inner, (self._store(site, starts, sweep.start, facts),), hosts=False),
+            *(() if isinstance(site.plan.stage, Window) else start),
             *self._fold(site, sweep, targets, values),
         )
         return self._loops(site.levels[:first], body)

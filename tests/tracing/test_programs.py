@@ -47,6 +47,8 @@ def test_a_time_loop_grows_in_neither_code_nor_memory(f, rng):
         ("a[1:-1] += b[2:] * a[1:-1]; a[a < 0] = 0; a[0] = a[-1]; a[1::2] = a[::2]", 0),
         ("a -= a.max(1, keepdims=True)", 1),
         ("for k in range(9): a[:] = np.minimum(a, a[:, k, None] + a[k])", 2),
+        ("a[::-1, [3, 1]] = b[:, :2]; np.add.at(a[1:], [0, 7, 0], b[:3])", 0),
+        ("a[[5, 0]] += a[[0, 1]]", 2),
         ("a[1:] = a[:-1]", 599),
         ("c = a.copy(); a[1:] = c[:-1]; b[1:] += c[:-1]", 600),
     ],
@@ -69,6 +71,18 @@ def test_offsets_and_constants_may_change_with_the_trip(rng):
 
     kernel = check_writes(f, random_array(rng, (40, 12)), random_array(rng, 5))
     assert kernel.source.count("static void cinnlite_segment") == 2 and len(calls(kernel)) < 12
+
+
+def test_extents_may_change_with_the_trip(rng):
+    def f(a, x):
+        for k in range(len(a) - 1):
+            column = a[k + 1 :, k] * 3
+            a[k + 1 :, k + 1 :] -= np.outer(column, a[k, k + 1 :])
+            x[k] += a[k, :k] @ x[:k][::-1] + column.max()
+
+    kernel = check_writes(f, random_array(rng, (70, 70), "int32"), random_array(rng, 70, "int32"))
+    assert len(re.findall(r"static void cinnlite_segment", kernel.source)) < 20
+    assert len(calls(kernel)) < 40
 
 
 def test_a_guarded_read_stays_inside_a_window_that_moves(rng):

@@ -54,7 +54,7 @@ UNTRACEABLE = {
     "y = x.reshape(2, 3).T * 2; y.ravel()[0] = 1": ".copy()",
     "np.put(x, 0, 1)": "a[ids] = v",
     "np.negative.at(x, 0)": "a[ids] = v",
-    "for n in range(401): y = np.zeros(n + 2); y[1] = x[0]; x[0] = y.sum()": "different steps",
+    "for n in range(401): x[0] = np.pad(x, (n, 0)).sum()": "different steps",
     "x * np.ma.array(X)": "filled",
     "return object()": "tuples, lists and dicts",
     "try: bool(x[0])\n    except Exception: pass": "np.where",

@@ -12,6 +12,7 @@ import scipy.special
 import cinnlite as cl
 from cinnlite.tracing import special, ufuncs
 from cinnlite.tracing.rows import FUNCTIONS
+from cinnlite.tracing.traced import Traced
 from docs import served
 from tests.support import ROOT, corners, python, random_array
 from tests.tracing.compare import assert_agrees, check, evaluator
@@ -204,7 +205,7 @@ def test_what_numpy_refuses_is_refused(line, rng):
 
 
 @pytest.mark.filterwarnings("ignore:Degrees of freedom")
-def test_whatever_shares_memory_in_numpy_cannot_be_written(rng):
+def test_a_result_is_a_view_where_numpys_is(rng):
     function, arguments = (
         evaluator("".join(s.rstrip() for s in (MOVING, EXACT, CLOSE)), "x, m, v, s, i, b, k, a"),
         operands(rng),
@@ -222,11 +223,17 @@ def test_whatever_shares_memory_in_numpy_cannot_be_written(rng):
     ]
     assert sum(shared) > 30
 
-    def writable(*arguments):
-        pairs = zip(leaves(function(*arguments)), shared, strict=True)
-        return [repr(result) for result, is_shared in pairs if is_shared and result._is_own]
+    def wrong(*arguments):
+        given, found = {id(x._held.memory) for x in arguments if isinstance(x, np.ndarray)}, []
+        for result, is_shared in zip(leaves(function(*arguments)), shared, strict=True):
+            if type(result) is Traced and isinstance(result, np.ndarray) and result.size:
+                memory = result._held.memory
+                found += [repr(result)] * (
+                    not memory.refusal and is_shared != (id(memory) in given)
+                )
+        return found
 
-    assert cl.jit(writable)(*arguments) == []
+    assert cl.jit(wrong)(*arguments) == []
 
 
 def test_rows_name_their_parameters_as_numpy_does():

@@ -12,7 +12,20 @@ import numpy as np
 import cinnlite as cl
 from tests.tracing.compare import assert_agrees
 
-SHAPES = [(), (6,), (6,), (37,), (4, 6), (6, 6), (6, 6), (6, 19), (2, 3, 6), (0, 6), (1, 6)]
+SHAPES = [
+    (),
+    (6,),
+    (6,),
+    (37,),
+    (4, 6),
+    (6, 6),
+    (6, 6),
+    (6, 19),
+    (19, 19),
+    (2, 3, 6),
+    (0, 6),
+    (1, 6),
+]
 DTYPES = ["float64", "float32", "float32", "int32", "int32", "int64", "uint8", "float16", "bool"]
 LAYOUTS = [
     *[lambda a: a.copy()] * 4,
@@ -28,7 +41,8 @@ def listed(text):
 
 # A, B and S are views, E is an expression, M a mask, and K a small int that may count trips.
 VIEWS = listed("""
-    [1:] | [:-1] | [1:-1] | [::2] | [1::2] | [::-1] | [K] | [-1] | [K:K + 2] | [..., K] | [..., 1:]
+    [1:] | [:-1] | [1:-1] | [::2] | [1::2] | [::-1] | [K] | [-1] | [K:K + 2]
+    [K:] | [:K] | [..., K:] | [K + 1:, K + 1:] | [K::-1] | [..., K] | [..., 1:]
     [..., :-1] | [..., ::-1] | [..., ::2] | [..., 1::2] | [:, K, None] | [None] | [...] | .T | .T
     [1:-1, 1:-1] | [2:, 1:-1] | [1:-1, :-2] | .reshape(-1) | .reshape(2, -1) | .reshape(-1, 3)
     .ravel() | .squeeze() | .swapaxes(0, -1) | .diagonal() | [ids[0]]
@@ -126,7 +140,7 @@ class Writer:
             if self.rng.random() < 0.6:
                 self.add(0, [])
                 continue
-            trips = self.pick([2, 3, 4, 4, 9, 45])
+            trips = self.pick([2, 3, 4, 6, 9, 18, 45])
             self.lines += [f"for step in range({trips}):", "    pass"]
             for _ in range(self.rng.integers(1, 5)):
                 self.add(1, ["step", "step % 2"])
