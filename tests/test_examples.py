@@ -44,6 +44,20 @@ def test_the_demo_on_its_photograph(tmp_path):
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".c", ".h", ".png"]
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "picture", "size"),
+    [
+        ("ripples.py", ["--size", 40], "ripples.png", (40, 40)),
+        ("equalize.py", [], "equalized.png", (2822, 1411)),
+    ],
+)
+def test_the_programs_that_draw(name, options, picture, size, tmp_path):
+    done = run_example(name, *options, "--out", tmp_path)
+    assert "bit for bit" in done.stdout, done.stderr
+    drawn = Image.open(tmp_path / picture)
+    assert drawn.size == size and np.asarray(drawn).std() > 10
+
+
 @pytest.mark.parametrize("mode", ["L", "RGBA", "P", "I;16"])
 def test_the_demo_finds_the_corners_of_a_square(mode, tmp_path):
     square = np.pad(np.full((20, 20), 200, "uint8"), 23)

@@ -43,7 +43,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     return pe.clip(array(a), low, high, min=least, max=most)
 
 
-@serves("round around", Gives.VIEW)
+# Before NumPy 2.4, rounding ints gives the same array.
+@serves("round around", Gives.NEW if np.lib.NumpyVersion(np.__version__) >= "2.4.0" else Gives.VIEW)
 def round_(a: Any, decimals: int = 0) -> Any:
     x = array(a)
     if x.dtype.kind == "c":

@@ -12,6 +12,7 @@ import numpy as np
 
 from cinnlite.tracing.known import Known
 from cinnlite.tracing.makers import STAND_INS
+from cinnlite.tracing.ranges import only_calls_range, paced_range
 from cinnlite.tracing.watch import codes_in, is_library
 
 
@@ -56,9 +57,14 @@ class Scope:
             if name not in rebound and cell != CellType()
         }
         own = {name: CellType() for name, value in contents.items() if _may_stand_in(value)}
+        names = function.__globals__
+        if not rebinds_globals:
+            names = _Globals(names, self)
+            if "range" not in function.__globals__ and only_calls_range(code):
+                names["range"] = paced_range
         copy = FunctionType(
             code,
-            function.__globals__ if rebinds_globals else _Globals(function.__globals__, self),
+            names,
             function.__name__,
             function.__defaults__,
             tuple(own.get(name, cell) for name, cell in zip(code.co_freevars, cells, strict=True)),

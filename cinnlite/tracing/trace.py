@@ -58,7 +58,7 @@ class Trace:
         self.hidden: dict[Tensor, Any] = {}  # the inputs that captured arrays became
         self.refusal: TraceError | None = None
         self._captured: dict[Any, Tensor] = {}
-        self._operations = 0
+        self.operations = 0
         self.is_busy = False  # inside an operation
 
     @contextmanager
@@ -74,14 +74,6 @@ class Trace:
             ACTIVE.reset(token)
         if self.refusal:
             raise self.refusal
-
-    def count(self) -> None:
-        self._operations += 1
-        if self._operations > MAX_OPERATIONS:
-            refuse(
-                f"a trace takes at most {MAX_OPERATIONS:,} operations, and it unrolls Python's "
-                "loops. Work on whole arrays, or jit the loop's body and call that from the loop."
-            )
 
     def capture(self, array: Any) -> Tensor:
         """A tensor with the values that `array` has now."""
@@ -115,7 +107,9 @@ def one_operation(function: Callable[..., Any]) -> Callable[..., Any]:
     def counted(*args: Any, **kwargs: Any) -> Any:
         if (trace := ACTIVE.get()) is None or trace.is_busy:
             return function(*args, **kwargs)
-        trace.count()
+        trace.operations += 1
+        if trace.operations > MAX_OPERATIONS:
+            refuse_length()
         trace.is_busy = True
         try:
             return function(*args, **kwargs)
@@ -123,6 +117,13 @@ def one_operation(function: Callable[..., Any]) -> Callable[..., Any]:
             trace.is_busy = False
 
     return counted
+
+
+def refuse_length() -> NoReturn:
+    refuse(
+        f"a trace takes at most {MAX_OPERATIONS:,} operations, and it unrolls Python's loops. "
+        "Work on whole arrays, or jit some trips of the loop and call that again and again."
+    )
 
 
 def refuse(message: str, line: str = "") -> NoReturn:

@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
+from benchmarks import programs
+from benchmarks.time_programs import ARGUMENTS, arguments, outcome
+from cinnlite.timing import check_agreement
 from tests.support import assert_same, python, random_array
 from tests.tracing.test_writes import check_writes
 
@@ -91,6 +94,12 @@ def test_a_guarded_read_stays_inside_a_window_that_moves(rng):
             out += np.pad(a[k : k + 10], 1000)
 
     check_writes(f, random_array(rng, 40), random_array(rng, 2010))
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_the_textbook_programs(name):
+    function, given = getattr(programs, name), arguments(name, scale=0.04)
+    check_agreement(outcome(cl.jit(function), given), outcome(function, given), name, 1e-12)
 
 
 def test_a_function_with_no_writes_or_long_loop_is_one_definition():

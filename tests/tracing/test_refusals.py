@@ -130,6 +130,35 @@ def test_a_traced_value_that_is_kept():
             use(kept[0])
 
 
+def test_a_loop_that_is_far_too_long_is_refused_at_its_start():
+    trips = []
+
+    def endless(x):
+        for trip in range(10**30):
+            for _ in range(2):
+                x[1:] += 1
+            trips.append(trip)
+
+    def left(x):
+        for trip in range(10**6):
+            if trip == 600:
+                break
+            x = -x
+        return range(trip)[-1]
+
+    def returned(x):
+        for trip in range(10**6):
+            x = -x
+            if trip == 600:
+                return len(range(trip))
+
+    with pytest.raises(cl.TraceError, match=r"test_refusals\.py.*at most 20,000 operations"):
+        cl.jit(endless)(X)
+    assert len(trips) < 200
+    assert (cl.jit(left)(X), cl.jit(returned)(X)) == (599, 600)
+    assert cl.jit(lambda: isinstance(range(3), range))()
+
+
 def test_limits(monkeypatch):
     monkeypatch.setattr(trace, "MAX_OPERATIONS", 100)
     assert "at most 100 operations" in failure("for _ in range(10**6): x = x + 1", cl.TraceError)
