@@ -83,10 +83,15 @@ def cut(
         taken.add(stage)
     if results != list(outputs):
         graph = Graph([*results, *written.values()])
-    return Program(graph, steps.plan(graph, results, spans), inputs, results, list(written))
+    program = Program(graph, steps.plan(graph, results, spans), inputs, results, list(written))
+    program.traced = None if spans else (inputs, results)
+    return program
 
 
 class Program:
+    #: The inputs and results of its graph, unless that has long loops.
+    traced: tuple[Sequence[Stage], Sequence[Stage]] | None = None
+
     def __init__(
         self,
         graph: Graph,

@@ -49,7 +49,9 @@ def _maker(value: Any, outputs: list[Tensor], depth: int) -> Maker:
         tensor = value_of(value) if type(value) is Traced else array(np.asanyarray(value))
         pick: Maker = _Output(len(outputs))
         outputs.append(array(tensor))
-        return (lambda *given: pick(*given).item()) if isinstance(tensor, Scalar) else pick
+        return (
+            (lambda *given: np.asarray(pick(*given)).item()) if isinstance(tensor, Scalar) else pick
+        )
     if (items := items_of(value, depth)) is not None:
         makers = [_maker(item, outputs, depth + 1) for _, item in items]
         shell = rebuilt(value, [None] * len(makers))
