@@ -63,10 +63,9 @@ static int64_t cinnlite_threads(void);
 #endif"""
 _POOL = """\
 #ifndef CINNLITE_NO_THREADS
-{}
-
 #include <stdlib.h>
 #include <unistd.h>
+{}
 
 static int64_t cinnlite_threads(void) {{
     static _Atomic int64_t count;

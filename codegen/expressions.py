@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cinnlite.codegen.abreast import Element
 from cinnlite.codegen.helpers import Helpers, libm
 from cinnlite.codegen.names import Names
 from cinnlite.ir.dtype import BOOL, DType
@@ -106,6 +107,8 @@ class Expressions:
                 return self._call(self._lane_by_lane(node), *node.operands)
             case Op():
                 return self._op(node)
+            case Element():
+                return Code(f"{self.names[node.array]}[{self.names[node.var]}]")
             case _Verbatim():
                 return Code(node.text)
         return Code(self.names[node])

@@ -26,6 +26,7 @@ _MACROS = {
 #else
 #define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
 #endif""",
+    "WITH": "#define WITH(setting, ...) { const int64_t setting; __VA_ARGS__; }",
     "RARELY": "#define RARELY(condition) __builtin_expect(condition, 0)",
     "NEAR": """\
 /* &a[i], where a mask or a prefetch lets i be outside the array. */
@@ -113,6 +114,13 @@ class Helpers:
     def macro(self, name: str) -> str:
         self.functions[name] = _MACROS[name]
         return name
+
+    def each(self, count: int) -> str:
+        """A macro that repeats statements, with a variable counting from 0."""
+        steps = " ".join(f"WITH(u = {n}, __VA_ARGS__)" for n in range(count))
+        self.macro("WITH")
+        self.functions[f"EACH{count}"] = f"#define EACH{count}(u, ...) {steps}"
+        return f"EACH{count}"
 
     def each_lane(self, operation: str, source: DType, dtype: DType, names: str, value: str) -> str:
         """A function of the vectors `names`, whose result has `value` in lane `l`."""

@@ -63,9 +63,13 @@ class Names:
         self.used: set[object] = set()
 
     def declare(self, thing: object, name: str) -> str:
-        self._of[thing] = fresh_name(identifier(name), self._taken)
-        self._taken.add(self._of[thing])
-        return self._of[thing]
+        return self.alias(thing, fresh_name(identifier(name), self._taken))
+
+    def alias(self, thing: object, text: str) -> str:
+        """From here to the end of the scope, `thing` is written as `text`."""
+        self._of[thing] = text
+        self._taken.add(text)
+        return text
 
     def __getitem__(self, thing: object) -> str:
         self.used.add(thing)

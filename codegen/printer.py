@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
+from cinnlite.codegen.abreast import Abreast, Element, fold
 from cinnlite.codegen.expressions import SUM, Expressions
 from cinnlite.codegen.helpers import Helpers
 from cinnlite.codegen.names import Names, identifier, public_identifier
@@ -137,7 +138,7 @@ class Printer:
     def _lines(self, body: Body) -> Iterator[str]:
         """A variable is declared where it is first needed, with its value if it gets one there."""
         waiting: set[Buffer] = set()
-        for stmt in _flattened(body):
+        for stmt in fold(list(_flattened(body))):
             if isinstance(stmt, Allocate) and stmt.buffer.size is None:
                 waiting.add(stmt.buffer)
                 continue
@@ -165,8 +166,12 @@ class Printer:
                     yield f"__builtin_prefetch({address(load, may_stray=True)});"
                 for write in writes:
                     yield from map(self.expressions.store, write.targets, write.values)
+            case Let(Element() as element, value):
+                yield f"{text(element)} = {text(value)};"
             case Let(name, value):
                 yield self._declared(name, f"{name.name}{next(self._temporaries)}", text(value))
+            case Abreast():
+                yield from self._abreast(stmt)
             case For():
                 yield from self._loop(stmt, "0", self.expressions.code(stmt.stop).at_least(SUM))
             case If(condition, (Fail(requirement),), ()):
@@ -217,6 +222,20 @@ class Printer:
             var = self.names.declare(loop.var, loop.var.name)
             head = f"for (int64_t {var} = {start}; {var} < {stop}; {var}++) {{"
             return [head, *self._block(loop.body), "}"]
+
+    def _abreast(self, loop: Abreast) -> list[str]:
+        count, declared = loop.stop.offset, []
+        for members, element in loop.arrays.items():
+            name = self.names.declare(element.array, f"t{next(self._temporaries)}")
+            declared.append(f"{self._type(element.array)}{name}[{count}]; ")
+            for n, member in enumerate(members):
+                self.names.alias(member, f"{name}[{n}]")
+        with self.names.scope():
+            var = self.names.declare(loop.var, loop.var.name)
+            lines = [line for stmt in loop.body for line in self._statement(stmt)]
+        start = f"{''.join(declared)}{self.helpers.each(count)}({var},"
+        lines[-1] = f"{lines[-1][:-1]});"
+        return [f"{start} {lines[0]}"] if len(lines) == 1 else [start, *(f"    {s}" for s in lines)]
 
     def _outlined(self, stmt: Launch | Apart) -> tuple[str, list[Argument]]:
         name = f"cinnlite_{identifier(stmt.name).rstrip('_')}_{next(self._tasks)}"
