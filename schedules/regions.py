@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import ZERO, Poly, Var, maximum, minimum, poly, unclamped
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, substitute, substitute_all
+from cinnlite.lang.ranges import FARTHEST
 from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.inlining import expand
@@ -265,9 +266,11 @@ class Placement:
         within = data_levels[-1].facts if data_levels else facts
         first = next((d for d, loop in enumerate(plan.loops) if loop.reduces), len(plan.loops))
         rest, levels = plan.loops[first:], data_levels[:first]
-        limits = [p for p, _ in unfolded.limits] + list(reduce.where if reduce else ())
+        where = reduce.where if reduce else ()
+        limits = [*(p for p, _ in unfolded.limits), *where, *_at_their_starts(where, rest)]
         levels += _levels(plan, unfolded, rest, limits, levels[-1].facts if levels else facts)
         _check_unrolling(outer + levels)
+        _check_ends(levels, where)
         places = dict(
             zip(plan.swept, reduce.places if isinstance(reduce, Sweep) else (), strict=True)
         )
@@ -312,6 +315,31 @@ def _levels(
         facts = facts.assuming(*map(nonnegative, guards + implied))
         levels.append(Level(loop, plan.name, plan.mark(loop), stop, tuple(guards), facts))
     return tuple(levels)
+
+
+def _at_their_starts(limits: Sequence[Poly], loops: Sequence[Loop]) -> Iterator[Poly]:
+    """What `limits` imply for outer loops, where inner ones only use them up."""
+    for limit in limits:
+        for var in (loop._var for loop in reversed(loops) if loop._var in limit.free):
+            if ((limit.slope(var) or ZERO).constant or 0) >= 0:
+                break
+            limit = substitute(limit, {var: ZERO})
+            if any(loop._var in limit.args for loop in loops):
+                yield limit
+
+
+def _check_ends(levels: Levels, limits: Sequence[Poly]) -> None:
+    """A range from data that no tensor bounds must end its loops, and not just guard them."""
+    for limit in limits:
+        ends = {end: ZERO for end in find(Pick, [limit]) if end.extent.offset > FARTHEST}
+        for level in levels if ends else ():
+            is_own = level.loop._var in substitute(limit, ends).free
+            if is_own and not find(Pick, [level.stop]):
+                raise ScheduleError(
+                    f"loop {level.loop.name!r} of {level.owner!r} would never end, as its range "
+                    "comes from data and no tensor bounds it. Keep it inside the loops that its "
+                    "ends depend on, do not fuse it, and compute partial results at it."
+                )
 
 
 def _check_unrolling(levels: Levels) -> None:

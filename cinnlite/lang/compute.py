@@ -13,7 +13,7 @@ from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import FALSE, TRUE, Call, Expr, Index, index_value, nonnegative, select
 from cinnlite.ir.graph import Part, Reduce, Requirement, Stage, Sweep, open_axes
-from cinnlite.ir.guards import guards, weakened
+from cinnlite.ir.guards import guards, weakened, without_data
 from cinnlite.ir.index import MAX_ELEMENTS, ONE, Axis, Poly, Size, UnnamedSize, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show
@@ -153,7 +153,7 @@ def _requirements(body: Expr, title: str, line: str) -> Iterator[Requirement]:
             message = f"uses {show(size)} as {node.dtype}, in which it does not fit"
             needs.append(Requirement(fits, DTypeError, message))
         for condition, error, message in needs:
-            condition |= ~weakened(guard, set())
+            condition |= ~without_data(weakened(guard, set()))
             if condition is FALSE:
                 raise error(f"{line}: {title!r} {message}.")
             if condition is not TRUE:
@@ -195,6 +195,8 @@ def _separate_reductions(title: str, line: str, axes: tuple[Axis, ...], body: Ex
             original = next(originals)
             if not (stays and original is last):
                 condition = weakened(guard[original], open_axes(node).union(axes))
+                if open_axes(node).issubset(axes):  # it is the same all through a range
+                    condition = without_data(condition)
                 used = list(open_axes(node) | open_axes(condition))
                 used.sort(key=lambda a: (a not in axes, a.serial))
                 items = [select(condition, item, 0) for item in node.items]

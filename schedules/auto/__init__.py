@@ -43,7 +43,7 @@ def schedule_automatically(
         if stage not in placement.uses and stage not in definition.roots:
             continue
         if irregular.serves(stage, pipeline):
-            irregular.schedule(stage, pipeline, placement)
+            pending += irregular.schedule(stage, pipeline, placement)
         else:
             tile(loops := Loops(pipeline, stage, choose_place(placement, stage, pipeline)))
             pending += loops.added

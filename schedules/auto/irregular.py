@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cinnlite.ir.graph import Read, Reduce, Scan, Stage, Sweep
+from cinnlite.ir.expr import NonNegative, Pick
+from cinnlite.ir.graph import Read, Reduce, Scan, Stage, reduction_of
 from cinnlite.ir.index import Axis, IndexOp, poly, product
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
@@ -18,6 +19,7 @@ from cinnlite.schedules.auto.partials import SUM_RUN
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, Pipeline
 from cinnlite.schedules.auto.placing import choose_place
 from cinnlite.schedules.auto.tasks import arrange
+from cinnlite.schedules.auto.tiling import tile
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.plan import Loop
 from cinnlite.schedules.primitives import StageSchedule
@@ -32,22 +34,45 @@ STEPS_PER_ELEMENT = 32
 MAX_SQUARE, SIDE_BY_SIDE = 16, 4
 #: What takes more operations than these is computed in vectors, for a batch of scalar steps.
 FEW_OPERATIONS, BATCH = 3, 1024
-TILE_VECTORS = 4
+TILE_VECTORS = 8
 
 
 def serves(stage: Stage, pipeline: Pipeline) -> bool:
-    reduce, is_given = pipeline.state.plans[stage].reduce, stage in pipeline.state.definition.names
-    return isinstance(reduce, Sweep) or (reduce is not None and bool(reduce.where) and is_given)
+    plan, is_given = pipeline.state.plans[stage], stage in pipeline.state.definition.names
+    is_ranged = plan.reduce is not None and bool(plan.reduce.where)
+    return bool(plan.swept) or (is_given and (is_ranged or _is_ragged(stage)))
 
 
-def schedule(stage: Stage, pipeline: Pipeline, placement: Placement) -> None:
-    """Arrange the loops of `stage`, and place it with any stages that this adds."""
-    if pipeline.state.plans[stage].swept:
-        added = _Sweep(pipeline, stage, pipeline.whole(stage)).run()
+def schedule(stage: Stage, pipeline: Pipeline, placement: Placement) -> list[Stage]:
+    """Schedule and place `stage`. Return the stages that this adds and leaves to be scheduled."""
+    plan, done, left = pipeline.state.plans[stage], list[Stage](), list[Stage]()
+    if plan.swept:
+        done = _Sweep(pipeline, stage, pipeline.whole(stage)).run()
+    elif plan.reduce is not None and plan.reduce.where:
+        done = _Range(pipeline, stage, _place(stage, pipeline, placement)).run()
     else:
-        added = _Range(pipeline, stage, choose_place(placement, stage, pipeline)).run()
-    for each in (stage, *added):
+        tile(loops := Loops(pipeline, stage, _place(stage, pipeline, placement)))
+        left = loops.added
+    for each in (stage, *done):
         placement.place(pipeline.state.plans[each])
+    return left
+
+
+def _is_ragged(stage: Stage) -> bool:
+    """Whether it was taken out of a range from data, and has every step that any row might."""
+    reduce = reduction_of(stage.body)
+    return reduce is not None and bool(find(Pick, find(NonNegative, reduce.items)))
+
+
+def _place(stage: Stage, pipeline: Pipeline, placement: Placement) -> list[int]:
+    """A ragged stage is computed at each step that a row does take."""
+    levels = placement.shared_levels(stage) if stage in placement.uses and _is_ragged(stage) else ()
+    depths = [n for n, level in enumerate(levels, 1) if find(Pick, [level.stop])]
+    if not depths:
+        return choose_place(placement, stage, pipeline)
+    outer = levels[: depths[-1]]
+    StageSchedule(pipeline.state, stage).compute_at(outer[-1].owner, outer[-1].loop)
+    return [max(1, pipeline.typical(span.extent)) for span in placement.region(stage, outer)]
 
 
 class _Fold(Loops):
@@ -164,11 +189,15 @@ class _Range(_Fold):
         last, ends = self.last, (limit.free for limit in self.reduce.where)
         if last is None or max(self._strides(last)) > 1 or any(last in free for free in ends):
             is_dense = 1 in self._strides(self.reduce.axes[-1])
+            is_dense &= not any(_is_ragged(read.stage) for read in self.accesses.reads)
             return self._fold(self.data, None, is_dense and self.reduce.reducer.commutative)
         vectors = min(TILE_VECTORS, -(-self.accesses.extents[last] // self.lanes))
         tiles, run = self.split(self.of[last], vectors * self.lanes)
         self._widen(run, last)
-        return self._fold([*(x for x in self.data if x is not self.of[last]), tiles], run, False)
+        rows = [loop for loop in self.data if loop is not self.of[last]]
+        # Ranges of indices overlap, so the rows reuse a panel. Those from data seldom do.
+        outer = [*rows, tiles] if find(Pick, self.reduce.where) else [*rows[:-1], tiles, *rows[-1:]]
+        return self._fold(outer, run, False)
 
     def _fold(self, outer: Sequence[Loop], run: Loop | None, has_lanes: bool) -> list[Stage]:
         """The lanes go along `run`, a row of results, or else along the range if it `has_lanes`."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from itertools import takewhile
 
+from cinnlite.ir.expr import Pick
+from cinnlite.ir.walk import find
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ZERO
 from cinnlite.schedules.auto.cost import Accesses
@@ -11,7 +13,7 @@ from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS, Pipeline
 from cinnlite.schedules.auto.tasks import LONG_RUN
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.primitives import StageSchedule
-from cinnlite.schedules.regions import Box, Levels, Placement
+from cinnlite.schedules.regions import Box, Level, Levels, Placement
 
 #: How many times over a stage may be computed, as at the seams of strips.
 MAX_RECOMPUTATION = 1.3
@@ -23,11 +25,7 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
     state, typical, whole = placement.state, pipeline.typical, pipeline.whole(stage)
     if stage in state.definition.roots:
         return whole
-    levels = tuple(
-        takewhile(
-            lambda level: level.mark.kind in ("serial", "parallel"), placement.shared_levels(stage)
-        )
-    )
+    levels = tuple(takewhile(_may_host, placement.shared_levels(stage)))
     tasks = max(
         (typical(level.stop) for level in levels if level.mark.kind == "parallel"), default=1
     )
@@ -62,6 +60,11 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)
             return shape
     return whole
+
+
+def _may_host(level: Level) -> bool:
+    """Where data decides how often a loop runs, nothing tells what it would compute twice."""
+    return level.mark.kind in ("serial", "parallel") and not find(Pick, [level.stop])
 
 
 def _volume(box: Box, typical: Typical) -> int:

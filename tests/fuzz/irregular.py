@@ -106,21 +106,44 @@ def whole_segments(x, y, ids, ptr):
     return cl.compute(x.shape[:1], row)
 
 
+def skipped_rows(x, y, ids, ptr):
+    if not isinstance(x, cl.Tensor):
+        rows = [y[lo + 1 : hi + 1, 0] if hi < len(y) else [] for lo, hi in pairwise(ptr)]
+        return np.float32([max(row, default=-1) for row in rows])
+
+    def row(i):
+        k = cl.reduce_axis((ptr[i], ptr[i + 1]))
+        return cl.select((ptr[i] < ptr[i + 1]) & (ptr[i + 1] < y.shape[0]), cl.max(y[k + 1, 0], k), -1)
+
+    return cl.compute(x.shape[:1], row)
+
+
+def causal(x, y, ids, ptr):
+    if not isinstance(x, cl.Tensor):
+        return np.tril(x @ x.T) @ x
+
+    def element(i, j):
+        k, d = cl.reduce_axis((0, i + 1)), cl.reduce_axis(x.shape[1])
+        return cl.sum(cl.sum(x[i, d] * x[k, d], d) * x[k, j], k)
+
+    return cl.compute(x.shape, element)
+
+
 PROGRAMS = [scatter_rows, assign_columns, count, scan_down, scan_along]
-PROGRAMS += [triangle, sparse_rows, nested_rows, whole_segments]
+PROGRAMS += [triangle, sparse_rows, nested_rows, whole_segments, skipped_rows, causal]
 
 
 def arrays(rng, n, m, z):
     x, y = (rng.integers(1, 9, shape).astype("float32") for shape in ((n, m), (z, m)))
     ptr = rng.integers(0, z + 1, n + 1, "int32")
-    return x, y, rng.integers(-n, n, (z, 2), "int16"), np.sort(ptr) if rng.random() < 0.7 else ptr
+    return x, y, rng.integers(-n, n, (z, 2), "int8"), np.sort(ptr) if rng.random() < 0.7 else ptr
 
 
 def trial(seed):
     random, rng = Random(seed), np.random.default_rng(seed)
     program = PROGRAMS[seed % len(PROGRAMS)]
     n, m, z = sizes = [random.choice([cl.var(name), random.choice(SIZES)]) for name in "nmz"]
-    shapes = {"float32": [(n, m), (z, m)], "int16": [(z, 2)], "int32": [(n + 1,)]}
+    shapes = {"float32": [(n, m), (z, m)], "int8": [(z, 2)], "int32": [(n + 1,)]}
     inputs = [cl.placeholder(shape, dtype) for dtype in shapes for shape in shapes[dtype]]
     output = program(*inputs)
     start = (cl.auto_schedule if random.random() < 0.3 else cl.Schedule)(inputs, output)

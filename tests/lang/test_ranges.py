@@ -77,6 +77,36 @@ def test_a_long_row_is_summed_in_blocks():
     np.testing.assert_allclose(f(np.int32([0, v.size]), v), [500_000], rtol=2e-6)
 
 
+def test_a_reduction_within_a_row_is_computed_only_for_its_entries():
+    a = cl.placeholder((N, 16))
+
+    def row(i):
+        def entry(k):
+            d = cl.reduce_axis(16)
+            top = cl.max(a[IDS[k], d], d)
+            return V[k] * cl.sum(a[i, d] * (a[IDS[k], d] - top), d)
+
+        return over(cl.sum, entry, PTR[i], PTR[i + 1])
+
+    rng, n = np.random.default_rng(2), 100_000
+    x, ids, v = whole(rng, n, 16), rng.integers(0, n, (n, 3), "int32"), whole(rng, n, 3)
+    f = cl.build([PTR, IDS, V, a], cl.compute((N,), row))
+    got = f(np.arange(n + 1, dtype="int32") * 3, ids.ravel(), v.ravel(), x)
+    expected = np.einsum("ik,id,ikd->i", v, x, (x - x.max(1, keepdims=True))[ids])
+    np.testing.assert_array_equal(got, expected)
+
+
+def test_what_a_range_leaves_alone_is_computed_once():
+    j = cl.reduce_axis(M)
+    top = cl.max(X[j], j)
+    y = by_rows(cl.sum, lambda k: V[k] * top)
+    first = over(cl.sum, lambda k: pe.exp(V)[k] * top, PTR[0], PTR[1])
+    f = cl.build([PTR, V, X], [y, first])
+    assert "y_max: stored whole" in f.explain()
+    rows, total = f(np.int32([0, 2, 3]), np.float32([0, 0, 5]), np.float32([1, 3]))
+    assert (rows.tolist(), total) == ([0, 15], 6)
+
+
 def test_bad_data_raises_before_anything_is_written(product):
     ids, v, out = fenced(np.int32([0, 1, 7, -2])), fenced(np.float32([1, 2, 3, 4])), np.ones(2, "f")
     x = fenced(np.float32([10, 100]))
@@ -139,6 +169,17 @@ def test_the_ends_of_a_range_are_computed_first():
     s = cl.Schedule([PTR, V], y)
     s[ends].compute_at(y, "i")
     with pytest.raises(cl.ScheduleError, match="It can be computed at the root"):
+        cl.build(s)
+
+
+def test_a_split_range_ends_its_outer_loop_too():
+    y = by_rows(cl.sum, lambda k: V[2 * k])
+    s = cl.Schedule([PTR, V], y)
+    outer, inner = s[y].split("k", 4)
+    s[y].vectorize(inner)
+    assert cl.build(s)(np.int32([0, 5, 6]), fenced(np.arange(11, dtype="f"))).tolist() == [20, 10]
+    s[y].reorder(outer, "i")
+    with pytest.raises(cl.ScheduleError, match="'ko' of 'y' would never end"):
         cl.build(s)
 
 
