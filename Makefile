@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: demo minilm test lint bench sweep fuzz fuzz-sanitized
+.PHONY: test-dask test-install demo minilm test lint bench sweep fuzz fuzz-sanitized fuzz-writes
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -16,6 +16,13 @@ minilm: .venv/minilm/ready
 test: .venv/test/ready
 	.venv/test/bin/python -m pytest -q -n auto
 
+test-dask: .venv/test/ready  ## more than the workers can hold, a killed worker, and random chunks
+	.venv/test/bin/python -m pytest -q -s tests/slow/clusters.py
+	.venv/test/bin/python -m tests.fuzz.chunks 0 300
+
+test-install: .venv/test/ready  ## from a wheel and from the last commit, into clean environments
+	.venv/test/bin/python -m pytest -q tests/slow/installs.py
+
 lint: .venv/lint/ready
 	.venv/lint/bin/ruff check .
 	.venv/lint/bin/ruff format --check .
@@ -24,12 +31,16 @@ lint: .venv/lint/ready
 
 bench: .venv/bench/ready
 	.venv/bench/bin/python -m benchmarks
+	.venv/bench/bin/python -m benchmarks.time_programs
 
 sweep: .venv/test/ready  ## every float32 through each maths function
 	.venv/test/bin/python -m tests.maths.sweep
 
 fuzz: .venv/test/ready
 	.venv/test/bin/python -m tests.fuzz.run 0 $(SCHEDULES)
+
+fuzz-writes: .venv/test/ready
+	.venv/test/bin/python -m tests.tracing.writing 0 2000
 
 fuzz-sanitized: .venv/test/ready
 	CC="gcc -O0 -fsanitize=address,undefined -fno-sanitize-recover=all" \

@@ -111,7 +111,10 @@ class Printer:
                 f"uint8_t *{scratch} = (uint8_t *){heap} + -(uintptr_t){heap} % 64;",
             ]
             self._cleanup.append(f"__builtin_free({heap});")
-        lines += [*self._lines(function.body), *self._cleanup]
+        lines += self._lines(function.body)
+        if any(parameter.buffer.streamed for parameter in function.parameters):
+            lines.append("__atomic_thread_fence(__ATOMIC_SEQ_CST); /* after streaming stores */")
+        lines += self._cleanup
         lines += ["return 0;"] * head.startswith("static int")
         unused = [f"(void){a.name};" for a in arguments if a.thing not in self.names.used]
         self.definitions.append(definition(head, parameters, unused + lines))
@@ -198,7 +201,7 @@ class Printer:
     def _run(self, run: Run) -> list[str]:
         text, segment = self.expressions.text, self.function.segments[run.segment]
         scalars = {n for n, p in enumerate(segment.parameters) if p.buffer.size is None}
-        values = [text(size) for size in segment.sizes] + [
+        values = [text(size) for size in run.sizes] + [
             text(load) if n in scalars else self.expressions.address(load)
             for n, load in enumerate(run.arguments)
         ]

@@ -72,8 +72,10 @@ class Plan:
     cuts: tuple[Split | Fuse, ...] = ()
     marks: Mapping[Loop, Mark] = field(default_factory=dict)
     prefetches: tuple[Prefetch, ...] = ()
+    streams: bool = False
     inlined: bool = False
     computed_at: Loop | None = None
+    partner: Stage | None = None  # of an output: the one whose loop it is computed at
     stored_at: Loop | Literal["root"] | None = None
 
     @classmethod

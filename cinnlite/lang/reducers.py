@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 from cinnlite.errors import ArgumentError, DTypeError, user_line
-from cinnlite.ir.dtype import BOOL, INT64, DType
+from cinnlite.ir.dtype import BOOL, INT32, INT64, DType
 from cinnlite.ir.expr import Expr, Temp, const, from_parts, index_value, parts, select
 from cinnlite.ir.graph import Read, Reduce, Reducer
-from cinnlite.ir.index import ZERO, Axis, Var
+from cinnlite.ir.index import ZERO, Axis, Var, product
 from cinnlite.ir.walk import nodes
 from cinnlite.lang.convert import as_expr, as_extent, as_name, as_number, literal
 from cinnlite.lang.ranges import ReduceAxis, between, bind
@@ -32,7 +33,11 @@ def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
 
 def sum(expr: Any, axis: Axes) -> Scalar:
     """The sum of `expr` over `axis`. Bools and narrow integers are summed in 64 bits."""
-    return fold("sum", _widened(as_expr(expr)), axis)
+    item = as_expr(expr)
+    wide, count = _widened(item), _count(_axes(axis))
+    if item.dtype.is_inexact or (count or 2**31) * (item.dtype.limits[1] + 1) >= 2**31:
+        return fold("sum", wide, axis)
+    return Scalar(fold("sum", item.cast(INT32), axis)._expr.cast(wide.dtype))  # for more lanes
 
 
 def prod(expr: Any, axis: Axes) -> Scalar:
@@ -140,13 +145,12 @@ def simple_reducer(name: str, dtype: DType) -> Reducer:
 
 
 @cache
-def _position_reducer(name: str, dtype: DType) -> Reducer:
-    (a, i), (b, j) = _variables([dtype, INT64])
+def _position_reducer(name: str, dtype: DType, index: DType) -> Reducer:
+    (a, i), (b, j) = _variables([dtype, index])
     low, high = (a, b) if name == "argmax" else (b, a)
-    better = exact.less(low, high) | exact.isnan(b) & ~exact.isnan(a)
-    no_worse = exact.less_equal(low, high) | exact.isnan(b)
-    take = better | no_worse & (j < i)
-    initial = const(dtype.limits[name == "argmin"], dtype), const(INT64.limits[1], INT64)
+    better = ~exact.less_equal(high, low) & ~exact.isnan(a)
+    take = better | (exact.equal(a, b) | exact.isnan(b)) & (j < i)
+    initial = const(dtype.limits[name == "argmin"], dtype), const(index.limits[1], index)
     return Reducer(
         name, (a, i), (b, j), (select(take, b, a), select(take, j, i)), initial, True, True
     )
@@ -161,7 +165,10 @@ def _position(name: str, item: Expr, axis: Axes) -> Scalar:
                 "Take a range (lo, hi) alone."
             )
         flat = flat * k._axis.extent + k._first + k._axis
-    return Scalar(_reduce(_position_reducer(name, item.dtype), [item, index_value(flat)], axis)[1])
+    is_short = item.dtype.bits < 64 and (_count(axes) or 2**31) < 2**31
+    index = INT32 if is_short else INT64  # for more lanes
+    items = [item, index_value(flat).cast(index)]
+    return Scalar(_reduce(_position_reducer(name, item.dtype, index), items, axis)[1].cast(INT64))
 
 
 def _reduce(reducer: Reducer, items: Sequence[Expr], axis: Axes) -> tuple[Expr, ...]:
@@ -178,6 +185,12 @@ def _axes(axis: Any) -> list[ReduceAxis]:
             "the greater of two values pe.maximum."
         )
     return axes
+
+
+def _count(axes: Sequence[ReduceAxis]) -> int | None:
+    """How many items there are, if that is fixed."""
+    is_plain = builtins.all(k._is_plain for k in axes)
+    return product(k._axis.extent for k in axes).constant if is_plain else None
 
 
 def _variables(dtypes: Sequence[DType]) -> tuple[tuple[Temp, ...], tuple[Temp, ...]]:

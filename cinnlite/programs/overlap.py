@@ -1,13 +1,14 @@
-"""Whether an update can be done where its tensor lies, and what must be set aside so that it can."""
+"""What must be set aside so that an update can be done where its tensor lies."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection
 
-from cinnlite.ir.graph import Read, Stage, reduction_of
+from cinnlite.ir.expr import index_value
+from cinnlite.ir.graph import Read, Stage, producers, reduction_of
 from cinnlite.ir.index import ZERO, Axis, Poly, total
-from cinnlite.ir.update import Update, at
+from cinnlite.ir.update import Update, at, scatter_of
 from cinnlite.ir.walk import find, postorder, substitute_all
 from cinnlite.programs.graph import Graph, volume
 
@@ -20,6 +21,9 @@ def to_set_aside(graph: Graph, update: Update, stored: Collection[Stage]) -> lis
     """
     value, size = update.value, volume(update.value)
     tainted = _readers_of_window(graph, update, stored)
+    if (scatter := scatter_of(value)) is not None and value in tainted:
+        operands = producers([*scatter.items, *map(index_value, scatter.places)])
+        return [value] if update.old in operands else [s for s in operands if s in tainted]
     aside: dict[Stage, None] = {}
     pending = [value.read(value.axes)] if value in tainted else []
     seen = {read.stage: read for read in pending}
@@ -65,7 +69,7 @@ def _readers_of_window(graph: Graph, update: Update, stored: Collection[Stage]) 
 
 def _are_apart(a: Poly, b: Poly) -> bool:
     """Whether two indices are never equal, wherever their axes stand."""
-    if (first := _progression(a)) is None or (second := _progression(b)) is None:
+    if (first := progression(a)) is None or (second := progression(b)) is None:
         return False
     gap, step = (first[0] - second[0]).constant, math.gcd(first[2], second[2])
     return (
@@ -75,7 +79,7 @@ def _are_apart(a: Poly, b: Poly) -> bool:
     )
 
 
-def _progression(index: Poly) -> tuple[Poly, Poly, int] | None:
+def progression(index: Poly) -> tuple[Poly, Poly, int] | None:
     """The least value, the greatest and the step between values, if `index` is linear."""
     slopes = {}
     for axis in index.free:

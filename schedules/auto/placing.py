@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from itertools import takewhile
+from statistics import fmean
 
+from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Pick
 from cinnlite.ir.walk import find
 from cinnlite.ir.graph import Stage
@@ -18,48 +22,62 @@ from cinnlite.schedules.regions import Box, Level, Levels, Placement
 #: How many times over a stage may be computed, as at the seams of strips.
 MAX_RECOMPUTATION = 1.3
 MAX_DEPTH = 12
+SAMPLES = 6
+MAX_PARTNERS = 4  # the outputs that one tries to join
 
 
 def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list[int]:
     """Place `stage`, and return the typical shape of what it computes at a time."""
     state, typical, whole = placement.state, pipeline.typical, pipeline.whole(stage)
     if stage in state.definition.roots:
-        return whole
+        return _join_an_output(placement, stage, pipeline) or whole
     levels = tuple(takewhile(_may_host, placement.shared_levels(stage)))
-    tasks = max(
-        (typical(level.stop) for level in levels if level.mark.kind == "parallel"), default=1
-    )
-    if tasks < FEW_TASKS and pipeline.work[stage] > WORTH_THREADS:
+    if _loses_threads(stage, levels, pipeline):
         return whole
 
     accesses = pipeline.accesses(stage, whole)
     budget = MAX_RECOMPUTATION * typical.volume(stage.shape)
     for depth in range(min(len(levels), MAX_DEPTH), 0, -1):
-        outer, middle, visits = levels[:depth], typical, 1
+        outer = levels[:depth]
         if outer[-1].loop in pipeline.too_short:
             continue
-        for level in outer:
-            visits *= (trips := max(1, middle(level.stop)))
-            middle = middle.inside(level.loop._var, level.stop)
-        region = placement.region(stage, outer)
-        if any(
-            middle(span.extent) <= 0 < typical(n)
-            for span, n in zip(region, stage.shape, strict=True)
-        ):
+        region, visits = placement.region(stage, outer), _Visits(outer, typical)
+        if any(n <= 0 < typical(m) for n, m in zip(visits.shape(region), stage.shape, strict=True)):
             continue  # only some iterations read it, as they do a part of a concatenation
-        points, window = visits * _volume(region, middle), None
+        points, window = visits.points(region), None
         if points > budget and outer[-1].mark.kind == "serial":
             window = placement.window(stage, outer)
         if window:
-            region = window.fresh
-            strip = _volume(window.needed, middle) + (trips - 1) * _volume(region, middle)
-            points = visits // trips * strip
-        # The middle of a fused loop may be an edge tile, where its first iteration is a whole one.
-        shape = [max(1, middle(s.extent), 0 if window else typical(s.extent)) for s in region]
+            region, first = window.fresh, 1 / visits.trips[-1]
+            points = first * visits.points(window.needed) + (1 - first) * visits.points(region)
+        shape = [max(1, n) for n in visits.shape(region)]
         if points <= budget and _runs_well(accesses, region, shape, pipeline.choices.block_rows):
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)
             return shape
     return whole
+
+
+def _join_an_output(placement: Placement, stage: Stage, pipeline: Pipeline) -> list[int] | None:
+    """Put an output in the loop of a later one, unless its producers need loops of their own."""
+    state, plan = placement.state, placement.state.plans[stage]
+    if stage not in state.definition.outputs or stage in pipeline.blocks or plan.swept:
+        return None
+    accesses = pipeline.accesses(stage, pipeline.whole(stage))
+    if accesses.partner or any(pipeline.halos.get(source) for source in plan.sources):
+        return None
+    sites = (placement.sites.get(output) for output in reversed(state.definition.outputs))
+    for host in [s for s in sites if s and not s.outer and not s.plan.swept][:MAX_PARTNERS]:
+        for depth in range(host.first_reduction, 0, -1):
+            outer = host.levels[:depth]
+            if outer[-1].loop in pipeline.too_short or _loses_threads(stage, outer, pipeline):
+                continue
+            with suppress(ScheduleError):
+                region = placement.share(stage, host.plan.stage, outer)
+                shape = [max(1, n) for n in _Visits(outer, pipeline.typical).shape(region)]
+                if _runs_well(accesses, region, shape, pipeline.choices.block_rows):
+                    StageSchedule(state, stage).compute_with(host.plan.name, outer[-1].loop)
+                    return shape
+    return None
 
 
 def _may_host(level: Level) -> bool:
@@ -67,8 +85,33 @@ def _may_host(level: Level) -> bool:
     return level.mark.kind in ("serial", "parallel") and not find(Pick, [level.stop])
 
 
-def _volume(box: Box, typical: Typical) -> int:
-    return typical.volume(span.extent for span in box)
+def _loses_threads(stage: Stage, levels: Levels, pipeline: Pipeline) -> bool:
+    tasks = [pipeline.typical(level.stop) for level in levels if level.mark.kind == "parallel"]
+    return max(tasks, default=1) < FEW_TASKS and pipeline.work[stage] > WORTH_THREADS
+
+
+class _Visits:
+    """Iterations from the middle of some loops. Of a fused one, some may be tiles at an edge."""
+
+    def __init__(self, levels: Levels, typical: Typical) -> None:
+        count = max(1, typical(levels[0].stop))
+        first = max(0, count - SAMPLES) // 2
+        self.samples: list[tuple[Typical, list[int]]] = []
+        for value in range(first, min(count, first + SAMPLES)):
+            sample, trips = Typical({**typical, levels[0].loop._var: value}), [count]
+            for level in levels[1:]:
+                trips.append(max(1, sample(level.stop)))
+                sample = sample.inside(level.loop._var, level.stop)
+            self.samples.append((sample, trips))
+        self.trips = max(trips for _, trips in self.samples)
+
+    def points(self, box: Box) -> float:
+        """The size of `box`, over all the iterations."""
+        extents = [span.extent for span in box]
+        return fmean(math.prod(trips) * sample.volume(extents) for sample, trips in self.samples)
+
+    def shape(self, box: Box) -> list[int]:
+        return [max(sample(span.extent) for sample, _ in self.samples) for span in box]
 
 
 def _runs_well(accesses: Accesses, region: Box, shape: list[int], block_rows: int) -> bool:

@@ -113,7 +113,9 @@ def skipped_rows(x, y, ids, ptr):
 
     def row(i):
         k = cl.reduce_axis((ptr[i], ptr[i + 1]))
-        return cl.select((ptr[i] < ptr[i + 1]) & (ptr[i + 1] < y.shape[0]), cl.max(y[k + 1, 0], k), -1)
+        return cl.select(
+            (ptr[i] < ptr[i + 1]) & (ptr[i + 1] < y.shape[0]), cl.max(y[k + 1, 0], k), -1
+        )
 
     return cl.compute(x.shape[:1], row)
 
