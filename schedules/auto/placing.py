@@ -9,9 +9,9 @@ from statistics import fmean
 
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Pick
-from cinnlite.ir.walk import find
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ZERO
+from cinnlite.ir.walk import find
 from cinnlite.schedules.auto.cost import Accesses
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS, Pipeline
 from cinnlite.schedules.auto.tasks import LONG_RUN
