@@ -26,6 +26,18 @@ _MACROS = {
 #define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
 #endif""",
     "RARELY": "#define RARELY(condition) __builtin_expect(condition, 0)",
+    "cinnlite_allocate": """\
+/* Much fresh memory comes several times sooner in huge pages. */
+static void *cinnlite_allocate(uint64_t bytes) {
+    char *p = __builtin_malloc(bytes);
+#ifdef __linux__
+    enum { HUGE_PAGE = 1 << 21, ADVICE = 14 };
+    int madvise(void *start, __SIZE_TYPE__ bytes, int advice);
+    if (p && bytes > 2 * HUGE_PAGE)
+        madvise(p + -(uintptr_t)p % HUGE_PAGE, bytes - HUGE_PAGE, ADVICE);
+#endif
+    return p;
+}""",
     "NEAR": """\
 /* &a[i], where a mask or a prefetch lets i be outside the array. */
 #define NEAR(a, i) ((void *)((uintptr_t)(a) + (uintptr_t)(i) * sizeof *(a)))""",

@@ -43,6 +43,7 @@ OUT_OF_MEMORY = 1
 FIRST_REQUIREMENT = 2
 
 LINE_LENGTH = 92
+LARGE_SCRATCH = 2**22  # bytes
 
 Thing = Buffer | Temp | Var
 
@@ -105,8 +106,10 @@ class Printer:
         if function.scratch is not ZERO and function is self.function:
             heap = self.names.declare(function, "heap")
             scratch = self.names.declare(SCRATCH, SCRATCH.name)
+            is_small = function.scratch.constant in range(LARGE_SCRATCH)
+            allocate = "__builtin_malloc" if is_small else self.helpers.macro("cinnlite_allocate")
             lines += [
-                f"void *{heap} = __builtin_malloc({self.expressions.text(function.scratch + 64)});",
+                f"void *{heap} = {allocate}({self.expressions.text(function.scratch + 64)});",
                 f"if (!{heap}) return {OUT_OF_MEMORY};",
                 f"uint8_t *{scratch} = (uint8_t *){heap} + -(uintptr_t){heap} % 64;",
             ]
