@@ -43,15 +43,14 @@ def with_torch(workload: Workload, arrays: list[Any], compiled: bool = False) ->
     torch = import_module("torch")
     torch.set_grad_enabled(False)
     nn, name = torch.nn.functional, workload.function.__name__
-    alike = {
-        n: getattr(torch, n)
-        for n in ("abs", "arcsin", "cos", "exp", "mean", "sin", "sqrt", "sum", "tanh")
-    }
+    names = ("abs", "arcsin", "cos", "exp", "log", "mean", "sin", "sqrt", "sum", "tanh", "where")
+    alike = {n: getattr(torch, n) for n in names}
     xp = SimpleNamespace(**alike, max=torch.amax, min=torch.amin, maximum=torch.clamp_min)
     fused = {
         "bias_gelu": lambda x, b: nn.gelu(x + b, approximate="tanh"),
         "softmax": lambda x: torch.softmax(x, -1),
         "add_layer_norm": lambda x, skip, g, b: nn.layer_norm(x + skip, g.shape, g, b),
+        "instance_norm": lambda x: nn.instance_norm(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1),
         "dense_relu": lambda x, w, b: torch.addmm(b, x, w).relu_(),
         "attention": lambda q, kt, v: nn.scaled_dot_product_attention(
             q[None], kt.mT.contiguous()[None], v[None]
@@ -63,9 +62,9 @@ def with_torch(workload: Workload, arrays: list[Any], compiled: bool = False) ->
 
 
 def with_numba(workload: Workload, arrays: list[Any]) -> Call:
-    return partial(
-        getattr(import_module("benchmarks.with_numba"), workload.function.__name__), *arrays
-    )
+    is_fresh = workload.function.__module__ == "benchmarks.fresh"
+    module = import_module("benchmarks.fresh_numba" if is_fresh else "benchmarks.with_numba")
+    return partial(getattr(module, workload.function.__name__), *arrays)
 
 
 ENGINES = {
