@@ -54,7 +54,7 @@ UNTRACEABLE = {
     "y = x.reshape(2, 3).T * 2; y.ravel()[0] = 1": ".copy()",
     "np.put(x, 0, 1)": "a[ids] = v",
     "np.negative.at(x, 0)": "a[ids] = v",
-    "for n in range(401): y = np.zeros(n + 2); y[1] = x[0]; x[0] = y.sum()": "different steps",
+    "for n in range(401): x[0] = np.pad(x, (n, 0)).sum()": "different steps",
     "x * np.ma.array(X)": "filled",
     "return object()": "tuples, lists and dicts",
     "try: bool(x[0])\n    except Exception: pass": "np.where",
@@ -128,6 +128,35 @@ def test_a_traced_value_that_is_kept():
     for use in (np.exp, cl.jit(np.exp), lambda x: cl.jit(lambda y: x + y)(X)):
         with pytest.raises(cl.TraceError, match="has left the call"):
             use(kept[0])
+
+
+def test_a_loop_that_is_far_too_long_is_refused_at_its_start():
+    trips = []
+
+    def endless(x):
+        for trip in range(10**30):
+            for _ in range(2):
+                x[1:] += 1
+            trips.append(trip)
+
+    def left(x):
+        for trip in range(10**6):
+            if trip == 600:
+                break
+            x = -x
+        return range(trip)[-1]
+
+    def returned(x):
+        for trip in range(10**6):
+            x = -x
+            if trip == 600:
+                return len(range(trip))
+
+    with pytest.raises(cl.TraceError, match=r"test_refusals\.py.*at most 20,000 operations"):
+        cl.jit(endless)(X)
+    assert len(trips) < 200
+    assert (cl.jit(left)(X), cl.jit(returned)(X)) == (599, 600)
+    assert cl.jit(lambda: isinstance(range(3), range))()
 
 
 def test_limits(monkeypatch):
