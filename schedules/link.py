@@ -63,7 +63,7 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
     checks = tuple(dict.fromkeys(check for function in sized for check in function.checks))
     checks = share(overflow_check(interface, body, scratch)) + checks
     segments = tuple(
-        replace(function, checks=(), overlapping=tuple(segment.overlapping))
+        replace(function, checks=(), overlapping=segment.overlapping)
         for function, segment in zip(functions, program.segments, strict=True)
     )
     linked = Function(interface.sizes, parameters, checks, body, scratch, tuple(tables), segments)

@@ -17,6 +17,10 @@ class Copy(Stage):
     """The values of another stage, as an array with a life of its own."""
 
 
+class Number(Stage):
+    """The value of arithmetic on Python's floats."""
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Update(Stage):
     """An older tensor with a window replaced. Like an input, it has no body.

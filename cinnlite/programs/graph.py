@@ -12,7 +12,7 @@ from cinnlite.ir.expr import Const, Op
 from cinnlite.ir.graph import Read, Requirement, Stage, producers
 from cinnlite.ir.index import Poly, Size, evaluate, product
 from cinnlite.ir.node import Node
-from cinnlite.ir.update import Copy, Update, needs, viewed
+from cinnlite.ir.update import Copy, Number, Update, needs, viewed
 from cinnlite.ir.walk import find, postorder, rewrite
 
 _A_LONG_AXIS = 1024
@@ -54,7 +54,7 @@ class Graph:
             case (Const(),):
                 return True
             case (Op(operands=operands),) if all(isinstance(x, Read | Const) for x in operands):
-                return 8 * sum(map(volume, self.needs[stage])) <= volume(stage)
+                return 8 * sum(map(volume, self.needs[stage])) < volume(stage)
         return False
 
 
@@ -84,13 +84,20 @@ def reading(new: Mapping[Stage, Stage]) -> Callable[[Any], Node]:
     )
 
 
-def without_copies(graph: Graph, outputs: Sequence[Stage]) -> list[Stage]:
-    """Where nothing is written, a copy is its original."""
+def fused(graph: Graph, outputs: Sequence[Stage]) -> list[Stage]:
+    """The outputs of a graph that is one step. A copy is its original, and a number its formula."""
     new: dict[Stage, Stage] = {}
+    moved = reading(new)
+
+    def rule(node: Node) -> Node:
+        if isinstance(node := moved(node), Read) and isinstance(node.stage, Number):
+            return node.stage.body[0]
+        return node
+
     for stage in graph.stages:
         sources = graph.needs[stage]
         if isinstance(stage, Copy):
             new[stage] = new.get(sources[0], sources[0])
-        elif not new.keys().isdisjoint(sources):
-            new[stage] = rewired(stage, reading(new))
+        elif any(source in new or isinstance(source, Number) for source in sources):
+            new[stage] = rewired(stage, rule)
     return [new.get(stage, stage) for stage in outputs]

@@ -27,8 +27,8 @@ from cinnlite.ir.text import show
 from cinnlite.ir.update import Window, copy_of
 from cinnlite.programs import loops, steps
 from cinnlite.programs.forms import Form, slices_of
-from cinnlite.programs.graph import Graph, without_copies
-from cinnlite.programs.segments import Operand, Segment
+from cinnlite.programs.graph import Graph, fused
+from cinnlite.programs.segments import Operand, Sharing
 
 #: Each is scheduled and compiled by itself.
 MAX_SEGMENTS = 400
@@ -41,6 +41,11 @@ class Home(NamedTuple):
 
     kind: Literal["parameter", "temporary", "table"]
     number: int
+
+
+class Segment(NamedTuple):
+    definition: Definition
+    overlapping: tuple[int, ...]  # the numbers of the inputs and the output that share memory
 
 
 class Call(NamedTuple):
@@ -74,7 +79,7 @@ def cut(
     graph = Graph([*outputs, *written.values()])
     spans = loops.spans(graph)
     if not spans and not graph.updates:
-        return without_copies(graph, outputs)
+        return fused(graph, outputs)
     taken = {*inputs, *written.values()}
     results = []
     for stage in outputs:
@@ -137,7 +142,8 @@ class Program:
             )
         calls = {}
         for number, group in enumerate(groups):
-            self.segments.append(segment := Segment(group, sizes, graph.requirements))
+            segment = Sharing(group, sizes, graph.requirements)
+            self.segments.append(Segment(segment.definition, tuple(segment.overlapping)))
             for form, extents, operands in zip(
                 group, segment.extents, segment.operands, strict=True
             ):

@@ -31,8 +31,8 @@ class Operand(NamedTuple):
     offset: Poly
 
 
-class Segment:
-    """It is made from the first form. What differs in the others becomes an input."""
+class Sharing:
+    """Makes the definition from the first form. What differs in the others becomes an input."""
 
     def __init__(
         self, forms: Sequence[Form], sizes: Sequence[Size], requires: Sequence[Requirement]

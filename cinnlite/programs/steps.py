@@ -52,6 +52,8 @@ def _deadlines(graph: Graph, spans: Sequence[Span]) -> tuple[dict[Stage, float],
     deadlines: dict[Stage, float] = {}
     pending, around = sorted(spans, reverse=True), list[Span]()
     for stage in graph.stages:
+        late = (s for s in graph.needs[stage] if s in taken and taken[s].serial < stage.serial)
+        assert not any(late), f"{stage.line}: {stage.name} reads what an update has taken over"
         threats = {update for source in graph.needs[stage] for update in ends[source]}
         threats = {update for update in threats if update.serial > stage.serial}
         is_free = stage in graph.free and stage not in taken

@@ -94,7 +94,7 @@ class Known(StandIn):
             return traced.__array_function__(function, types, args, kwargs)
         if not any(type(x) is Known for x in _leaves((args, kwargs))):  # it is in a deque, say
             return function._implementation(*args, **kwargs)
-        return run(function, *args, **kwargs)
+        return run(np.zeros_like if function is np.empty_like else function, *args, **kwargs)
 
     def __copy__(self, memo: Any = None) -> Any:
         return run(copy, self)

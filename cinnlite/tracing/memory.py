@@ -62,11 +62,8 @@ class View:
 
     @classmethod
     def new(cls, tensor: Tensor, is_c_order: bool = True) -> View:
-        """An array with memory of its own. An update will take over its stage, so that is too."""
-        stage = tensor._stage
-        if stage in current().held or stage.is_input or not stage.axes:
-            tensor = Tensor(copy_of(stage, user_line()))
-        return cls.whole(Memory(tensor, is_c_order=is_c_order))
+        """An array with memory of its own."""
+        return cls.whole(Memory(_owned(tensor), is_c_order=is_c_order))
 
     @classmethod
     def unsure(cls, tensor: Tensor, sources: Sequence[Memory]) -> View:
@@ -163,12 +160,27 @@ class View:
         memory.is_reshaped |= self._is_reshape
         stage = value._stage
         if self._is_whole and not memory.is_argument and scatter_of(stage) is None:
-            memory.tensor = value
+            memory.tensor = _owned(value)
             return
         own = dict(zip(self.axes, stage.axes, strict=True))
         offset, *indices = substitute_all([self.offset, *self.indices], own)
         target = memory.tensor._stage.read(indices)
         memory.tensor = Tensor(updated(target, offset, stage, user_line(), self._requires))
+
+
+def unchanging(tensor: Tensor) -> Tensor:
+    """Its values, in a stage that no update can take over."""
+    is_held = tensor._stage in current().held
+    return Tensor(copy_of(tensor._stage, user_line())) if is_held else tensor
+
+
+def _owned(tensor: Tensor) -> Tensor:
+    """Its values, in a stage that an update can take over, as nothing else will read it again."""
+    stage, held = tensor._stage, current().held
+    if stage in held or stage.is_input or not stage.axes:  # a number keeps its stage
+        tensor = Tensor(copy_of(stage, user_line()))
+    held.add(tensor._stage)
+    return tensor
 
 
 def _point(axes: Sequence[Axis]) -> tuple[Poly, ...]:

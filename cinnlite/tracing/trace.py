@@ -78,10 +78,11 @@ class Trace:
     def capture(self, array: Any) -> Tensor:
         """A tensor with the values that `array` has now."""
         dtype = as_dtype(array.dtype).numpy
-        data = array.astype(dtype, copy=False).tobytes()
+        is_zeros = array.flags.c_contiguous and not array.reshape(-1).view(np.uint8).any()
+        data = b"" if is_zeros else array.astype(dtype, copy=False).tobytes()
         key = dtype, array.shape, data
         if key not in self._captured:
-            values = np.frombuffer(data, dtype).reshape(array.shape)
+            values = np.frombuffer(data, dtype).reshape(array.shape) if data else array
             if data == data[: dtype.itemsize] * values.size:
                 tensor = pe.full(values.shape, values.flat[0] if data else 0, dtype)
             elif values.size <= MAX_PRINTED:

@@ -14,11 +14,12 @@ from cinnlite.ir.expr import Const
 from cinnlite.ir.graph import Stage, producers
 from cinnlite.ir.index import Size
 from cinnlite.ir.text import show_shape
+from cinnlite.ir.update import Number
 from cinnlite.ir.walk import find, postorder
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing import indexing, served, ufuncs, writes
-from cinnlite.tracing.memory import View
+from cinnlite.tracing.memory import View, unchanging
 from cinnlite.tracing.rows import Gives, Row, array
 from cinnlite.tracing.selection import Selection, is_mask
 from cinnlite.tracing.trace import ACTIVE, StandIn, current, one_operation, refuse
@@ -129,7 +130,7 @@ class Traced(StandIn):
         source, plain = _unwrap((self, items))
         result = _attempt("indexing", indexing.subscript, source, plain)
         is_element = not result.ndim and not any(item is Ellipsis for item in items)
-        is_copy = any(isinstance(item, list | tuple) or getattr(item, "ndim", 0) for item in items)
+        is_copy = any(isinstance(item, list | tuple | range | np.ndarray) for item in items)
         if is_element or is_copy:
             return _wrap(result, Gives.NEW, partial(View.new, is_c_order=False))
         if not isinstance(held := self._held, View | Picked):
@@ -262,7 +263,7 @@ def _wrap(value: Any, gives: Gives = Gives.NEW, held: Callable[[Tensor], View] =
     if not isinstance(value, Tensor | Scalar):
         return value
     if gives is Gives.NEW and not value.ndim:
-        return Traced(array(value), value.dtype.type)
+        return Traced(unchanging(array(value)), value.dtype.type)
     return Traced(held(array(value)), np.ndarray)
 
 
@@ -270,6 +271,8 @@ def _number(expr: Any) -> Any:
     """A Python number. Arithmetic on sizes may leave a constant, as in `n - n`."""
     if isinstance(expr, Const):
         return expr.value
+    if expr.dtype.is_inexact:  # or `t += dt` would be a longer expression on each trip of a loop
+        expr = Number("number", (), (expr.dtype,), (expr,), user_line()).read(())
     return Traced(Scalar(expr, weak=True), _NUMBERS[expr.dtype.numpy.kind])
 
 

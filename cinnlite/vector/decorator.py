@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import partial, update_wrapper
-from types import CodeType, FunctionType, MethodType
+from types import MethodType
 from typing import Any, overload
 
 import numpy as np
@@ -15,10 +14,10 @@ import numpy as np
 from cinnlite.aliasing import Aliases, find_aliases
 from cinnlite.arguments import Array, view_of
 from cinnlite.errors import ArgumentError, user_line
-from cinnlite.ir.walk import postorder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.target import Target, find_target
 from cinnlite.threads import get_num_threads
+from cinnlite.tracing.watch import Watch, watches
 from cinnlite.vector.kernel import Argument, Program, VectorKernel
 from cinnlite.vector.trace import ACTIVE
 
@@ -101,7 +100,7 @@ class Jitted:
         parameters = self._signature.parameters.values()
         self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._kernels: dict[object, dict[Aliases, VectorKernel]] = {}
-        self._captured: list[tuple[Callable[[], Any], Any]] = []  # how to read each, and its value
+        self._watches: Sequence[Watch] = ()
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if ACTIVE.get() is not None:
@@ -123,7 +122,7 @@ class Jitted:
         return self._kernel(self._call(arguments, named))
 
     def _call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Call:
-        for read, value in self._captured:
+        for read, value, _ in self._watches:
             if read() is not value:
                 self._kernels.clear()
         if not named and len(arguments) == len(self._positional) == len(self._signature.parameters):
@@ -140,7 +139,7 @@ class Jitted:
         if (kernel := self._kernels.get(call.key, {}).get(aliases)) is None:
             program = Program(self._name, self._target, list(call.arguments()), aliases)
             program.record(partial(call.run, self._function))
-            self._captured = [(read, read()) for read in _captures(self._function)]
+            self._watches = watches([self._function])
             kernel = VectorKernel(program)
             if sum(map(len, tuple(self._kernels.values()))) >= MAX_KERNELS:
                 self._kernels.clear()
@@ -171,38 +170,3 @@ def _is_data(value: Any) -> bool:
     if isinstance(value, _NEVER_DATA):
         return False
     return isinstance(value, float | complex | np.generic) or view_of(value, "an array") is not None
-
-
-def _captures(function: Callable[..., Any]) -> list[Callable[[], Any]]:
-    """A reader of each variable that is named in `function`, or in those that it calls."""
-
-    def callees(caller: Any) -> Iterator[Any]:
-        for value in (read() for read in _variables(caller)):
-            if isinstance(value, Jitted):
-                yield value._function
-            elif isinstance(value, FunctionType) and _package(value) == _package(function):
-                yield value
-
-    return [read for callee in postorder([function], callees) for read in _variables(callee)]
-
-
-def _package(function: Any) -> str:
-    return str(getattr(function, "__module__", "")).partition(".")[0]
-
-
-def _variables(function: Any) -> list[Callable[[], Any]]:
-    if not hasattr(function, "__code__"):
-        return []
-    codes = postorder(
-        [function.__code__], lambda code: (c for c in code.co_consts if isinstance(c, CodeType))
-    )
-    names = {name for code in codes for name in code.co_names if name in function.__globals__}
-    return [
-        *(partial(function.__globals__.get, name) for name in names),
-        *(partial(_contents, cell) for cell in function.__closure__ or ()),
-    ]
-
-
-def _contents(cell: Any) -> Any:
-    with contextlib.suppress(ValueError):  # it has no value yet
-        return cell.cell_contents

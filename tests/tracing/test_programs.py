@@ -66,14 +66,15 @@ def test_a_temporary_holds_only_what_overlaps(line, rows, rng):
 def test_offsets_and_constants_may_change_with_the_trip(rng):
     weights = random_array(rng, (40, 7))
 
-    def f(a, x):
+    def f(a, x, now):
         for t in range(1, 40):
-            a[t, 0] = math.sin(t)
+            now += 0.1
+            a[t, 0] = math.sin(t) * now
             for j in range(5):
                 a[t, j + 1 : j + 8] += a[t - 1, j : j + 7] * weights[t] + x[j] * (t + j)
 
-    kernel = check_writes(f, random_array(rng, (40, 12)), random_array(rng, 5))
-    assert kernel.source.count("static void cinnlite_segment") == 2 and len(calls(kernel)) < 12
+    kernel = check_writes(f, random_array(rng, (40, 12)), random_array(rng, 5), 0.3)
+    assert kernel.source.count("static void cinnlite_segment") < 5 and len(calls(kernel)) < 16
 
 
 def test_extents_may_change_with_the_trip(rng):

@@ -98,9 +98,12 @@ def test_each_kind_of_element(dtype, rng):
         for k in range(4):
             a[k + 1 :: 4] = a[k:-1:4]
             a[k] = k
+        before = s.max(), s[()], np.real(s)[()], a[:2][np.array(1)]
         s[...] = a[9]
+        a[1] = a[2]
+        return before
 
-    check_writes(f, random_array(rng, 41).astype(dtype), np.zeros((), dtype))
+    check_writes(f, random_array(rng, 41).astype(dtype), np.ones((), dtype))
 
 
 def made(n):
