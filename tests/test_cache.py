@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -140,6 +141,7 @@ def test_fast_math_gets_an_entry_of_its_own(cache):
 )
 def test_a_missing_or_broken_compiler(variable, value, words, cache, monkeypatch):
     monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     monkeypatch.setenv(variable, value)
     with pytest.raises(cl.CompileError, match=words):
         add(1)
