@@ -122,8 +122,7 @@ class ProgramCompilation(Compilation):
         super().__init__(program.interface, None, name, target, fast_math)
         self.program = program
         self.segments = [
-            Compilation(segment.definition, None, name, target, fast_math)
-            for segment in program.segments
+            Compilation(segment, None, name, target, fast_math) for segment in program.segments
         ]
 
     @cached_property

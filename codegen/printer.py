@@ -51,11 +51,10 @@ class Argument(NamedTuple):
     thing: Thing
     type: str  # ends where the name begins
     name: str
-    overlaps: bool = False  # whether it may share memory with another
 
     @property
     def declaration(self) -> str:
-        is_apart = self.type.endswith("*") and not self.overlaps
+        is_apart = self.type.endswith("*") and not getattr(self.thing, "overlaps", False)
         return f"{self.type}{'restrict ' * is_apart}{self.name}"
 
 
@@ -70,7 +69,6 @@ class Printer:
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
         self._temporaries, self._tasks = count(1), count(1)
         self._cleanup: list[str] = []  # what must come before a return
-        self._overlapping: set[Buffer] = set()
         self._can_fail = [_has(segment, Fail) for segment in function.segments]
         self._threaded = [_has(segment, Launch) for segment in function.segments]
 
@@ -87,13 +85,9 @@ class Printer:
 
     def _arguments(self, function: Function, *more: Thing) -> list[Argument]:
         buffers = [parameter.buffer for parameter in function.parameters]
-        self._overlapping = {buffers[number] for number in function.overlapping}
         things: list[Thing] = [*function.sizes, *buffers, *function.strides, *more]
         self.names.used.difference_update(things)
-        return [self._argument(thing, self.names.declare(thing, thing.name)) for thing in things]
-
-    def _argument(self, thing: Thing, name: str) -> Argument:
-        return Argument(thing, self._type(thing), name, thing in self._overlapping)
+        return [Argument(t, self._type(t), self.names.declare(t, t.name)) for t in things]
 
     def _define(self, function: Function, head: str, arguments: Sequence[Argument]) -> None:
         parameters = [argument.declaration for argument in arguments]
@@ -220,7 +214,7 @@ class Printer:
 
     def _outlined(self, stmt: Launch | Apart) -> tuple[str, list[Argument]]:
         name = f"cinnlite_{identifier(stmt.name).rstrip('_')}_{next(self._tasks)}"
-        return name, [self._argument(thing, self.names[thing]) for thing in stmt.captures]
+        return name, [Argument(t, self._type(t), self.names[t]) for t in stmt.captures]
 
     def _apart(self, apart: Apart) -> list[str]:
         name, captures = self._outlined(apart)

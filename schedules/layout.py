@@ -54,6 +54,7 @@ class Layout(NamedTuple):
             strides[d] = poly(Temp(INT64, f"{name}_stride{d}"))
         (buffer,) = _buffers(name, stage.dtypes, stage.shape, stage.is_input and not stage.axes)
         buffer = replace(buffer, role="in" if stage.is_input else "out", streamed=streamed)
+        buffer = replace(buffer, overlaps=isinstance(stage, Window) and stage.overlaps)
         return cls((buffer,), stage.shape, tuple(strides), (ZERO,) * len(strides))
 
     @classmethod

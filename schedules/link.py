@@ -37,7 +37,7 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
     def run(kind: Hashable, starts: Sequence[Poly]) -> Run:
         assert isinstance(kind, tuple)
         number, homes, sized = kind
-        definition = program.segments[number].definition
+        definition = program.segments[number]
         extents, starts = starts[: -len(homes)], starts[-len(homes) :]
         operands = zip(definition.inputs + definition.outputs, homes, sized, starts, strict=True)
         loads = [
@@ -62,10 +62,7 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
     sized = (function for function in functions if function.sizes == interface.sizes)
     checks = tuple(dict.fromkeys(check for function in sized for check in function.checks))
     checks = share(overflow_check(interface, body, scratch)) + checks
-    segments = tuple(
-        replace(function, checks=(), overlapping=segment.overlapping)
-        for function, segment in zip(functions, program.segments, strict=True)
-    )
+    segments = tuple(replace(function, checks=()) for function in functions)
     linked = Function(interface.sizes, parameters, checks, body, scratch, tuple(tables), segments)
     verify(linked)
     return linked

@@ -13,6 +13,7 @@ from cinnlite.ir.graph import Reduce, Requirement, Stage, producers
 from cinnlite.ir.index import Axis, Size
 from cinnlite.ir.node import Node
 from cinnlite.ir.table import Table
+from cinnlite.ir.update import Window
 from cinnlite.ir.walk import find, postorder
 
 
@@ -143,7 +144,8 @@ def _own_stages(outputs: Sequence[Stage]) -> tuple[Stage, ...]:
 def _fields(item: Any) -> tuple[Any, ...]:
     if isinstance(item, Stage):
         conditions = tuple(requirement.condition for requirement in item.requires)
-        data = (item.data,) if isinstance(item, Table) else ()
+        data: tuple[Any, ...] = (item.data,) if isinstance(item, Table) else ()
+        data += (item.strides, item.overlaps) if isinstance(item, Window) else ()
         return item.name, item.named, item.axes, item.dtypes, item.body, conditions, *data
     return tuple(getattr(item, field.name) for field in dataclasses.fields(item))
 

@@ -26,6 +26,7 @@ class Buffer:
     role: Literal["in", "out", "inout", "local"] = "local"
     data: bytes | None = None  # the elements of a constant table
     streamed: bool = False  # whether its whole vectors are written past the caches
+    overlaps: bool = False  # whether it may share memory with another that says the same
 
     def at(self, offset: Poly = ZERO, predicate: Expr = TRUE) -> Load:
         return Load(self.dtype, self, offset, ZERO, predicate)
@@ -195,7 +196,6 @@ class Function:
     scratch: Poly = ZERO  # bytes of heap
     tables: tuple[Buffer, ...] = ()
     segments: tuple[Function, ...] = ()  # which have no checks of their own
-    overlapping: tuple[int, ...] = ()  # the numbers of the parameters that may share memory
 
     @property
     def strides(self) -> list[Temp]:

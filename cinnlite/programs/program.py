@@ -43,11 +43,6 @@ class Home(NamedTuple):
     number: int
 
 
-class Segment(NamedTuple):
-    definition: Definition
-    overlapping: tuple[int, ...]  # the numbers of the inputs and the output that share memory
-
-
 class Call(NamedTuple):
     """A segment, with a buffer and an offset in elements for each of its inputs and outputs."""
 
@@ -108,7 +103,7 @@ class Program:
         #: Its arguments and results, as those of a definition that computes nothing of note.
         self.interface = _interface(inputs, results)
         self.written = tuple(map(inputs.index, written))
-        self.segments: list[Segment] = []
+        self.segments: list[Definition] = []
         self.temporaries: list[Temporary] = []
         #: The constants and tables of each dtype, end to end.
         self.tables: dict[DType, bytearray] = {}
@@ -122,8 +117,7 @@ class Program:
     def fingerprint(self) -> object:
         """All that its C depends on."""
         return (
-            [d.fingerprint for d in (self.interface, *(s.definition for s in self.segments))],
-            [segment.overlapping for segment in self.segments],
+            [d.fingerprint for d in (self.interface, *self.segments)],
             [(name, dtype, show(size)) for name, dtype, size in self.temporaries],
             [(*call, *map(show, offsets)) for *call, offsets in self.calls],
             self.tables,
@@ -148,7 +142,7 @@ class Program:
         calls = {}
         for number, group in enumerate(groups):
             segment = Sharing(group, sizes, graph.requirements)
-            self.segments.append(Segment(segment.definition, tuple(segment.overlapping)))
+            self.segments.append(segment.definition)
             for form, extents, operands in zip(
                 group, segment.extents, segment.operands, strict=True
             ):

@@ -20,7 +20,6 @@ from cinnlite.ir.walk import find, substitute
 from cinnlite.programs.forms import Corner, Form, Use
 from cinnlite.programs.graph import rewired
 from cinnlite.programs.overlap import progression
-from cinnlite.programs.steps import Step
 
 
 class Operand(NamedTuple):
@@ -42,9 +41,8 @@ class Sharing:
         self.operands: list[list[Operand | Const]] = [[] for _ in forms]
         #: and for each size that the segment has beyond `sizes`.
         self.extents: list[list[int]] = [[] for _ in forms]
-        #: The numbers of the inputs and the output that share memory.
-        self.overlapping: list[int] = []
-        self._inputs: list[Stage] = []
+        self._old = first.step.update and first.step.update.old
+        self._inputs: list[Window] = []
         self._sizes: dict[Poly, Size] = {}
         self._axes: dict[Axis, Axis] = {}
         self._windows: dict[tuple[Stage, Stage, int], tuple[Stage, Corner]] = {}
@@ -86,16 +84,10 @@ class Sharing:
                 self._axes[axis] = Axis(axis.name, poly(self._sizes[axis.extent]))
         return tuple(self._axes.get(axis, axis) for axis in axes)
 
-    def _add_input(
-        self, use: Use, axes: Sequence[Axis], strides: Sequence[Poly], step: Step
-    ) -> Stage:
-        source = use.source
-        if step.update and source is step.update.old:
-            self.overlapping.append(len(self._inputs))
-        own, dtypes = _like(self._own(axes)), (source.dtypes[use.part],)
-        self._inputs.append(
-            Window(source.name, own, dtypes, (), source.line, strides=tuple(strides))
-        )
+    def _add_input(self, use: Use, axes: Sequence[Axis], strides: Sequence[Poly]) -> Stage:
+        source, own = use.source, _like(self._own(axes))
+        parts = source.name, own, (source.dtypes[use.part],), (), source.line
+        self._inputs.append(Window(*parts, strides=tuple(strides), overlaps=source is self._old))
         return self._inputs[-1]
 
     def _add_slice(self, forms: Sequence[Form], number: int) -> None:
@@ -103,7 +95,7 @@ class Sharing:
         use = forms[0].uses[number]
         offset = _offset(forms[0].slices[use.reader])
         axes = sorted(find(Axis, [offset]), key=lambda axis: -abs(stride(offset, axis)))
-        window = self._add_input(use, axes, [poly(stride(offset, a)) for a in axes], forms[0].step)
+        window = self._add_input(use, axes, [poly(stride(offset, a)) for a in axes])
         self._replaced[use.reader, use.reader] = window.read(axes)
         for form, operands in zip(forms, self.operands, strict=True):
             reader, source, part, _ = form.uses[number]
@@ -116,9 +108,7 @@ class Sharing:
         (low, shape), strides = _box(uses, first.slices), dense_strides(source.shape)
         axes = tuple(Axis(axis.name, n) for axis, n in zip(source.axes, shape, strict=True))
         shape = tuple(axis.extent for axis in self._own(axes))
-        window = self._add_input(
-            uses[0], axes, dense_strides(shape) if self._sizes else strides, first.step
-        )
+        window = self._add_input(uses[0], axes, dense_strides(shape) if self._sizes else strides)
         self._windows |= {(use.reader, source, part): (window, low) for use in uses}
         for form, operands in zip(forms, self.operands, strict=True):
             use = form.uses[numbers[0]]
@@ -129,7 +119,9 @@ class Sharing:
         stage, constant = forms[0].constants[number]
         values = [form.constants[number][1] for form in forms]
         if any(value is not constant for value in values):
-            self._inputs.append(Stage("constant", (), (constant.dtype,), (), stage.line))
+            self._inputs.append(
+                Window("constant", (), (constant.dtype,), (), stage.line, strides=())
+            )
             self._replaced[stage, constant] = self._inputs[-1].read(())
             for operands, value in zip(self.operands, values, strict=True):
                 operands.append(value)
@@ -158,14 +150,14 @@ class Sharing:
         outputs, update = forms[0].step
         if not update:
             return [each for stage in outputs for each in _one_for_each_value(self._new[stage])]
-        self.overlapping += [len(self._inputs)] * bool(self.overlapping)
+        overlaps = any(window.overlaps for window in self._inputs)
         value = self._new.get(update.value)
         if value is None or scatter_of(value) is None:
             axes = _like(self._own(update.value.axes))
             body = (self._moved(update, update.value.read(axes)),)
             value = Stage(update.name, axes, update.dtypes, body, update.line)
         parts = value.axes, value.dtypes, value.body, update.line, True, value.requires
-        return [Window(update.name, *parts, strides=forms[0].strides)]
+        return [Window(update.name, *parts, strides=forms[0].strides, overlaps=overlaps)]
 
 
 def _offset(read: Read) -> Poly:

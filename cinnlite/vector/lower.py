@@ -38,6 +38,7 @@ from cinnlite.schedules.passes.prune import prune
 from cinnlite.schedules.passes.share import share
 from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.passes.strip import strip
+from cinnlite.schedules.passes.unroll import unroll
 from cinnlite.schedules.passes.vectorize import vectorize
 from cinnlite.target import Target
 from cinnlite.vector.sweeps import BLOCK_BYTES, BLOCKS, Span
@@ -88,6 +89,7 @@ def lower(
 
     body = prune((*nester.prologue, *body), Facts())
     body = strip(body, target)
+    body = unroll(body)
     body = vectorize(body)
     body = access(body)
     body = legalize(body, target)

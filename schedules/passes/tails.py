@@ -38,11 +38,11 @@ def may_repeat(loop: For, sums: set[Buffer]) -> bool:
     match loop.body:
         case (Store((Write(targets, values, None),)),):
             read = {load.buffer for load in find(Load, [*values, *(t.offset for t in targets)])}
-            is_local = all(b.role == "local" or b.size is None for b in read)
+            is_in_place = any(buffer.overlaps for buffer in read)
             return all(
                 t.buffer not in sums | read
                 and t.offset.slope(loop.var) is ONE
-                and (is_local or t.buffer.role == "local")
+                and not (is_in_place and t.buffer.overlaps)
                 for t in targets
             )
     return False

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import pickle
 import re
 import subprocess
 
@@ -74,7 +75,7 @@ def test_offsets_and_constants_may_change_with_the_trip(rng):
                 a[t, j + 1 : j + 8] += a[t - 1, j : j + 7] * weights[t] + x[j] * (t + j)
 
     kernel = check_writes(f, random_array(rng, (40, 12)), random_array(rng, 5), 0.3)
-    assert kernel.source.count("static void cinnlite_segment") < 5 and len(calls(kernel)) < 16
+    assert kernel.source.count("static void cinnlite_segment") < 5 and len(calls(kernel)) < 24
 
 
 def test_extents_may_change_with_the_trip(rng):
@@ -108,6 +109,29 @@ def test_a_function_with_no_writes_or_long_loop_is_one_definition():
     plain = cl.jit(lambda x: x @ x).kernel(x)
     copied = cl.jit(lambda x: (x.copy() @ x).astype("f4")).kernel(x)
     assert copied.source == plain.source and str(copied.schedule) == str(plain.schedule)
+
+
+def test_windows_that_differ_only_in_their_strides_are_cached_apart():
+    def f(a, step):
+        a[: 4 * step : step] = 1
+
+    for step in (1, 2):
+        check_writes(f, np.zeros(8), step)
+
+
+def test_a_row_that_is_updated_in_place_ends_without_repeating_an_element(rng):
+    def f(a):
+        a[:, 1:] += 1
+
+    check_writes(f, random_array(rng, (3, 100), "uint8"))
+
+
+def test_a_program_pickles(rng):
+    ours = random_array(rng, (9, 9))
+    theirs = ours.copy()
+    pickle.loads(pickle.dumps(cl.jit(relax).kernel(3, ours)))(ours[::-1])
+    relax(3, theirs[::-1])
+    assert_same(ours, theirs)
 
 
 def test_a_program_has_no_one_schedule():

@@ -98,7 +98,7 @@ def test_each_kind_of_element(dtype, rng):
         for k in range(4):
             a[k + 1 :: 4] = a[k:-1:4]
             a[k] = k
-        before = s.max(), s[()], np.real(s)[()], a[:2][np.array(1)]
+        before = s.sum(), s[()], np.real(s)[()], a[:2][np.array(1)]
         s[...] = a[9]
         a[1] = a[2]
         return before
