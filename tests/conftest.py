@@ -29,8 +29,10 @@ def _quiet_numpy():
 
 
 @pytest.fixture(params=RUNNABLE)
-def target(request):
+def target(request, monkeypatch):
     """Each target that this machine can run."""
+    if request.param == "wide" and "CC" not in os.environ:  # it compiles slowly, and no user has it
+        monkeypatch.setenv("CC", "cc -Og")
     return request.param
 
 

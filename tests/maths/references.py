@@ -39,10 +39,10 @@ def by_mpmath(name, *operands):
     """The correctly rounded float64. Zeros, infinities and NaNs, in or out, are NumPy's."""
     function, result = _EXACT.get(name) or getattr(mpmath, name), by_numpy(name, *operands)
     ordinary = np.all([np.isfinite(x) & (x != 0) for x in (result, *operands)], axis=0)
-    with mpmath.workprec(110):
+    with mpmath.workprec(160):
         for at in np.flatnonzero(ordinary):
             value = function(*(mpmath.mpf(float(x[at])) for x in operands))
-            result[at] = float(mpmath.nstr(value, 30))
+            result[at] = float(mpmath.nstr(value, 45))
     return result
 
 
