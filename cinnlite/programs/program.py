@@ -27,8 +27,8 @@ from cinnlite.ir.text import show
 from cinnlite.ir.update import Window, copy_of
 from cinnlite.programs import loops, steps
 from cinnlite.programs.forms import Form, slices_of
-from cinnlite.programs.graph import Graph, without_copies
-from cinnlite.programs.segments import Operand, Segment
+from cinnlite.programs.graph import Graph, fused
+from cinnlite.programs.segments import Operand, Sharing
 
 #: Each is scheduled and compiled by itself.
 MAX_SEGMENTS = 400
@@ -74,7 +74,7 @@ def cut(
     graph = Graph([*outputs, *written.values()])
     spans = loops.spans(graph)
     if not spans and not graph.updates:
-        return without_copies(graph, outputs)
+        return fused(graph, outputs)
     taken = {*inputs, *written.values()}
     results = []
     for stage in outputs:
@@ -103,7 +103,7 @@ class Program:
         #: Its arguments and results, as those of a definition that computes nothing of note.
         self.interface = _interface(inputs, results)
         self.written = tuple(map(inputs.index, written))
-        self.segments: list[Segment] = []
+        self.segments: list[Definition] = []
         self.temporaries: list[Temporary] = []
         #: The constants and tables of each dtype, end to end.
         self.tables: dict[DType, bytearray] = {}
@@ -117,8 +117,7 @@ class Program:
     def fingerprint(self) -> object:
         """All that its C depends on."""
         return (
-            [d.fingerprint for d in (self.interface, *(s.definition for s in self.segments))],
-            [segment.overlapping for segment in self.segments],
+            [d.fingerprint for d in (self.interface, *self.segments)],
             [(name, dtype, show(size)) for name, dtype, size in self.temporaries],
             [(*call, *map(show, offsets)) for *call, offsets in self.calls],
             self.tables,
@@ -142,7 +141,8 @@ class Program:
             )
         calls = {}
         for number, group in enumerate(groups):
-            self.segments.append(segment := Segment(group, sizes, graph.requirements))
+            segment = Sharing(group, sizes, graph.requirements)
+            self.segments.append(segment.definition)
             for form, extents, operands in zip(
                 group, segment.extents, segment.operands, strict=True
             ):

@@ -8,14 +8,16 @@ from itertools import takewhile
 from statistics import fmean
 
 from cinnlite.errors import ScheduleError
+from cinnlite.ir.expr import Pick
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ZERO
+from cinnlite.ir.walk import find
 from cinnlite.schedules.auto.cost import Accesses
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS, Pipeline
 from cinnlite.schedules.auto.tasks import LONG_RUN
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.primitives import StageSchedule
-from cinnlite.schedules.regions import Box, Levels, Placement
+from cinnlite.schedules.regions import Box, Level, Levels, Placement
 
 #: How many times over a stage may be computed, as at the seams of strips.
 MAX_RECOMPUTATION = 1.3
@@ -29,11 +31,7 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
     state, typical, whole = placement.state, pipeline.typical, pipeline.whole(stage)
     if stage in state.definition.roots:
         return _join_an_output(placement, stage, pipeline) or whole
-    levels = tuple(
-        takewhile(
-            lambda level: level.mark.kind in ("serial", "parallel"), placement.shared_levels(stage)
-        )
-    )
+    levels = tuple(takewhile(_may_host, placement.shared_levels(stage)))
     if _loses_threads(stage, levels, pipeline):
         return whole
 
@@ -80,6 +78,11 @@ def _join_an_output(placement: Placement, stage: Stage, pipeline: Pipeline) -> l
                     StageSchedule(state, stage).compute_with(host.plan.name, outer[-1].loop)
                     return shape
     return None
+
+
+def _may_host(level: Level) -> bool:
+    """Where data decides how often a loop runs, nothing tells what it would compute twice."""
+    return level.mark.kind in ("serial", "parallel") and not find(Pick, [level.stop])
 
 
 def _loses_threads(stage: Stage, levels: Levels, pipeline: Pipeline) -> bool:
