@@ -96,9 +96,9 @@ class Traced(StandIn):
         "Index np.asarray of the list or array, and make arrays with np.zeros_like",
     )
     __array__ = __dlpack__ = _needs_value(
-        "code or an array out of cl.jit's sight, as a method's or an attribute's is,",
-        "Use it as it is, convert it with .astype, join several with np.stack, "
-        "index np.asarray(table), or pass the array as an argument",
+        "code or an array that is out of cl.jit's sight",
+        "Use it as it is, join several with np.stack, index np.asarray(table), and make an array "
+        "that is to be written to with np.zeros_like(x, shape=...)",
     )
     __hash__ = __reduce_ex__ = _needs_value("a dict, a set or pickle", "Keep it in a list")
     __contains__ = _needs_value("`in`", "Use np.any(x == value)")
@@ -157,6 +157,11 @@ class Traced(StandIn):
         if name not in served.METHODS:
             served.refuse_unserved(f".{name}")
         return partial(self._method, served.METHODS[name])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self.__slots__:
+            refuse(f"cl.jit cannot set .{name}. Assign to x[...], or take x.reshape(...).")
+        object.__setattr__(self, name, value)
 
     @one_operation
     def __array_ufunc__(

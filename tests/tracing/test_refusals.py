@@ -52,6 +52,8 @@ UNTRACEABLE = {
     "z = x * 1j; z.real[0] = 1": ".copy()",
     "z = x * 1j; v = z.imag; z += 1; v.sum()": "Take it again",
     "y = x.reshape(2, 3).T * 2; y.ravel()[0] = 1": ".copy()",
+    "x.real = 1": "x[...]",
+    "np.ndarray(6)[:] = x": "np.zeros_like",
     "np.put(x, 0, 1)": "a[ids] = v",
     "np.negative.at(x, 0)": "a[ids] = v",
     "for n in range(401): x[0] = np.pad(x, (n, 0)).sum()": "different steps",
