@@ -50,6 +50,7 @@ from cinnlite.schedules import intervals
 from cinnlite.schedules.facts import Facts
 from cinnlite.schedules.intervals import DEFAULT_GUESS, Typical
 from cinnlite.schedules.passes.prune import prune
+from cinnlite.schedules.passes.unroll import with_own_buffers
 
 #: Up to this many iterations are a thin border, or a period too short to have a loop of its own.
 SHORT_RUN = 16
@@ -155,7 +156,7 @@ class _Cutter:
         if not margins:
             return (loop,)
         body = substitute_in(prune(loop.body, inside), {loop.var: first + loop.var})
-        return prune((replace(loop, stop=stop - first, body=body),), facts)
+        return prune((replace(loop, stop=stop - first, body=with_own_buffers(body)),), facts)
 
     def _slowest(self, loop: For, inside: Facts) -> IndexOp | None:
         """The quotient in `loop` that lasts longest, of those that last long enough."""

@@ -47,7 +47,7 @@ def _unrolled(loop: For) -> Body:
         return _jam([_predicated(copy, guard) for copy, guard in zip(copies, guards, strict=True)])
     if loop.stop.constant is None:
         return (replace(loop, kind="serial"),)
-    body = tuple(stmt for copy in copies for stmt in _with_own_buffers(copy))
+    body = tuple(stmt for copy in copies for stmt in with_own_buffers(copy))
     return as_one_reduction(body) if loop.reduces else body
 
 
@@ -79,7 +79,7 @@ def _predicated(body: Body, guard: Expr) -> Body:
     )
 
 
-def _with_own_buffers(body: Body) -> Body:
+def with_own_buffers(body: Body) -> Body:
     """`body` with new buffers for those that it allocates, so that each is allocated once."""
     new = {s.buffer: replace(s.buffer) for s in statements(body) if isinstance(s, Allocate)}
 

@@ -121,6 +121,7 @@ def test_arrays_made_inside(rng):
         m[:, 1] = x[:4]
         row += np.asarray(x)[order]
         c[1] *= np.array([x[1], 2, x[2]])
+        c[0, 1:] = np.array([[x[0], 0], [0, x[1]]]) @ x[2:4]
         grid = np.mgrid[:2, :3][1] * 1.5
         grid[ids[0] % 2] += c[0]
         return y, m, row, c, grid, TABLE[ids], weights[ids % 3], np.linspace(0, 1, 100)[ids]
