@@ -29,6 +29,14 @@ class Graph:
         self.updates = [stage for stage in self.stages if isinstance(stage, Update)]
 
     @cached_property
+    def origins(self) -> dict[Stage, Stage]:
+        """For each update, the stage whose memory it has."""
+        found: dict[Stage, Stage] = {}
+        for update in self.updates:
+            found[update] = found.get(update.old, update.old)
+        return found
+
+    @cached_property
     def views(self) -> dict[Stage, Read]:
         return {stage: read for stage in self.stages if (read := viewed(stage)) is not None}
 

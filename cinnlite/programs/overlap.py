@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from cinnlite.ir.expr import index_value
 from cinnlite.ir.graph import Read, Stage, producers, reduction_of
-from cinnlite.ir.index import ZERO, Axis, Poly, total
+from cinnlite.ir.index import Axis, Poly, total
 from cinnlite.ir.update import Update, at, scatter_of
 from cinnlite.ir.walk import find, postorder, substitute_all
 from cinnlite.programs.graph import Graph, volume
@@ -87,7 +87,7 @@ def progression(index: Poly) -> tuple[Poly, Poly, int] | None:
             if (slope := index.slope(axis)) is None or slope.constant is None:
                 return None
             slopes[axis] = slope.constant
-    (start,) = substitute_all([index], dict.fromkeys(slopes, ZERO))
+    start = Poly(tuple(term for term in index.terms if slopes.keys().isdisjoint(term[0])))
     down = total((axis.extent - 1) * slope for axis, slope in slopes.items() if slope < 0)
     up = total((axis.extent - 1) * slope for axis, slope in slopes.items() if slope > 0)
     return start + down, start + up, math.gcd(*slopes.values())

@@ -107,11 +107,7 @@ class Program:
         self.temporaries: list[Temporary] = []
         #: The constants and tables of each dtype, end to end.
         self.tables: dict[DType, bytearray] = {}
-        self._first: dict[Stage, Stage] = {}  # for each update, the stage whose memory it has
-        for update in graph.updates:
-            self._first[update] = self._first.get(update.old, update.old)
-        self.calls = self._placed(self._shared(graph, plan), [*inputs, *results])
-        del self._first
+        self.calls = self._placed(self._shared(graph, plan), [*inputs, *results], graph.origins)
 
     @cached_property
     def fingerprint(self) -> object:
@@ -149,14 +145,16 @@ class Program:
                 calls[form] = _Unplaced(number, extents, operands)
         return [calls[form] for form in forms]
 
-    def _placed(self, calls: Sequence[_Unplaced], parameters: Sequence[Stage]) -> list[Call]:
+    def _placed(
+        self, calls: Sequence[_Unplaced], parameters: Sequence[Stage], origins: dict[Stage, Stage]
+    ) -> list[Call]:
         """Give each value a home. A temporary serves again once its value has had its last use."""
 
         def value(operand: Operand) -> tuple[Stage, int]:
-            return self._first.get(operand.stage, operand.stage), operand.part
+            return origins.get(operand.stage, operand.stage), operand.part
 
         homes = {
-            (self._first.get(stage, stage), 0): (Home("parameter", n), ZERO)
+            (origins.get(stage, stage), 0): (Home("parameter", n), ZERO)
             for n, stage in enumerate(parameters)
         }
         last = {

@@ -8,6 +8,7 @@ Steps go by times: an update has an odd one, and what must be ready for it has t
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -50,6 +51,7 @@ def _deadlines(graph: Graph, spans: Sequence[Span]) -> tuple[dict[Stage, float],
     taken = {update.old: update for update in graph.updates}
     ends: dict[Stage, set[Update]] = {}  # for each stage, the updates that end what it shows
     deadlines: dict[Stage, float] = {}
+    visible = [_time(update) for update in graph.updates if graph.origins[update].is_input]
     pending, around = sorted(spans, reverse=True), list[Span]()
     for stage in graph.stages:
         late = (s for s in graph.needs[stage] if s in taken and taken[s].serial < stage.serial)
@@ -62,6 +64,8 @@ def _deadlines(graph: Graph, spans: Sequence[Span]) -> tuple[dict[Stage, float],
             around.append(pending.pop())
         around = [span for span in around if span.end > stage.serial]
         cuts = [] if is_free else [2 * span.end for span in around]
+        if not graph.checks.isdisjoint(graph.needs[stage]):  # a bad index stops later writes
+            cuts += visible[bisect(visible, 2 * stage.serial) :][:1]
         deadlines[stage] = min([*map(_time, threats), *cuts], default=_END)
     return deadlines, set(taken)
 

@@ -202,13 +202,18 @@ def test_a_bad_index_stops_at_its_statement():
     def f(a, b, ids):
         a += 1
         b[ids] = a[ids]
+        late = TABLE[40 * ids]
         a += 10
+        return late
 
     a, b = np.zeros(4), np.zeros(4)
     f(a, b, np.array([0, 1]))
     with pytest.raises(cl.BoundsError, match="out of range"):
         f(a, b, np.array([2, 4]))
     assert_same([a, b], [np.full(4, 12.0), np.array([1.0, 1, 0, 0])])
+    with pytest.raises(cl.BoundsError, match="out of range"):
+        f(a, b, np.array([2, 3]))
+    assert_same([a, b], [np.full(4, 13.0), np.array([1.0, 1, 13, 13])])
 
 
 def test_dynamic_axes(rng):
