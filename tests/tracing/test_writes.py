@@ -121,6 +121,7 @@ def test_arrays_made_inside(rng):
         m[:, 1] = x[:4]
         row += np.asarray(x)[order]
         c[1] *= np.array([x[1], 2, x[2]])
+        c[0, 1:] = np.array([[x[0], 0], [0, x[1]]]) @ x[2:4]
         grid = np.mgrid[:2, :3][1] * 1.5
         grid[ids[0] % 2] += c[0]
         return y, m, row, c, grid, TABLE[ids], weights[ids % 3], np.linspace(0, 1, 100)[ids]
@@ -201,13 +202,18 @@ def test_a_bad_index_stops_at_its_statement():
     def f(a, b, ids):
         a += 1
         b[ids] = a[ids]
+        late = TABLE[40 * ids]
         a += 10
+        return late
 
     a, b = np.zeros(4), np.zeros(4)
     f(a, b, np.array([0, 1]))
     with pytest.raises(cl.BoundsError, match="out of range"):
         f(a, b, np.array([2, 4]))
     assert_same([a, b], [np.full(4, 12.0), np.array([1.0, 1, 0, 0])])
+    with pytest.raises(cl.BoundsError, match="out of range"):
+        f(a, b, np.array([2, 3]))
+    assert_same([a, b], [np.full(4, 13.0), np.array([1.0, 1, 13, 13])])
 
 
 def test_dynamic_axes(rng):
