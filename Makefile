@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: test-dask test-neon test-install demo minilm test lint bench sweep fuzz fuzz-sanitized fuzz-writes
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm test lint bench sweep fuzz fuzz-sanitized fuzz-writes
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -15,6 +15,9 @@ minilm: .venv/minilm/ready
 
 test: .venv/test/ready
 	.venv/test/bin/python -m pytest -q -n auto
+
+test-avx512: .venv/test/ready  ## under Bochs
+	.venv/test/bin/python -m pytest -q -n auto tests/slow/avx512.py
 
 test-neon: .venv/test/ready  ## under qemu; ARM_CC=clang for the other compiler
 	.venv/test/bin/python -m pytest -q -n auto -p tests.codegen.emulating -k neon

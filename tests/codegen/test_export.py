@@ -115,7 +115,7 @@ NAMES = [
 ]
 
 
-@pytest.mark.parametrize("kernel_name", ["int", "../*/ x", "free", "x"])
+@pytest.mark.parametrize("kernel_name", ["int", "../*/ x", "clone", "x"])
 def test_a_name_is_never_code(kernel_name, tmp_path):
     n, m = cl.var("for"), cl.var("x")
     inputs = [cl.placeholder((n, m), name=name) for name in NAMES]

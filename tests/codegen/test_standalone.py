@@ -133,6 +133,19 @@ def test_softmax_is_short(name, tmp_path):
     assert TARGETS[name].is_arm == ("arm_neon.h" in source.read_text())
 
 
+def test_a_step_is_printed_once_for_vectors_side_by_side(rng):
+    values = random_array(rng, 256)
+    (x,) = like(values)
+    kernels = []
+    for vectors in (1, 4):
+        s = cl.Schedule([x], u := pe.sin(x[::-1] * x, name="u"))
+        s[u].vectorize(s[u].loops[0], vectors)
+        kernels.append(cl.build(s))
+    one, four = kernels
+    assert four.source.count("\n") < one.source.count("\n") + 15
+    assert_same(four(values), one(values))
+
+
 @installed("aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_the_manuals_commands_build_and_run_the_example(tmp_path, monkeypatch):
     manual = (ROOT / "docs/export.md").read_text()

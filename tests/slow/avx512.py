@@ -3,9 +3,6 @@
 It needs Debian's bochs and bochs-term. The bits must be those of the same schedule on AVX2.
 """
 
-import os
-import pty
-import re
 import subprocess
 from pathlib import Path
 
@@ -63,6 +60,7 @@ def emulated(kernel, cc, folder, inputs, outputs):
     )
     (folder / "main.c").write_text(text)
     bare = "-DCINNLITE_NO_THREADS -static -nostdlib -fno-pie -fno-math-errno -Wl,-e,start"
+    # There is no libm, and the inputs are not the rare ones that would call it.
     layout = "-Wl,--section-start=.init=0x100000,--build-id=none,--unresolved-symbols=ignore-all"
     succeeds(cc, *STRICT, *bare.split(), layout, "main.c", "-o", "main")
     succeeds("objcopy", "-O", "binary", "main", "main.bin")
@@ -70,11 +68,8 @@ def emulated(kernel, cc, folder, inputs, outputs):
     succeeds("objcopy", "-O", "binary", "-j", ".text", "boot.o", "boot.rom")
     (folder / "machine").write_text(MACHINE)
     (folder / "commands").write_text("continue\nquit\n")
-    master, terminal = pty.openpty()
-    command = ["bochs", "-q", "-f", "machine", "-rc", "commands"]
-    environment = os.environ | {"TERM": "vt100"}
-    subprocess.run(command, stdin=terminal, capture_output=True, env=environment, timeout=60)
-    os.close(master), os.close(terminal)
+    command = ["env", "TERM=vt100", "bochs", "-q", "-f", "machine", "-rc", "commands"]
+    subprocess.run(command, input=b"", capture_output=True, timeout=60, check=False)
     printed = (folder / "printed").read_bytes()
     assert printed[:4] == bytes(4)
     starts = np.cumsum([4, *(a.nbytes for a in outputs)])
@@ -91,7 +86,8 @@ def exact(dtype):
             return [*both, *(f(a) for f in (pe.floor, pe.ceil, pe.trunc, pe.round, pe.sqrt))]
         return [*both, a >> b, a // 7, a.astype("float64")]
 
-    values = corners("float32" if dtype == "float16" else dtype).astype(dtype)
+    with np.errstate(over="ignore"):
+        values = corners("float32" if dtype == "float16" else dtype).astype(dtype)
     return [np.resize(grid, 283) for grid in np.meshgrid(values, values)], outputs
 
 
@@ -122,4 +118,4 @@ def test_the_bits_are_those_of_avx2(name, cc, tmp_path, monkeypatch):
     kernel = cl.build(inputs, outputs, name="kernel", target="avx512")
     for got, wanted in zip(emulated(kernel, cc, tmp_path, arrays, expected), expected, strict=True):
         assert_same(got, wanted)
-    assert re.search(rb"%zmm", succeeds("objdump", "-d", "main"))
+    assert b"%zmm" in succeeds("objdump", "-d", "main")
