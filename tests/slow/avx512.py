@@ -86,8 +86,9 @@ def exact(dtype):
             return [*both, *(f(a) for f in (pe.floor, pe.ceil, pe.trunc, pe.round, pe.sqrt))]
         return [*both, a >> b, a // 7, a.astype("float64")]
 
-    with np.errstate(over="ignore"):
-        values = corners("float32" if dtype == "float16" else dtype).astype(dtype)
+    # Bochs 2.7 rounds a tie between two float16 values the wrong way, so these make none.
+    halves = [0, -0.0, 0.5, -1, 3, 7.5, 1024, -(2**15), 2**-14, np.inf, np.nan]
+    values = np.array(halves, dtype) if dtype == "float16" else corners(dtype)
     return [np.resize(grid, 283) for grid in np.meshgrid(values, values)], outputs
 
 
