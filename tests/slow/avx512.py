@@ -28,7 +28,7 @@ com1: enabled=1, mode=file, dev=printed
 log: log
 """
 MAIN = """\
-#include "kernel.c"
+#include "kernel.h"
 {arrays}
 static void out(short port, char c) {{ __asm__ volatile("outb %0, %1" : : "a"(c), "d"(port)); }}
 static void print(const void *p, long count) {{
@@ -62,7 +62,7 @@ def emulated(kernel, cc, folder, inputs, outputs):
     bare = "-DCINNLITE_NO_THREADS -static -nostdlib -fno-pie -fno-math-errno -Wl,-e,start"
     # There is no libm, and the inputs are not the rare ones that would call it.
     layout = "-Wl,--section-start=.init=0x100000,--build-id=none,--unresolved-symbols=ignore-all"
-    succeeds(cc, *STRICT, *bare.split(), layout, "main.c", "-o", "main")
+    succeeds(cc, *STRICT, *bare.split(), layout, "main.c", "kernel.c", "-o", "main")
     succeeds("objcopy", "-O", "binary", "main", "main.bin")
     succeeds("gcc", "-c", Path(__file__).with_name("boot.S"), "-o", "boot.o")
     succeeds("objcopy", "-O", "binary", "-j", ".text", "boot.o", "boot.rom")
