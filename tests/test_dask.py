@@ -74,7 +74,15 @@ def test_a_bad_index_raises_from_a_worker(client):
         apply(f, CHUNKED, da.from_array(ids + 42, 15)).compute(scheduler=client)
 
 
+def relaxed(x):
+    y = x.copy()
+    y[1:-1, 1:-1] = (x[2:, 1:-1] + x[:-2, 1:-1]) * 0.5
+    y[::-2, 0] += 1
+    return y
+
+
 CASES = {
+    "writes": relaxed,
     "zero border": lambda x: workloads.blur(np, np.pad(x * 2, 1)),
     "edge border": lambda x: np.pad(x, 3, "edge")[2:] - np.pad(x, 3, "edge")[:-2],
     "mirrored border": lambda x: np.pad(x + 1, ((2, 3), (0, 0)), "reflect") * 2,
@@ -157,6 +165,26 @@ def test_mistakes_are_found_before_anything_runs():
     ]:
         with pytest.raises(error, match=message):
             apply(*arguments)
+
+
+def test_programs_that_cannot_be_chunked():
+    def in_place(x):
+        x[0] = 0
+
+    def long_loop(x):
+        for _ in range(100):
+            x = x * x + x
+        return x
+
+    def flat_write(x):
+        y = x.copy()
+        y.reshape(-1)[::5] = 0
+        return y
+
+    reasons = {in_place: "writes to 'x'", long_loop: "a long loop", flat_write: "through a reshape"}
+    for function, reason in reasons.items():
+        with pytest.raises(cl.ArgumentError, match=reason):
+            apply(cl.jit(function), CHUNKED)
 
 
 def test_a_task_keeps_to_its_own_thread(monkeypatch):

@@ -64,6 +64,16 @@ def test_the_kernel_of_a_jitted_function():
     assert_same(again(cl.jit(lambda x: x * weights).kernel(xs))(xs), xs * weights)
 
 
+def test_a_kernel_that_writes():
+    @cl.jit
+    def shift(u):
+        u[1:] = u[:-1]
+
+    u = np.arange(4)
+    again(shift.kernel(u))(u)
+    assert u.tolist() == [0, 0, 1, 2]
+
+
 def test_another_version_is_refused(monkeypatch):
     data = pickling.dumps(1)
     monkeypatch.setattr(pickling, "source_hash", lambda: "0" * 64)

@@ -1,5 +1,6 @@
 """Kernels on Dask arrays.
 
+writes.py  writes to arrays, as plain stages
 chunks.py  where the chunks of a stage end, given those of what it reads
 plan.py    which stages become arrays of their own, and reductions across chunks
 tiles.py   the definition of one chunk, and the windows of its inputs that it needs
@@ -17,8 +18,9 @@ import dask.array as da
 import numpy as np
 
 from cinnlite.arguments import checked_array
-from cinnlite.compilation import ProgramCompilation
+from cinnlite.compilation import Compilation, ProgramCompilation
 from cinnlite.dask.plan import Plan
+from cinnlite.dask.writes import without_writes
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.graph import Stage
 from cinnlite.kernel import Kernel
@@ -76,10 +78,9 @@ def _with_stand_ins(value: Any, arrays: dict[int, da.Array], depth: int = 0) -> 
 def _call(kernel: Kernel, arrays: dict[int, da.Array], *arguments: Any) -> Any:
     compilation, signature = kernel._compilation, kernel._signature
     if isinstance(compilation, ProgramCompilation):
-        raise ArgumentError(
-            f"{user_line()}: {kernel.name} has writes or a long loop, so it runs in steps over "
-            "whole arrays and cannot be chunked. Apply one step at a time, as a function that "
-            "returns its result."
+        plain = without_writes(compilation.program, kernel.name)
+        compilation = Compilation(
+            plain, None, kernel.name, compilation.target, compilation.fast_math
         )
     definition = compilation.definition
     if len(arguments) != len(definition.arguments):
