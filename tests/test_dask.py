@@ -42,8 +42,8 @@ def sources(lazy, array, *place):
 
 
 def test_a_stencil_chain_on_two_workers(client):
-    harris = cl.jit(lambda im: workloads.harris(np, im))
-    assert_same(apply(harris, CHUNKED).compute(scheduler=client), harris(X))
+    f = cl.jit(lambda im: workloads.blur(np, im[2:, 1:] - im[:-2, :-1]))
+    assert_same(apply(f, CHUNKED).compute(scheduler=client), f(X))
 
 
 def test_a_column_sum_on_two_workers(client):

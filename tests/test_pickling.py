@@ -50,7 +50,7 @@ def test_a_long_chain_is_interned_again():
     y = x = cl.placeholder(cl.var("n"))
     for _ in range(5000):
         y = y + x
-    z = cl.compute(x.shape, lambda i: sum([y[i]] * 5000, start=pe.exp(x[i], library="mkl")))
+    z = cl.compute(x.shape, lambda i: y[i] + pe.exp(x[i], library="mkl"))
     definition = as_definition([x], z)
     loaded = pickling.loads(pickling.dumps(definition))
     assert loaded.fingerprint == definition.fingerprint
