@@ -17,6 +17,10 @@ class Copy(Stage):
     """The values of another stage, as an array with a life of its own."""
 
 
+class Number(Stage):
+    """The value of arithmetic on Python's floats."""
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Update(Stage):
     """An older tensor with a window replaced. Like an input, it has no body.
@@ -41,6 +45,8 @@ class Window(Stage):
     """
 
     strides: tuple[Poly, ...] = field(kw_only=True)
+    #: Whether it is an output and an input lies in the same tensor, or is that input.
+    overlaps: bool = field(default=False, kw_only=True)
 
     @property
     def strided_axes(self) -> tuple[int, ...]:
