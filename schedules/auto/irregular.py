@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from cinnlite.ir.expr import NonNegative, Pick
 from cinnlite.ir.graph import Read, Reduce, Scan, Stage, reduction_of
-from cinnlite.ir.index import Axis, IndexOp, poly, product
+from cinnlite.ir.index import ONE, Axis, IndexOp, product
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.cost import operations
@@ -137,22 +137,23 @@ class _Sweep(_Fold):
 
     def _in_batches(self) -> list[Stage]:
         """The steps go one at a time, so what they need is computed before them, in vectors."""
-        reads, step = find(Read, self.plan.body), poly(self.reduce.axes[-1])
-        costly = [
-            read
+        reads, step = find(Read, self.plan.body), self.reduce.axes[-1]
+        costly = {
+            read.stage: d
             for read in reads
-            if step in read.indices
+            for d, index in enumerate(read.indices)
+            if index.slope(step) is ONE
             and sum(other.stage is read.stage for other in reads) == 1
             and self._is_costly(read.stage)
-        ]
+        }
         if not costly or self.extent[self.steps[-1]] < 2 * self.lanes:
             return []
         batches, _ = self.split(self.steps[-1], BATCH)
-        copies = [self.s.cache_read(Tensor(read.stage))._stage for read in costly]
-        for read, stage in zip(costly, copies, strict=True):
+        copies = [self.s.cache_read(Tensor(source))._stage for source in costly]
+        for stage, d in zip(copies, costly.values(), strict=True):
             copy = StageSchedule(self.pipeline.state, stage)
             copy.compute_at(self.s.name, batches)
-            copy.vectorize(copy.loops[read.indices.index(step)])
+            copy.vectorize(copy.loops[d])
         return copies
 
     def _is_costly(self, source: Stage) -> bool:

@@ -78,6 +78,12 @@ def test_a_histogram_is_the_same_on_any_number_of_threads():
     assert_same(f(image[:0]), np.full(256, 3))
 
 
+def test_a_flattened_picture_is_fetched_in_vectors():
+    picture = np.random.default_rng(5).integers(0, 256, (500, 700), "uint8")
+    jitted = check(lambda x: np.bincount(x.ravel(), minlength=256), picture)
+    assert jitted.kernel(picture).paths["reshape_cache"] == "vector"
+
+
 def test_steps_that_would_change_a_result_are_refused():
     x, ids, values = like(np.zeros((5, 8), "float32"), np.zeros((3, 4), int), np.float32(1))
     s = cl.Schedule([x, ids, values], pe.scatter_add(x, ids, values, name="y"))
