@@ -22,6 +22,8 @@ from cinnlite.version import source_hash
 
 FORMAT = "cinnlite schedule"
 VERSION = 1
+#: The width in which a stage sums integers, or counts positions, is not the user's choice.
+_RUNNING_INTEGER = re.compile(r"u?int(32|64)(?= \(.*\), (sum|argmax|argmin) over )")
 
 
 def as_python(state: State, several: bool) -> str:
@@ -125,7 +127,10 @@ def _outline(definition: Definition) -> list[str]:
 
 
 def _check_definition(saved: dict[str, Any], definition: Definition) -> None:
-    theirs, ours = sorted(map(str, saved["definition"])), sorted(_outline(definition))
+    theirs, ours = (
+        sorted(_RUNNING_INTEGER.sub("integer", str(line)) for line in lines)
+        for lines in (saved["definition"], _outline(definition))
+    )
     # A fingerprint covers the arithmetic too, but only the code that made it can compare it.
     fingerprint = definition.fingerprint[:16]
     if theirs != ours:

@@ -41,8 +41,23 @@ def every_primitive():
     return s
 
 
-def test_the_example_uses_every_primitive():
-    assert {step[1] for step in json.loads(every_primitive().to_json())["steps"]} == set(PRIMITIVES)
+def of_outputs():
+    inputs, d = define()
+    s = cl.Schedule(inputs, [d, pe.negative(d, name="e")])
+    s["d"].compute_with("e", "i")
+    s["e"].stream()
+    return s
+
+
+def test_the_examples_use_every_primitive():
+    saved = [json.loads(make().to_json()) for make in (every_primitive, of_outputs)]
+    assert {step[1] for each in saved for step in each["steps"]} == set(PRIMITIVES)
+
+
+def test_the_steps_of_outputs_load():
+    inputs, d = define()
+    s = cl.Schedule.from_json(of_outputs().to_json(), inputs, [d, pe.negative(d, name="e")])
+    assert str(s) == str(of_outputs())
 
 
 def test_as_python_rebuilds_the_schedule():
@@ -123,3 +138,15 @@ def test_files_that_cannot_be_read_or_written(tmp_path):
         cl.Schedule.load(tmp_path / "absent.json", *define())
     with pytest.raises(cl.ScheduleError, match="cannot be saved"):
         every_primitive().save(tmp_path / "absent" / "s.json")
+
+
+def test_a_schedule_that_names_64_bit_running_integers_still_loads(rng):
+    x, k = cl.placeholder((30, 40), "uint8", name="x"), cl.reduce_axis(40, name="k")
+    c = cl.compute(
+        (30, 40),
+        lambda i, j: x[i, j] + cl.sum(x[i, k], axis=k) + cl.argmax(x[i, k], axis=k),
+        name="c",
+    )
+    s = cl.Schedule.load(VERSION_1.with_name("version_1_integers.json"), [x], [c])
+    a = rng.integers(0, 256, (30, 40), "uint8")
+    np.testing.assert_array_equal(cl.build(s)(a)[0], a + (a.sum(1) + a.argmax(1))[:, None])
