@@ -64,6 +64,19 @@ class Schedule:
 
         return notebook.card(repr(self), {"Loops": str(self), "Steps": self.as_python()})
 
+    def __copy__(self) -> Schedule:
+        return Schedule._of(self._state.copy(), self._several)
+
+    def __getstate__(self) -> bytes:
+        from cinnlite import pickling
+
+        return pickling.dumps(vars(self))
+
+    def __setstate__(self, data: bytes) -> None:
+        from cinnlite import pickling
+
+        vars(self).update(pickling.loads(data))
+
     def as_python(self) -> str:
         """Source that rebuilds this schedule as `s`, given `cl`, the inputs and the outputs."""
         from cinnlite.schedules import stored

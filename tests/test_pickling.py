@@ -25,7 +25,8 @@ def test_a_kernel_comes_back_with_its_schedule_and_its_checks(rng, monkeypatch):
     f, xs = cl.build(s, name="picked"), random_array(rng, (5, 21))
     source = f.source
     monkeypatch.setattr(Compiler, "compile", None)  # it has the same key in the cache
-    for g in (again(f), copy.deepcopy(f)):
+    assert copy.copy(s)[y].loops == s[y].loops
+    for g in (again(f), copy.deepcopy(f), cl.build(again(s), name="picked")):
         assert g.source == source and g.schedule.as_python() == s.as_python()
         for ours, theirs in zip(g(xs, [4, 0, -1]), f(xs, [4, 0, -1]), strict=True):
             assert_same(ours, theirs)
