@@ -84,7 +84,7 @@ def with_numba(function: Callable[..., Any], given: Sequence[Any]) -> Callable[.
     numba = import_module("numba")
     try:
         outcome(jitted := numba.njit(function), given)
-    except numba.errors.NumbaError:
+    except Exception:  # not all of its refusals are errors of its own
         return None
     return jitted
 
