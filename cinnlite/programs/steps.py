@@ -33,6 +33,7 @@ def plan(graph: Graph, results: Sequence[Stage], spans: Sequence[Span]) -> list[
     deadlines, overwrites = _deadlines(graph, spans)
     stored = _stored(graph, results, deadlines, overwrites, ())
     if aside := {s for update in graph.updates for s in to_set_aside(graph, update, stored)}:
+        aside |= graph.free.intersection(stored)  # which the search took to be out of the way
         stored = _stored(graph, results, deadlines, overwrites, aside)
     outputs: defaultdict[float, list[Stage]] = defaultdict(list)
     for stage, time in reversed(stored.items()):

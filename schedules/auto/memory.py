@@ -10,6 +10,7 @@ from collections import defaultdict
 
 from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.index import ONE, ZERO
+from cinnlite.ir.update import Window
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.cost import operations
@@ -34,6 +35,8 @@ def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
     for stage in placement.state.definition.outputs:
         site, size = placement.sites[stage], stage.dtypes[0].bytes
         if placement.uses.get(stage) or site.plan.reduce or not site.levels:
+            continue
+        if isinstance(stage, Window) and stage.overlaps:  # reading it brings it into the cache
             continue
         shape, inner = pipeline.whole(stage), site.levels[-1]
         if (

@@ -87,6 +87,7 @@ def test_scatters(rng):
         m[:, ids[:3]] *= 2
         m[ids[0] % 3] += a
         a[TABLE[:9] > 10] = np.arange(5)
+        m[2] = np.bincount(ids % 9, minlength=9)
 
     ids = rng.integers(-9, 9, 50)
     check_writes(f, random_array(rng, 9), random_array(rng, (3, 9)), ids, random_array(rng, 50))
