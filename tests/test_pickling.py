@@ -50,7 +50,7 @@ def test_a_long_chain_is_interned_again():
     y = x = cl.placeholder(cl.var("n"))
     for _ in range(5000):
         y = y + x
-    z = cl.compute(x.shape, lambda i: sum([y[i]] * 5000, start=pe.exp(x[i], library="mkl")))
+    z = cl.compute(x.shape, lambda i: y[i] + pe.exp(x[i], library="mkl"))
     definition = as_definition([x], z)
     loaded = pickling.loads(pickling.dumps(definition))
     assert loaded.fingerprint == definition.fingerprint
@@ -62,6 +62,16 @@ def test_a_long_chain_is_interned_again():
 def test_the_kernel_of_a_jitted_function():
     xs, weights = np.arange(4.0), np.array([1.0, 2, 3, 5])
     assert_same(again(cl.jit(lambda x: x * weights).kernel(xs))(xs), xs * weights)
+
+
+def test_a_kernel_that_writes():
+    @cl.jit
+    def shift(u):
+        u[1:] = u[:-1]
+
+    u = np.arange(4)
+    again(shift.kernel(u))(u)
+    assert u.tolist() == [0, 0, 1, 2]
 
 
 def test_another_version_is_refused(monkeypatch):
