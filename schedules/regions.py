@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, NoReturn
 
@@ -68,6 +68,7 @@ class Use(NamedTuple):
     read: Read
     levels: Levels
     reach: int  # how many of `levels` a producer can be computed in
+    uncut: Site | None = None  # the reader with a loop for each axis, whose bounds are tighter
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,7 @@ class Site:
     body: tuple[Expr, ...]
     window: Window | None
     store_depth: int
+    uncut: Site | None = None
 
     @property
     def needed(self) -> Box:
@@ -107,8 +109,11 @@ class Site:
         levels = self.outer + self.data_levels + self.swept
         reach = len(self.outer) + self.first_reduction
         return [
-            *(Use(name, read, inside, len(inside)) for read in steps),
-            *(Use(name, read, levels, reach) for read in guarded_reads(self.body + start)),
+            *(Use(name, read, inside, len(inside), self.uncut) for read in steps),
+            *(
+                Use(name, read, levels, reach, self.uncut)
+                for read in guarded_reads(self.body + start)
+            ),
             # Passes move a loop's bounds about, so what those read must be there from the first.
             *(Use(name, read, inside, 0) for read in find(Read, reduce.where if reduce else ())),
         ]
@@ -306,7 +311,7 @@ class Placement:
         values = unfolded.values | {axis: poly(loop._var) for axis, loop in swept.items()}
         for axis, span in zip(plan.stage.axes, region, strict=True):
             values[axis] += span.first
-        body = substitute_all(body, values)
+        given, body = body, substitute_all(body, values)
         reduce = reduction_of(body)
 
         data = [p for p, reduces in unfolded.limits if not reduces]
@@ -325,6 +330,10 @@ class Placement:
         )
         point = tuple(places.get(d, values[axis]) for d, axis in enumerate(plan.stage.axes))
         folded = tuple(values[axis] for axis in (reduce.axes if reduce else ()))
+        uncut = None
+        if plan.cuts and outer and not swept and not find(Read, where):
+            plain = replace(plan, loops=tuple(plan.roots.values()), cuts=(), marks={})
+            uncut = self._site(plain, given, outer, region, window, store_depth)
         return Site(
             plan,
             outer,
@@ -338,6 +347,7 @@ class Placement:
             tuple(body),
             window,
             store_depth,
+            uncut,
         )
 
 
@@ -413,11 +423,25 @@ def _hull(plan: Plan, uses: Sequence[Use], outer: Levels) -> Box:
     for d, extent in enumerate(plan.stage.shape):
         first, last = ZERO, unclamped(extent) - 1
         if outer and d not in plan.swept:
-            reads = [(use.read.indices[d], ranges(use.levels[len(outer) :])) for use in uses]
+            reads = [reach for use in uses for reach in _reaches(use, d, len(outer))]
             first = -_top([(-index, loops) for index, loops in reads], -first, outer[-1].facts)
             last = _top(reads, last, outer[-1].facts)
         box.append(Span(first, last))
     return tuple(box)
+
+
+def _reaches(use: Use, d: int, depth: int) -> list[tuple[Poly, list[tuple[Var, Poly]]]]:
+    """A read's index along axis `d`, with the loops inside the first `depth` that it runs over."""
+    index, uncut = use.read.indices[d], use.uncut
+    if uncut is None or any(
+        k.loop._var in index.free for k in use.levels[len(uncut.outer) : depth]
+    ):
+        return [(index, ranges(use.levels[depth:]))]
+    return [
+        (other.read.indices[d], ranges(other.levels[min(depth, len(uncut.outer)) :]))
+        for other in uncut.uses
+        if other.read.stage is use.read.stage
+    ]
 
 
 def _top(reads: Sequence[tuple[Poly, list[tuple[Var, Poly]]]], limit: Poly, facts: Facts) -> Poly:

@@ -5,8 +5,8 @@ Both are imported where they are used, so taking a recorded schedule does not lo
 
 from __future__ import annotations
 
-import math
 import reprlib
+import sys
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -23,6 +23,8 @@ from cinnlite.tracing.function import Jitted
 if TYPE_CHECKING:
     from cinnlite.schedules.state import State
 
+MAX_SECONDS = sys.float_info.max
+
 
 def tune(*arguments: Any, seconds: float = 30, **keywords: Any) -> Schedule:
     """The fastest schedule for some example arguments that a search of about `seconds` finds.
@@ -33,7 +35,11 @@ def tune(*arguments: Any, seconds: float = 30, **keywords: Any) -> Schedule:
     The search goes on from where earlier ones ended. With `seconds=0` nothing runs, and the result
     is the best that they found, or else the automatic schedule.
     """
-    if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 <= seconds < math.inf:
+    if (
+        isinstance(seconds, bool)
+        or not isinstance(seconds, Real)
+        or not 0 <= seconds <= MAX_SECONDS
+    ):
         raise ArgumentError(
             f"{user_line()}: seconds is a finite number from 0 up, not {reprlib.repr(seconds)}."
         )
@@ -45,7 +51,7 @@ def tune(*arguments: Any, seconds: float = 30, **keywords: Any) -> Schedule:
         case (list() | tuple() | Tensor()) as inputs, outputs, *rest if not keywords:
             definition = as_definition(inputs, outputs)
             default = Compilation(definition, None, "kernel", find_target("host"))
-            state = _fastest(default, tuple(rest), float(seconds))
+            state = _fastest(default, tuple(rest), float(seconds)) or default.state
             return Schedule._of(state, isinstance(outputs, list | tuple))
     raise ArgumentError(
         f"{user_line()}: call cl.tune(inputs, outputs, *arguments, seconds=30), or "
@@ -62,12 +68,12 @@ def _tune_jitted(jitted: Jitted, args: Any, kwargs: Any, seconds: float) -> Sche
     under = partial(
         Compilation, old.definition, name=old.name, target=old.target, fast_math=old.fast_math
     )
-    state = _fastest(under(None), (*inputs, *entry.hidden), seconds)
+    state = _fastest(under(None), (*inputs, *entry.hidden), seconds) or old.state
     jitted._swap(entry, type(entry.kernel)(under(state), several))
     return Schedule._of(state.copy(), several)
 
 
-def _fastest(default: Compilation, arguments: tuple[Any, ...], seconds: float) -> State:
+def _fastest(default: Compilation, arguments: tuple[Any, ...], seconds: float) -> State | None:
     from cinnlite.tuning.records import Records
 
     *_, sizes = Signature(default.name, default.definition).bind(arguments)
@@ -76,4 +82,4 @@ def _fastest(default: Compilation, arguments: tuple[Any, ...], seconds: float) -
         from cinnlite.tuning.search import search
 
         search(default, arguments, sizes, records, seconds)
-    return records.read().state or default.state
+    return records.read().state

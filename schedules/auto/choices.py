@@ -22,7 +22,7 @@ class Choices:
     block: int = _choice(4096, 1024, 16384)  # elements of a row: a few stages of them stay in L1
     strip_rows: int = _choice(64, 16, 32, 128)  # of a stencil
     strip_columns: int = _choice(0, 256, 512, 1024, 4096)
-    streams: int = _choice(8, 2, 4, 16)  # rows that a reduction down columns reads at once
+    rows_at_once: int = _choice(8, 2, 4, 16)  # that a reduction down columns reads
     transpose_rows: int = _choice(8, 1, 2, 4, 16)  # in vectors
     transpose_columns: int = _choice(256, 64, 1024, 4096)
     tile_vectors: int = _choice(0, 1, 2, 3, 4)  # across a contraction's register tile

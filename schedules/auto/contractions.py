@@ -44,10 +44,10 @@ def tile_contraction(loops: Loops, rows: Axis, columns: Axis) -> None:
     if (
         not packs
         and loops.extent[jo] > 1
-        and loops.extent[folded[-1]] > FEW_TASKS * choices.streams
+        and loops.extent[folded[-1]] > FEW_TASKS * choices.rows_at_once
     ):
         # Each row is read once, where it lies: go along a few at a time.
-        steps, folded[-1] = loops.split(folded[-1], choices.streams)
+        steps, folded[-1] = loops.split(folded[-1], choices.rows_at_once)
         within, folded = [*within, *folded[:-1], steps], folded[-1:]
     _unroll_steps(loops, folded)
     arrange(loops, outer, [*within, io, jo, *folded, ii, ji])
@@ -59,9 +59,15 @@ def tile_contraction(loops: Loops, rows: Axis, columns: Axis) -> None:
     is_transposed = any(
         columns not in read.free and accesses.is_across(read) for read in accesses.reads
     )
-    is_large = accesses.depth * accesses.extents[rows] * 8 > accesses.target.caches.l2
-    is_reused = accesses.extents[columns] > 2 * REUSED * width
-    if choices.packs_rows and loops.is_root and is_transposed and is_large and is_reused:
+    is_large = accesses.depth * loops.pipeline.typical(rows.extent) * 8 > accesses.target.caches.l2
+    is_reused = loops.pipeline.typical(columns.extent) > 2 * REUSED * width
+    if (
+        choices.packs_rows
+        and (loops.is_root or accesses.extents[rows] % height == 0)
+        and is_transposed
+        and is_large
+        and is_reused
+    ):
         _pack(loops, rows, height, reused_along=columns)
 
 

@@ -33,9 +33,9 @@ def fuse(state: State, typical: Typical, choices: Choices) -> Readers:
     those are stored anyway.
     """
     fuser = _Fuser(state, typical, choices)
-    first = fuser.stored(fuser.chains({}))
+    first = fuser.stored(longest := fuser.chains({}))
     chains = fuser.chains(first)
-    stored = first if chains == fuser.chains({}) else fuser.stored(chains)
+    stored = first if chains == longest else fuser.stored(chains)
     for plan in reversed(fuser.plans):
         if plan.stage not in stored:
             StageSchedule(state, plan.stage).compute_inline()

@@ -62,9 +62,9 @@ def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
             root.levels[depth - 1].loop,
             typical.volume(level.stop for level in root.levels[:depth]),
         )
-        streams: dict[Stage, Site] = {root.plan.stage: root}
+        fetched: dict[Stage, Site] = {root.plan.stage: root}
         if placement.state.plans[root.plan.stage].streams:
-            streams.clear()
+            fetched.clear()
         for site in sorted([root, *passes], key=lambda site: operations(site.body)):
             for read in (
                 find(Read, site.body)
@@ -73,8 +73,8 @@ def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
             ):
                 is_whole = read.stage.is_input or not placement.sites[read.stage].outer
                 if is_whole and any(level.loop._var in read.free for level in root.levels[:depth]):
-                    streams[read.stage] = site  # the longest pass that reads it is left
-        for stage, site in streams.items() if len(streams) <= MAX_STREAMS else ():
+                    fetched[read.stage] = site  # the longest pass that reads it is left
+        for stage, site in fetched.items() if len(fetched) <= MAX_STREAMS else ():
             size = typical.volume(stage.shape) * stage.dtypes[0].bytes
             if size >= MIN_TENSOR_BYTES and MIN_ROW_BYTES <= size / count <= MAX_ROW_BYTES:
                 StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(stage), row)

@@ -30,10 +30,14 @@ def cut_long_reduction(loops: Loops) -> None:
         for a, n in zip(accesses.data, loops.shape, strict=True)
     )
     if reduce.reducer.is_float_sum and (depth is None or depth > run):
+        if accesses.partner and not _has_small_result(accesses, run):
+            pipeline.blocks.setdefault(loops.stage, pipeline.own_blocks(accesses))
+            pipeline.merges.add(loops.stage)
         _set_blocks_aside(loops, run)
         # float32 blocks are merged in float64. Those of float64 need one more level.
         depth = loops.accesses.folded[0].extent.constant
-        if reduce.reducer.state[0].dtype == FLOAT64 and (depth is None or depth > SUM_RUN):
+        is_long = loops.stage not in pipeline.merges and (depth is None or depth > SUM_RUN)
+        if is_long and reduce.reducer.state[0].dtype == FLOAT64:
             _set_blocks_aside(loops, 4 * SUM_RUN)
     elif (
         loops.is_root
@@ -51,6 +55,13 @@ def _contraction_run(accesses: Accesses) -> int:
     fits = accesses.target.caches.l2 // 2 // (sum(sides) * accesses.write.dtype.bytes)
     run = min(1 << fits.bit_length() >> 1, CONTRACTION_RUN)
     return run if accesses.depth > CONTRACTION_RUN and run >= 2 * min(sides) else CONTRACTION_RUN
+
+
+def _has_small_result(accesses: Accesses, run: int) -> bool:
+    """Whether a contraction's partial results, all at once, are small beside its operands."""
+    assert accesses.axis and accesses.partner
+    rows, columns = accesses.extents[accesses.partner], accesses.extents[accesses.axis]
+    return accesses.depth > run and 4 * rows * columns <= run * (rows + columns)
 
 
 def _set_blocks_aside(loops: Loops, run: int) -> None:

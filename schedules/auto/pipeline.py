@@ -48,6 +48,8 @@ class Pipeline:
         self.too_short: set[Loop] = set()
         #: The reductions that are blocks of a longer one.
         self.blocked: set[Stage] = set()
+        #: The stages that add up such blocks of a contraction, one by one.
+        self.merges: set[Stage] = set()
 
         plans = state.in_order()
         readers = Counter(source for plan in plans for source in plan.sources)
@@ -71,14 +73,19 @@ class Pipeline:
     def accesses(self, stage: Stage, shape: Sequence[int]) -> Accesses:
         return Accesses(self.state, self.state.plans[stage], shape, self.typical, self.target)
 
+    def own_blocks(self, contraction: Accesses) -> Blocks:
+        assert contraction.partner
+        width = tile_shape(contraction, self.choices)[1] * contraction.lanes
+        group = column_group(contraction, width)
+        return Blocks(contraction.partner, contraction.axis, width, group)
+
     def _pass_on(self, plan: Plan, reads: list[Access]) -> None:
         """Tell the readers of a stored stage how it is best made."""
         stage, blocks = plan.stage, self.blocks.get(plan.stage)
         own = self.accesses(stage, self.whole(stage)) if plan.reduce else None
-        if own and own.axis and own.partner:
-            width = tile_shape(own, self.choices)[1] * own.lanes
-            columns = None if blocks and not blocks.columns else own.axis
-            blocks = Blocks(own.partner, columns, width, column_group(own, width))
+        if own and own.partner:
+            needs_rows = blocks and not blocks.columns
+            blocks = self.own_blocks(own)._replace(columns=None if needs_rows else own.axis)
         for host, indices in reads:
             same = {a: i.atom for a, i in zip(stage.axes, indices, strict=True)}
             onto = {a: b for a, b in same.items() if isinstance(b, Axis) and b in host.axes}

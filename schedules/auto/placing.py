@@ -10,7 +10,7 @@ from statistics import fmean
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Pick
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import ZERO
+from cinnlite.ir.index import ZERO, Size
 from cinnlite.ir.walk import find
 from cinnlite.schedules.auto.cost import Accesses
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS, Pipeline
@@ -42,6 +42,8 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
         if outer[-1].loop in pipeline.too_short:
             continue
         region, visits = placement.region(stage, outer), _Visits(outer, typical)
+        if any(_may_repeat(level, region, typical) for level in outer):
+            continue
         if any(n <= 0 < typical(m) for n, m in zip(visits.shape(region), stage.shape, strict=True)):
             continue  # only some iterations read it, as they do a part of a concatenation
         points, window = visits.points(region), None
@@ -83,6 +85,12 @@ def _join_an_output(placement: Placement, stage: Stage, pipeline: Pipeline) -> l
 def _may_host(level: Level) -> bool:
     """Where data decides how often a loop runs, nothing tells what it would compute twice."""
     return level.mark.kind in ("serial", "parallel") and not find(Pick, [level.stop])
+
+
+def _may_repeat(level: Level, region: Box, typical: Typical) -> bool:
+    """Whether a loop that typically runs once would, at larger sizes, make `region` again."""
+    is_once = bool(find(Size, [level.stop])) and typical(level.stop) <= 1
+    return is_once and all(level.loop._var not in end.free for span in region for end in span)
 
 
 def _loses_threads(stage: Stage, levels: Levels, pipeline: Pipeline) -> bool:

@@ -32,6 +32,9 @@ def share_out(
         pass
     elif blocks := _for_contraction(loops, outer, lanes):
         outer, within, lanes = blocks
+        if loops.stage in loops.pipeline.merges:  # each block of steps has its own packed operand
+            within = [*around, *(k for k in inside if k.reduces), *within]
+            around, inside = (), [k for k in inside if not k.reduces]
     else:
         outer, within, longest = _for_producers(loops, outer, lanes)
         if lanes and (run := _run(loops, outer, lanes, bool(around), longest)):
@@ -129,12 +132,12 @@ def _strip_columns(loops: Loops) -> int:
     return loops.choices.strip_columns or max(LONG_RUN // 2, columns // 64 * 64)
 
 
-def _run(loops: Loops, outer: Sequence[Loop], lanes: Loop, streams: bool, longest: int) -> int:
+def _run(loops: Loops, outer: Sequence[Loop], lanes: Loop, folds_rows: bool, longest: int) -> int:
     """The length to cut rows to, if they are too few for threads or too long for the cache."""
     few, run = loops.count(outer) < 2 * FEW_TASKS, longest // 2
     while (
         few
-        and not streams
+        and not folds_rows
         and run * loops.work_per_point > TASK_WORK
         and run > 2 * loops.accesses.lanes
     ):

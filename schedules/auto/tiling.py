@@ -82,14 +82,15 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
         vectors = turn * max(1, vectors // turn)  # each lane's remainder is then a constant
         period = turn * accesses.lanes
     is_brief = _is_short(accesses.folded) and accesses.depth * accesses.operations <= 4 * SHORT
+    is_merge = loops.stage in loops.pipeline.merges
     around, inside = list[Loop](), folded + short
     is_long = accesses.depth > SHORT and loops.extent[lanes] > vectors * accesses.lanes
-    if is_long and _streams_rows(accesses):
-        rows, streams = loops.split(folded[-1], loops.choices.streams)
-        around, inside = [*folded[:-1], rows], [streams, *short]
+    if is_long and not is_merge and _goes_down_rows(accesses):
+        rows, at_once = loops.split(folded[-1], loops.choices.rows_at_once)
+        around, inside = [*folded[:-1], rows], [at_once, *short]
     loops.s.vectorize(lanes, vectors)
     share_out(loops, outer, lanes, inside, around, period)
-    for loop in short + folded * is_brief:
+    for loop in short + folded * (is_brief and not is_merge):
         if loops.extent[loop] > 1:
             loops.s.unroll(loop)
 
@@ -170,7 +171,7 @@ def _period(accesses: Accesses, axis: Axis) -> int:
     return period if period <= MAX_PERIOD else 1
 
 
-def _streams_rows(accesses: Accesses) -> bool:
+def _goes_down_rows(accesses: Accesses) -> bool:
     """Whether the reduction goes down rows that lie far apart, and not along a window."""
     return any(
         abs(accesses.stride(read, accesses.folded[-1])) > 4 * accesses.lanes
