@@ -111,6 +111,11 @@ def leaves(value):
     return [value]
 
 
+def test_a_periodic_border_over_mostly_empty_chunks():
+    x = da.from_array(np.arange(2), ((1, 0, 0, 1),))
+    assert apply(cl.jit(lambda x: np.pad(x, 1, "wrap")), x).compute().tolist() == [1, 0, 1, 0]
+
+
 def test_a_chunk_needs_only_its_neighbours():
     x = da.zeros((10**6, 10**6), chunks=10**5, dtype="float32")
     image = cl.placeholder((cl.var("h"), cl.var("w")))

@@ -132,6 +132,7 @@ class Plan:
             is_plain = is_alone and not find(Expr, [index]) and axes[0].extent.offset
             if is_plain and wraps(index) and is_split(self._grids[read.stage][d]):
                 array = self._computed([read.stage])[read.part]
+                array = array.rechunk({d: tuple(filter(None, array.chunks[d]))})  # or take fails
                 order = self._values(index, axes[0]).clip(0, array.shape[d] - 1)
                 taken = self._input(read.stage, da.take(array, order, d), read.part)
                 read = taken.read([*read.indices[:d], axes[0], *read.indices[d + 1 :]])
