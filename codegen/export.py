@@ -63,9 +63,10 @@ static int64_t cinnlite_threads(void);
 #endif"""
 _POOL = """\
 #ifndef CINNLITE_NO_THREADS
+#define {name} {name}_of_libc /* in case these headers declare one too */
 #include <stdlib.h>
 #include <unistd.h>
-{}
+{pool}
 
 static int64_t cinnlite_threads(void) {{
     static _Atomic int64_t count;
@@ -76,8 +77,8 @@ static int64_t cinnlite_threads(void) {{
     cpu_set_t allowed;
     if (!sched_getaffinity(0, sizeof allowed, &allowed)) n = CPU_COUNT(&allowed);
 #endif
-    if (most && atol(most) > 0 && atol(most) < n) n = atol(most);
-    if (own && atol(own) > 0) n = atol(own);
+    if (most && atoi(most) > 0 && atoi(most) < n) n = atoi(most);
+    if (own && atoi(own) > 0) n = atoi(own);
     count = n < 1 ? 1 : n > 1024 ? 1024 : n;
     return count;
 }}
@@ -124,7 +125,7 @@ def exported_files(printer: Printer, dtypes: Sequence[DType]) -> dict[str, str]:
     if printer.threaded:  # the pool comes last, so that no macro of its headers meets a user's name
         before.append(_POOL_CHOICE)
         values.append("THREADS")
-        after.append(_POOL.format(pool_source()))
+        after.append(_POOL.format(name=name, pool=pool_source()))
     body += listed(f"return {printer.kernel}(", values, ");")
     parts = [*before, definition(f"int {name}", parameters or ["void"], body), *after]
     first = _FOR_AFFINITY * printer.threaded

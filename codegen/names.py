@@ -35,7 +35,6 @@ _LIBRARY = re.compile(
     |s?rand(om)?|qsort|bsearch|getenv|system|atoi|mem(cpy|move|set|cmp|chr)|str(len|cpy|cmp|cat|tol)
     |r?index|f?(open|close|read|write|printf|scanf|puts)|remove|rename|time|clock|signal|raise|kill|wait
     |sleep|pause|select|poll|fork|pipe|dup|link|sync|stat|bind|send|connect|accept|listen|access|alarm
-    |truncate|clone|crypt|daylight|daemon|revoke|acct|swab|s?brk|un(link|share)|environ|profil|.rand48
     |v[sd][A-Z]\w+|MKL_\w+|nice|step|advance|error|sysconf|(pthread|sched|clock)_.*|sig\w*set""",
     re.VERBOSE,
 )
