@@ -24,7 +24,7 @@ def relax(steps, u):
 
 def relax_purely(steps, u):
     for _ in range(steps):
-        u = np.pad(0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]), 1)
+        u = 0.5 * (u[::-1] + u[:, ::-1])
     return u
 
 
