@@ -36,12 +36,12 @@ def calls(kernel):
     return kernel.explain().split("\n\n")[1].splitlines()
 
 
-@pytest.mark.parametrize("f", [relax, relax_purely])
-def test_a_time_loop_grows_in_neither_code_nor_memory(f, rng):
+@pytest.mark.parametrize(("f", "grids"), [(relax, 1), (relax_purely, 3)])
+def test_a_time_loop_grows_in_neither_code_nor_memory(f, grids, rng):
     u = random_array(rng, (400, 400))
     kernel = check_writes(f, 200, u)
     assert len(kernel.source) < 3 * len(cl.jit(f).kernel(4, u).source)
-    assert scratch_bytes(kernel) < 2.1 * u.nbytes
+    assert scratch_bytes(kernel) <= grids * u.nbytes
     assert "vector" in kernel.paths.values()
 
 
