@@ -10,8 +10,7 @@ from cinnlite.errors import BoundsError
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import NonNegative, Temp
 from cinnlite.ir.graph import Read
-from cinnlite.ir.index import Size
-from cinnlite.ir.stmt import dense_strides
+from cinnlite.ir.index import Size, dense_strides
 from cinnlite.ir.text import show, show_shape
 from cinnlite.ir.walk import find, substitute, substitute_all
 

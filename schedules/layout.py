@@ -17,6 +17,7 @@ from cinnlite.ir.index import (
     IndexOp,
     Poly,
     Size,
+    dense_strides,
     maximum,
     minimum,
     poly,
@@ -24,7 +25,7 @@ from cinnlite.ir.index import (
     total,
     unclamped,
 )
-from cinnlite.ir.stmt import Buffer, Load, dense_strides
+from cinnlite.ir.stmt import Buffer, Load
 from cinnlite.ir.table import Table
 from cinnlite.ir.update import Window
 from cinnlite.ir.walk import substitute

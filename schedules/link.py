@@ -8,8 +8,8 @@ from functools import reduce
 
 from cinnlite.ir.dtype import UINT8, DType
 from cinnlite.ir.index import ZERO, Poly, maximum, poly
-from cinnlite.ir.rolling import Item, as_statement, rolled
-from cinnlite.ir.stmt import Allocate, Body, Buffer, Function, Parameter, Run
+from cinnlite.ir.rolling import Item, rolled
+from cinnlite.ir.stmt import Allocate, Body, Buffer, Function, Parameter, Run, as_statement
 from cinnlite.ir.verify import verify
 from cinnlite.ir.walk import substitute
 from cinnlite.programs.program import Program

@@ -222,6 +222,10 @@ def product(polys: Iterable[Poly]) -> Poly:
     return math.prod(polys, start=ONE)
 
 
+def dense_strides(shape: Sequence[Poly]) -> tuple[Poly, ...]:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 def minimum(*operands: Poly | int) -> Poly:
     return _extremum("min", operands)
 

@@ -20,8 +20,7 @@ from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Const, const
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import ZERO, Poly, maximum, poly, product
-from cinnlite.ir.stmt import dense_strides
+from cinnlite.ir.index import ZERO, Poly, dense_strides, maximum, poly, product
 from cinnlite.ir.table import Table
 from cinnlite.ir.text import show
 from cinnlite.ir.update import Window, copy_of

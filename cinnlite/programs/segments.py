@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Const
 from cinnlite.ir.graph import Read, Reduce, Requirement, Stage
-from cinnlite.ir.index import ZERO, Axis, Poly, Size, poly, total
+from cinnlite.ir.index import ZERO, Axis, Poly, Size, dense_strides, poly, total
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import dense_strides
 from cinnlite.ir.update import Window, scatter_of, stride
 from cinnlite.ir.walk import find, substitute
 from cinnlite.programs.forms import Corner, Form, Use

@@ -7,8 +7,7 @@ from functools import cached_property
 
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.ir.graph import Read, Requirement, Stage
-from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp, Poly, poly, product, total
-from cinnlite.ir.stmt import dense_strides
+from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp, Poly, dense_strides, poly, product, total
 from cinnlite.ir.update import at, copy_of, scatter_of, stride, updated, viewed
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.lang.compute import new_axes

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.ir.index import ONE, ZERO, Axis, Poly
+from cinnlite.ir.graph import Read
+from cinnlite.ir.index import ONE, ZERO, Axis, Poly, poly
+from cinnlite.ir.update import at, viewed
 from cinnlite.lang import reducers
-from cinnlite.lang.compute import define, new_axes
+from cinnlite.lang.compute import compute, define, new_axes
 from cinnlite.lang.ranges import ReduceAxis
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.broadcast import Meeting
@@ -23,6 +26,9 @@ from cinnlite.tracing.trace import refuse
 
 Labels = Sequence[Hashable]
 Term = tuple[Tensor, Labels]
+
+#: A symmetric product is cut into panels if its sums are long enough to pay for mirroring them.
+PANELS, PANEL_ROWS, LONG_SUM = 4, 48, 512
 
 
 def _contract(what: str, terms: Sequence[Term], output: Labels, stretch: bool = False) -> Tensor:
@@ -125,9 +131,37 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     return _contract("dot", [(x, range(x.ndim)), (y, labels)], output)
 
 
+def matmul(x: Tensor, y: Tensor) -> Tensor:
+    """Of a matrix times its own transpose, only the panels that reach the diagonal are found."""
+    if not _is_long_gram(x, y):
+        return pe.matmul(x, y)
+    n = x.shape[0]
+    step = -(-n // (PANELS * PANEL_ROWS)) * PANEL_ROWS
+    ends = [*range(0, n - PANEL_ROWS + 1, step), n]
+    panels = [pe.pad(x[a:b] @ y[:, a:], [(0, 0), (a, 0)]) for a, b in pairwise(ends)]
+    upper = pe.concatenate(panels, 0)
+    return compute((n, n), lambda i, j: pe.where(i <= j, upper[i, j], upper[j, i]))
+
+
+def _is_long_gram(x: Tensor, y: Tensor) -> bool:
+    def element(tensor: Tensor, *indices: Poly) -> Read:
+        read = tensor._stage.read(indices)
+        while viewed(read.stage) is not None:
+            read = at(read.stage, read.indices)
+        return read
+
+    if x.ndim != 2 or x._stage.shape != y._stage.shape[::-1]:
+        return False
+    (i, k), (n, depth) = map(poly, x._stage.axes), (extent.constant for extent in x._stage.shape)
+    is_long = (n or 0) >= 2 * PANEL_ROWS and (depth or LONG_SUM) >= LONG_SUM
+    return is_long and element(x, i, k) is element(y, k, i)
+
+
 @serves("dot")
 def dot(a: Any, b: Any) -> Any:
     x, y = array(a), array(b)
+    if _is_long_gram(x, y):
+        return matmul(x, y)
     return tensordot(x, y, (-1, max(y.ndim - 2, 0))) if x.ndim and y.ndim else x * y
 
 
@@ -171,7 +205,7 @@ def _vecmat(a: Any, b: Any) -> Tensor:
 
 #: The ufuncs that work on whole axes.
 GENERALIZED: dict[np.ufunc, Callable[[Any, Any], Tensor]] = {
-    np.matmul: lambda a, b: pe.matmul(array(a), array(b)),
+    np.matmul: lambda a, b: matmul(array(a), array(b)),
     np.vecdot: lambda a, b: pe.squeeze(_vecmat(a, array(b)[..., None]), -1),
 }
 if hasattr(np, "matvec"):  # from NumPy 2.2

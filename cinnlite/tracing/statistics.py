@@ -8,7 +8,7 @@ import numpy as np
 
 from cinnlite import pe
 from cinnlite.lang.tensor import Tensor
-from cinnlite.tracing import elementwise, reductions, shapes
+from cinnlite.tracing import elementwise, products, reductions, shapes
 from cinnlite.tracing.rows import array, cast, serves
 from cinnlite.tracing.trace import refuse
 
@@ -47,4 +47,4 @@ def _covariance(m: Any, y: Any, rowvar: bool, ddof: Any, dtype: Any) -> Any:
         refuse("the number of variables cannot vary. Leave their axis out of dynamic=.")
     x = x - reductions.mean(x, 1, dtype, keepdims=True)
     count = pe.cast(pe.maximum(x.shape[1] - ddof, 0), elementwise.real(x).dtype)
-    return pe.matmul(x, elementwise.conjugate(x).T) / count
+    return products.matmul(x, elementwise.conjugate(x).T) / count

@@ -11,7 +11,7 @@ from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import TRUE, Expr, Op, Temp, const
 from cinnlite.ir.index import Poly, Var, poly
 from cinnlite.ir.node import Node
-from cinnlite.ir.rolling import Item, Loop, as_statement, rolled
+from cinnlite.ir.rolling import Item, Loop, rolled
 from cinnlite.ir.stmt import (
     Allocate,
     Body,
@@ -24,6 +24,7 @@ from cinnlite.ir.stmt import (
     Store,
     Write,
     all_nodes,
+    as_statement,
     map_nodes,
 )
 from cinnlite.ir.verify import verify

@@ -10,9 +10,8 @@ from itertools import pairwise
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op, Pick, Temp
 from cinnlite.ir.graph import Read, reduction_of
-from cinnlite.ir.index import Axis, poly, total
+from cinnlite.ir.index import Axis, dense_strides, poly, total
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import dense_strides
 from cinnlite.ir.walk import find, usual_nodes
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.intervals import Typical

@@ -48,12 +48,25 @@ def test_random_sizes(seed):
     check_random_sizes(seed)
 
 
+@pytest.mark.parametrize("n", [96, 149, 401])
+def test_a_product_with_its_own_transpose(n, rng):
+    def grams(x):
+        y = x.copy()
+        y[0] += 1
+        return x.T @ x, np.dot(x[1:].T, x[:-1]), y.T @ x
+
+    x = rng.integers(-3, 4, (600, n)).astype("float32")
+    for got, expected in zip(cl.jit(grams)(x), grams(x), strict=True):
+        assert_same(got + 0, expected + 0)
+
+
 @pytest.mark.parametrize(
     ("shapes", "most"),
     [
         ([(128, 768), (768, 3072), (3072,)], 2**19),
         ([(20000, 64), (64, 64), (64,)], 2**16),
         ([(4096, 1024), (1024, 4096), (4096,)], 2**22),
+        ([(4096, 8192), (8192, 4096), (4096,)], 2**22),
     ],
 )
 def test_an_epilogue_keeps_only_a_block_of_the_product(shapes, most):
@@ -68,6 +81,14 @@ def test_a_chain_of_contractions_keeps_only_a_block_of_rows():
     d = points[:, None] - centres
     nearest = cl.pe.reduce_min(cl.pe.reduce_sum(d * d, -1), -1)
     assert scratch_bytes(cl.build([points, centres], nearest)) < 2**17
+
+
+@pytest.mark.parametrize("dynamic", [None, {"a": [0, 1], "b": [0, 1]}])
+def test_the_blocks_of_a_deep_product_are_added_one_by_one(dynamic, rng):
+    a, b = (rng.integers(-3, 4, shape).astype("float32") for shape in [(1100, 2100), (2100, 1090)])
+    product = cl.jit(lambda a, b: a @ b, dynamic=dynamic)
+    assert_same(product(a, b) + 0, a @ b + 0)
+    assert "allocate out_partial[1, 48" in str(product.kernel(a, b).schedule)
 
 
 def test_outputs_share_one_pass_and_their_producer():
