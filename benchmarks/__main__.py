@@ -10,8 +10,6 @@ from __future__ import annotations
 import argparse
 import json
 import math
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,6 +19,7 @@ import cinnlite as cl
 from benchmarks import report
 from benchmarks.engines import ENGINES, measure
 from benchmarks.limits import least_seconds
+from benchmarks.processes import new_process
 from benchmarks.suites import SUITES, WORKLOADS
 from cinnlite.target import find_target
 
@@ -56,7 +55,7 @@ def main() -> None:
     times: dict[str, dict[str, float]] = {name: {} for name in names}
     with tqdm(total=options.rounds * sum(map(len, runs.values())), disable=None) as progress:
         for engine in engines * options.rounds:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            with new_process() as process:
                 for name in runs[engine]:
                     progress.set_description(f"{engine}: {name}")
                     seconds = process.submit(

@@ -6,7 +6,6 @@ cache. NumPy's erf and sigmoid are SciPy's. A figure is the best of three rounds
 
 from __future__ import annotations
 
-import multiprocessing
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -17,6 +16,7 @@ import numpy as np
 from scipy import special
 
 import cinnlite as cl
+from benchmarks.processes import apart
 from benchmarks.report import table
 from cinnlite import pe
 from cinnlite.pe import functions
@@ -69,9 +69,8 @@ def measure(engine: str) -> dict[tuple[str, str], float]:
 def main() -> None:
     best: dict[str, dict[tuple[str, str], float]] = {engine: {} for engine in ENGINES}
     for engine in ENGINES * 3:
-        with multiprocessing.get_context("spawn").Pool(1) as process:
-            for key, time in process.apply(measure, (engine,)).items():
-                best[engine][key] = min(time, best[engine].get(key, time))
+        for key, time in apart(measure, engine).items():
+            best[engine][key] = min(time, best[engine].get(key, time))
     columns = [(engine, dtype) for dtype in DTYPES for engine in ENGINES]
     rows = [
         [n, *(f"{best[e][n, t]:.2f}" if (n, t) in best[e] else "" for e, t in columns)]

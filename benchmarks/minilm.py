@@ -6,9 +6,7 @@ vectors, which must be within 1e-4 of PyTorch's. A figure is the best of three r
 
 from __future__ import annotations
 
-import multiprocessing
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from typing import Any
 
@@ -17,6 +15,7 @@ from huggingface_hub import hf_hub_download
 from tqdm import tqdm
 
 import cinnlite as cl
+from benchmarks.processes import apart
 from benchmarks.report import table
 from examples.minilm import MODEL, SENTENCES, Model
 
@@ -80,11 +79,6 @@ def measure(engine: str, batches: list[Any], expected: list[Any]) -> list[tuple[
             raise SystemExit(f"{engine} differs from PyTorch by {error:.1e}")
         results.append((cl.benchmark(embed, *batch, seconds=1.5).seconds["cinnlite"], error))
     return results
-
-
-def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
 
 
 def main() -> None:

@@ -16,9 +16,11 @@ from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 import cinnlite as cl
 from benchmarks import programs, report
+from benchmarks.processes import apart
 from benchmarks.suites import Input
 from cinnlite.timing import check_agreement
 
@@ -80,13 +82,21 @@ def measure(function: Callable[..., Any], given: Sequence[Any], seconds: float) 
     return median(times)
 
 
-def with_numba(function: Callable[..., Any], given: Sequence[Any]) -> Callable[..., Any] | None:
-    numba = import_module("numba")
+def timed(engine: str, name: str, scale: float, seconds: float) -> tuple[float, float] | None:
+    """The seconds of a call, and of the first. None if Numba cannot compile the source."""
+    function, given = getattr(programs, name), arguments(name, scale)
+    wrap = import_module("numba").njit if engine == "numba" else cl.jit
+    call, start = function if engine == "numpy" else wrap(function), time.perf_counter()
     try:
-        outcome(jitted := numba.njit(function), given)
-    except Exception:  # not all of its refusals are errors of its own
+        result = outcome(call, given)
+    except Exception:  # not all of Numba's refusals are errors of its own
+        if engine != "numba":
+            raise
         return None
-    return jitted
+    first = time.perf_counter() - start
+    check_agreement(result, outcome(function, given), engine, tolerance=1e-9)
+    time.sleep(0.3)  # until the threads of NumPy's BLAS have stopped spinning
+    return measure(call, given, seconds), first
 
 
 def main() -> None:
@@ -100,24 +110,15 @@ def main() -> None:
         parser.error(f"there is no program {min(unknown)}")
     if min(options.scale, options.seconds) <= 0:
         parser.error("--seconds and --scale are above 0")
+    engines = _ENGINES if find_spec("numba") and not options.no_numba else _ENGINES[:2]
     rows, leads = [], []
-    for name in options.names or ARGUMENTS:
-        function, given = getattr(programs, name), arguments(name, options.scale)
-        engines, start = {"cinnlite": cl.jit(function), "numpy": function}, time.perf_counter()
-        engines["cinnlite"].kernel(*given)
-        build = time.perf_counter() - start
-        if find_spec("numba") and not options.no_numba and (peer := with_numba(function, given)):
-            engines["numba"] = peer
-        expected, times = outcome(function, given), dict[str, float]()
-        for engine, call in engines.items():
-            check_agreement(outcome(call, given), expected, engine, tolerance=1e-9)
-            time.sleep(0.3)  # until the threads of NumPy's BLAS have stopped spinning
-            times[engine] = measure(call, given, options.seconds)
-        leads.append(times["numpy"] / times["cinnlite"])
-        cells = [f"{times[e] * 1e3:.2f}" if e in times else "" for e in _ENGINES]
-        rows.append([name, *cells, f"{leads[-1]:.2f}x", f"{build:.1f}"])
+    for name in tqdm(options.names or ARGUMENTS, disable=None):
+        times = {e: apart(timed, e, name, options.scale, options.seconds) for e in engines}
+        leads.append(times["numpy"][0] / times["cinnlite"][0])
+        cells = [f"{times[e][0] * 1e3:.2f}" if times.get(e) else "" for e in _ENGINES]
+        rows.append([name, *cells, f"{leads[-1]:.2f}x", f"{times['cinnlite'][1]:.1f}"])
     rows.append(["geometric mean", "", "", "", f"{geometric_mean(leads):.2f}x", ""])
-    print(report.table(["ms", *_ENGINES, "vs NumPy", "build, s"], rows))
+    print(report.table(["ms", *_ENGINES, "vs NumPy", "first call, s"], rows))
 
 
 if __name__ == "__main__":
