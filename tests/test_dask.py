@@ -208,3 +208,9 @@ def test_a_task_keeps_to_its_own_thread(monkeypatch):
 
 def test_importing_cinnlite_does_not_import_dask():
     assert python("import sys; print('dask' in sys.modules)") == "False"
+
+
+def test_kernels_for_two_targets_do_not_share_their_chunks():
+    x = cl.placeholder((cl.var("n"), 47))
+    kernels = [cl.build([x], pe.exp(x), target=target) for target in ("avx2", "portable")]
+    assert len({apply(f, CHUNKED).name for f in kernels}) == 2

@@ -43,7 +43,8 @@ def arrays_of(
     # As bytes, so that the scheduler does not compile it too.
     recipe = pickling.dumps(Compilation(definition, None, like.name, like.target, like.fast_math))
     boxes = [[show_all(span) for span in window.box] for window in tile.windows]
-    token = tokenize(definition.fingerprint, like.fast_math, tile.grid, boxes, read, checks)
+    rounding = like.target.name, like.fast_math
+    token = tokenize(definition.fingerprint, rounding, tile.grid, boxes, read, checks)
     name = f"{like.name}-{token}"
     chunks = [np.diff(edges).tolist() for edges in tile.grid]
     chunks[rank:] = [[1] * len(lengths) for lengths in chunks[rank:]]
