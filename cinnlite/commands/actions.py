@@ -8,6 +8,8 @@ import platform
 import shlex
 from argparse import Namespace
 from functools import partial
+from os.path import expanduser
+from pathlib import Path
 
 import numpy as np
 
@@ -71,6 +73,8 @@ def tune(options: Namespace) -> None:
     examples = Examples(options.arguments, filled=True)
     if "seconds" in examples.kwargs:
         raise UsageError("use --seconds for the search, and give the function's own by position.")
+    if options.out is not None and not (folder := Path(expanduser(options.out)).parent).is_dir():
+        raise UsageError(f"--out {options.out}: there is no folder {folder}.")
     with opened(options.subject) as subject:
         if isinstance(subject, Jitted):
             search = partial(cl.tune, subject, **examples.kwargs)

@@ -75,7 +75,7 @@ def _chosen(names: dict[str, Any], file: str, name: str) -> Subject:
     ]
     problem = f"{file} has no {name!r}" if name else f"give {file}:name"
     if name in names:
-        problem = f"{name!r} is a {type(value).__name__}, not a kernel, a schedule or a function"
+        problem = f"{name!r} ({type(value).__name__}) is not a kernel, a schedule or a function"
     raise UsageError(f"{problem}. It has {', '.join(choices) or 'nothing to compile'}.")
 
 
