@@ -47,6 +47,7 @@ _THREADS_NOTE = """
    With -DCINNLITE_NO_THREADS it stays on the caller's thread, and does without -pthread."""
 
 BAD_SIZE, UNSUPPORTED = -1, -2
+_FROM_DATA = "BOUNDS", "EMPTY"  # the codes that are not all settled before the first step
 
 _FOR_AFFINITY = "#undef _GNU_SOURCE\n#define _GNU_SOURCE 1\n"
 # Kernels of every version share the pool by this name: a new signature would need a new one.
@@ -151,7 +152,7 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
     codes.append(("OUT_OF_MEMORY", OUT_OF_MEMORY, "scratch memory could not be allocated"))
     for code, (condition, error, _) in enumerate(function.requirements, FIRST_REQUIREMENT):
         if error is BoundsError:
-            codes.append((f"BOUNDS_{code}", code, "a read would be out of bounds"))
+            codes.append((f"BOUNDS_{code}", code, "an index would be out of bounds"))
         elif find(Read, [condition]):
             codes.append((f"EMPTY_{code}", code, "the data gives a reduction an empty range"))
         elif find(NonNegative, [condition]):
@@ -159,6 +160,7 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
         else:
             again = f"_{code}" * any(macro == "TOO_LARGE" for macro, _, _ in codes)
             codes.append((f"TOO_LARGE{again}", code, "an index would need more than 64 bits"))
+    stops_late = bool(function.segments) and any(m.startswith(_FROM_DATA) for m, _, _ in codes)
     return _HEADER.format(
         name=name,
         libraries="-lmkl_rt " * printer.uses_mkl + "-lm" + " -pthread" * printer.threaded,
@@ -172,7 +174,7 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
             f"shape {show_shape(substitute_all(p.shape, sizes))}"
             for p, dtype in zip(function.parameters, dtypes, strict=True)
         ),
-        unless=", unless a later step finds a bad index" * bool(function.segments),
+        unless=", unless a later step finds a bad index" * stops_late,
         threads=_THREADS_NOTE if printer.threaded else "",
         signature="\n".join(listed(f"int {name}(", parameters, ")")),
     )

@@ -157,3 +157,14 @@ def test_the_header_says_how_each_dtype_is_stored(tmp_path):
     header = cl.build([x], x.astype("complex64")).export(tmp_path)[1].read_text()
     assert "x: in, bfloat16 as its bits, shape (3,)" in header
     assert "out: out, complex64 as real and imaginary parts in turn, shape (3,)" in header
+
+
+def test_the_header_warns_of_partial_writes_only_with_indices(tmp_path):
+    @cl.jit
+    def put(u, where):
+        u[0] = 1
+        u[where] = 2
+
+    for where, warns in [(3, False), (np.arange(2), True)]:
+        header = put.kernel(np.ones(9), where).export(tmp_path)[1].read_text()
+        assert ("unless a later step" in header) == warns
