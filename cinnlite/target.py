@@ -42,10 +42,6 @@ class Target:
         return () if self.is_arm else self.features
 
     @property
-    def has_fma(self) -> bool:
-        return "fma" in self.features or self.is_arm
-
-    @property
     def runs_here(self) -> bool:
         return cpu_features().issuperset(self.features)
 

@@ -18,7 +18,7 @@ def test_products_fuse_only_when_it_is_asked_for(fast_math, target, rng):
         target=target,
         fast_math=fast_math,
     )
-    if fast_math and TARGETS[target].has_fma:
+    if fast_math and {"fma", "neon"} & set(TARGETS[target].features):
         a, b, c, d = (x.astype("float64") for x in (a, b, c, d))
     for result, expected in zip(got, [a * b + c, c - a * d, b * d - c], strict=True):
         assert_same(result, expected.astype("float32"))
