@@ -23,7 +23,7 @@ class Choices:
     strip_rows: int = _choice(64, 16, 32, 128)  # of a stencil
     strip_columns: int = _choice(0, 256, 512, 1024, 4096)
     rows_at_once: int = _choice(8, 2, 4, 16)  # that a reduction down columns reads
-    transpose_rows: int = _choice(8, 1, 2, 4, 16)  # in vectors
+    transpose_rows: int = _choice(16, 1, 2, 4, 8)  # in vectors
     transpose_columns: int = _choice(256, 64, 1024, 4096)
     tile_vectors: int = _choice(0, 1, 2, 3, 4)  # across a contraction's register tile
     steps: int = _choice(1, 2, 4)  # of a contraction, in each iteration

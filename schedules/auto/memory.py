@@ -27,6 +27,8 @@ MIN_TENSOR_BYTES = 2**20
 MIN_ROW_BYTES = 256
 MAX_ROW_BYTES = 2**16
 MAX_STREAMS = 8
+#: With more operations to an element, streaming stores only get in their way.
+BOUND_BY_MEMORY = 24
 
 
 def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
@@ -41,6 +43,7 @@ def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
         shape, inner = pipeline.whole(stage), site.levels[-1]
         if (
             math.prod(shape) * size >= least
+            and operations(site.body) <= BOUND_BY_MEMORY
             and inner.mark.kind == "vector"
             and site.point[-1].slope(inner.loop._var) is ONE
             and (len(shape) == 1 or (stage.shape[-1] * size % CACHE_LINE) is ZERO)
