@@ -52,6 +52,7 @@ def main() -> None:
         print(f'{absent} is absent: pip install ".[bench]"')
         engines.remove(absent)
     runs = {e: [n for n in names if e in ("cinnlite", *WORKLOADS[n].peers)] for e in engines}
+    least = {name: least_seconds(name, options.scale) for name in names}
     times: dict[str, dict[str, float]] = {name: {} for name in names}
     with tqdm(total=options.rounds * sum(map(len, runs.values())), disable=None) as progress:
         for engine in engines * options.rounds:
@@ -63,7 +64,6 @@ def main() -> None:
                     ).result()
                     times[name][engine] = min(seconds, times[name].get(engine, math.inf))
                     progress.update()
-    least = {name: least_seconds(name, options.scale) for name in names}
     machine = f"target {find_target('host').name}, {cl.get_num_threads()} threads"
     timed = {t: {n: times[n] for n in suite if n in times} for t, suite in SUITES.items()}
     text = "\n\n".join([machine, *(report.suite_table(t, s, least) for t, s in timed.items() if s)])

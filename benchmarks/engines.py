@@ -42,6 +42,7 @@ def with_torch(workload: Workload, arrays: list[Any], compiled: bool = False) ->
     """PyTorch has its own fused op where there is one. Its compiler gets the plain function."""
     torch = import_module("torch")
     torch.set_grad_enabled(False)
+    torch.compiler.reset()  # or it stops compiling after a few workloads
     nn, name = torch.nn.functional, workload.function.__name__
     names = ("abs", "arcsin", "cos", "exp", "log", "mean", "sin", "sqrt", "sum", "tanh", "where")
     alike = {n: getattr(torch, n) for n in names}

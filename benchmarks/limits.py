@@ -29,8 +29,8 @@ def least_seconds(name: str, scale: float) -> float:
 def peak_flops() -> float:
     """One register tile of a matrix product, over and over, on operands that stay in L1."""
     width = find_target("host").vector_bytes // 2
-    a, b, k = cl.placeholder((DEPTH, 6)), cl.placeholder((DEPTH, width)), cl.reduce_axis(DEPTH)
-    c = cl.compute((REPEATS, 6, width), lambda n, i, j: cl.sum(a[k, i] * b[k, j], axis=k))
+    a, b, k = cl.placeholder((2, DEPTH, 6)), cl.placeholder((DEPTH, width)), cl.reduce_axis(DEPTH)
+    c = cl.compute((REPEATS, 6, width), lambda n, i, j: cl.sum(a[n % 2, k, i] * b[k, j], axis=k))
     s = cl.Schedule([a, b], c)
     n, i, j, k = s[c].loops
     s[c].reorder(n, k, i, j)

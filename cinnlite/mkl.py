@@ -30,7 +30,7 @@ def require(who: str) -> Path:
     if (path := locate()) is None:
         raise CompileError(
             f'{who} got library="mkl", but the mkl wheel is not installed. '
-            'Run pip install "cinnlite[mkl]", or leave library= out.'
+            "Run pip install mkl, or leave library= out."
         )
     return path
 

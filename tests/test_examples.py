@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import cinnlite as cl
+from benchmarks import limits
 from benchmarks.engines import with_cinnlite
 from benchmarks.suites import WORKLOADS
 from cinnlite.timing import check_agreement
@@ -87,6 +88,11 @@ def test_the_benchmarks_kernels_are_right(name):
     arrays = workload.arrays(scale=0.1)
     expected = workload.function(np, *arrays)
     check_agreement(with_cinnlite(workload, arrays)(), expected, name, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("name", ["matmul", "softmax"])
+def test_the_benchmarks_limits_can_be_measured(name):
+    assert limits.least_seconds(name, 0.1) > 0
 
 
 def test_the_page_of_emitters_is_current():

@@ -100,6 +100,7 @@ def stand_in(value: Any, key: Key, parameter: str, constants: list[Any], name: s
         extents = [var(f"{name}_n{d}") if n is None else n for d, n in enumerate(shape)]
         tensor = placeholder([extents[d] for d in order or range(len(shape))], dtype, name)
         trace.parameters[tensor], memory = parameter, Memory(tensor, is_argument=True)
+        memory.is_swapped = not dtype.isnative
     trace.memories.append(memory)
     if kind is not np.ndarray:
         is_weak = kind in (float, complex)

@@ -85,8 +85,8 @@ class ProgramKernel(Kernel):
             raise ArgumentError(f"{what}, and its elements share memory. Pass a copy of it.")
         if number in self._reshaped and not array.flags.c_contiguous:
             raise ArgumentError(
-                f"{what} and reshapes it, which in NumPy may copy an array that is not contiguous. "
-                "Pass np.ascontiguousarray of it."
+                f"{what} through a reshape or np.ascontiguousarray, which in NumPy may copy an "
+                "array that is not contiguous. Write to a .copy(), or pass a contiguous array."
             )
         for n, value in enumerate(arguments):
             other = None if n == number else view_of(value, what)

@@ -20,6 +20,10 @@ from cinnlite.tracing.writes import Picked
 _BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 _OTHERS = "lt le gt ge eq ne neg pos abs invert contains index"
 _BUILTINS = divmod, len, bool, int, float, complex, round, repr, str, format
+_RESHAPING = "shape", "strides", "dtype", "resize"
+
+#: From the array that a result is a view of, a function that takes that view again.
+Again = Callable[["Known"], Callable[[], Any]]
 
 
 class Known(StandIn):
@@ -72,12 +76,16 @@ class Known(StandIn):
             raise AttributeError(name)
         if not callable(getattr(np.ndarray, name, None)):
             return run(getattr, self, name)
+        if name in _RESHAPING:
+            _refuse_reshaping(name)
         call = _write if name == "fill" else run
         return partial(call, lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs), self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in self.__slots__:
             object.__setattr__(self, name, value)
+        elif name in _RESHAPING:
+            _refuse_reshaping(name)
         else:
             _write(setattr, self, name, value)
 
@@ -113,7 +121,11 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             plain = (_traced(plain[0], CAPTURED), *plain[1:])
         return function(*plain, **named)
     operands = [x for x in _leaves((args, kwargs)) if isinstance(x, np.ndarray)]
-    return _known(function(*plain, **named), operands, partial(run, function, *args, **kwargs))
+
+    def again(viewed: Known) -> Callable[[], Any]:
+        return partial(run, function, *_frozen(args, viewed), **_frozen(kwargs, viewed))
+
+    return _known(function(*plain, **named), operands, again)
 
 
 def first_traced(value: Any) -> Any:
@@ -121,6 +133,10 @@ def first_traced(value: Any) -> Any:
         if type(leaf) is Selection or (isinstance(leaf, StandIn) and leaf._is_traced()):
             return leaf._now() if type(leaf) is Known else leaf
     return None
+
+
+def _refuse_reshaping(name: str) -> None:
+    refuse(f"cl.jit cannot change an array in place by .{name}. Write `a = a.reshape(...)`.")
 
 
 def _write(function: Callable[..., Any], target: Known, /, *args: Any, **kwargs: Any) -> Any:
@@ -136,12 +152,10 @@ def _traced(values: Any, refusal: str = "") -> Traced:
     return Traced(view, np.ndarray)
 
 
-def _known(result: Any, operands: Sequence[Any], again: Callable[[], Any]) -> Any:
+def _known(result: Any, operands: Sequence[Any], again: Again) -> Any:
     if type(result) in (list, tuple) and any(type(item) is np.ndarray for item in result):
-        return type(result)(
-            _known(item, operands, lambda n=n: again()[n])  # type: ignore[misc]
-            for n, item in enumerate(result)
-        )
+        items = (_known(x, operands, partial(_item, again, n)) for n, x in enumerate(result))
+        return type(result)(items)
     if type(result) is not np.ndarray or result.dtype.kind in "OSUMm":
         return result
     for operand in operands:
@@ -152,8 +166,25 @@ def _known(result: Any, operands: Sequence[Any], again: Callable[[], Any]) -> An
             if type(operand) is not Known:
                 return Known(result, is_captured=True)
             root = operand if operand._root is None else operand._root
-            return Known(result, root._is_captured, root, again)
+            return Known(result, root._is_captured, root, again(operand))
     return Known(result)
+
+
+def _item(again: Again, number: int, viewed: Known) -> Callable[[], Any]:
+    make = again(viewed)
+    return lambda: make()[number]
+
+
+def _frozen(value: Any, viewed: Known) -> Any:
+    """The arguments that made a view as they are now, apart from the array that it is of."""
+    if type(value) is slice:
+        return slice(*_frozen((value.start, value.stop, value.step), viewed))
+    if type(value) is dict:
+        return {name: _frozen(item, viewed) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_frozen(item, viewed) for item in value)
+    is_other = isinstance(value, np.ndarray) and value is not viewed
+    return np.array(_plain(value)) if is_other else value
 
 
 def _plain(value: Any) -> Any:

@@ -10,8 +10,9 @@ import numpy as np
 
 from cinnlite import pe
 from cinnlite.tracing.known import first_traced, run
+from cinnlite.tracing.memory import View
 from cinnlite.tracing.rows import Gives, cast, row
-from cinnlite.tracing.traced import call
+from cinnlite.tracing.traced import Traced, call
 
 
 def _made(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,7 +28,11 @@ _copied = _made("array", lambda object, dtype=None: cast(object, dtype))
 
 def _array(object: Any, dtype: Any = None, *, copy: bool | None = True, **keywords: Any) -> Any:
     is_same = isinstance(object, np.ndarray) and (dtype is None or object.dtype == dtype)
-    return object if is_same and not copy and not keywords else _copied(object, dtype, **keywords)
+    if not is_same or copy or keywords:
+        return _copied(object, dtype, **keywords)
+    if dtype is not None and type(object) is Traced and isinstance(object._held, View):
+        object._held.memory.convert()
+    return object
 
 
 def _asarray(a: Any, dtype: Any = None, *, copy: bool | None = None, **keywords: Any) -> Any:

@@ -28,10 +28,20 @@ class Memory:
         self.is_c_order = is_c_order or sum(n is not ONE for n in tensor._stage.shape) < 2
         #: Whether a write has been seen through a reshape, which is a view if this is contiguous.
         self.is_reshaped = False
+        #: Whether it is an argument in the other byte order, which the trace does not show.
+        self.is_swapped = False
         #: Why it cannot be written to, if it cannot.
         self.refusal = ""
         #: The memory that it might be a view of, with what that held at the time.
         self.sources: dict[Memory, Tensor] = {}
+
+    def convert(self) -> None:
+        """Note a conversion to its own dtype, which copies only to change the byte order."""
+        if self.is_swapped:
+            self.refusal = (
+                "this argument is in the other byte order, so NumPy may have copied it where it "
+                "was given a dtype. Write to a .copy() of it, or pass it in the native order."
+            )
 
 
 class View:

@@ -81,9 +81,11 @@ def operand(value: Any) -> Any:
 
 
 def refuse_subclass(value: Any) -> None:
+    if hasattr(value, "__dask_graph__"):
+        refuse("cl.jit does not take a Dask collection. Use cinnlite.dask.apply(f, ...).")
     plain = "its .filled(...)" if hasattr(value, "mask") else "np.asarray of it"
     refuse(
-        f"a {type(value).__name__} has a meaning of its own, which cl.jit would lose. "
+        f"the class {type(value).__name__} has a meaning of its own, which cl.jit would lose. "
         f"Pass {plain} instead."
     )
 

@@ -326,6 +326,8 @@ def _view(name: str, arrays: Sequence[Array], tensor: Tensor) -> View:
     """The array of a function that gives a view where it can."""
     for source in arrays:
         if view := source.through(tensor, name == "np.ravel", name not in served.READ_ONLY):
+            if name == "np.astype":
+                view.memory.convert()
             return view
     if name in ("np.real", "np.imag"):
         return View.unsure(tensor, [source.memory for source in arrays])

@@ -75,7 +75,7 @@ def _is_inert(value: Any) -> bool:
     if isinstance(value, ModuleType | FunctionType | type):
         module = value.__name__ if isinstance(value, ModuleType) else value.__module__
         is_wrapper = isinstance(value, FunctionType) and hasattr(value, "__wrapped__")
-        return is_library((module or "").partition(".")[0]) and not is_wrapper
+        return is_library(str(module).partition(".")[0]) and not is_wrapper
     return value is _MISSING or isinstance(value, int | float | str | np.ndarray | np.generic)
 
 

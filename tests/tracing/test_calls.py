@@ -223,3 +223,12 @@ def test_a_function_from_sympy():
 
 def test_importing_stays_light():
     assert python("import sys; print({'scipy', 'sympy'} & set(sys.modules))") == "set()"
+
+
+def test_an_object_whose_class_has_no_module_name():
+    class Settings:
+        __module__ = property(lambda self: "elsewhere")
+        scale = 2
+
+    settings = Settings()
+    assert cl.jit(lambda x: x * settings.scale)(np.ones(2)).tolist() == [2, 2]

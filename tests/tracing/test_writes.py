@@ -239,3 +239,47 @@ def test_dynamic_axes(rng):
         with pytest.raises(error):
             jitted(u, v)
         assert not u.any() and not v.any()
+
+
+def test_a_view_keeps_the_arguments_that_it_was_taken_with():
+    def f(x):
+        z, shape, start = np.zeros(6), [2, 3], np.array(2)
+        grid, part, halves = z.reshape(shape), z[start : start + 2], np.split(z, [start])
+        shape.reverse()
+        start += 2
+        z[:] = x
+        return grid + 0, part + 0, halves[1] + 0
+
+    check_writes(f, np.arange(6.0))
+
+
+def test_an_array_is_not_reshaped_in_place():
+    def f(x):
+        z = np.zeros(6)
+        z.shape = 2, 3
+        return z + x
+
+    with pytest.raises(cl.TraceError, match=r"in place by \.shape.*reshape"):
+        cl.jit(f)(1.0)
+
+
+@pytest.mark.parametrize("is_method", [False, True])
+def test_a_conversion_that_may_copy_for_the_byte_order_is_not_written_to(is_method):
+    def f(x):
+        y = x.astype(np.float64, copy=False) if is_method else np.asarray(x, np.float64)
+        y[0] = 7
+
+    check_writes(f, np.ones(3))
+    x = np.ones(3, np.dtype(float).newbyteorder())
+    with pytest.raises(cl.TraceError, match="byte order"):
+        cl.jit(f)(x)
+    assert x[0] == 1
+
+
+def test_a_loop_whose_arrays_shrink_is_compiled_once():
+    def f(v):
+        for n in range(199, 99, -1):
+            v = 0.99 * (0.5 * v[:n] + 0.5 * v[1 : n + 1])
+        return v
+
+    assert len(check_writes(f, np.arange(200.0)).source) < 30_000
