@@ -27,7 +27,7 @@ def spans(graph: Graph) -> list[Span]:
     if len(graph.stages) < LONG_STAGES:
         return []
     work = [s for s in graph.stages if not s.is_input and s not in graph.free]
-    items = rolled([Item((s.name, s.line, len(s.shape)), ()) for s in work], len(work))
+    items = rolled([Item((s.name, s.line, s.shape), ()) for s in work], len(work))
     place = {stage: n for n, stage in enumerate(graph.stages)}
     found, live = [], list[int]()
     for start, period, trips in _loops([item.kind for item in items], 0):

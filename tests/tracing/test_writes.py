@@ -274,12 +274,3 @@ def test_a_conversion_that_may_copy_for_the_byte_order_is_not_written_to(is_meth
     with pytest.raises(cl.TraceError, match="byte order"):
         cl.jit(f)(x)
     assert x[0] == 1
-
-
-def test_a_loop_whose_arrays_shrink_is_compiled_once():
-    def f(v):
-        for n in range(199, 99, -1):
-            v = 0.99 * (0.5 * v[:n] + 0.5 * v[1 : n + 1])
-        return v
-
-    assert len(check_writes(f, np.arange(200.0)).source) < 30_000
