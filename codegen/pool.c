@@ -56,7 +56,7 @@ static void *cinnlite_worker(void *unused) {
             int64_t seat = POOL.seats++;
             if (seat < POOL.threads) cinnlite_work(seat);
         }
-        POOL.state--;
+        POOL.state--; /* being locked, this also completes any streaming stores */
     }
     return unused;
 }
