@@ -14,6 +14,7 @@ from cinnlite.ir.update import Window
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.cost import operations
+from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.share import CACHE_LINE
@@ -27,6 +28,7 @@ MIN_TENSOR_BYTES = 2**20
 MIN_ROW_BYTES = 256
 MAX_ROW_BYTES = 2**16
 MAX_STREAMS = 8
+PAGE = 4096
 #: With more operations to an element, streaming stores only get in their way.
 BOUND_BY_MEMORY = 24
 
@@ -49,6 +51,23 @@ def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
             and (len(shape) == 1 or (stage.shape[-1] * size % CACHE_LINE) is ZERO)
         ):
             StageSchedule(placement.state, stage).stream()
+
+
+def prefetch_short_rows(loops: Loops, groups: Loop) -> None:
+    """A reduction down rows that end before the processor sees a stream asks for the next group.
+
+    Rows that lie a multiple of a page apart would push one another out of L1.
+    """
+    accesses, pipeline = loops.accesses, loops.pipeline
+    for read in accesses.reads if loops.choices.prefetches else ():
+        row = abs(accesses.stride(read, accesses.folded[-1])) * read.dtype.bytes
+        if (
+            read.stage.is_input
+            and pipeline.typical.volume(read.stage.shape) * read.dtype.bytes >= MIN_TENSOR_BYTES
+            and MIN_ROW_BYTES <= row <= pipeline.target.caches.l1 // loops.choices.rows_at_once
+            and row % (PAGE // 2)
+        ):
+            loops.s.prefetch(Tensor(read.stage), groups)
 
 
 def prefetch_next_rows(placement: Placement, typical: Typical) -> None:

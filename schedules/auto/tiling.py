@@ -13,6 +13,7 @@ from cinnlite.ir.walk import find, rewrite
 from cinnlite.schedules.auto.contractions import tile_contraction
 from cinnlite.schedules.auto.cost import Accesses
 from cinnlite.schedules.auto.loops import Loops
+from cinnlite.schedules.auto.memory import prefetch_short_rows
 from cinnlite.schedules.auto.partials import cut_long_reduction
 from cinnlite.schedules.auto.tasks import arrange, share_out
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
@@ -88,6 +89,7 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
     if is_long and not is_merge and _goes_down_rows(accesses):
         rows, at_once = loops.split(folded[-1], loops.choices.rows_at_once)
         around, inside = [*folded[:-1], rows], [at_once, *short]
+        prefetch_short_rows(loops, rows)
     loops.s.vectorize(lanes, vectors)
     share_out(loops, outer, lanes, inside, around, period)
     for loop in short + folded * (is_brief and not is_merge):
@@ -117,7 +119,7 @@ def _continues(loops: Loops, loop: Loop, lanes: Axis) -> bool:
 def _vectors(loops: Loops, lanes: Loop) -> int:
     """Enough vectors side by side to hide a chain's latency, and no more code than that."""
     accesses = loops.accesses
-    wanted = 4 if accesses.folded or accesses.operations > 12 else 2
+    wanted = 4 if accesses.folded or accesses.operations > 4 else 2
     if accesses.operations in LONG_CHAIN and len(accesses.reads) <= 2 and not accesses.folded:
         wanted = 6 if loops.extent[lanes] >= 6 * 32 * accesses.lanes else 4
     wanted = loops.choices.vectors or wanted
