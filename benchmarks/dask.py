@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import argparse
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import dask.array as da
 import numpy as np
@@ -25,17 +27,18 @@ from benchmarks import workloads
 @contextmanager
 def two_workers(**options: Any) -> Iterator[Client]:
     """A cluster that listens on this machine's loopback address alone."""
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # for its health checks
-        silence_logs=logging.ERROR,
-        **options,
-    )
-    with cluster, Client(cluster) as client:
-        yield client
+    with patch.dict(os.environ):  # Dask sets OMP_NUM_THREADS in this process, for its workers
+        cluster = LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # for its health checks
+            silence_logs=logging.ERROR,
+            **options,
+        )
+        with cluster, Client(cluster) as client:
+            yield client
 
 
 def inputs(name: str, scale: float) -> list[da.Array]:
