@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite import blocks
 from cinnlite.arguments import Array, Signature
 from cinnlite.codegen.replay import Plans, failure_code
 from cinnlite.compilation import Compilation, Translation, runtime
@@ -144,7 +143,7 @@ class Kernel(Compiled):
             results = [
                 given[n]
                 if given and _is_usable(given[n], inputs)
-                else blocks.empty(shape, dtypes[n])
+                else self._plans.empty(shape, dtypes[n])
                 for n, shape in enumerate(sizes.outputs)
             ]
         except MemoryError as error:
@@ -152,8 +151,7 @@ class Kernel(Compiled):
         arrays = dict(enumerate(inputs + results, len(sizes.ordered)))
         words = (*sizes.ordered, *[array.ctypes.data for array in arrays.values()], *strides)
         self._run(words, key, sizes)
-        is_replayable = given or all(result.base is None for result in results)
-        if key and is_replayable and not isinstance(out, list):
+        if key and not isinstance(out, list):
             places = iter(arrays)
             operands = [
                 (value, next(places) if isinstance(parameter, Stage) else None)

@@ -19,16 +19,7 @@ _INDEX_HELPERS = {
     "floordiv": "return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));",
     "floormod": "return b == 0 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);",
 }
-_MACROS = {
-    "SHUFFLE": """\
-#ifdef __clang__
-#define SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
-#endif""",
-    "WITH": "#define WITH(setting, ...) { const int64_t setting; __VA_ARGS__; }",
-    "RARELY": "#define RARELY(condition) __builtin_expect(condition, 0)",
-    "cinnlite_allocate": """\
+ALLOCATE = """\
 /* Much fresh memory comes several times sooner in huge pages. */
 static void *cinnlite_allocate(uint64_t bytes) {
     char *p = __builtin_malloc(bytes);
@@ -39,7 +30,17 @@ static void *cinnlite_allocate(uint64_t bytes) {
         madvise(p + -(uintptr_t)p % HUGE_PAGE, bytes - HUGE_PAGE, ADVICE);
 #endif
     return p;
-}""",
+}"""
+_MACROS = {
+    "SHUFFLE": """\
+#ifdef __clang__
+#define SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
+#endif""",
+    "WITH": "#define WITH(setting, ...) { const int64_t setting; __VA_ARGS__; }",
+    "RARELY": "#define RARELY(condition) __builtin_expect(condition, 0)",
+    "cinnlite_allocate": ALLOCATE,
     "NEAR": """\
 /* &a[i], where a mask or a prefetch lets i be outside the array. */
 #define NEAR(a, i) ((void *)((uintptr_t)(a) + (uintptr_t)(i) * sizeof *(a)))""",

@@ -1,36 +1,5 @@
 /* Replays a call that Python has checked before. It knows no rule about arguments: it describes
-   them, looks for the plan that `replay.py` stored under that description, and follows it.
-
-   The declarations are of CPython's stable ABI and of NumPy 2's ABI, so no header is needed. */
-typedef struct object object;
-typedef intptr_t word;
-
-struct method { const char *name; object *(*function)(object *, object *const *, word); int flags; const char *doc; };
-enum { METH_FASTCALL = 0x80 };
-object *PyCMethod_New(struct method *, object *, object *, object *);
-object *PyBytes_FromStringAndSize(const char *, word), *PyDict_GetItem(object *, object *);
-object *PyTuple_New(word), *PyTuple_GetItem(object *, word);
-int PyTuple_SetItem(object *, word, object *);
-word PyTuple_Size(object *);
-char *PyBytes_AsString(object *);
-long long PyLong_AsLongLongAndOverflow(object *, int *);
-double PyFloat_AsDouble(object *);
-void *PyCapsule_GetPointer(object *, const char *), *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
-void Py_IncRef(object *), Py_DecRef(object *), PyErr_Clear(void);
-extern object PyLong_Type, PyTuple_Type, _Py_NoneStruct;
-
-struct array { char *data; int rank; word *shape, *strides; object *base, *dtype; int flags; };
-enum { NUMPY_ABI = 0x02000000, ALIGNED = 0x100, WRITEABLE = 0x400 };
-static void **numpy;
-#define NUMPY_VERSION ((unsigned (*)(void))numpy[0])
-#define NDARRAY ((object *)numpy[2])
-#define SCALAR_VALUE ((void (*)(object *, void *))numpy[62])
-#define SCALAR_IF_0D ((object *(*)(object *))numpy[76])
-#define NEW_ARRAY ((object *(*)(object *, object *, int, const word *, word *, void *, int, object *))numpy[94])
-
-static word head; /* the bytes that every object starts with. The last word of them is its type. */
-static struct array *as_array(object *o) { return (struct array *)((char *)o + head); }
-static object *type_of(object *o) { return ((object **)as_array(o))[-1]; }
+   them, looks for the plan that `replay.py` stored under that description, and follows it. */
 
 /* A plan is this, then the kernel's words, an `operand` for each argument and each array of `out`,
    and a `result` for each array to return. */
@@ -42,7 +11,7 @@ enum { FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR, ALIAS };
 /* `at` numbers its word. An array spans the bytes from `low` to `high`, counted from that word.
    An alias must start at `low` in the array whose word it is. */
 struct operand { word kind, at, low, high; };
-struct result { word given, at; object *dtype; const word *shape; word rank; };
+struct result { word given, at; object *dtype; const word *shape; word rank, itemsize; };
 enum { MAX_OPERANDS = 64, MAX_KEY = 512 };
 
 /* The length of the key, or 0 if it would be too long. */
@@ -101,8 +70,8 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
     int ok = !plan->several || (tuple = PyTuple_New(plan->results));
     word made = 0;
     for (; ok && made < plan->results; made++, r++) {
-        Py_IncRef(results[made] = r->given ? operands[r->given - 1] : r->dtype);
-        if (!r->given) results[made] = NEW_ARRAY(NDARRAY, r->dtype, r->rank, r->shape, 0, 0, 0, 0);
+        if (r->given) Py_IncRef(results[made] = operands[r->given - 1]);
+        else results[made] = new_result(r->dtype, r->itemsize, r->rank, r->shape);
         if ((ok = results[made] != 0)) words[r->at] = (word)as_array(results[made])->data;
     }
     int32_t code = 0;
@@ -149,10 +118,10 @@ static object *replay(object *plans, object *const *call, word unused) {
     return result ? result : PyBytes_FromStringAndSize("", 0);
 }
 
-/* `replay` as a Python function over the dict `plans`. The caller holds the GIL. */
+/* `replay` over the dict `plans`, and `empty`, as Python's functions. The caller holds the GIL. */
 object *cinnlite_replayer(object *plans, object *numpy_capsule, word head_bytes) {
-    static struct method method = {"replay", replay, METH_FASTCALL, 0};
+    static struct method methods[] = {{"replay", replay, METH_FASTCALL, 0}, {"empty", empty, METH_FASTCALL, 0}};
     head = head_bytes;
     numpy = PyCapsule_GetPointer(numpy_capsule, 0);
-    return numpy ? PyCMethod_New(&method, plans, 0, 0) : 0;
+    return numpy ? Py_BuildValue("NN", PyCMethod_New(methods, plans, 0, 0), PyCMethod_New(methods + 1, 0, 0, 0)) : 0;
 }

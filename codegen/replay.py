@@ -35,7 +35,12 @@ class Plans:
         make = _MAKER(_address(runtime.cinnlite_replayer))
         #: `replay(arguments, out, threads)` gives the result, or else bytes: the key for `learn`.
         self.replay: Callable[[tuple[Any, ...], Any, int], Any]
-        self.replay = make(self._plans, table, object.__basicsize__)
+        self.replay, self._empty = make(self._plans, table, object.__basicsize__)
+
+    def empty(self, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """An array for a result, as a replay makes it: see `results.c`."""
+        array: NDArray[Any] = self._empty(dtype, dtype.itemsize, *shape)
+        return array
 
     def learn(
         self,
@@ -79,7 +84,8 @@ class Plans:
         given = {at: number for number, (_, at) in enumerate(operands, 1)}
         for at in results:
             kept.append(shape := np.array(arrays[at].shape, np.intp))
-            plan += [given.get(at, 0), at, id(arrays[at].dtype), shape.ctypes.data, len(shape)]
+            dtype = arrays[at].dtype
+            plan += [given.get(at, 0), at, id(dtype), shape.ctypes.data, len(shape), dtype.itemsize]
         if len(words) <= MAX_WORDS and len(results) <= MAX_OPERANDS:
             if len(self._plans) >= MAX_PLANS:
                 self._plans.clear()

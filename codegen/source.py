@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from cinnlite.codegen.helpers import ALLOCATE
 from cinnlite.codegen.printer import Argument, Printer, definition, listed
 from cinnlite.ir.stmt import Buffer
 
@@ -85,9 +86,8 @@ def pool_source() -> str:
 def runtime_source() -> str:
     """The library that is shared by every kernel that Python calls."""
     exported = "cinnlite_pool *cinnlite_get_pool(void) { return cinnlite_parallel_for; }\n"
-    return "\n\n".join(
-        ["#include <stdint.h>", POOL_TYPES, pool_source(), _packaged("replay.c"), exported]
-    )
+    files = map(_packaged, ("pool.c", "abi.c", "results.c", "replay.c"))
+    return "\n\n".join(["#include <stdint.h>", POOL_TYPES, ALLOCATE, *files, exported])
 
 
 def _packaged(name: str) -> str:
