@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cinnlite import shapes
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Const, const
@@ -22,6 +21,7 @@ from cinnlite.ir.index import MAX_ELEMENTS, Size, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show_shape
 from cinnlite.lang.convert import as_dtype
+from cinnlite.sizes import concrete, solve
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -150,9 +150,7 @@ class Signature:
             if len(shape) != len(got):
                 raise mismatch(parameter, shape, got)
         values: dict[Node, int] = {a: got[0] for a, _, got in rows if isinstance(a, Size)}
-        shapes.solve(
-            [pair for _, shape, got in rows for pair in zip(shape, got, strict=True)], values
-        )
+        solve([pair for _, shape, got in rows for pair in zip(shape, got, strict=True)], values)
         for size in definition.sizes:
             if size not in values:
                 raise ShapeError(
@@ -164,10 +162,10 @@ class Signature:
         sizes = Sizes(
             values,
             ordered,
-            tuple(shapes.concrete(stage.shape, values) for stage in definition.outputs),
+            tuple(concrete(stage.shape, values) for stage in definition.outputs),
         )
         for parameter, shape, got in rows:
-            if (expected := shapes.concrete(shape, values)) != got:
+            if (expected := concrete(shape, values)) != got:
                 raise mismatch(
                     parameter,
                     shape,
@@ -175,7 +173,7 @@ class Signature:
                     f", which is {expected} with {sizes}" * any(n.free for n in shape),
                 )
         for shape, stage in self._shapes.items():
-            if math.prod(n or 1 for n in shapes.concrete(shape, values)) > MAX_ELEMENTS:
+            if math.prod(n or 1 for n in concrete(shape, values)) > MAX_ELEMENTS:
                 raise ShapeError(
                     f"{self.name}: with {sizes}, {self._title(stage)!r} has over 2**48 elements."
                 )

@@ -93,6 +93,13 @@ class Compilation(Translation):
         super().__init__(name, target)
         self.definition, self._by_hand, self.fast_math = definition, by_hand, fast_math
 
+    def of(self, definition: Definition, by_hand: State | None = None) -> Compilation:
+        """Another definition or schedule, with the same name and options."""
+        return Compilation(definition, by_hand, self.name, self.target, self.fast_math)
+
+    def on(self, target: Target) -> Compilation:
+        return Compilation(self.definition, self._by_hand, self.name, target, self.fast_math)
+
     @cached_property
     def state(self) -> State:
         from cinnlite.schedules.auto import schedule_automatically
@@ -121,9 +128,10 @@ class ProgramCompilation(Compilation):
     def __init__(self, program: Program, name: str, target: Target, fast_math: bool) -> None:
         super().__init__(program.interface, None, name, target, fast_math)
         self.program = program
-        self.segments = [
-            Compilation(segment, None, name, target, fast_math) for segment in program.segments
-        ]
+        self.segments = list(map(self.of, program.segments))
+
+    def on(self, target: Target) -> Compilation:
+        return ProgramCompilation(self.program, self.name, target, self.fast_math)
 
     @cached_property
     def state(self) -> State:

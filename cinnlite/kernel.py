@@ -6,7 +6,7 @@ import os
 import struct
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,6 +51,14 @@ class Compiled:
         except (OSError, TypeError, ValueError) as error:
             raise ArgumentError(f"{self.name} cannot be exported to {folder!r}: {error}.") from None
         return tuple(place / name for name in files)
+
+    def _repr_html_(self) -> str:
+        from cinnlite import notebook
+
+        return notebook.card(repr(self), self._sections())
+
+    def _sections(self) -> dict[str, str]:
+        return {"C": self.source}
 
     def _run(self, words: Sequence[int], key: bytes, sizes: object = "") -> None:
         """Call the C with `words`: sizes, addresses and strides. `sizes` is for error messages.
@@ -108,10 +116,15 @@ class Kernel(Compiled):
     def __repr__(self) -> str:
         return f"<kernel {self._signature}>"
 
-    def _repr_html_(self) -> str:
-        from cinnlite import notebook
+    def _sections(self) -> dict[str, str]:
+        return {"Loops": self.explain(), **super()._sections()}
 
-        return notebook.card(repr(self), {"Loops": self.explain(), "C": self.source})
+    def _from(self, compilation: Compilation) -> Self:
+        """A kernel that is called as this one is, under another schedule or for another target."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        Kernel.__init__(other, compilation, self._several)
+        return other
 
     def __getstate__(self) -> bytes:
         """Its definition and schedule: the process that loads it compiles it."""

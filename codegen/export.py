@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY, Printer, definition, listed
+from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY, Printer, definition, wrapped
 from cinnlite.codegen.source import kernel_source, pool_source
 from cinnlite.errors import BoundsError
 from cinnlite.ir.dtype import DType
@@ -126,7 +126,7 @@ def exported_files(printer: Printer, dtypes: Sequence[DType]) -> dict[str, str]:
         before.append(_POOL_CHOICE)
         values.append("THREADS")
         after.append(_POOL.format(name=name, pool=pool_source()))
-    body += listed(f"return {printer.kernel}(", values, ");")
+    body += wrapped(f"return {printer.kernel}(", values, ");")
     parts = [*before, definition(f"int {name}", parameters or ["void"], body), *after]
     first = _FOR_AFFINITY * printer.threaded
     return {
@@ -175,5 +175,5 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
         ),
         unless=", unless a later step finds a bad index" * stops_late,
         threads=_THREADS_NOTE if printer.threaded else "",
-        signature="\n".join(listed(f"int {name}(", parameters, ")")),
+        signature="\n".join(wrapped(f"int {name}(", parameters, ")")),
     )

@@ -122,7 +122,7 @@ class Printer:
         values = [Const(table.dtype, data[at : at + size]) for at in range(0, len(data), size)]
         name = self.names.declare(table, table.name)
         start = f"static const {self.helpers.type(table.dtype)} {name}[] = {{"
-        return listed(start, list(map(self.expressions.text, values)), "};")
+        return wrapped(start, list(map(self.expressions.text, values)), "};")
 
     def _type(self, thing: Thing) -> str:
         if not isinstance(thing, Buffer) or thing.size is None:
@@ -210,9 +210,9 @@ class Printer:
         values += ["parallel_for", text(THREADS)] if self._threaded[run.segment] else []
         start = f"{_segment_name(run.segment)}("
         if not self._can_fail[run.segment]:
-            return listed(start, values, ");")
+            return wrapped(start, values, ");")
         code = self.names.declare(object(), f"code{next(self._temporaries)}")
-        return [*listed(f"int {code} = {start}", values, ");"), f"if ({code}) {self._leave(code)}"]
+        return [*wrapped(f"int {code} = {start}", values, ");"), f"if ({code}) {self._leave(code)}"]
 
     def _loop(self, loop: For, start: str, stop: str) -> list[str]:
         with self.names.scope():
@@ -243,7 +243,7 @@ class Printer:
         head = f"static __attribute__((noinline)) void {name}"
         loop = list(self._statement(apart.loop))
         self.definitions.append(definition(head, [c.declaration for c in captures], loop))
-        return listed(f"{name}(", [c.name for c in captures], ");")
+        return wrapped(f"{name}(", [c.name for c in captures], ");")
 
     def _launch(self, launch: Launch) -> list[str]:
         """The loop as a function, whose pointers can be `restrict`, and the call of it."""
@@ -254,11 +254,11 @@ class Printer:
             loop = self._loop(launch.loop, "begin", "end")
         share = ["begin", "end", worker] if WORKER in self.names.used else ["begin", "end"]
         parameters = [f"int64_t {name}" for name in share] + [c.declaration for c in captures]
-        fields = listed(f"struct {task} {{ ", [f"{c.type}{c.name};" for c in captures], " };", " ")
+        fields = wrapped(f"struct {task} {{ ", [f"{c.type}{c.name};" for c in captures], " };", " ")
         unpack = [
             f"const struct {task} *a = args;",
             *([] if worker in share else [f"(void){worker};"]),
-            *listed(f"{task}(", share + [f"a->{c.name}" for c in captures], ");"),
+            *wrapped(f"{task}(", share + [f"a->{c.name}" for c in captures], ");"),
         ]
         standard = ["const void *args", "int64_t begin", "int64_t end", f"int64_t {worker}"]
         self.definitions += [
@@ -268,10 +268,10 @@ class Printer:
         ]
         start = f"parallel_for({task}_task, &(struct {task}){{"
         counts = map(self.expressions.text, (launch.loop.stop, launch.work, THREADS))
-        return [*listed(start, [c.name for c in captures], "},"), f"        {', '.join(counts)});"]
+        return [*wrapped(start, [c.name for c in captures], "},"), f"        {', '.join(counts)});"]
 
 
-def listed(start: str, items: Sequence[str], end: str, separator: str = ", ") -> list[str]:
+def wrapped(start: str, items: Sequence[str], end: str, separator: str = ", ") -> list[str]:
     """`items` between `start` and `end`, on as many lines as it takes."""
     lines = [start]
     for n, item in enumerate(items):
@@ -282,7 +282,7 @@ def listed(start: str, items: Sequence[str], end: str, separator: str = ", ") ->
 
 
 def definition(head: str, parameters: Sequence[str], body: Sequence[str]) -> str:
-    signature = listed(f"{head}(", parameters, ") {")
+    signature = wrapped(f"{head}(", parameters, ") {")
     return "\n".join([*signature, *(f"    {line}" for line in body), "}"])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from cinnlite.codegen.helpers import ALLOCATE
-from cinnlite.codegen.printer import Argument, Printer, definition, listed
+from cinnlite.codegen.printer import Argument, Printer, definition, wrapped
 from cinnlite.ir.stmt import Buffer
 
 POOL_TYPES = """\
@@ -73,7 +73,7 @@ def library_source(printer: Printer) -> str:
         values += ["parallel_for", "threads"]
     else:
         lines.append("(void)parallel_for, (void)threads;")
-    lines += listed(f"return {printer.kernel}(", values, ");")
+    lines += wrapped(f"return {printer.kernel}(", values, ");")
     parameters = ["const int64_t *args", "cinnlite_pool *parallel_for", "int64_t threads"]
     entry = definition("int cinnlite_entry", parameters, lines)
     return kernel_source(printer, entry, pool_types=True)

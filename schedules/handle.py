@@ -31,7 +31,7 @@ def find_stage(state: State, key: Any) -> Stage:
     if stage is None or stage not in state.names:
         raise ScheduleError(
             f"{user_line()}: this schedule has no tensor {key!r}. "
-            f"It has {listed(list(state.by_name))}."
+            f"It has {abridged(list(state.by_name))}."
         )
     return stage
 
@@ -66,7 +66,7 @@ class StageHandle:
 
     @property
     def _source_names(self) -> str:
-        return listed([self._state.names[source] for source in self._plan.sources])
+        return abridged([self._state.names[source] for source in self._plan.sources])
 
     def _change(self, **changes: Any) -> None:
         self._state.update(replace(self._plan, **changes))
@@ -118,5 +118,5 @@ class StageHandle:
         return int(value)
 
 
-def listed(names: Sequence[str]) -> str:
+def abridged(names: Sequence[str]) -> str:
     return str(names) if len(names) <= 20 else f"{names[:20]} and {len(names) - 20} more"

@@ -16,7 +16,7 @@ from cinnlite.ir.index import MAX_ELEMENTS
 from cinnlite.ir.text import show
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules import rewrites
-from cinnlite.schedules.handle import LoopLike, StageHandle, TensorLike, find_stage, listed
+from cinnlite.schedules.handle import LoopLike, StageHandle, TensorLike, abridged, find_stage
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.plan import Fuse, Loop, Mark, Plan, Prefetch, Split
 
@@ -256,7 +256,7 @@ class StageSchedule(StageHandle):
         if self._stage not in state.definition.outputs:
             self._refuse("compute_with", None, "it is not an output. Use compute_at")
         if host not in hosts:
-            choices = listed([state.names[stage] for stage in hosts])
+            choices = abridged([state.names[stage] for stage in hosts])
             reason = f"{state.names[host]!r} is not an output that can come after it"
             self._refuse("compute_with", None, f"{reason}. Choose from {choices}")
         loop = StageSchedule(state, host)._loop(f"compute_with of {self.name!r}", loop)
@@ -438,7 +438,7 @@ class StageSchedule(StageHandle):
             self._refuse(
                 primitive,
                 None,
-                f"{state.names[host]!r} does not read it. Choose {listed(readers)}, "
+                f"{state.names[host]!r} does not read it. Choose {abridged(readers)}, "
                 "or a reader of those",
             )
         return host, StageSchedule(state, host)._loop(f"{primitive} of {self.name!r}", loop)

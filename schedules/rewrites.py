@@ -9,7 +9,7 @@ from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.dtype import FLOAT32, FLOAT64
 from cinnlite.ir.expr import Expr, conjunction, nonnegative, select
 from cinnlite.ir.graph import Read, Reduce, Scatter, Stage
-from cinnlite.ir.index import ZERO, Axis, Poly, maximum, poly
+from cinnlite.ir.index import ZERO, Axis, Poly, maximum, poly, twins
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import rewrite, substitute_all
 from cinnlite.lang.reducers import simple_reducer
@@ -25,7 +25,7 @@ def rfactor(plan: Plan, loop: Loop, name: str) -> tuple[Plan, Plan]:
     assert reduce is not None
     unfolded = plan.unfold(stage.shape)
     axes = {k: Axis(k.name, maximum(unfolded.extents[k], 0)) for k in plan.loops if k.reduces}
-    own = _copies(stage.axes)
+    own = twins(stage.axes)
     in_axes = {k._var: axis for k, axis in axes.items()}
     values: dict[Node, Node] = dict(zip(stage.axes, own, strict=True))
     values.update(
@@ -77,7 +77,7 @@ def rfactor(plan: Plan, loop: Loop, name: str) -> tuple[Plan, Plan]:
 
 def cache_write(plan: Plan, name: str) -> tuple[Plan, Plan]:
     """A stage that does the work, reduction loops and all, and a stage that copies its result."""
-    own = _copies(plan.stage.axes)
+    own = twins(plan.stage.axes)
     body = substitute_all(plan.body, dict(zip(plan.stage.axes, own, strict=True)))
     new = _stage(name, own, body, plan.stage)
     work = Plan.plain(new, name, {axis: k for axis, k in plan.roots.items() if k.reduces})
@@ -122,10 +122,6 @@ def cache_read(plan: Plan, source: Stage, layout: Layout, name: str) -> tuple[Pl
 def _falls(limit: Poly, axis: Axis) -> bool:
     slope = limit.slope(axis)
     return slope is not None and (-slope).is_nonnegative
-
-
-def _copies(axes: Sequence[Axis]) -> tuple[Axis, ...]:
-    return tuple(Axis(axis.name, axis.extent) for axis in axes)
 
 
 def _stage(name: str, axes: Sequence[Axis], body: Sequence[Expr], origin: Stage) -> Stage:

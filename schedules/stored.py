@@ -64,19 +64,24 @@ def to_json(state: State) -> str:
     return "{\n" + ",\n".join(rows) + "\n}\n"
 
 
-def replay_json(text: str | bytes, state: State) -> None:
+def parsed(text: str | bytes, format: str, version: int, what: str) -> dict[str, Any]:
+    """The JSON object in `text`, which must say that it has this format and version."""
     try:
         saved = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except (ValueError, TypeError, RecursionError) as error:
-        raise ScheduleError(f"the saved schedule is not JSON: {error}. Save it again.") from None
-    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
-        raise ScheduleError(f'this is not a saved schedule: it lacks "format": "{FORMAT}".')
-    if saved.get("version") != VERSION:
+        raise ScheduleError(f"{what} is not JSON: {error}.") from None
+    if not isinstance(saved, dict) or saved.get("format") != format:
+        raise ScheduleError(f'{what} lacks "format": "{format}", so it is something else.')
+    if saved.get("version") != version:
         raise ScheduleError(
-            f"the saved schedule has format version {saved.get('version')!r}, "
-            "and this cinnlite reads "
-            f"version {VERSION}. Upgrade cinnlite."
+            f"{what} has format version {saved.get('version')!r}, and this cinnlite reads "
+            f"version {version}. Upgrade cinnlite."
         )
+    return saved
+
+
+def replay_json(text: str | bytes, state: State) -> None:
+    saved = parsed(text, FORMAT, VERSION, "the saved schedule")
     for key, kind in (("definition", list), ("steps", list), ("fingerprints", dict)):
         if not isinstance(saved.get(key), kind):
             raise ScheduleError(

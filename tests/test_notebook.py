@@ -1,7 +1,9 @@
 from xml.etree import ElementTree
 
+import numpy as np
+
 import cinnlite as cl
-from cinnlite import pe
+from cinnlite import pe, vector
 
 NAME = '</pre><script>alert("&amp;")</script>'
 
@@ -18,3 +20,8 @@ def test_kernels_and_schedules_show_their_text_and_no_name_becomes_html():
         ]
         assert [node.text for node in page.iter("pre")] == texts
         assert page.find("code/b").text == repr(thing)[1:-1] and NAME in texts[0]
+
+
+def test_a_vector_kernel_shows_its_c():
+    f = vector.jit(lambda x: vector.adds(x, x, 1, 8)).kernel(np.zeros(8, "float32"))
+    assert [node.text for node in ElementTree.fromstring(f._repr_html_()).iter("pre")] == [f.source]

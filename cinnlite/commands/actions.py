@@ -18,11 +18,8 @@ from cinnlite import cache as store
 from cinnlite.codegen.toolchain import Compiler
 from cinnlite.commands.examples import Examples, UsageError
 from cinnlite.commands.subject import arguments_of, kernel_of, opened
-from cinnlite.compilation import ProgramCompilation, runtime
-from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import poly
+from cinnlite.compilation import runtime
 from cinnlite.kernel import Compiled, Kernel
-from cinnlite.lang.convert import weak
 from cinnlite.target import TARGETS, find_target
 from cinnlite.tracing.function import Jitted
 from cinnlite.tuning import records
@@ -76,21 +73,10 @@ def tune(options: Namespace) -> None:
     if options.out is not None and not (folder := Path(expanduser(options.out)).parent).is_dir():
         raise UsageError(f"--out {options.out}: there is no folder {folder}.")
     with opened(options.subject) as subject:
-        if isinstance(subject, Jitted):
-            search = partial(cl.tune, subject, **examples.kwargs)
-        elif isinstance(subject, Kernel):
-            if isinstance(compilation := subject._compilation, ProgramCompilation):
-                raise compilation.has_no_schedule()
-            definition = compilation.definition
-            inputs = [
-                cl.Tensor(x) if isinstance(x, Stage) else weak(poly(x))
-                for x in definition.arguments
-            ]
-            outputs = list(map(cl.Tensor, definition.results))
-            search = partial(cl.tune, inputs, outputs if subject._several else outputs[0])
-        else:
+        if not isinstance(subject, Jitted | Kernel):
             raise UsageError(f"{options.subject} is vector instructions, and has no schedule.")
-        schedule = search(*arguments_of(subject, examples), seconds=options.seconds)
+        arguments = arguments_of(subject, examples)
+        schedule = cl.tune(subject, *arguments, seconds=options.seconds, **examples.kwargs)
     print(schedule.as_python(), end="")
     if options.out is not None:
         schedule.save(options.out)
@@ -101,7 +87,7 @@ def info(options: Namespace) -> None:
     runnable = ", ".join(name for name, target in TARGETS.items() if target.runs_here)
     print(f"cinnlite   {cl.__version__}")
     print(f"Python     {platform.python_version()}, with NumPy {np.__version__}")
-    print(f"processor  {records.cpu()}")
+    print(f"processor  {records.cpu(find_target('host'))}")
     print(f"targets    {runnable}; host is {find_target('host').name}")
     print(f"threads    {cl.get_num_threads()}")
     print(f"cache      {_cache_summary()}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import sys
 import traceback
@@ -14,7 +13,6 @@ from typing import Any
 
 import cinnlite as cl
 from cinnlite.commands.examples import Examples, UsageError
-from cinnlite.compilation import Compilation, ProgramCompilation
 from cinnlite.errors import Error
 from cinnlite.kernel import Compiled, Kernel
 from cinnlite.target import Target
@@ -89,15 +87,7 @@ def kernel_of(subject: Subject, examples: Examples, target: Target | None = None
         return kernel
     if not isinstance(kernel, Kernel):
         raise UsageError(f"--target takes the function from vector.jit, not {kernel!r}.")
-    old = kernel._compilation
-    options, kernel = (old.name, target, old.fast_math), copy.copy(kernel)
-    if isinstance(old, ProgramCompilation):
-        Kernel.__init__(kernel, ProgramCompilation(old.program, *options), kernel._several)
-    else:
-        Kernel.__init__(
-            kernel, Compilation(old.definition, old._by_hand, *options), kernel._several
-        )
-    return kernel
+    return kernel._from(kernel._compilation.on(target))
 
 
 def arguments_of(subject: Subject, examples: Examples) -> list[Any]:

@@ -18,7 +18,7 @@ import dask.array as da
 import numpy as np
 
 from cinnlite.arguments import checked_array
-from cinnlite.compilation import Compilation, ProgramCompilation
+from cinnlite.compilation import ProgramCompilation
 from cinnlite.dask.plan import Plan
 from cinnlite.dask.writes import without_writes
 from cinnlite.errors import ArgumentError, ShapeError, user_line
@@ -78,10 +78,7 @@ def _with_stand_ins(value: Any, arrays: dict[int, da.Array], depth: int = 0) -> 
 def _call(kernel: Kernel, arrays: dict[int, da.Array], *arguments: Any) -> Any:
     compilation, signature = kernel._compilation, kernel._signature
     if isinstance(compilation, ProgramCompilation):
-        plain = without_writes(compilation.program, kernel.name)
-        compilation = Compilation(
-            plain, None, kernel.name, compilation.target, compilation.fast_math
-        )
+        compilation = compilation.of(without_writes(compilation.program, kernel.name))
     definition = compilation.definition
     if len(arguments) != len(definition.arguments):
         signature.bind(arguments)  # which says what is missing

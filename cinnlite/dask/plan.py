@@ -14,7 +14,6 @@ import dask.array as da
 import numpy as np
 from dask.utils import format_bytes, parse_bytes
 
-from cinnlite import shapes
 from cinnlite.arguments import Sizes
 from cinnlite.compilation import Compilation
 from cinnlite.dask.chunks import Edges, Grid, follow, is_split, loops_of, whole, wraps
@@ -31,6 +30,7 @@ from cinnlite.ir.walk import find, rewrite, substitute, substitute_all
 from cinnlite.kernel import Kernel
 from cinnlite.lang.compute import new_axes
 from cinnlite.schedules import proofs
+from cinnlite.sizes import concrete
 
 #: How many partial results one task combines.
 FAN_IN = 8
@@ -243,7 +243,7 @@ def _copy(stage: Stage) -> Stage:
 
 
 def _shape(stage: Stage) -> tuple[int, ...]:
-    return shapes.concrete(stage.shape, {})
+    return concrete(stage.shape, {})
 
 
 def _halved(edges: Edges) -> Edges:

@@ -41,7 +41,7 @@ def arrays_of(
     definition, rank = tile.definition(), len(tile.roots[0].axes)
     read = [sources[window.stage] for window in tile.windows]
     # As bytes, so that the scheduler does not compile it too.
-    recipe = pickling.dumps(Compilation(definition, None, like.name, like.target, like.fast_math))
+    recipe = pickling.dumps(like.of(definition))
     boxes = [[show_all(span) for span in window.box] for window in tile.windows]
     rounding = like.target.name, like.fast_math
     token = tokenize(definition.fingerprint, rounding, tile.grid, boxes, read, checks)

@@ -104,7 +104,7 @@ class Tile:
                     new[node] = made[source].read(indices, node.part)
             made[piece] = dataclasses.replace(stage, body=tuple(new[e] for e in stage.body))
         sizes = [size for pair in self._sizes.values() for size in pair]
-        outputs = [part for piece in self._results for part in _parts(made[piece])]
+        outputs = [part for piece in self._results for part in made[piece].one_for_each_value()]
         return Definition([*sizes, *(made[window] for window in self.windows)], outputs)
 
     def _move(self, piece: Piece) -> None:
@@ -176,14 +176,3 @@ def _inside(read: Read, box: Box, guessed: Sequence[int]) -> list[Poly]:
             zip(read.indices, read.stage.shape, box, strict=False)
         )
     ]
-
-
-def _parts(stage: Stage) -> list[Stage]:
-    """A stage for each value of `stage`."""
-    if len(stage.dtypes) == 1:
-        return [stage]
-    parts = []
-    for part, dtype in enumerate(stage.dtypes):
-        axes = tuple(Axis(axis.name, axis.extent) for axis in stage.axes)
-        parts.append(Stage(stage.name, axes, (dtype,), (stage.read(axes, part),), stage.line))
-    return parts

@@ -10,7 +10,7 @@ from typing import Any
 
 from cinnlite.errors import ArgumentError, ShapeError
 from cinnlite.ir.graph import Reduce, Requirement, Stage, producers
-from cinnlite.ir.index import Axis, Size
+from cinnlite.ir.index import Size
 from cinnlite.ir.node import Node
 from cinnlite.ir.table import Table
 from cinnlite.ir.update import Window
@@ -133,9 +133,7 @@ def _own_stages(outputs: Sequence[Stage]) -> tuple[Stage, ...]:
     early = set(postorder(checks, _needs))
     for stage in outputs:
         if stage.is_input or stage in own or stage in early:
-            axes = tuple(Axis(axis.name, axis.extent) for axis in stage.axes)
-            body = (stage.read(axes),)
-            own[Stage(f"{stage.name}_copy", axes, stage.dtypes, body, stage.line)] = None
+            own[stage.copy(f"{stage.name}_copy")] = None
         else:
             own[stage] = None
     return tuple(own)

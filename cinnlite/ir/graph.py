@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from cinnlite.errors import Error
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Expr, Temp
-from cinnlite.ir.index import ONE, Axis, Poly, poly, product
+from cinnlite.ir.index import ONE, Axis, Poly, poly, product, twins
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find
 
@@ -63,6 +63,15 @@ class Stage:
 
     def read(self, indices: Sequence[Node], part: int = 0) -> Read:
         return Read(self.dtypes[part], self, tuple(map(poly, indices)), part)
+
+    def copy(self, name: str, part: int = 0) -> Stage:
+        """A plain stage that reads one value of this one."""
+        axes = twins(self.axes)
+        return Stage(name, axes, (self.dtypes[part],), (self.read(axes, part),), self.line)
+
+    def one_for_each_value(self) -> list[Stage]:
+        parts = range(len(self.dtypes))
+        return [self.copy(self.name, part) for part in parts] if parts[1:] else [self]
 
 
 class Read(Expr):

@@ -51,6 +51,14 @@ class Axis(Var):
 
     extent: Poly
 
+    def twin(self) -> Axis:
+        """Another variable of this name and extent."""
+        return Axis(self.name, self.extent)
+
+
+def twins(axes: Iterable[Axis]) -> tuple[Axis, ...]:
+    return tuple(axis.twin() for axis in axes)
+
 
 class IndexOp(Node):
     name: str  # floordiv, mod, min or max

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from cinnlite.errors import BoundsError
 from cinnlite.ir.expr import TRUE, Pick, within
 from cinnlite.ir.graph import Part, Read, Requirement, Scatter, Stage, producers
-from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, evaluate, poly
+from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, evaluate, poly, twins
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, substitute, substitute_all
 
@@ -54,7 +54,7 @@ class Window(Stage):
 
 
 def copy_of(stage: Stage, line: str) -> Copy:
-    axes = tuple(Axis(axis.name, axis.extent) for axis in stage.axes)
+    axes = twins(stage.axes)
     return Copy("copy", axes, stage.dtypes, (stage.read(axes),), line)
 
 
@@ -69,7 +69,7 @@ def updated(
             requires.append(Requirement(fits, BoundsError, message))
     if scatter_of(value) is None:  # then the loops are free to run forward through memory
         strides = {axis: stride(offset, axis) for axis in value.axes if axis.extent is not ONE}
-        own = {a: Axis(a.name, a.extent) for a in sorted(strides, key=lambda a: -abs(strides[a]))}
+        own = {a: a.twin() for a in sorted(strides, key=lambda a: -abs(strides[a]))}
         turned = dict.fromkeys(value.axes, ZERO)
         for axis, new in own.items():
             turned[axis] = poly(new) if strides[axis] > 0 else new.extent - 1 - new

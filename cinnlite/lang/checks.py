@@ -101,7 +101,7 @@ def _suspicion(pick: Pick, ranged: Sequence[Reduce]) -> Expr:
     for index in (index for read in find(Read, [pick]) for index in read.indices):
         for axis in (axis for node in ranged for axis in node.axes if axis in index.args):
             if isinstance((first := index - axis).atom, Pick):
-                whole = Axis(axis.name, axis.extent)
+                whole = axis.twin()
                 wrong = substitute(pick.is_out_of_range, {index: poly(whole)})
                 if open_axes(wrong) == {whole} and first.atom not in find(Pick, [wrong]):
                     return _anywhere(wrong, ())

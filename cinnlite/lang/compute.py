@@ -14,7 +14,7 @@ from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import FALSE, TRUE, Call, Expr, Index, index_value, nonnegative, select
 from cinnlite.ir.graph import Part, Reduce, Requirement, Stage, Sweep, open_axes
 from cinnlite.ir.guards import guards, weakened, without_data
-from cinnlite.ir.index import MAX_ELEMENTS, ONE, Axis, Poly, Size, UnnamedSize, poly
+from cinnlite.ir.index import MAX_ELEMENTS, ONE, Axis, Poly, Size, UnnamedSize, poly, twins
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, rewrite, substitute_all
@@ -30,7 +30,7 @@ from cinnlite.lang.convert import (
     weak,
 )
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.shapes import is_sympy
+from cinnlite.sizes import is_sympy
 
 
 def var(name: str | None = None, *, estimate: int | None = None) -> Scalar:
@@ -200,7 +200,7 @@ def _separate_reductions(title: str, line: str, axes: tuple[Axis, ...], body: Ex
                 used = list(open_axes(node) | open_axes(condition))
                 used.sort(key=lambda a: (a not in axes, a.serial))
                 items = [select(condition, item, 0) for item in node.items]
-                own = tuple(Axis(axis.name, axis.extent) for axis in used)
+                own = twins(used)
                 parts = node.rebuild([*items, *node.where]).parts
                 parts = substitute_all(parts, dict(zip(used, own, strict=True)))
                 dtypes = tuple(part.dtype for part in parts)

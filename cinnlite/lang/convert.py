@@ -17,7 +17,7 @@ from cinnlite.ir.graph import Read, Reduce
 from cinnlite.ir.index import MAX_ELEMENTS, Axis, Poly, maximum, poly
 from cinnlite.ir.walk import nodes
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.shapes import from_sympy, is_sympy
+from cinnlite.sizes import from_sympy, is_sympy
 
 MAX_RANK = 32
 

@@ -36,7 +36,7 @@ class ReduceAxis(Scalar):
         super().__init__(index_value(first + axis), weak=True)
         self._axis, self._first, self._limits = axis, first, tuple(limits)
         # A reducer binds a copy, by its depth of nesting, so that one axis can serve nested ones.
-        self._copy = cache(lambda depth: Axis(axis.name, axis.extent))
+        self._copy = cache(lambda depth: axis.twin())
 
     @property
     def _is_plain(self) -> bool:

@@ -57,7 +57,7 @@ def compared(node: Op) -> Expr:
     return ~mask if node.name in ("eq", "le") else mask
 
 
-def widened(node: Op) -> Expr:
+def roomier(node: Op) -> Expr:
     """In lanes of 16 bits, or in wider ones where that makes a vector of 64."""
     narrow = node.operands[0].dtype
     wide = narrow._replace(bits=max(16, 64 // narrow.lanes))

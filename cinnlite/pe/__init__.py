@@ -17,8 +17,8 @@ from cinnlite.pe.repeating import *
 from cinnlite.pe.reshaping import *
 from cinnlite.pe.scalars import *
 from cinnlite.pe.scattering import *
-from cinnlite.pe.shape import *
-from cinnlite.pe.shape import subscript as _subscript
+from cinnlite.pe.slicing import *
+from cinnlite.pe.slicing import subscript as _subscript
 from cinnlite.pe.tables import *
 from cinnlite.pe.unary import *
 from cinnlite.pe.windows import *

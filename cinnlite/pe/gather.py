@@ -13,7 +13,7 @@ from cinnlite.lang.convert import as_axis
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.making import full
 from cinnlite.pe.reshaping import reshape
-from cinnlite.pe.shape import index_into
+from cinnlite.pe.slicing import index_into
 from cinnlite.pe.tables import assign_value
 
 __all__ = ["take"]

@@ -24,7 +24,7 @@ from cinnlite.pe.making import arange
 from cinnlite.pe.promotion import type_of
 from cinnlite.pe.reduce import matmul, reduce_mean, reduce_sum
 from cinnlite.pe.reshaping import expand_dims
-from cinnlite.pe.shape import transpose
+from cinnlite.pe.slicing import transpose
 
 __all__ = [
     "attention",

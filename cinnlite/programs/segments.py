@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Const
 from cinnlite.ir.graph import Read, Reduce, Requirement, Stage
-from cinnlite.ir.index import ZERO, Axis, Poly, Size, dense_strides, poly, total
+from cinnlite.ir.index import ZERO, Axis, Poly, Size, dense_strides, poly, total, twins
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import Window, scatter_of, stride
 from cinnlite.ir.walk import find, substitute
@@ -84,7 +84,7 @@ class Sharing:
         return tuple(self._axes.get(axis, axis) for axis in axes)
 
     def _add_input(self, use: Use, axes: Sequence[Axis], strides: Sequence[Poly]) -> Stage:
-        source, own = use.source, _like(self._own(axes))
+        source, own = use.source, twins(self._own(axes))
         parts = source.name, own, (source.dtypes[use.part],), (), source.line
         self._inputs.append(Window(*parts, strides=tuple(strides), overlaps=source is self._old))
         return self._inputs[-1]
@@ -148,11 +148,11 @@ class Sharing:
                 operands += [Operand(s, n, ZERO) for s in stages for n in range(len(s.dtypes))]
         outputs, update = forms[0].step
         if not update:
-            return [each for stage in outputs for each in _one_for_each_value(self._new[stage])]
+            return [each for stage in outputs for each in self._new[stage].one_for_each_value()]
         overlaps = any(window.overlaps for window in self._inputs)
         value = self._new.get(update.value)
         if value is None or scatter_of(value) is None:
-            axes = _like(self._own(update.value.axes))
+            axes = twins(self._own(update.value.axes))
             body = (self._moved(update, update.value.read(axes)),)
             value = Stage(update.name, axes, update.dtypes, body, update.line)
         parts = value.axes, value.dtypes, value.body, update.line, True, value.requires
@@ -191,16 +191,3 @@ def _box(uses: Sequence[Use], slices: dict[Stage, Read]) -> tuple[Corner, tuple[
         low.append(min(ends))
         shape.append(poly(max(ends) - min(ends) + 1))
     return tuple(low), tuple(shape)
-
-
-def _one_for_each_value(stage: Stage) -> list[Stage]:
-    if len(stage.dtypes) == 1:
-        return [stage]
-    return [
-        Stage(stage.name, axes := _like(stage.axes), (dtype,), (stage.read(axes, n),), stage.line)
-        for n, dtype in enumerate(stage.dtypes)
-    ]
-
-
-def _like(axes: Sequence[Axis]) -> tuple[Axis, ...]:
-    return tuple(Axis(axis.name, axis.extent) for axis in axes)

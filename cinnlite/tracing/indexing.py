@@ -33,7 +33,7 @@ def located(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Tensor], i
     ranks = [_rank(item) for item in key]
     if sum(ranks) > x.ndim or sum(item is Ellipsis for item in key) > 1:
         _outside(f"an array of shape {x.shape} takes at most {x.ndim} indices and one `...`")
-    places = [n for n, item in enumerate(key) if not _is_slicing(item)]
+    places = [n for n, item in enumerate(key) if not is_slicing(item)]
     if all(isinstance(key[n], int | np.integer) and not _is_mask(key[n]) for n in places):
         places = []
     basic: list[Any] = []
@@ -146,7 +146,7 @@ def _unambiguous(x: Tensor, item: slice, n: Any) -> Tensor:
     return x
 
 
-def _is_slicing(item: Any) -> bool:
+def is_slicing(item: Any) -> bool:
     return item is None or item is Ellipsis or isinstance(item, slice)
 
 
@@ -156,7 +156,7 @@ def _is_mask(item: Any) -> bool:
 
 def _rank(item: Any) -> int:
     """How many axes `item` indexes, with none for `...`."""
-    if _is_slicing(item):
+    if is_slicing(item):
         return int(isinstance(item, slice))
     return array(item).ndim if _is_mask(item) else 1
 

@@ -22,14 +22,15 @@ class Scope:
     def __init__(self, module: str | None) -> None:
         self._package = (module or "").partition(".")[0]
         self._made: dict[int, tuple[Any, Any]] = {}  # each beside its original, which keeps the id
+        self.names: dict[int, str] = {}  # of the captured arrays, by id
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: Any, name: str = "captured") -> Any:
         """What a copied function sees in place of `value`."""
         if id(value) in self._made:
             return self._made[id(value)][1]
         kind, new = type(value), STAND_INS.get(id(value), value)
         if kind is np.ndarray and value.dtype.kind not in "OSUMm":
-            new = Known(value, is_captured=True)
+            new, self.names[id(value)] = Known(value, is_captured=True), name
         elif kind is ModuleType and (value is np or self._is_users(value.__name__)):
             new = _module(value, self)
         elif kind is FunctionType and self._is_users(value.__globals__.get("__name__")):
@@ -73,7 +74,7 @@ class Scope:
         self._made[id(function)] = function, copy  # first, as it may name itself
         self._made[id(copy)] = copy, copy
         for name, cell in own.items():
-            cell.cell_contents = self(contents[name])
+            cell.cell_contents = self(contents[name], name)
         return copy
 
 
@@ -87,13 +88,13 @@ class _Globals(dict[str, Any]):
         self._names, self._scope = names, scope
 
     def __missing__(self, name: str) -> Any:
-        return self._scope(self._names[name])
+        return self._scope(self._names[name], name)
 
 
 def _module(module: ModuleType, scope: Scope) -> ModuleType:
     class Module(ModuleType):
         def __getattr__(self, name: str) -> Any:
-            return scope(getattr(module, name))
+            return scope(getattr(module, name), name)
 
         def __setattr__(self, name: str, value: Any) -> None:
             setattr(module, name, value)

@@ -14,6 +14,7 @@ from cinnlite.ir.graph import Stage, producers
 from cinnlite.ir.update import Copy
 from cinnlite.ir.walk import rewrite, substitute_all
 from cinnlite.programs.graph import reading
+from cinnlite.tracing.indexing import is_slicing
 from cinnlite.tracing.trace import StandIn, one_operation, refuse
 
 _ELEMENTWISE = "astype clip conj imag real round where"
@@ -40,15 +41,15 @@ class Selection(NDArrayOperatorsMixin):
         """`x[key]`, over the memory of `x`."""
         (n, mask), *others = ((n, item) for n, item in enumerate(key) if is_mask(item))
         rest = [*key[:n], *key[n + 1 :]]
-        if others or not all(_is_slicing(k) or isinstance(k, int | np.integer) for k in rest):
+        if others or not all(is_slicing(k) or isinstance(k, int | np.integer) for k in rest):
             _refuse()
         dots = [] if any(item is Ellipsis for item in key) else [...]
         values = x[(*key[:n], *[slice(None)] * mask.ndim, *key[n + 1 :], *dots)]
         if any(item is Ellipsis for item in key[:n]):
-            at = values.ndim - mask.ndim - sum(map(_is_slicing, key[n + 1 :]))
+            at = values.ndim - mask.ndim - sum(map(is_slicing, key[n + 1 :]))
         else:
-            at = sum(map(_is_slicing, key[:n]))
-        if at and not all(map(_is_slicing, rest)):  # NumPy may move the selected axis
+            at = sum(map(is_slicing, key[:n]))
+        if at and not all(map(is_slicing, rest)):  # NumPy may move the selected axis
             _refuse()
         shape = values.shape[at : at + mask.ndim]
         if any(
@@ -134,10 +135,6 @@ class Selection(NDArrayOperatorsMixin):
             _refuse()
         axes = None if axis is None else tuple(range(self._at, self._at + self._mask.ndim))
         return function(self._values, axes, where=self._where(), **keywords)
-
-
-def _is_slicing(item: Any) -> bool:
-    return item is None or item is Ellipsis or isinstance(item, slice)
 
 
 def _are_equal(first: Stage, second: Stage) -> bool:

@@ -88,7 +88,6 @@ _WAYS_OUT = {
     ),
     "item tolist tobytes": "It needs the value: keep it an array, and convert the result",
     "put putmask place at": "Assign to it, as in a[ids] = v or a[mask] = v",
-    "erfc ndtr": "Write it with scipy.special.erf",
 }
 
 #: The functions whose views cannot be written to.

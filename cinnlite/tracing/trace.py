@@ -12,6 +12,7 @@ import numpy as np
 
 from cinnlite import pe
 from cinnlite.errors import TraceError, user_line
+from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.graph import Stage
 from cinnlite.lang.compute import placeholder
 from cinnlite.lang.convert import as_dtype
@@ -19,6 +20,7 @@ from cinnlite.lang.tensor import Tensor
 
 if TYPE_CHECKING:
     from cinnlite.tracing.memory import Memory
+    from cinnlite.tracing.scope import Scope
 
 MAX_OPERATIONS = 20_000
 #: A captured array of up to this many elements is printed into the C. A larger one is an input.
@@ -53,7 +55,7 @@ class Trace:
         #: The stand-ins of array arguments by id, each with its input's number and transposition.
         self.arrays: dict[int, tuple[Any, int, Any]] = {}
         self.held: set[Stage] = set()  # the stages that are some array's already
-        self.scope: Callable[[Any], Any]  # gives the stand-in for a function
+        self.scope: Scope
         self.parameters: dict[Tensor, str] = {}  # the parameter that each input comes from
         self.hidden: dict[Tensor, Any] = {}  # the inputs that captured arrays became
         self.refusal: TraceError | None = None
@@ -88,7 +90,9 @@ class Trace:
             elif values.size <= MAX_PRINTED:
                 tensor = pe.assign_value(values, dtype)
             else:
-                tensor = placeholder(values.shape, dtype, "captured")
+                name = self.scope.names.get(id(array), "captured")
+                taken = {x.name for x in (*self.parameters, *self.hidden)}
+                tensor = placeholder(values.shape, dtype, fresh_name(name, taken))
                 self.hidden[tensor] = values
             self._captured[key] = tensor
             self.held.add(tensor._stage)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from cinnlite.arguments import Signature
 from cinnlite.compilation import Compilation, ProgramCompilation
 from cinnlite.errors import ArgumentError, user_line
+from cinnlite.kernel import Kernel
 from cinnlite.lang.compute import as_definition
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.schedule import Schedule
@@ -30,6 +31,7 @@ def tune(*arguments: Any, seconds: float = 30, **keywords: Any) -> Schedule:
     """The fastest schedule for some example arguments that a search of about `seconds` finds.
 
     cl.tune(inputs, outputs, *arguments)     # as for cl.build, then as for its kernel
+    cl.tune(kernel, *arguments)              # for its target, and with its fast_math
     cl.tune(jitted, *arguments, **keywords)  # which uses that schedule from then on
 
     The search goes on from where earlier ones ended. With `seconds=0` nothing runs, and the result
@@ -48,6 +50,8 @@ def tune(*arguments: Any, seconds: float = 30, **keywords: Any) -> Schedule:
             return tune(jitted, *method.args, *rest, seconds=seconds, **method.keywords | keywords)
         case Jitted() as jitted, *rest:
             return _tune_jitted(jitted, rest, keywords, float(seconds))
+        case Kernel() as kernel, *rest if not keywords:
+            return _tuned(kernel, tuple(rest), float(seconds)).schedule
         case (list() | tuple() | Tensor()) as inputs, outputs, *rest if not keywords:
             definition = as_definition(inputs, outputs)
             default = Compilation(definition, None, "kernel", find_target("host"))
@@ -55,22 +59,24 @@ def tune(*arguments: Any, seconds: float = 30, **keywords: Any) -> Schedule:
             return Schedule._of(state, isinstance(outputs, list | tuple))
     raise ArgumentError(
         f"{user_line()}: call cl.tune(inputs, outputs, *arguments, seconds=30), or "
-        "cl.tune(f, *arguments, seconds=30) where f is from cl.jit."
+        "cl.tune(f, *arguments, seconds=30) where f is from cl.jit or cl.build."
     )
 
 
 def _tune_jitted(jitted: Jitted, args: Any, kwargs: Any, seconds: float) -> Schedule:
     inputs: list[Any] = []
     entry = jitted._entry(args, kwargs, inputs)
-    old, several = entry.kernel._compilation, entry.kernel._several
+    kernel = _tuned(entry.kernel, (*inputs, *entry.hidden), seconds)
+    jitted._swap(entry, kernel)
+    return kernel.schedule
+
+
+def _tuned(kernel: Kernel, arguments: tuple[Any, ...], seconds: float) -> Kernel:
+    old = kernel._compilation
     if isinstance(old, ProgramCompilation):
         raise old.has_no_schedule()
-    under = partial(
-        Compilation, old.definition, name=old.name, target=old.target, fast_math=old.fast_math
-    )
-    state = _fastest(under(None), (*inputs, *entry.hidden), seconds) or old.state
-    jitted._swap(entry, type(entry.kernel)(under(state), several))
-    return Schedule._of(state.copy(), several)
+    state = _fastest(old.of(old.definition), arguments, seconds) or old.state
+    return kernel._from(old.of(old.definition, state))
 
 
 def _fastest(default: Compilation, arguments: tuple[Any, ...], seconds: float) -> State | None:

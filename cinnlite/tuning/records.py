@@ -23,7 +23,7 @@ from cinnlite.compilation import Compilation
 from cinnlite.errors import ScheduleError
 from cinnlite.schedules import stored
 from cinnlite.schedules.state import State
-from cinnlite.target import find_target
+from cinnlite.target import Target
 from cinnlite.threads import get_num_threads
 from cinnlite.version import source_hash
 
@@ -46,7 +46,7 @@ class Records:
             "definition": digest(sorted(_saved(State(self.definition))["definition"])),
             "sizes": sizes.ordered,
             "fast_math": compilation.fast_math,
-            "cpu": cpu(),
+            "cpu": cpu(compilation.target),
             "threads": get_num_threads(),
         }
         self.parts = digest(self.key), self.definition.fingerprint[:16], source_hash()[:16]
@@ -99,17 +99,7 @@ class Records:
         return max(others, key=lambda p: (fingerprint in p.name, p.stat().st_mtime), default=None)
 
     def _parse(self, text: bytes) -> Record:
-        try:
-            record = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise ScheduleError(f"it is not JSON: {error}.") from None
-        if not isinstance(record, dict) or record.get("format") != FORMAT:
-            raise ScheduleError(f'it lacks "format": "{FORMAT}".')
-        if record.get("version") != VERSION:
-            raise ScheduleError(
-                f"it has format version {record.get('version')!r}, and this cinnlite reads "
-                f"version {VERSION}. Upgrade cinnlite."
-            )
+        record = stored.parsed(text, FORMAT, VERSION, "it")
         trials = record.get("trials")
         if not isinstance(trials, dict) or not all(
             time is None or (isinstance(time, int | float) and time > 0) for time in trials.values()
@@ -137,13 +127,13 @@ def directory() -> Path:
     return Path(data, "cinnlite", "tuning")
 
 
-def cpu() -> str:
-    """The processor's model, and the target that it runs."""
+def cpu(target: Target) -> str:
+    """The processor's model, and the target that it is to run."""
     model = [platform.machine()]
     with suppress(OSError):
         first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
         model += re.findall(r"^(?:cpu family|model|model name|CPU part)\s*: (.*)", first, re.M)
-    return " ".join([*model, find_target("host").name])
+    return " ".join([*model, target.name])
 
 
 def digest(value: Any) -> str:

@@ -139,8 +139,7 @@ class Contest:
         self.records.write(self.best.state, self.trials)
 
     def build(self, state: State) -> Kernel:
-        c = self.compilation
-        return Kernel(Compilation(c.definition, state, c.name, c.target, c.fast_math), several=True)
+        return Kernel(self.compilation.of(self.compilation.definition, state), several=True)
 
     def status(self) -> str:
         return f"{self.tried} tried, {1 / self.best.cost:.2f}x the default's speed"

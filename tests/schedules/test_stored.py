@@ -114,7 +114,7 @@ def test_a_schedule_for_another_definition_is_refused(other, words):
     ("change", "words"),
     [
         ({"version": 2}, "format version 2"),
-        ({"format": None}, "not a saved schedule"),
+        ({"format": None}, "something else"),
         ({"steps": None}, "lacks its steps"),
         ({"steps": [3]}, "step 1"),
         ({"steps": [["d", "__init__", 1, 2]]}, "one of"),

@@ -149,6 +149,7 @@ def test_a_captured_array_is_a_constant_as_of_the_trace(rng):
     small[:], large[:] = 0, 0
     assert_same(f(X), expected)
     assert len(f.kernel(X).source) < 5000
+    assert repr(f.kernel(X)) == "<kernel lambda(x, large)>"
 
 
 def test_what_the_function_changes_does_not_trace_it_again():

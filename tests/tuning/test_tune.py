@@ -163,6 +163,13 @@ def test_a_race(ms, seconds, ratio, laps, world):
     assert calls == ([theirs, ours, ours, theirs] * laps)[: 2 * laps]
 
 
+def test_a_kernel_is_tuned_with_its_own_options(world):
+    relaxed = cl.build([X], Y, fast_math=True)
+    assert tile_of(cl.tune(relaxed, XS, seconds=1000)._state) == (4, 32)
+    assert tune(seconds=0) is DEFAULT
+    assert tile_of(cl.tune(relaxed, XS, seconds=0)._state) == (4, 32)
+
+
 def test_a_record_applies_to_its_own_key_alone(world, monkeypatch):
     assert tune() == tune(2 * XS, seconds=0) == (4, 32)
     assert tune(XS[:5], seconds=0) is DEFAULT
@@ -170,13 +177,13 @@ def test_a_record_applies_to_its_own_key_alone(world, monkeypatch):
     assert tile_of(cl.tune([X], thrice, XS, seconds=0)._state) is DEFAULT
     for name, value in (("cpu", "another"), ("get_num_threads", 1000)):
         with monkeypatch.context() as patch:
-            patch.setattr(records, name, lambda value=value: value)
+            patch.setattr(records, name, lambda *_, value=value: value)
             assert tune(seconds=0) is DEFAULT
 
 
 @pytest.mark.parametrize(("ms", "found"), [(1, (7, 5)), (11, (4, 32))])
 def test_version_1_from_another_release(ms, found, world, folder, monkeypatch):
-    monkeypatch.setattr(records, "cpu", lambda: "x86_64 25 1 AMD EPYC avx2")
+    monkeypatch.setattr(records, "cpu", lambda target: "x86_64 25 1 AMD EPYC avx2")
     monkeypatch.setattr(records, "get_num_threads", lambda: 2)
     (sample,) = shutil.copytree(Path(__file__).with_name("version_1"), folder).iterdir()
     text, world.ms[7, 5] = sample.read_text(), ms
@@ -193,7 +200,7 @@ def test_version_1_from_another_release(ms, found, world, folder, monkeypatch):
         (lambda record: json.dumps(record | {"version": 2}), "version 2.*Upgrade"),
         (lambda record: json.dumps(record | {"trials": {"a": "b"}}), "trials are damaged"),
         (lambda record: json.dumps(record | {"trials": {"a": 0}}), "trials are damaged"),
-        (lambda record: json.dumps(record | {"schedule": None}), "not a saved schedule"),
+        (lambda record: json.dumps(record | {"schedule": None}), "something else"),
         (lambda record: json.dumps(record).replace("tile", "tilt"), "damaged at step 1"),
     ],
 )
