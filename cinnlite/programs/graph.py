@@ -12,7 +12,7 @@ from cinnlite.ir.expr import Const, Op
 from cinnlite.ir.graph import Read, Requirement, Stage, producers
 from cinnlite.ir.index import Poly, Size, evaluate, product
 from cinnlite.ir.node import Node
-from cinnlite.ir.update import Copy, Number, Update, needs, viewed
+from cinnlite.ir.update import Update, needs, viewed
 from cinnlite.ir.walk import find, postorder, rewrite
 
 _A_LONG_AXIS = 1024
@@ -90,22 +90,3 @@ def reading(new: Mapping[Stage, Stage]) -> Callable[[Any], Node]:
         if isinstance(node, Read) and node.stage in new
         else node
     )
-
-
-def fused(graph: Graph, outputs: Sequence[Stage]) -> list[Stage]:
-    """The outputs of a graph that is one step. A copy is its original, and a number its formula."""
-    new: dict[Stage, Stage] = {}
-    moved = reading(new)
-
-    def rule(node: Node) -> Node:
-        if isinstance(node := moved(node), Read) and isinstance(node.stage, Number):
-            return node.stage.body[0]
-        return node
-
-    for stage in graph.stages:
-        sources = graph.needs[stage]
-        if isinstance(stage, Copy):
-            new[stage] = new.get(sources[0], sources[0])
-        elif any(source in new or isinstance(source, Number) for source in sources):
-            new[stage] = rewired(stage, rule)
-    return [new.get(stage, stage) for stage in outputs]

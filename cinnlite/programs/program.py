@@ -1,6 +1,7 @@
 """A program: segments, the memory that they share, and the calls of them in order.
 
     graph.py     the traced stages
+    whole.py     a graph that need not be cut
     loops.py     where long loops are cut
     steps.py     when each stage is computed, and overlap.py: what an update must not read
     forms.py     which steps are alike, and segments.py: the definition that those share
@@ -26,8 +27,9 @@ from cinnlite.ir.text import show
 from cinnlite.ir.update import Window, copy_of
 from cinnlite.programs import loops, steps
 from cinnlite.programs.forms import Form, slices_of
-from cinnlite.programs.graph import Graph, fused
+from cinnlite.programs.graph import Graph
 from cinnlite.programs.segments import Operand, Sharing
+from cinnlite.programs.whole import as_one_step
 
 #: Each is scheduled and compiled by itself.
 MAX_SEGMENTS = 400
@@ -73,7 +75,7 @@ def cut(
     graph = Graph([*outputs, *written.values()])
     spans = loops.spans(graph)
     if not spans and not graph.updates:
-        return fused(graph, outputs)
+        return as_one_step(graph, outputs)
     taken = {*inputs, *written.values()}
     results = []
     for stage in outputs:
