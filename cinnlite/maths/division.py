@@ -6,7 +6,7 @@ A division of floats that must stay exact is inside a `Call`, where `fast_math` 
 from __future__ import annotations
 
 from cinnlite.ir.dtype import BOOL, FLOAT32, FLOAT64, INT16, INT32
-from cinnlite.ir.expr import Call, Expr, const, constant_value, op, select
+from cinnlite.ir.expr import Call, Expr, const, constant_value, muladd, op, select
 from cinnlite.maths.floats import copysign, info, magnitude, rarely, residual
 
 
@@ -29,6 +29,8 @@ def downward(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     known = constant_value(b)
     if known is not None and known > 0 and known & known - 1 == 0:
         return a >> known.bit_length() - 1, a & known - 1
+    if a.dtype == INT32 and 2**10 <= (known or 0) < 2**30:
+        return _by_estimate(a, known)
     quotient, rest = toward_zero(a, b)
     if a.dtype.kind == "u":
         return quotient, rest
@@ -44,6 +46,14 @@ def fmod(a: Expr, b: Expr) -> Expr:
     rest = copysign(select(rest < 0, rest + y, rest), a)
     is_hard = (quotient >= 2.0 ** info(a).nmant) | (x + y > limit)
     return rarely(is_hard, op("fmod", a, b), rest)
+
+
+def _by_estimate(a: Expr, divisor: int) -> tuple[Expr, Expr]:
+    """A quotient below `2**21` is within 3/8 in float32, so the nearest is right or one over."""
+    magic = const(1.5 * 2.0**23, FLOAT32)  # adding it rounds, and leaves the integer in the bits
+    quotient = muladd(a.cast(FLOAT32), 1 / divisor, magic).bitcast("i") - magic.bitcast("i")
+    rest = a - quotient * divisor
+    return quotient + (rest >> 31), rest + (rest >> 31 & divisor)
 
 
 def _quotient(a: Expr, b: Expr) -> Expr:

@@ -9,7 +9,7 @@ from cinnlite.maths.coefficients import ERF_FAR, ERF_NEAR, EXP2_TAIL, EXP_TAIL, 
 from cinnlite.maths.floats import (
     at_least,
     at_most,
-    copysign,
+    bias,
     flipped,
     horner,
     info,
@@ -20,19 +20,24 @@ from cinnlite.maths.floats import (
     power_of_two,
     sign_bit,
     unless_tiny,
+    with_exponent,
 )
 
 _LN2 = math.log(2)
+#: The tail of `(1 - exp(-2 * s)) / 2`.
+_TANH_TAIL = {
+    bits: [c * (-2) ** (n + 1) for n, c in enumerate(tail)] for bits, tail in EXP_TAIL.items()
+}
 
 
 def exp(x: Expr) -> Expr:
-    n, r, _, _ = _reduce(_clamped(x, _LN2))
+    n, r, _, _ = _reduce(_clamped(x, _LN2), 2 * bias(x))
     return _scaled(_series(r), n)
 
 
 def exp_of_pair(x: Expr, rest: Expr) -> Expr:
     """`exp(x + rest)`, so near to the truth that an exact result comes out exact."""
-    n, _, high, low = _reduce(_clamped(x, _LN2))
+    n, _, high, low = _reduce(_clamped(x, _LN2), 2 * bias(x))
     rest = low + at_most(at_least(rest, -0.01), 0.01)  # it is that large only past a limit
     r, (head, lost) = high + rest, ordered_sum(x.like(1), high)
     return _scaled(head + muladd(r * r, polynomial(r, EXP_TAIL), rest + lost), n)
@@ -40,7 +45,7 @@ def exp_of_pair(x: Expr, rest: Expr) -> Expr:
 
 def exp2(x: Expr) -> Expr:
     x = _clamped(x, 1)
-    whole, n = nearest(x)
+    whole, n = nearest(x, plus=2 * bias(x))
     r = x - whole
     return _scaled(muladd(polynomial(r, EXP2_TAIL), r, 1), n)
 
@@ -64,12 +69,12 @@ def cosh(x: Expr) -> Expr:
 
 
 def tanh(x: Expr) -> Expr:
-    """`-e / (e + 2)` for `e = exp(-2|x|) - 1`, which loses nothing near zero."""
-    saturated = math.ceil((info(x).nmant + 4) * _LN2 / 2)
-    n, r, _, _ = _reduce(at_most(magnitude(x), saturated) * -2)
-    scale = power_of_two(n)
-    e = muladd(muladd(polynomial(r, EXP_TAIL), r * r, r), scale, scale - 1)
-    return copysign(e / (e + 2), x)
+    """`h / (1 - h)` for `h = (1 - exp(-2|x|)) / 2`, which loses nothing near zero."""
+    a = at_most(magnitude(x), math.ceil((info(x).nmant + 4) * _LN2 / 2))
+    (whole, field), (high, low) = nearest(a, -2 / _LN2, bias(x)), LN2[x.dtype.bits]
+    s, scale = muladd(whole, low / 2, muladd(whole, high / 2, a)), with_exponent(field)
+    h = muladd(muladd(polynomial(s, _TANH_TAIL), s * s, s), scale, muladd(scale, -0.5, 0.5))
+    return flipped(h / (h.like(1) - h), sign_bit(x))
 
 
 def sigmoid(x: Expr) -> Expr:
@@ -108,9 +113,9 @@ def _clamped(x: Expr, unit: float) -> Expr:
     return at_most(at_least(x, lowest), math.ceil((info(x).maxexp + 0.25) * unit))
 
 
-def _reduce(x: Expr) -> tuple[Expr, Expr, Expr, Expr]:
-    """`n` and `r` with `x = n * ln(2) + r` and `|r| <= ln(2) / 2`, then `r` in two parts."""
-    whole, n = nearest(x, 1 / _LN2)
+def _reduce(x: Expr, plus: int = 0) -> tuple[Expr, Expr, Expr, Expr]:
+    """`n + plus` and `r`, where `x = n * ln(2) + r` and `|r| <= ln(2) / 2`; then `r` in parts."""
+    whole, n = nearest(x, 1 / _LN2, plus)
     high, low = LN2[x.dtype.bits]
     exact = muladd(whole, -high, x)
     return n, muladd(whole, -low, exact), exact, whole * -low
@@ -120,7 +125,10 @@ def _series(r: Expr) -> Expr:
     return muladd(muladd(polynomial(r, EXP_TAIL), r, 1), r, 1)
 
 
-def _scaled(x: Expr, n: Expr) -> Expr:
-    """`x * 2 ** n` in two factors, each a normal number, so that the last product alone rounds."""
-    half = n >> 1
-    return x * power_of_two(half) * power_of_two(n - half)
+def _scaled(x: Expr, fields: Expr) -> Expr:
+    """`x` times two normal powers of two, whose exponent fields add up to `fields`.
+
+    The last product alone rounds.
+    """
+    half = fields >> 1
+    return x * with_exponent(half) * with_exponent(fields - half)

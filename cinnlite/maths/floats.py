@@ -59,9 +59,9 @@ def is_outside(x: Expr, low: float) -> Expr:
     return (x.bitcast("u") + (least - start)).bitcast("i") > stop - start - least - 1
 
 
-def nearest(x: Expr, factor: float = 1) -> Pair:
-    """The integer nearest to a modest `x * factor`: as a float, and in the low bits of an int."""
-    magic = 1.5 * 2.0 ** info(x).nmant  # adding it leaves no bit for a fraction
+def nearest(x: Expr, factor: float = 1, plus: int = 0) -> Pair:
+    """The integer nearest to a modest `x * factor`: as a float, and with `plus` in low bits."""
+    magic = 1.5 * 2.0 ** info(x).nmant + plus  # adding it leaves no bit for a fraction
     shifted = x + magic if factor == 1 else muladd(x, factor, magic)
     return shifted - magic, shifted.bitcast("u")
 
@@ -74,7 +74,16 @@ def as_float(n: Expr, less: int = 0) -> Expr:
 
 def power_of_two(n: Expr, offset: int = 0) -> Expr:
     """`2 ** (n + offset)`, which must be normal. Only the low bits of `n` count."""
-    return (n + (info(n).maxexp - 1 + offset) << info(n).nmant).bitcast("f")
+    return with_exponent(n + (bias(n) + offset))
+
+
+def with_exponent(field: Expr) -> Expr:
+    """The power of two that has the low bits of `field` as its exponent field."""
+    return (field << info(field).nmant).bitcast("f")
+
+
+def bias(x: Expr) -> int:
+    return int(info(x).maxexp) - 1
 
 
 def leading_bits(x: Expr, count: int) -> Expr:

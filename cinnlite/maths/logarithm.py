@@ -13,6 +13,7 @@ from cinnlite.maths.floats import (
     Pair,
     as_float,
     at_least,
+    bias,
     exact_product,
     exact_sum,
     flipped,
@@ -79,7 +80,7 @@ def split(x: Expr) -> Pair:
     one, start = map(int, np.array([1, 0.5**0.5], info(x).dtype).view(f"u{x.dtype.bytes}"))
     moved, width = x.bitcast("u") + (one - start), info(x).nmant
     m = ((moved & (1 << width) - 1) + start).bitcast("f")
-    return as_float(moved >> width, less=info(x).maxexp - 1), m
+    return as_float(moved >> width, less=bias(x)), m
 
 
 def is_special(x: Expr) -> Expr:

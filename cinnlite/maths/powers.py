@@ -14,6 +14,7 @@ from cinnlite.maths.floats import (
     as_float,
     at_least,
     at_most,
+    bias,
     exact_product,
     flipped,
     horner,
@@ -43,7 +44,7 @@ def cbrt(x: Expr) -> Expr:
     a, width = magnitude(x), info(x).nmant
     is_small = a < float(info(x).tiny)
     bits = (a * select(is_small, x.like(2.0 ** (3 * width)), 1)).bitcast("u")
-    _, n = nearest(as_float(bits >> width, less=info(x).maxexp - 1), 1 / 3)
+    _, n = nearest(as_float(bits >> width, less=bias(x)), 1 / 3)
     m = (bits - (n + n + n << width)).bitcast("f")  # from 1/2 to 4
     guess = leading_bits(polynomial(m, CBRT_GUESS), (width + 1) // 3)
     cube = guess * guess * guess

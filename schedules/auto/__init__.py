@@ -13,7 +13,11 @@ from cinnlite.schedules.auto import irregular
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.fusion import fuse
 from cinnlite.schedules.auto.loops import Loops
-from cinnlite.schedules.auto.memory import prefetch_next_rows, stream_large_outputs
+from cinnlite.schedules.auto.memory import (
+    prefetch_along_rows,
+    prefetch_next_rows,
+    stream_large_outputs,
+)
 from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.auto.placing import choose_place
 from cinnlite.schedules.auto.tiling import tile
@@ -51,4 +55,5 @@ def schedule_automatically(
     stream_large_outputs(placement, pipeline)
     if choices.prefetches:
         prefetch_next_rows(placement, typical)
+        prefetch_along_rows(placement, pipeline)
     return state

@@ -10,9 +10,10 @@ from itertools import pairwise
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op, Pick, Temp
 from cinnlite.ir.graph import Read, reduction_of
-from cinnlite.ir.index import Axis, dense_strides, poly, total
+from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, total
 from cinnlite.ir.node import Node
-from cinnlite.ir.walk import find, usual_nodes
+from cinnlite.ir.walk import find, substitute, usual_nodes
+from cinnlite.schedules.auto.registers import idleness
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
@@ -28,6 +29,8 @@ _UNUSUAL = {"div": 4, "sqrt": 4, **dict.fromkeys(["bitcast", "complex", "real", 
 SCATTERED = 2**40
 #: What a vector costs to load through a transposed square.
 TRANSPOSED = 3
+#: An operand whose elements are each read this many times is worth a copy in another layout.
+OFTEN = 32
 
 
 def operations(body: Sequence[Node]) -> int:
@@ -65,6 +68,8 @@ class Accesses:
         inner = reduce.items if reduce else self.body
         self.reads, self.operations = find(Read, inner), operations(inner) + bool(reduce)
         self.write = plan.stage.read(self.data)
+        self._points = typical.volume(axis.extent for axis in plan.roots)
+        self._divisions = [op for op in find(IndexOp, self.body) if op.name in ("floordiv", "mod")]
         values = [
             e for e in find(Expr, [*inner, self.write]) if any(isinstance(v, Axis) for v in e.free)
         ]
@@ -74,9 +79,9 @@ class Accesses:
         #: The axes that conditions or values depend on, beyond their part in addresses.
         self.counted = {v for e in values if isinstance(e, Index | NonNegative) for v in e.free}
 
-    def stride(self, read: Read, axis: Axis) -> int:
-        """How many elements apart `read` lies from one step of `axis` to the next."""
-        stride = 0
+    def stride(self, read: Read, axis: Axis, steps: int = 1) -> int:
+        """How many elements apart `read` lies when `axis` has taken `steps`."""
+        stride, read = 0, substitute(read, {axis: poly(axis) * steps}) if steps > 1 else read
         for index, extent in zip(read.indices, read.stage.shape, strict=True):
             if (slope := index.slope(axis)) is None:
                 return self._usual_step(read, axis)
@@ -92,6 +97,34 @@ class Accesses:
         places = [Typical({**self._typical, axis: n})(offset) for n in range(SHORT_RUN + 1)]
         step, *others = {b - a for a, b in pairwise(places)}
         return SCATTERED if others else step
+
+    def phases(self, axis: Axis) -> int:
+        """Into how many dense rows `axis` falls, if it interleaves a few, as `np.repeat` does."""
+        ops = [op for op in self._divisions if axis in op.free]
+        count = math.lcm(*(op.operands[1].constant or SCATTERED for op in ops))
+        is_plain = all(op.operands[0].slope(axis) is ONE for op in ops) and not self.folded
+        is_long = self.extents[axis] >= count * self.lanes
+        return count if is_plain and is_long and count <= MAX_INTERLEAVE else 1
+
+    def channel(self, lanes: Axis) -> Axis | None:
+        """A short axis to fold side by side, as its steps share their loads."""
+        for axis in reversed(self.data) if lanes in self.folded else ():
+            if (count := axis.extent.constant) in range(2, MAX_INTERLEAVE + 1):
+                strides = {(self.stride(r, lanes), self.stride(r, axis)) for r in self.reads}
+                if strides & {(count, 1), (1, 0)}:
+                    return axis
+        return None
+
+    def is_worth_turning(self, read: Read, lanes: Axis) -> bool:
+        """Whether `read` has gaps along the lanes, and is read so often that a copy would pay."""
+        if abs(self.stride(read, lanes)) <= 1 or find(Pick, read.indices):
+            return False
+        size = self._typical.volume(read.stage.shape)
+        return (
+            [index.slope(lanes) for index in read.indices if lanes in index.free] == [ONE]
+            and size * read.dtype.bytes <= self.target.caches.l2
+            and size * OFTEN <= self._points
+        )
 
     def is_across(self, read: Read) -> bool:
         """Whether each step of the reduction takes `read` to another cache line."""
@@ -122,18 +155,24 @@ class Accesses:
 
     def _cost(self, axis: Axis) -> float:
         def moving(read: Read) -> float:
-            stride = self.stride(read, axis)
+            stride = self.stride(read, axis, phases)
             return 1 if abs(stride) <= 1 else 2 if 0 < stride <= MAX_INTERLEAVE else self.lanes
 
-        extent = self.extents[axis]
+        def loading(read: Read) -> float:
+            sharers = self.extents[channel] if channel and channel not in read.free else 1
+            return (1 if self.is_worth_turning(read, axis) else moving(read)) / sharers
+
+        phases, channel = self.phases(axis), self.channel(axis)
+        extent = self.extents[axis] // phases
         steps = -(-extent // self.lanes)
         if axis in self.data and (rows := self._partner(axis)):
             # A tile's loads hide behind its products, but for packing them once.
             packing = sum(2 * min(moving(r), TRANSPOSED) for r in self.reads if axis in r.free)
             step = self.operations - 1 + packing / self.extents[rows]
+            step += min(idleness(self, self.extents[rows], steps), 1)
             step += 0.2 * sum(axis not in r.free and self.is_across(r) for r in self.reads)
             return (step + 3 * moving(self.write) / self.depth) * steps / extent
-        step = self.operations + sum(map(moving, self.reads))
+        step = self.operations + sum(map(loading, self.reads))
         if extent < self.lanes:  # and few processors can mask narrow lanes
             step += sum(extent if r.dtype.bytes < 4 else 1 for r in self.reads if axis in r.free)
         if axis in self.folded:

@@ -6,10 +6,10 @@ While a pass over a row runs in the cache, memory stands idle. So the passes ask
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from cinnlite.ir.graph import Read, Stage
-from cinnlite.ir.index import ONE, ZERO
+from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp
 from cinnlite.ir.update import Window
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
@@ -29,6 +29,8 @@ MIN_ROW_BYTES = 256
 MAX_ROW_BYTES = 2**16
 MAX_STREAMS = 8
 PAGE = 4096
+AHEAD = 2048  # bytes
+SQUARES_AHEAD = 3
 #: With more operations to an element, streaming stores only get in their way.
 BOUND_BY_MEMORY = 24
 
@@ -63,11 +65,49 @@ def prefetch_short_rows(loops: Loops, groups: Loop) -> None:
         row = abs(accesses.stride(read, accesses.folded[-1])) * read.dtype.bytes
         if (
             read.stage.is_input
-            and pipeline.typical.volume(read.stage.shape) * read.dtype.bytes >= MIN_TENSOR_BYTES
+            and _bytes(read.stage, pipeline.typical) >= MIN_TENSOR_BYTES
             and MIN_ROW_BYTES <= row <= pipeline.target.caches.l1 // loops.choices.rows_at_once
             and row % (PAGE // 2)
         ):
             loops.s.prefetch(Tensor(read.stage), groups)
+
+
+def prefetch_columns(loops: Loops, lanes: Axis, squares: Loop) -> None:
+    """What is read down its columns comes a part of a line at a time: ask for the next lines."""
+    for read in loops.accesses.reads if loops.choices.prefetches else ():
+        is_far = abs(loops.accesses.stride(read, lanes)) * read.dtype.bytes >= MIN_ROW_BYTES
+        if is_far and _bytes(read.stage, loops.pipeline.typical) >= MIN_TENSOR_BYTES:
+            loops.s.prefetch(Tensor(read.stage), squares, SQUARES_AHEAD)
+
+
+def prefetch_along_rows(placement: Placement, pipeline: Pipeline) -> None:
+    """A lone pass through large arrays asks for them a little ahead of its lanes.
+
+    The processor follows long plain rows by itself, but loses a stencil's and short ones.
+    """
+    definition = placement.state.definition
+    hosts = {site.outer[0].owner for site in placement.sites.values() if site.outer}
+    for stage, site in placement.sites.items():
+        is_alone = not site.outer and site.plan.name not in hosts and stage in definition.names
+        if not is_alone or not site.levels or _is_tiled_reduction(site):
+            continue
+        lanes, reads = site.levels[-1], find(Read, site.body)
+        if lanes.mark.kind != "vector" or any(
+            lanes.loop._var in op.free for op in find(IndexOp, site.body)
+        ):
+            continue
+        is_written = not site.plan.reduce and not placement.state.plans[stage].streams
+        streams = Counter(
+            read.stage
+            for read in reads + [stage.read(site.point)] * is_written
+            if _bytes(read.stage, pipeline.typical) >= MIN_TENSOR_BYTES
+            and read.indices[-1].slope(lanes.loop._var) is ONE
+        )
+        is_short = pipeline.typical(lanes.stop) * stage.dtypes[0].bytes < 2 * MIN_ROW_BYTES
+        if len(streams) <= MAX_STREAMS and (is_short or streams.total() > len(streams)):
+            for source in streams:
+                distance = AHEAD // source.dtypes[0].bytes
+                StageSchedule(placement.state, stage).prefetch(Tensor(source), lanes.loop, distance)
 
 
 def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
@@ -97,9 +137,13 @@ def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
                 if is_whole and any(level.loop._var in read.free for level in root.levels[:depth]):
                     fetched[read.stage] = site  # the longest pass that reads it is left
         for stage, site in fetched.items() if len(fetched) <= MAX_STREAMS else ():
-            size = typical.volume(stage.shape) * stage.dtypes[0].bytes
+            size = _bytes(stage, typical)
             if size >= MIN_TENSOR_BYTES and MIN_ROW_BYTES <= size / count <= MAX_ROW_BYTES:
                 StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(stage), row)
+
+
+def _bytes(stage: Stage, typical: Typical) -> int:
+    return typical.volume(stage.shape) * stage.dtypes[0].bytes
 
 
 def _is_tiled_reduction(site: Site) -> bool:

@@ -50,8 +50,7 @@ def cut_long_reduction(loops: Loops) -> None:
 
 def _contraction_run(accesses: Accesses) -> int:
     """Where the result is small, blocks of both operands that stay in L2."""
-    assert accesses.axis and accesses.partner
-    sides = accesses.extents[accesses.axis], accesses.extents[accesses.partner]
+    sides = _sides(accesses)
     fits = accesses.target.caches.l2 // 2 // (sum(sides) * accesses.write.dtype.bytes)
     run = min(1 << fits.bit_length() >> 1, CONTRACTION_RUN)
     return run if accesses.depth > CONTRACTION_RUN and run >= 2 * min(sides) else CONTRACTION_RUN
@@ -59,9 +58,22 @@ def _contraction_run(accesses: Accesses) -> int:
 
 def _has_small_result(accesses: Accesses, run: int) -> bool:
     """Whether a contraction's partial results, all at once, are small beside its operands."""
-    assert accesses.axis and accesses.partner
-    rows, columns = accesses.extents[accesses.partner], accesses.extents[accesses.axis]
+    rows, columns = _sides(accesses)
     return accesses.depth > run and 4 * rows * columns <= run * (rows + columns)
+
+
+def _sides(accesses: Accesses) -> tuple[int, int]:
+    """A contraction's rows and columns. An axis that only one operand has counts with its own."""
+    operands = [read.free for read in accesses.reads if not read.free.isdisjoint(accesses.folded)]
+    rows, columns = (
+        math.prod(
+            accesses.extents[axis]
+            for axis in accesses.data
+            if axis is own or all((axis in free) == (own in free) for free in operands)
+        )
+        for own in (accesses.partner, accesses.axis)
+    )
+    return rows, columns
 
 
 def _set_blocks_aside(loops: Loops, run: int) -> None:

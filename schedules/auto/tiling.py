@@ -10,10 +10,11 @@ from cinnlite.ir.expr import Index
 from cinnlite.ir.index import Axis, IndexOp, product
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, rewrite
+from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.contractions import tile_contraction
 from cinnlite.schedules.auto.cost import Accesses
 from cinnlite.schedules.auto.loops import Loops
-from cinnlite.schedules.auto.memory import prefetch_short_rows
+from cinnlite.schedules.auto.memory import prefetch_columns, prefetch_short_rows
 from cinnlite.schedules.auto.partials import cut_long_reduction
 from cinnlite.schedules.auto.tasks import arrange, share_out
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
@@ -31,6 +32,7 @@ MAX_PERIOD = 16384
 
 def tile(loops: Loops) -> None:
     cut_long_reduction(loops)
+    _turn_operands(loops)
     accesses, axis = loops.accesses, loops.accesses.axis
     if axis is not None and not accesses.folded:
         axis = _start_of_run(accesses, axis)
@@ -46,15 +48,25 @@ def tile(loops: Loops) -> None:
         _across_data(loops, axis, outer, folded)
 
 
+def _turn_operands(loops: Loops) -> None:
+    """Copy what is read again and again with gaps, so that the lanes go along its last axis."""
+    accesses, lanes = loops.accesses, loops.accesses.axis
+    if lanes is None or accesses.partner is not None:  # a contraction packs panels
+        return
+    turned = {r.stage: r for r in accesses.reads if accesses.is_worth_turning(r, lanes)}
+    for source, read in turned.items():
+        layout = sorted(range(len(read.indices)), key=lambda d: lanes in read.indices[d].free)
+        copy = loops.s.cache_read(Tensor(source), layout)
+        loops.adopt(copy, loops.pipeline.typical.volume(source.shape))
+    if turned:
+        loops.look()
+        loops.accesses.axis = lanes
+
+
 def _along_reduction(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]) -> None:
-    """Channels that lie between the lanes are folded side by side, and share their loads."""
-    accesses, lanes, channels = loops.accesses, loops.of[axis], list[Loop]()
-    if outer and (count := accesses.data[-1].extent.constant) in range(2, MAX_INTERLEAVE + 1):
-        strides = {
-            (accesses.stride(r, axis), accesses.stride(r, accesses.data[-1]))
-            for r in accesses.reads
-        }
-        channels = [outer.pop()] if (count, 1) in strides else []
+    lanes, channel = loops.of[axis], loops.accesses.channel(axis)
+    channels = [loops.of[channel]] if channel else []
+    outer = [loop for loop in outer if loop not in channels]
     share_out(loops, outer, None, [*folded, lanes, *channels])
     loops.s.vectorize(lanes, min(_vectors(loops, lanes), 2 if channels else 16))
     for loop in channels:
@@ -70,8 +82,14 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
         for loop in short:
             lanes = loops.fuse(lanes, loop)
         short = []
+    if not short and (phases := accesses.phases(axis)) > 1 and lanes is loops.of[axis]:
+        lanes, phase = loops.split(lanes, phases)
+        loops.s.vectorize(lanes, 1)
+        share_out(loops, outer, lanes, [phase])
+        loops.s.unroll(phase)
+        return
     if not folded and not short and (across := _transposed_axis(loops, axis, outer)):
-        _in_squares(loops, outer, across, lanes)
+        prefetch_columns(loops, axis, _in_squares(loops, outer, across, lanes))
         return
     if not folded and loops.extent[lanes] <= 4 * accesses.lanes:
         outer.sort(key=lambda loop: _continues(loops, loop, axis))
@@ -97,8 +115,11 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
             loops.s.unroll(loop)
 
 
-def _in_squares(loops: Loops, outer: list[Loop], across: Loop, lanes: Loop) -> None:
-    """Squares of as many vectors as lanes, which `access` transposes in registers."""
+def _in_squares(loops: Loops, outer: list[Loop], across: Loop, lanes: Loop) -> Loop:
+    """Squares of as many vectors as lanes, which `access` transposes in registers.
+
+    The result is the loop that goes from square to square across the lanes.
+    """
     side, choices = min(loops.accesses.lanes, MAX_SQUARE), loops.choices
     rows, tile_rows = loops.split(across, choices.transpose_rows * side)
     columns, lanes = loops.split(lanes, choices.transpose_columns)
@@ -108,6 +129,7 @@ def _in_squares(loops: Loops, outer: list[Loop], across: Loop, lanes: Loop) -> N
     arrange(loops, [*others, rows, columns], [tiles, *along, square])
     loops.s.vectorize(along[-1], 1)
     loops.s.unroll(square)
+    return tiles
 
 
 def _continues(loops: Loops, loop: Loop, lanes: Axis) -> bool:

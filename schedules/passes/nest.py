@@ -50,6 +50,9 @@ from cinnlite.schedules.layout import Layout, accumulators, cells
 from cinnlite.schedules.plan import Loop, Mark
 from cinnlite.schedules.regions import Level, Levels, Placement, Site
 
+#: Where strides are constants, loads that lie this many elements apart are rows of a stencil.
+ROW_LENGTHS = range(64, 2**16)
+
 
 class Nester:
     def __init__(self, placement: Placement) -> None:
@@ -235,7 +238,8 @@ class Nester:
 def _is_a_row_on(other: Load, load: Load) -> bool:
     """Then what `load` reads next is in the cache, as `other` has read it."""
     gap = other.offset - load.offset
-    return other.buffer is load.buffer and isinstance((gap - gap.offset).atom, Temp)
+    is_row = isinstance((gap - gap.offset).atom, Temp) or (gap.constant or 0) in ROW_LENGTHS
+    return other.buffer is load.buffer and is_row
 
 
 def _has_range_from_data(body: Body, var: Var) -> bool:
