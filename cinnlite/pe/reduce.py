@@ -16,8 +16,10 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.maths import exact
 from cinnlite.pe.binary import multiply
 from cinnlite.pe.broadcast import Meeting, stretched
+from cinnlite.pe.choice import cast
 from cinnlite.pe.listing import Axes, as_axes
 from cinnlite.pe.promotion import common_dtype
+from cinnlite.pe.unary import imag, real
 
 __all__ = [
     "matmul",
@@ -97,6 +99,19 @@ def matmul(x: Tensor, y: Tensor, *, name: str | None = None) -> Tensor:
     right = y._stage.read([*stretched(b[:-2], outer), k, *inner[x.ndim > 1 :]])
     dtype = common_dtype([Scalar(left), Scalar(right)])
     dtype = FLOAT32 if dtype.is_narrow and dtype != FLOAT16 else dtype  # as in ml_dtypes
+    if dtype.is_complex and axes:
+        return by_real_products(matmul, cast(x, dtype.numpy), cast(y, dtype.numpy), "matmul", name)
     p, q = (Scalar(exact.computable(exact.convert(read, dtype))) for read in (left, right))
     total = reducers.fold("any" if dtype.is_bool else "sum", multiply(p, q)._expr, ReduceAxis(k))
     return define("matmul", name, axes, Scalar(exact.convert(total._expr, dtype)), meeting.requires)
+
+
+def by_real_products(
+    product: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor, what: str, name: str | None
+) -> Tensor:
+    """A product of complex tensors as four of reals, which have register tiles."""
+    (a, b), (c, d) = ((real(z), imag(z)) for z in (x, y))
+    terms = [product(*pair)._stage for pair in ((a, c), (b, d), (a, d), (b, c))]
+    axes = new_axes(terms[0].shape)
+    ac, bd, ad, bc = (term.read(axes) for term in terms)
+    return define(what, name, axes, Scalar(from_parts(ac - bd, ad + bc)))

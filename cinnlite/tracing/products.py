@@ -19,6 +19,7 @@ from cinnlite.lang.compute import compute, define, new_axes
 from cinnlite.lang.ranges import ReduceAxis
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.broadcast import Meeting
+from cinnlite.pe.reduce import by_real_products
 from cinnlite.tracing.elementwise import conjugate
 from cinnlite.tracing.rows import Gives, array, axes_of, cast, is_inexact, requiring, serves
 from cinnlite.tracing.shapes import at_least
@@ -44,6 +45,13 @@ def _contract(what: str, terms: Sequence[Term], output: Labels, stretch: bool = 
             )
     own = new_axes([extents[label] for label in output])
     summed = {label: Axis("k", n) for label, n in extents.items() if label not in output}
+    if dtype.kind == "c" and summed and len(terms) == 2 and output:
+        (x, left), (y, right) = terms
+
+        def of_reals(a: Tensor, b: Tensor) -> Tensor:
+            return _contract(what, [(a, left), (b, right)], output, stretch)
+
+        return by_real_products(of_reals, cast(x, dtype), cast(y, dtype), what, None)
     axes = dict(zip(output, own, strict=True)) | summed
 
     def factor(x: Tensor, labels: Labels) -> Any:

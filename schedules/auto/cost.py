@@ -28,7 +28,7 @@ _UNUSUAL = {"div": 4, "sqrt": 4, **dict.fromkeys(["bitcast", "complex", "real", 
 #: A stride for an index that is not linear.
 SCATTERED = 2**40
 #: What a vector costs to load through a transposed square.
-TRANSPOSED = 3
+TRANSPOSED = 4
 #: An operand whose elements are each read this many times is worth a copy in another layout.
 OFTEN = 32
 
@@ -39,15 +39,30 @@ def operations(body: Sequence[Node]) -> int:
 
 def cost(node: Node) -> int:
     if isinstance(node, Call):
-        return _of_function(node.function, tuple(operand.dtype for operand in node.operands))
+        return _measure(node)[0]
     if not isinstance(node, Op):
         return 0
     return 12 if node.name == "div" and node.dtype.is_integer else _UNUSUAL.get(node.name, 1)
 
 
+def longest_chain(body: Sequence[Node]) -> int:
+    """How many of its operations must run one after another."""
+    chain: dict[Node, int] = {}
+    for node in usual_nodes(body):
+        own = _measure(node)[1] if isinstance(node, Call) else cost(node)
+        chain[node] = own + max((chain.get(arg, 0) for arg in node.args), default=0)
+    return max(chain.values(), default=0)
+
+
+def _measure(call: Call) -> tuple[int, int]:
+    """The operations of a maths function, and its longest chain."""
+    return _of_function(call.function, tuple(operand.dtype for operand in call.operands))
+
+
 @cache
-def _of_function(function: Callable[..., Expr], dtypes: tuple[DType, ...]) -> int:
-    return operations([function(*(Temp(dtype, "x") for dtype in dtypes))])
+def _of_function(function: Callable[..., Expr], dtypes: tuple[DType, ...]) -> tuple[int, int]:
+    body = [function(*(Temp(dtype, "x") for dtype in dtypes))]
+    return operations(body), longest_chain(body)
 
 
 class Accesses:

@@ -12,7 +12,7 @@ from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, rewrite
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.contractions import tile_contraction
-from cinnlite.schedules.auto.cost import Accesses
+from cinnlite.schedules.auto.cost import Accesses, longest_chain
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.memory import prefetch_columns, prefetch_short_rows
 from cinnlite.schedules.auto.partials import cut_long_reduction
@@ -24,8 +24,9 @@ from cinnlite.schedules.plan import Loop
 #: The longest reduction, or group of short inner axes, that is written out.
 SHORT = 16
 MAX_CODE = 320  # operations in the vectors that go side by side
-#: The operations of a chain whose latency four vectors do not hide, and that has registers for six.
-LONG_CHAIN = range(24, 48)
+#: Shares of a body that are one chain. A body that branches keeps a core busy with few vectors, and
+#: more would spill its many values. A serial one needs many to hide its latency.
+BRANCHING, SERIAL = 0.6, 0.7
 MAX_SQUARE = 16
 MAX_PERIOD = 16384
 
@@ -141,11 +142,16 @@ def _continues(loops: Loops, loop: Loop, lanes: Axis) -> bool:
 def _vectors(loops: Loops, lanes: Loop) -> int:
     """Enough vectors side by side to hide a chain's latency, and no more code than that."""
     accesses = loops.accesses
-    wanted = 4 if accesses.folded or accesses.operations > 4 else 2
-    if accesses.operations in LONG_CHAIN and len(accesses.reads) <= 2 and not accesses.folded:
+    steps = accesses.operations + len(accesses.reads)
+    serial = longest_chain(accesses.body) / max(steps, 1)
+    if accesses.folded or accesses.operations <= max(4, 3 * len(accesses.reads)):
+        wanted = 4 if accesses.folded or accesses.operations > 4 else 2
+    elif serial < SERIAL:
+        wanted = 2 if serial < BRANCHING else 3
+    else:
         wanted = 6 if loops.extent[lanes] >= 6 * 32 * accesses.lanes else 4
     wanted = loops.choices.vectors or wanted
-    wanted = min(wanted, max(1, MAX_CODE // (accesses.operations + len(accesses.reads) + 1)))
+    wanted = min(wanted, max(1, MAX_CODE // (steps + 1)))
     return min(wanted, -(-loops.extent[lanes] // accesses.lanes))
 
 

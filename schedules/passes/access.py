@@ -136,6 +136,12 @@ def _pick(vectors: Sequence[Expr], picks: Sequence[tuple[int, int]]) -> Expr:
                 result, vectors[other], [n + lanes * (owner[n] == other) for n in range(lanes)]
             )
         return shuffle(result, result, [at for _, at in picks])
+    block = 128 // result.dtype.bits
+    order = sorted(picks, key=lambda pick: (pick[1] // block, pick))
+    if len(others) == 1 and all(at // block == n // block for n, (_, at) in enumerate(order)):
+        # Gather within 128-bit blocks, which is cheap everywhere, and then permute once.
+        result = shuffle(result, vectors[others[0]], [at + lanes * (s != first) for s, at in order])
+        return shuffle(result, result, list(map(order.index, picks)))
     where = [at for _, at in picks]
     for other in others or [first]:
         result = shuffle(

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cinnlite.ir.expr import TRUE, Expr, nonnegative
-from cinnlite.ir.index import Var, poly
+from cinnlite.ir.expr import TRUE, Expr, Pick, nonnegative
+from cinnlite.ir.index import Var, minimum, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Allocate,
@@ -23,8 +23,9 @@ from cinnlite.ir.stmt import (
     statements,
     substitute_in,
     transform,
+    writes,
 )
-from cinnlite.ir.walk import rewrite
+from cinnlite.ir.walk import find, rewrite, substitute
 
 
 def unroll(body: Body) -> Body:
@@ -39,14 +40,14 @@ def unroll(body: Body) -> Body:
 def _unrolled(loop: For) -> Body:
     if loop.most is None:
         return (replace(loop, kind="serial"),)
-    copies = [substitute_in(loop.body, {loop.var: poly(n)}) for n in range(loop.most)]
     if not loop.reduces and _can_jam(loop.body, loop.var):
         guards = [
             TRUE if n < loop.least else nonnegative(loop.stop - 1 - n) for n in range(loop.most)
         ]
-        return _jam([_predicated(copy, guard) for copy, guard in zip(copies, guards, strict=True)])
+        return _jam([_predicated(loop, n, guard) for n, guard in enumerate(guards)])
     if loop.stop.constant is None:
         return (replace(loop, kind="serial"),)
+    copies = [substitute_in(loop.body, {loop.var: poly(n)}) for n in range(loop.most)]
     body = tuple(stmt for copy in copies for stmt in with_own_buffers(copy))
     return as_one_reduction(body) if loop.reduces else body
 
@@ -73,10 +74,22 @@ def _jam(copies: list[Body]) -> Body:
     )
 
 
-def _predicated(body: Body, guard: Expr) -> Body:
-    return map_nodes(
-        body, lambda roots: rewrite(roots, lambda n: n.where(guard) if isinstance(n, Load) else n)
-    )
+def _predicated(loop: For, number: int, guard: Expr) -> Body:
+    """One iteration. Past the last, a fold reads the last one's items again, and tests nothing."""
+    folds = writes(loop.body)
+    is_fold = loop.least > 0 and all(write.reducer for write in folds)
+    targets = {target for write in folds for target in write.targets}
+    last = minimum(number, loop.stop - 1) if guard is not TRUE else poly(number)
+
+    def rule(node: Node) -> Node:
+        if not isinstance(node, Load):
+            return node
+        if is_fold and node not in targets and not find(Pick, [node]):
+            return substitute(node, {loop.var: last})
+        return node.where(guard)
+
+    body = map_nodes(loop.body, lambda roots: rewrite(roots, rule))
+    return substitute_in(body, {loop.var: poly(number)})
 
 
 def with_own_buffers(body: Body) -> Body:

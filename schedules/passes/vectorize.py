@@ -25,7 +25,7 @@ from cinnlite.ir.expr import (
     op,
     select,
 )
-from cinnlite.ir.index import ZERO, Poly, Var, poly
+from cinnlite.ir.index import ONE, ZERO, Poly, Var, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Allocate,
@@ -40,6 +40,7 @@ from cinnlite.ir.stmt import (
     map_bodies,
     map_nodes,
     statements,
+    writes,
 )
 from cinnlite.ir.walk import rewrite, substitute
 from cinnlite.schedules import intervals
@@ -84,6 +85,7 @@ class _Vectorizer:
         """Each of `starts` is a vector's first iteration, and how many lanes it is sure to have."""
         self.loop, self.var, self.lanes = loop, loop.var, loop.lanes
         self.mask = DType("b", widest(loop), loop.lanes)
+        self.is_tile = not loop.reduces and all(write.reducer for write in writes(loop.body))
         own = [stmt.buffer for stmt in statements(loop.body) if isinstance(stmt, Allocate)]
         # What is allocated inside the loop gets a copy for every lane.
         self.width = -(-(loop.most or 1) // self.lanes) * self.lanes
@@ -134,10 +136,10 @@ class _Vectorizer:
                 assert stop is not None
                 body = self._body(stmt.body, active & nonnegative(stmt.stop - 1 - stmt.var))
                 return (replace(stmt, stop=stop, body=body),)
-            case Store(writes, prefetches):
+            case Store(own, prefetches):
                 new = [
                     w
-                    for write in writes
+                    for write in own
                     for slot in range(len(self.vectors))
                     for w in self._write(write, slot, active)
                 ]
@@ -207,6 +209,8 @@ class _Vectorizer:
             stride = leaf.offset.slope(self.var)
             if stride is ZERO:
                 return self._uniform(leaf, vector, active)
+            if stride is ONE and active is TRUE and self._is_padded(leaf):
+                vector = replace(vector, tail=vector.runs)
             if stride is not None:
                 return self._strided(leaf, stride, vector, active)
             leaf = leaf.where(active & vector.tail)
@@ -227,6 +231,17 @@ class _Vectorizer:
                 )
         dtype = self.mask if leaf.dtype.is_bool else leaf.dtype.with_lanes(self.lanes)
         return op("pack", *self._each_lane(leaf, vector), dtype=dtype)
+
+    def _is_padded(self, load: Load) -> bool:
+        """Whether it is a panel of a register tile, where the lanes past the end exist too."""
+        start, size = substitute(load.offset, {self.var: ZERO}), load.buffer.size
+        return (
+            self.is_tile
+            and load.buffer.role == "local"
+            and load.predicate is TRUE
+            and size is not None
+            and start % self.width is size % self.width is ZERO
+        )
 
     def _prefix(self, count: Poly) -> Expr:
         if count.constant is not None and not 0 < count.constant < self.lanes:
