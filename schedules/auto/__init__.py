@@ -19,8 +19,8 @@ from cinnlite.schedules.auto.memory import (
     stream_large_outputs,
 )
 from cinnlite.schedules.auto.pipeline import Pipeline
-from cinnlite.schedules.auto.placing import choose_place
-from cinnlite.schedules.auto.tiling import tile
+from cinnlite.schedules.auto.placing import choose_place, place_in_lanes
+from cinnlite.schedules.auto.tiling import tile, write_out
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.regions import Placement
 from cinnlite.schedules.state import State
@@ -48,10 +48,13 @@ def schedule_automatically(
             continue
         if irregular.serves(stage, pipeline):
             pending += irregular.schedule(stage, pipeline, placement)
+            continue
+        if place_in_lanes(placement, stage, pipeline):
+            write_out(loops := Loops(pipeline, stage, pipeline.whole(stage)))
         else:
             tile(loops := Loops(pipeline, stage, choose_place(placement, stage, pipeline)))
-            pending += loops.added
-            placement.place(state.plans[stage])
+        pending += loops.added
+        placement.place(state.plans[stage])
     stream_large_outputs(placement, pipeline)
     if choices.prefetches:
         prefetch_next_rows(placement, typical)

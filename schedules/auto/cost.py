@@ -10,7 +10,7 @@ from itertools import pairwise
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op, Pick, Temp
 from cinnlite.ir.graph import Read, reduction_of
-from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, total
+from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, product, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, substitute, usual_nodes
 from cinnlite.schedules.auto.registers import idleness
@@ -31,6 +31,12 @@ SCATTERED = 2**40
 TRANSPOSED = 4
 #: An operand whose elements are each read this many times is worth a copy in another layout.
 OFTEN = 32
+#: The longest reduction, or group of short inner axes, that is written out.
+SHORT = 16
+
+
+def is_short(axes: Sequence[Axis]) -> bool:
+    return 0 < (product(axis.extent for axis in axes).constant or 0) <= SHORT
 
 
 def operations(body: Sequence[Node]) -> int:
@@ -112,6 +118,11 @@ class Accesses:
         places = [Typical({**self._typical, axis: n})(offset) for n in range(SHORT_RUN + 1)]
         step, *others = {b - a for a, b in pairwise(places)}
         return SCATTERED if others else step
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether it is a reduction that is best written out."""
+        return is_short(self.folded) and self.depth * self.operations <= 4 * SHORT
 
     def phases(self, axis: Axis) -> int:
         """Into how many dense rows `axis` falls, if it interleaves a few, as `np.repeat` does."""

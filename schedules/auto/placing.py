@@ -10,9 +10,9 @@ from statistics import fmean
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Pick
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import ZERO, Size
+from cinnlite.ir.index import ONE, ZERO, Size
 from cinnlite.ir.walk import find
-from cinnlite.schedules.auto.cost import Accesses
+from cinnlite.schedules.auto.cost import OFTEN, Accesses
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS, Pipeline
 from cinnlite.schedules.auto.tasks import LONG_RUN
 from cinnlite.schedules.intervals import Typical
@@ -57,6 +57,30 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)
             return shape
     return whole
+
+
+def place_in_lanes(placement: Placement, stage: Stage, pipeline: Pipeline) -> bool:
+    """Put a brief fold of small operands in the vector loop of its one reader, if that suits."""
+    state, typical, uses = placement.state, pipeline.typical, placement.uses.get(stage, [])
+    if not state.plans[stage].reduce or len(uses) != 1 or stage in state.definition.roots:
+        return False
+    outer, points = placement.shared_levels(stage), typical.volume(stage.shape)
+    own = pipeline.accesses(stage, pipeline.whole(stage))
+    if not outer or not own.is_brief or own.partner or own.axis not in own.data:
+        return False
+    lanes, trips = outer[-1], _Visits(outer, typical).trips
+    fits = (
+        lanes.mark.kind == "vector"
+        and all(map(_may_host, outer[:-1]))
+        and all(typical.volume(read.stage.shape) * OFTEN <= points for read in own.reads)
+        and uses[0].read.indices[own.data.index(own.axis)].slope(lanes.loop._var) is ONE
+        and trips[-1] >= 8 * own.lanes
+        and math.prod(trips) <= MAX_RECOMPUTATION * points
+        and not any(_may_repeat(level, placement.region(stage, outer), typical) for level in outer)
+    )
+    if fits:
+        _compute_at(StageSchedule(state, stage), outer, slides=False)
+    return fits
 
 
 def _join_an_output(placement: Placement, stage: Stage, pipeline: Pipeline) -> list[int] | None:

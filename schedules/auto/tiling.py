@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from cinnlite.ir.expr import Index
-from cinnlite.ir.index import Axis, IndexOp, product
+from cinnlite.ir.index import Axis, IndexOp
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, rewrite
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.contractions import tile_contraction
-from cinnlite.schedules.auto.cost import Accesses, longest_chain
+from cinnlite.schedules.auto.cost import SHORT, Accesses, is_short, longest_chain
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.memory import prefetch_columns, prefetch_short_rows
 from cinnlite.schedules.auto.partials import cut_long_reduction
@@ -21,8 +21,6 @@ from cinnlite.schedules.passes.access import MAX_INTERLEAVE
 from cinnlite.schedules.passes.pieces import SHORT_RUN
 from cinnlite.schedules.plan import Loop
 
-#: The longest reduction, or group of short inner axes, that is written out.
-SHORT = 16
 MAX_CODE = 320  # operations in the vectors that go side by side
 #: Shares of a body that are one chain. A body that branches keeps a core busy with few vectors, and
 #: more would spill its many values. A serial one needs many to hide its latency.
@@ -47,6 +45,13 @@ def tile(loops: Loops) -> None:
         tile_contraction(loops, accesses.partner, axis)
     else:
         _across_data(loops, axis, outer, folded)
+
+
+def write_out(loops: Loops) -> None:
+    """A brief fold, whose lanes are its reader's."""
+    _turn_operands(loops)
+    for axis in loops.accesses.folded:
+        loops.s.unroll(loops.of[axis])
 
 
 def _turn_operands(loops: Loops) -> None:
@@ -77,7 +82,7 @@ def _along_reduction(loops: Loops, axis: Axis, outer: list[Loop], folded: list[L
 def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]) -> None:
     accesses, lanes = loops.accesses, loops.of[axis]
     after = accesses.data[accesses.data.index(axis) + 1 :]
-    short = [loops.of[a] for a in after] if _is_short(after) else []
+    short = [loops.of[a] for a in after] if is_short(after) else []
     outer = [loop for loop in outer if loop not in short]
     if short and _is_one_run(accesses, [axis, *after]):
         for loop in short:
@@ -101,7 +106,6 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
         turn = period // math.gcd(period, accesses.lanes)
         vectors = turn * max(1, vectors // turn)  # each lane's remainder is then a constant
         period = turn * accesses.lanes
-    is_brief = _is_short(accesses.folded) and accesses.depth * accesses.operations <= 4 * SHORT
     is_merge = loops.stage in loops.pipeline.merges
     around, inside = list[Loop](), folded + short
     is_long = accesses.depth > SHORT and loops.extent[lanes] > vectors * accesses.lanes
@@ -111,7 +115,7 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
         prefetch_short_rows(loops, rows)
     loops.s.vectorize(lanes, vectors)
     share_out(loops, outer, lanes, inside, around, period)
-    for loop in short + folded * (is_brief and not is_merge):
+    for loop in short + folded * (accesses.is_brief and not is_merge):
         if loops.extent[loop] > 1:
             loops.s.unroll(loop)
 
@@ -174,7 +178,7 @@ def _start_of_run(accesses: Accesses, axis: Axis) -> Axis:
     """Where `axis` is in short rows that lie end to end, the axis that runs across them."""
     data = accesses.data
     for d in reversed(range(data.index(axis))):
-        if _is_short(data[d + 1 :]) and _is_one_run(accesses, data[d:]):
+        if is_short(data[d + 1 :]) and _is_one_run(accesses, data[d:]):
             axis = data[d] if accesses.extents[data[d]] > 1 else axis
     return axis
 
@@ -207,10 +211,6 @@ def _goes_down_rows(accesses: Accesses) -> bool:
         abs(accesses.stride(read, accesses.folded[-1])) > 4 * accesses.lanes
         for read in accesses.reads
     )
-
-
-def _is_short(axes: Sequence[Axis]) -> bool:
-    return 0 < (product(axis.extent for axis in axes).constant or 0) <= SHORT
 
 
 def _within_a_period(node: Node) -> Node:
