@@ -147,7 +147,11 @@ class Expressions:
         if load.stride is not ONE:
             operation += "_strided"
             operands.append(self.text(load.stride))
-        if load.predicate.dtype.lanes > 1:
+        count = _first_lanes(load) if verb == "store" else None
+        if count and "avx512bw" not in self.helpers.target.features:  # other masks store slowly
+            operation += "_first"
+            operands.append(str(count))
+        elif load.predicate.dtype.lanes > 1:
             operation += "_masked"
             operands.append(self.text(load.predicate))
         return f"{self.helpers(operation, load.dtype)}({', '.join([*operands, *value])})"
@@ -271,6 +275,14 @@ class Expressions:
 
 def _has_scalar_guard(load: Load) -> bool:
     return load.predicate is not TRUE and load.predicate.dtype.lanes == 1
+
+
+def _first_lanes(load: Load) -> int | None:
+    """How many lanes a dense access has, if its mask is a constant prefix."""
+    match load.predicate:
+        case Op(name="prefix", operands=(Const() as count,)) if load.stride is ONE:
+            return int(count.value)
+    return None
 
 
 def _may_overflow(dtype: DType) -> bool:

@@ -80,6 +80,7 @@ _PORTABLE = {
         "{e} v[{lanes}] = {{0}}; {each} {{ if (m[l]) v[l] = p[l * stride]; }} return {load}(v);"),
     "store": ("void", "{e} *p, {t} v", "__builtin_memcpy(p, &v, sizeof v);"),
     "stream": ("void", "{e} *p, {t} v", "{store}(p, v);"),
+    "store_first": ("void", "{e} *p, int n, {t} v", "__builtin_memcpy(p, &v, n * sizeof *p);"),
     "store_strided": ("void", "{e} *p, int64_t stride, {t} v", "{each} p[l * stride] = v[l];"),
     "store_masked": ("void", "{e} *p, {m} m, {t} v", "{each} if (m[l]) p[l] = v[l];"),
     "store_strided_masked": ("void", "{e} *p, int64_t stride, {m} m, {t} v",

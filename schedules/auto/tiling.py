@@ -25,6 +25,7 @@ MAX_CODE = 320  # operations in the vectors that go side by side
 #: Shares of a body that are one chain. A body that branches keeps a core busy with few vectors, and
 #: more would spill its many values. A serial one needs many to hide its latency.
 BRANCHING, SERIAL = 0.6, 0.7
+ROWS_ABREAST = 4
 MAX_SQUARE = 16
 MAX_PERIOD = 16384
 
@@ -70,9 +71,16 @@ def _turn_operands(loops: Loops) -> None:
 
 
 def _along_reduction(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]) -> None:
-    lanes, channel = loops.of[axis], loops.accesses.channel(axis)
-    channels = [loops.of[channel]] if channel else []
-    outer = [loop for loop in outer if loop not in channels]
+    """Channels, or a few rows that share an operand, are folded side by side."""
+    accesses, lanes, channels = loops.accesses, loops.of[axis], list[Loop]()
+    if channel := accesses.channel(axis):
+        outer.remove(loops.of[channel])
+        channels = [loops.of[channel]]
+    elif outer and loops.extent[outer[-1]] >= SHORT and accesses.operations <= 4:
+        shared = [read for read in accesses.reads if accesses.data[-1] not in read.free]
+        is_lone = all(read.stage.is_input or read in shared for read in accesses.reads)
+        if is_lone and any(axis in read.free for read in shared):
+            outer[-1], *channels = loops.split(outer[-1], ROWS_ABREAST)
     share_out(loops, outer, None, [*folded, lanes, *channels])
     loops.s.vectorize(lanes, min(_vectors(loops, lanes), 2 if channels else 16))
     for loop in channels:
@@ -113,6 +121,9 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
         rows, at_once = loops.split(folded[-1], loops.choices.rows_at_once)
         around, inside = [*folded[:-1], rows], [at_once, *short]
         prefetch_short_rows(loops, rows)
+    elif outer and not inside and (height := _rows_abreast(loops, outer[-1], lanes)) > 1:
+        outer[-1], row = loops.split(outer[-1], height)
+        inside = short = [row]
     loops.s.vectorize(lanes, vectors)
     share_out(loops, outer, lanes, inside, around, period)
     for loop in short + folded * (accesses.is_brief and not is_merge):
@@ -157,6 +168,14 @@ def _vectors(loops: Loops, lanes: Loop) -> int:
     wanted = loops.choices.vectors or wanted
     wanted = min(wanted, max(1, MAX_CODE // (steps + 1)))
     return min(wanted, -(-loops.extent[lanes] // accesses.lanes))
+
+
+def _rows_abreast(loops: Loops, rows: Loop, lanes: Loop) -> int:
+    """Where a row is too short to hide the latency of a long chain, several go side by side."""
+    accesses = loops.accesses
+    count = ROWS_ABREAST // -(-loops.extent[lanes] // accesses.lanes)
+    is_long = longest_chain(accesses.body) >= 12 and count * accesses.operations <= MAX_CODE
+    return count if is_long and loops.extent[rows] >= 16 else 1
 
 
 def _transposed_axis(loops: Loops, lanes: Axis, outer: Sequence[Loop]) -> Loop | None:

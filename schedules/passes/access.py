@@ -81,6 +81,9 @@ def _load(run: list[Load]) -> Sequence[Expr]:
         span = elements[-1][-1] + 1  # the last vector steps back, so as to read nothing beyond
         at = [min(start, span - lanes) for start in range(0, span, lanes)]
         vectors = [_dense(first, first.offset + start) for start in at]
+        if span == 4 * lanes:
+            channels = _unzipped(vectors)
+            return [channels[start] for start in starts]
         return [
             _pick(vectors, [(e // lanes, e - at[e // lanes]) for e in wanted])
             for wanted in elements
@@ -98,10 +101,8 @@ def _stored(run: list[Load], values: list[Expr]) -> dict[Load, Expr]:
         }
     if first.predicate.dtype.lanes == 1 and _is_small(first) and count == first.stride.offset:
         return {
-            _dense(first, first.offset + at): _pick(
-                values, [(e % count, e // count) for e in range(at, at + lanes)]
-            )
-            for at in range(0, count * lanes, lanes)
+            _dense(first, first.offset + n * lanes): vector
+            for n, vector in enumerate(_zipped(values))
         }
     if first.predicate.dtype.lanes == 1 and count == lanes:
         return {
@@ -122,6 +123,30 @@ def _backwards(load: Load) -> Load:
 
 def _reversed(vector: Expr) -> Expr:
     return shuffle(vector, vector, range(vector.dtype.lanes)[::-1])
+
+
+def _unzipped(vectors: Sequence[Expr]) -> list[Expr]:
+    """Four channels, by taking the even and the odd elements twice over."""
+    lanes = vectors[0].dtype.lanes
+    for _ in range(2):
+        vectors = [
+            _pick(vectors[at : at + 2], [divmod(2 * n + odd, lanes) for n in range(lanes)])
+            for odd in (0, 1)
+            for at in (0, 2)
+        ]
+    return list(vectors)
+
+
+def _zipped(channels: Sequence[Expr]) -> list[Expr]:
+    """The elements of `channels` in turn. Four are zipped two by two."""
+    count, lanes = len(channels), channels[0].dtype.lanes
+    if count == 4:
+        halves = zip(_zipped(channels[::2]), _zipped(channels[1::2]), strict=True)
+        return [vector for pair in halves for vector in _zipped(pair)]
+    return [
+        _pick(channels, [(e % count, e // count) for e in range(at, at + lanes)])
+        for at in range(0, count * lanes, lanes)
+    ]
 
 
 def _pick(vectors: Sequence[Expr], picks: Sequence[tuple[int, int]]) -> Expr:

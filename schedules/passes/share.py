@@ -14,7 +14,17 @@ from itertools import zip_longest
 from typing import Any
 
 from cinnlite.ir.dtype import INT64
-from cinnlite.ir.expr import Const, Expr, Index, Op, Pick, Temp, constant_value, index_value
+from cinnlite.ir.expr import (
+    Const,
+    Expr,
+    Index,
+    Op,
+    Pick,
+    Shuffle,
+    Temp,
+    constant_value,
+    index_value,
+)
 from cinnlite.ir.index import IndexOp, Poly, Var, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
@@ -174,7 +184,8 @@ def _in_order(store: Store) -> Body:
     longest = max((len(namer.steps(value)) for _, value in pairs), default=0)
     size = len(pairs) if tangled else SIDE_BY_SIDE if longest > 1 else 1
     for group in (pairs[at : at + size] for at in range(0, len(pairs), size)):
-        chains = [namer.steps(value) for _, value in group]
+        ends = postorder([value for _, value in group], _shuffled)
+        chains = [namer.steps(end) for end in ends if not _shuffled(end)]
         for node in (node for turn in zip_longest(*chains) for node in turn if node is not None):
             namer.emit(node)
         for _, value in group if tangled else ():
@@ -185,6 +196,11 @@ def _in_order(store: Store) -> Body:
             )
             namer.body.append(store)
     return tuple(namer.body)
+
+
+def _shuffled(value: Expr) -> Sequence[Expr]:
+    """Chains end before the shuffles that mix them for a store."""
+    return value.args if isinstance(value, Shuffle) else ()
 
 
 class _Namer:
@@ -228,6 +244,7 @@ def _worth_naming(roots: Sequence[Node], max_nesting: int) -> set[Node]:
             or isinstance(node, Temp | Const)
             or constant_value(node) is not None
         )
+        is_plain |= isinstance(node, Op) and node.name == "prefix" and type(node.args[0]) is Const
         is_variable = isinstance(node, Load) and node.buffer.size is None
         if (
             not is_plain

@@ -188,6 +188,19 @@ def test_division_by_constants(dtype, rng):
     check([(name, 0, (b,)) for b in divisors for name in ("mod", "trunc_divide")], [a])
 
 
+def test_int32_quotients_that_are_estimated_in_floats(target, rng):
+    for divisor in 2**10 + 1, 1531, 1_000_003, 2**24 + 1, 2**30 - 1:
+        last = 2**31 // divisor
+        multiples = (
+            np.concatenate([rng.integers(-last, last, 500), last - np.arange(200)]) * divisor
+        )
+        near = multiples[:, None] + [-1, 0, 1, divisor // 2, divisor // 2 + 1]
+        a = np.concatenate([corners("int32"), near.ravel(), -near.ravel()]).astype("int32")
+        results = run(lambda x, b=divisor: list(divmod(x, b)), a, target=target)
+        for got, expected in zip(results, divmod(a, divisor), strict=True):
+            assert_same(got, expected)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_rounding_beside_ties(dtype, target):
     whole = 2.0 ** np.finfo(dtype).nmant
