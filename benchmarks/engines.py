@@ -63,8 +63,7 @@ def with_torch(workload: Workload, arrays: list[Any], compiled: bool = False) ->
 
 
 def with_numba(workload: Workload, arrays: list[Any]) -> Call:
-    is_fresh = workload.function.__module__ == "benchmarks.fresh"
-    module = import_module("benchmarks.fresh_numba" if is_fresh else "benchmarks.with_numba")
+    module = import_module(f"{workload.function.__module__}_numba")
     return partial(getattr(module, workload.function.__name__), *arrays)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from benchmarks import by_hand, fresh, irregular, workloads
+from benchmarks import by_hand, irregular, varied, workloads
 
 EVERY_PEER = ("numpy", "torch", "jax", "torch.compile", "numba")
 
@@ -84,28 +84,28 @@ _AUTOMATIC = [
         workloads.nearest_distance, floats((-20000, 16), (256, 16)), flops=3 * 20000 * 256 * 16
     ),
 ]
-_FRESH = [
-    Workload(fresh.gamma_correction, floats((-720, 1280, 3))),
-    Workload(fresh.lennard_jones, floats((-2500, 3), dtype="float64"), flops=32 * 2500**2),
-    Workload(fresh.best_match, floats((200, 256), (-10000, 256)), flops=2 * 200 * 256 * 10000),
+_VARIED = [
+    Workload(varied.gamma_correction, floats((-720, 1280, 3))),
+    Workload(varied.lennard_jones, floats((-2500, 3), dtype="float64"), flops=32 * 2500**2),
+    Workload(varied.best_match, floats((200, 256), (-10000, 256)), flops=2 * 200 * 256 * 10000),
     Workload(
-        fresh.lstm_cell,
+        varied.lstm_cell,
         floats((-96, 1024), (-96, 512), (1024, 2048), (2048,)),
         flops=2 * 96 * 1024 * 2048,
     ),
-    Workload(fresh.kl_divergence, (Input((-4096, 500), "float32", (0.001, 0.003)),) * 2),
-    Workload(fresh.wave_3d, floats((-150, 150, 150), (-150, 150, 150))),
-    Workload(fresh.dilation, floats((-1500, 2001))),
-    Workload(fresh.instance_norm, floats((-16, 64, 64, 48))),
-    Workload(fresh.kernel_density, floats((-8000,), (500,), dtype="float64")),
-    Workload(fresh.small_matvecs, floats((-8000, 24, 24), (-8000, 24))),
+    Workload(varied.kl_divergence, (Input((-4096, 500), "float32", (0.001, 0.003)),) * 2),
+    Workload(varied.wave_3d, floats((-150, 150, 150), (-150, 150, 150))),
+    Workload(varied.dilation, floats((-1500, 2001))),
+    Workload(varied.instance_norm, floats((-16, 64, 64, 48))),
+    Workload(varied.kernel_density, floats((-8000,), (500,), dtype="float64")),
+    Workload(varied.small_matvecs, floats((-8000, 24, 24), (-8000, 24))),
 ]
 _BY_NAME = {workload.function.__name__: workload for workload in _AUTOMATIC}
 _FLOAT8 = {"e4m3fn": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
 
 SUITES = {
     "automatic": _BY_NAME,
-    "fresh": {workload.function.__name__: workload for workload in _FRESH},
+    "varied": {workload.function.__name__: workload for workload in _VARIED},
     "more": {
         "conv2d": Workload(
             workloads.conv2d,

@@ -102,9 +102,11 @@ class Compilation(Translation):
 
     @cached_property
     def state(self) -> State:
+        if self._by_hand:
+            return self._by_hand
         from cinnlite.schedules.auto import schedule_automatically
 
-        return self._by_hand or schedule_automatically(self.definition, self.target)
+        return schedule_automatically(self.definition, self.target)
 
     @cached_property
     def function(self) -> Function:

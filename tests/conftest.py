@@ -18,7 +18,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
-    os.environ["CINNLITE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    own = tmp_path_factory.getbasetemp()
+    run = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own  # the workers share one cache
+    os.environ["CINNLITE_CACHE_DIR"] = str(run / "cache")
     os.environ["CINNLITE_TUNING_DIR"] = str(tmp_path_factory.mktemp("tuning"))
 
 

@@ -22,6 +22,8 @@ ROOT = Path(__file__).parent.parent
 # 512-bit vectors without AVX-512's instructions, so that every width runs on every machine.
 TARGETS.setdefault("wide", Target("wide", 64, 32, find_target("host").features[:2]))
 RUNNABLE = [name for name, target in TARGETS.items() if target.runs_here]
+if "avx512" in RUNNABLE:
+    RUNNABLE.remove("wide")
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float32", "float64"]

@@ -57,7 +57,7 @@ def test_float64_holds_its_bound_against_mpmath(rng):
     for name in EVERY:
         arrays = operands(name, rng, "float64", 100 if name in BINARY else 400)
         expected = by_mpmath(name, *arrays)
-        for target in RUNNABLE:
+        for target in (name for name in RUNNABLE if name != "wide"):  # the next test has that
             assert_within(1 + (name in WITHIN_2), computed(name, target, *arrays), expected, name)
 
 

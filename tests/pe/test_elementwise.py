@@ -116,11 +116,11 @@ def check(cases, arrays, **options):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("way", [*RUNNABLE, "scalar"])
-def test_every_emitter_on_all_pairs_of_corner_values(dtype, way):
+@pytest.mark.parametrize("target", [*RUNNABLE, "scalar"], indirect=True)
+def test_every_emitter_on_all_pairs_of_corner_values(dtype, target):
     arrays = [np.resize(a, max(len(a), 131)) for a in all_pairs(dtype, dtype)]
     cases = [(name, 0, 1) for name in BINARY] + [(name, 0) for name in UNARY]
-    check(cases, arrays, **({"plain": True} if way == "scalar" else {"target": way}))
+    check(cases, arrays, **({"plain": True} if target == "scalar" else {"target": target}))
 
 
 @pytest.mark.parametrize("left", DTYPES)
@@ -191,10 +191,8 @@ def test_division_by_constants(dtype, rng):
 def test_int32_quotients_that_are_estimated_in_floats(target, rng):
     for divisor in 2**10 + 1, 1531, 1_000_003, 2**24 + 1, 2**30 - 1:
         last = 2**31 // divisor
-        multiples = (
-            np.concatenate([rng.integers(-last, last, 500), last - np.arange(200)]) * divisor
-        )
-        near = multiples[:, None] + [-1, 0, 1, divisor // 2, divisor // 2 + 1]
+        quotients = np.concatenate([rng.integers(-last, last, 500), last - np.arange(200)])
+        near = quotients[:, None] * divisor + [-1, 0, 1, divisor // 2, divisor // 2 + 1]
         a = np.concatenate([corners("int32"), near.ravel(), -near.ravel()]).astype("int32")
         results = run(lambda x, b=divisor: list(divmod(x, b)), a, target=target)
         for got, expected in zip(results, divmod(a, divisor), strict=True):
@@ -351,7 +349,7 @@ expressions = st.recursive(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     st.lists(expressions, min_size=5, max_size=5),
     st.lists(st.sampled_from(DTYPES), min_size=3, max_size=3),

@@ -228,7 +228,7 @@ def test_explain_says_what_stays_scalar_and_why():
     k = cl.reduce_axis(50)
     outputs = [
         cl.compute(50, lambda i: x[i, 0] % 3, name="strided"),
-        cl.compute(50, lambda i: x[0, i // 2], name="gathered"),
+        cl.compute(50, lambda i: x[0, i * i % 50], name="gathered"),
         cl.compute((), lambda: cl.reduce(lambda a, b: a * 2 + b, 0, x[0, k], k), name="ordered"),
     ]
     kernel = cl.build([x], outputs)

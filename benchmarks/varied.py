@@ -1,4 +1,4 @@
-"""Workloads that the scheduler was not developed on."""
+"""More workloads, from other fields."""
 
 
 def gamma_correction(xp, image):

@@ -1,9 +1,9 @@
-"""The fresh workloads for Numba, in the manner of `with_numba.py`."""
+"""The varied workloads for Numba, in the manner of `workloads_numba.py`."""
 
 import numpy as np
 from numba import prange
 
-from benchmarks.with_numba import F, fast
+from benchmarks.workloads_numba import F, fast
 
 
 @fast
