@@ -45,7 +45,8 @@ def with_torch(workload: Workload, arrays: list[Any], compiled: bool = False) ->
     torch.compiler.reset()  # or it stops compiling after a few workloads
     nn, name = torch.nn.functional, workload.function.__name__
     names = ("abs", "arcsin", "cos", "exp", "log", "mean", "sin", "sqrt", "sum", "tanh", "where")
-    alike = {n: getattr(torch, n) for n in names}
+    alike = {n: getattr(torch, n) for n in (*names, "arctan")}
+    alike |= {"transpose": torch.permute, "astype": lambda x, dtype: x.to(dtype)}
     xp = SimpleNamespace(**alike, max=torch.amax, min=torch.amin, maximum=torch.clamp_min)
     fused = {
         "bias_gelu": lambda x, b: nn.gelu(x + b, approximate="tanh"),

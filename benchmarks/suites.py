@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from benchmarks import by_hand, irregular, varied, workloads
+from benchmarks import by_hand, fresh, irregular, varied, workloads
 
 EVERY_PEER = ("numpy", "torch", "jax", "torch.compile", "numba")
 
@@ -100,12 +100,49 @@ _VARIED = [
     Workload(varied.kernel_density, floats((-8000,), (500,), dtype="float64")),
     Workload(varied.small_matvecs, floats((-8000, 24, 24), (-8000, 24))),
 ]
+_FRESH = [
+    Workload(
+        fresh.wet_bulb,
+        (Input((-721, 1440), "float32", (0, 45)), Input((-721, 1440), "float32", (5, 99))),
+    ),
+    Workload(
+        fresh.planck_radiance,
+        (Input((-1500,), "float64", (200, 320)), Input((701,), "float64", (3, 15))),
+    ),
+    Workload(fresh.sinkhorn_step, (Input((-32, 300, 257), "float32", (0.01, 1)),)),
+    Workload(
+        fresh.eddy_heat_flux,
+        (
+            Input((-28, 17, 73, 144), "float32", (-20, 20)),
+            Input((-28, 17, 73, 144), "float32", (-40, 30)),
+        ),
+    ),
+    Workload(fresh.patchify, floats((-24, 3, 224, 224))),
+    Workload(fresh.life_step, (Input((-3002, 4002), "uint8", (0, 2)),)),
+    Workload(fresh.upwind_advection, floats(*[(-901, 1201)] * 3, dtype="float64")),
+    Workload(
+        fresh.log_mel,
+        (*floats((-6000, 257), (-6000, 257)), Input((80, 257), "float32", (0, 0.05))),
+        flops=2 * 6000 * 257 * 80,
+    ),
+    Workload(
+        fresh.portfolio_risk,
+        (Input((-600, 503), "float64", (0, 0.004)), Input((503, 503), "float64", (0.01, 0.09))),
+        flops=4 * 600 * 503 * 503,
+    ),
+    Workload(
+        fresh.ranking_loss,
+        (Input((-256, 200)), Input((-256, 200), "float32", (0, 4))),
+        flops=5 * 256 * 200 * 200,
+    ),
+]
 _BY_NAME = {workload.function.__name__: workload for workload in _AUTOMATIC}
 _FLOAT8 = {"e4m3fn": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
 
 SUITES = {
     "automatic": _BY_NAME,
     "varied": {workload.function.__name__: workload for workload in _VARIED},
+    "fresh": {workload.function.__name__: workload for workload in _FRESH},
     "more": {
         "conv2d": Workload(
             workloads.conv2d,
