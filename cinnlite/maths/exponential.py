@@ -74,7 +74,10 @@ def tanh(x: Expr) -> Expr:
     (whole, field), (high, low) = nearest(a, -2 / _LN2, bias(x)), LN2[x.dtype.bits]
     s, scale = muladd(whole, low / 2, muladd(whole, high / 2, a)), with_exponent(field)
     h = muladd(muladd(polynomial(s, _TANH_TAIL), s * s, s), scale, muladd(scale, -0.5, 0.5))
-    return flipped(h / (h.like(1) - h), sign_bit(x))
+    size = h / (h.like(1) - h)
+    if x.dtype.bits == 64:  # which would be 3 steps off, once in a million
+        size = muladd(h, size, h)
+    return flipped(size, sign_bit(x))
 
 
 def sigmoid(x: Expr) -> Expr:

@@ -27,11 +27,11 @@ def numpy_name(name):
     return f"arc{name[1:]}" if name.startswith("a") else name
 
 
-def by_numpy(name, *operands):
-    """Computed in float64, and rounded to the dtype of the operands."""
+def by_numpy(name, *operands, within="float64"):
+    """Computed in a wider dtype, and rounded to that of the operands."""
     function = _OWN.get(name) or getattr(np, numpy_name(name))
     with np.errstate(all="ignore"):
-        wide = function(*(x.astype("float64") for x in operands))
+        wide = function(*(x.astype(within) for x in operands))
         return wide.astype(operands[0].dtype)
 
 

@@ -1,11 +1,13 @@
 """Measures the error of the maths functions: `make sweep`, or with names, of those alone.
 
-A unary function gets every float32, against NumPy in float64. float64 is sampled against mpmath,
-and so are pairs of float32 against NumPy. The worst errors go to `measured.json`.
+A unary function gets every float32, against NumPy in float64. Pairs of float32 are sampled.
+float64 is sampled against mpmath, and a hundred times as often against NumPy's long double. The
+worst errors go to `measured.json`.
 """
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -68,10 +70,15 @@ def main(names):
             if name in UNARY
             else (operands(name, rng, "float32", 10**4) for _ in range(100))
         )
-        wide = [operands(name, rng, "float64", 2500 if name in BINARY else 10**4)]
+        count = 2500 if name in BINARY else 10**4
+        batches = 0 if name in ("erf", "sqrt") else 100  # no long double, and double rounding
+        many = (operands(name, rng, "float64", count) for _ in range(batches))
         errors = [
             worst_error(name, "float32", narrow, by_numpy_in_runs),
-            worst_error(name, "float64", wide, by_mpmath),
+            max(
+                worst_error(name, "float64", [operands(name, rng, "float64", count)], by_mpmath),
+                worst_error(name, "float64", many, partial(by_numpy, within="longdouble")),
+            ),
         ]
         print(f"{name}: {errors[0]} in float32, {errors[1]} in float64", flush=True)
         holds &= errors[0] <= 2 and errors[1] <= 1 + (name in WITHIN_2)

@@ -61,6 +61,11 @@ def test_float64_holds_its_bound_against_mpmath(rng):
             assert_within(1 + (name in WITHIN_2), computed(name, target, *arrays), expected, name)
 
 
+def test_tanh_where_its_roundings_can_add_up(target):
+    x = np.random.default_rng(0).uniform(0.2, 0.215, 10**6)
+    assert_within(2, computed("tanh", target, x), by_numpy("tanh", x, within="longdouble"), "tanh")
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_numpys_validation_sets(dtype, target):
     for name in sorted(set(UNARY) - set(NOT_IN_NUMPY_DATA)):
