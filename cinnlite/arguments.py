@@ -66,7 +66,8 @@ class Signature:
         if len(arguments) != len(wanted):
             missing = [self._title(a) for a in wanted[len(arguments) :]]
             raise ArgumentError(
-                f"{self} takes {len(wanted)} arguments, and got {len(arguments)}. "
+                f"{self} takes {len(wanted)} argument{'s' * (len(wanted) != 1)}, "
+                f"and got {len(arguments)}. "
                 + (
                     f"It lacks {', '.join(missing)}."
                     if missing

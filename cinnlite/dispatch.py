@@ -64,14 +64,7 @@ TABLE = [
     Row("div", f"{_8} {_64}", ""),
     Row("div", f"{_16} {_32}", "", unless=_is_constant),  # that is a product and shifts
     Row("div", _16, "", unless=_has_lanes(8), only_on_arm=True),
-    Row(
-        _BY_LANES,
-        f"{_8} {_16}",
-        "",
-        sequences.roomier,
-        unless=_has_64_bits,
-        only_on_arm=True,
-    ),
+    Row(_BY_LANES, f"{_8} {_16}", "", sequences.roomier, unless=_has_64_bits, only_on_arm=True),
     Row("mul", _8, "neon", sequences.roomier, unless=_has_lanes(16)),
     Row("mul", _64, "", only_on_arm=True),
     Row("shl shr", _8, "neon", sequences.shifted, unless=_is_constant),

@@ -22,8 +22,10 @@ static void *block_malloc(void *context, bytes size) {
     (void)context;
     char *data = 0;
     if (!atomic_exchange(&spare.busy, 1)) {
-        for (int n = spare.count; n-- && !data;)
-            if (block_of(spare.data[n])->room - size <= size / 4) data = take_spare(n);
+        for (int n = spare.count; n-- && !data;) {
+            bytes room = block_of(spare.data[n])->room;
+            if (size <= room && room - size <= size / 4) data = take_spare(n);
+        }
         spare.busy = 0;
     }
     if (data) return data;
@@ -70,7 +72,7 @@ static object *new_result(object *dtype, word itemsize, word rank, const word *s
     for (word d = 0; d < rank; d++) size *= shape[d];
     if (!handler && !(handler = PyCapsule_New(&blocks, "mem_handler", 0))) return 0;
     object *usual = 0, *error[3];
-    if (size >= LARGE && !(usual = SET_HANDLER(handler))) return 0;
+    if (size >= LARGE && NUMPY_VERSION() == NUMPY_ABI && !(usual = SET_HANDLER(handler))) return 0;
     Py_IncRef(dtype);
     object *array = NEW_ARRAY(NDARRAY, dtype, rank, shape, 0, 0, 0, 0);
     if (usual) {

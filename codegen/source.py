@@ -26,6 +26,7 @@ _PRELUDE = """\
 #pragma STDC FP_CONTRACT OFF
 {clang}#else
 #pragma GCC optimize("fp-contract=off", "no-tree-ter", "no-predictive-commoning", "no-dse")
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized" /* lanes and rows that edges leave unused */
 {gcc}#endif
 #define INLINE static inline __attribute__((always_inline, unused))
 #define LIKELY(condition) __builtin_expect(condition, 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 from cinnlite.errors import ShapeError, user_line
 from cinnlite.ir.dtype import FLOAT16, FLOAT32, FLOAT64
@@ -100,18 +100,18 @@ def matmul(x: Tensor, y: Tensor, *, name: str | None = None) -> Tensor:
     dtype = common_dtype([Scalar(left), Scalar(right)])
     dtype = FLOAT32 if dtype.is_narrow and dtype != FLOAT16 else dtype  # as in ml_dtypes
     if dtype.is_complex and axes:
-        return by_real_products(matmul, cast(x, dtype.numpy), cast(y, dtype.numpy), "matmul", name)
+        return by_real_products(matmul, meeting, dtype.numpy, name)
     p, q = (Scalar(exact.computable(exact.convert(read, dtype))) for read in (left, right))
     total = reducers.fold("any" if dtype.is_bool else "sum", multiply(p, q)._expr, ReduceAxis(k))
     return define("matmul", name, axes, Scalar(exact.convert(total._expr, dtype)), meeting.requires)
 
 
 def by_real_products(
-    product: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor, what: str, name: str | None
+    product: Callable[[Tensor, Tensor], Tensor], meeting: Meeting, dtype: Any, name: str | None
 ) -> Tensor:
-    """A product of complex tensors as four of reals, which have register tiles."""
-    (a, b), (c, d) = ((real(z), imag(z)) for z in (x, y))
+    """The complex product of two tensors as four real ones, which have register tiles."""
+    (a, b), (c, d) = ([part(cast(z, dtype)) for part in (real, imag)] for z in meeting.tensors)
     terms = [product(*pair)._stage for pair in ((a, c), (b, d), (a, d), (b, c))]
     axes = new_axes(terms[0].shape)
     ac, bd, ad, bc = (term.read(axes) for term in terms)
-    return define(what, name, axes, Scalar(from_parts(ac - bd, ad + bc)))
+    return define(meeting.what, name, axes, Scalar(from_parts(ac - bd, ad + bc)), meeting.requires)

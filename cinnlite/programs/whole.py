@@ -15,8 +15,8 @@ from cinnlite.programs.graph import Graph, rewired
 
 def as_one_step(graph: Graph, outputs: Sequence[Stage]) -> list[Stage]:
     """The outputs, where a copy is its original, a number its formula, and a repeat the first."""
-    new: dict[Stage, Stage] = {}  # which has the same shape,
-    first: dict[Stage, Stage] = {}  # and which may differ in axes of extent 1
+    first: dict[Stage, Stage] = {}  # what is read for each stage. It may differ in axes of extent 1
+    new: dict[Stage, Stage] = {}  # what stands for it as an output, in its own shape
     by_key: dict[Hashable, Stage] = {}
 
     def rule(node: Node) -> Node:

@@ -46,12 +46,12 @@ def _contract(what: str, terms: Sequence[Term], output: Labels, stretch: bool = 
     own = new_axes([extents[label] for label in output])
     summed = {label: Axis("k", n) for label, n in extents.items() if label not in output}
     if dtype.kind == "c" and summed and len(terms) == 2 and output:
-        (x, left), (y, right) = terms
+        (_, left), (_, right) = terms
 
         def of_reals(a: Tensor, b: Tensor) -> Tensor:
             return _contract(what, [(a, left), (b, right)], output, stretch)
 
-        return by_real_products(of_reals, cast(x, dtype), cast(y, dtype), what, None)
+        return by_real_products(of_reals, meeting, dtype, None)
     axes = dict(zip(output, own, strict=True)) | summed
 
     def factor(x: Tensor, labels: Labels) -> Any:

@@ -13,7 +13,7 @@ from cinnlite.ir.graph import Read, reduction_of
 from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, product, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, substitute, usual_nodes
-from cinnlite.schedules.auto.registers import idleness
+from cinnlite.schedules.auto.cycles import best_cover
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.intervals import Typical
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
@@ -102,7 +102,9 @@ class Accesses:
 
     def stride(self, read: Read, axis: Axis, steps: int = 1) -> int:
         """How many elements apart `read` lies when `axis` has taken `steps`."""
-        stride, read = 0, substitute(read, {axis: poly(axis) * steps}) if steps > 1 else read
+        if steps > 1:
+            read = substitute(read, {axis: poly(axis) * steps})
+        stride = 0
         for index, extent in zip(read.indices, read.stage.shape, strict=True):
             if (slope := index.slope(axis)) is None:
                 return self._usual_step(read, axis)
@@ -180,6 +182,8 @@ class Accesses:
         return partners[-1] if partners and self.depth >= 8 else None
 
     def _cost(self, axis: Axis) -> float:
+        phases, channel = self.phases(axis), self.channel(axis)
+
         def moving(read: Read) -> float:
             stride = self.stride(read, axis, phases)
             return 1 if abs(stride) <= 1 else 2 if 0 < stride <= MAX_INTERLEAVE else self.lanes
@@ -188,14 +192,14 @@ class Accesses:
             sharers = self.extents[channel] if channel and channel not in read.free else 1
             return (1 if self.is_worth_turning(read, axis) else moving(read)) / sharers
 
-        phases, channel = self.phases(axis), self.channel(axis)
         extent = self.extents[axis] // phases
         steps = -(-extent // self.lanes)
         if axis in self.data and (rows := self._partner(axis)):
             # A tile's loads hide behind its products, but for packing them once.
             packing = sum(2 * min(moving(r), TRANSPOSED) for r in self.reads if axis in r.free)
             step = self.operations - 1 + packing / self.extents[rows]
-            step += min(idleness(self, self.extents[rows], steps), 1)
+            cover = best_cover(self.extents[rows], steps, self.operations, self.target.registers)
+            step += min(cover.slowness - 1, 1)
             step += 0.2 * sum(axis not in r.free and self.is_across(r) for r in self.reads)
             return (step + 3 * moving(self.write) / self.depth) * steps / extent
         step = self.operations + sum(map(loading, self.reads))

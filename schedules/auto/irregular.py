@@ -19,7 +19,7 @@ from cinnlite.schedules.auto.partials import SUM_RUN
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, Pipeline
 from cinnlite.schedules.auto.placing import choose_place
 from cinnlite.schedules.auto.tasks import arrange
-from cinnlite.schedules.auto.tiling import MAX_SQUARE, tile
+from cinnlite.schedules.auto.tiling import MAX_SQUARE, ROWS_ABREAST, tile
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.plan import Loop
 from cinnlite.schedules.primitives import StageSchedule
@@ -30,8 +30,6 @@ LEAST_RUN, LONGEST_RUN = 1024, 8192
 #: A scatter in any order has a copy of its result for each block of this many steps, or more.
 BLOCK_STEPS = 2**16
 STEPS_PER_ELEMENT = 32
-#: Where rows are too few or too narrow for transposed squares, this many go side by side.
-SIDE_BY_SIDE = 4
 #: What takes more operations than these is computed in vectors, for a batch of scalar steps.
 FEW_OPERATIONS, BATCH = 3, 1024
 TILE_VECTORS = 8
@@ -125,7 +123,7 @@ class _Sweep(_Fold):
         """Each row has a lane, and square tiles are transposed on their way in and out."""
         outer = [loop for loop in self.data if loop is not rows]
         is_square = self.lanes <= min(self.extent[rows], MAX_SQUARE)
-        groups, rows = self.split(rows, self.lanes if is_square else SIDE_BY_SIDE)
+        groups, rows = self.split(rows, self.lanes if is_square else ROWS_ABREAST)
         if not is_square:
             arrange(self, [*outer, groups], [*self.steps, rows])
             self.s.unroll(rows)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import Axis
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.plan import Loop
@@ -22,10 +23,12 @@ class Loops:
         self.added: list[Stage] = []
         self.look()
 
-    def look(self) -> None:
-        """Take the stage as it now stands, with a loop for each axis."""
+    def look(self, lanes: Axis | None = None) -> None:
+        """Take the stage as it now stands, with a loop for each axis. `lanes` keeps its choice."""
         self.plan = self.pipeline.state.plans[self.stage]
         self.accesses = self.pipeline.accesses(self.stage, self.shape)
+        if lanes:
+            self.accesses.axis = lanes
         self.of = dict(self.plan.roots)
         self.extent = {loop: self.accesses.extents[axis] for axis, loop in self.of.items()}
 

@@ -25,7 +25,9 @@ MAX_CODE = 320  # operations in the vectors that go side by side
 #: Shares of a body that are one chain. A body that branches keeps a core busy with few vectors, and
 #: more would spill its many values. A serial one needs many to hide its latency.
 BRANCHING, SERIAL = 0.6, 0.7
+#: How many rows go side by side, where one alone would leave the core idle.
 ROWS_ABREAST = 4
+LONG_CHAIN = 12  # operations, one after another
 MAX_SQUARE = 16
 MAX_PERIOD = 16384
 
@@ -66,8 +68,7 @@ def _turn_operands(loops: Loops) -> None:
         copy = loops.s.cache_read(Tensor(source), layout)
         loops.adopt(copy, loops.pipeline.typical.volume(source.shape))
     if turned:
-        loops.look()
-        loops.accesses.axis = lanes
+        loops.look(lanes)
 
 
 def _along_reduction(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]) -> None:
@@ -123,7 +124,8 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
         prefetch_short_rows(loops, rows)
     elif outer and not inside and (height := _rows_abreast(loops, outer[-1], lanes)) > 1:
         outer[-1], row = loops.split(outer[-1], height)
-        inside = short = [row]
+        inside = [row]
+        loops.s.unroll(row)
     loops.s.vectorize(lanes, vectors)
     share_out(loops, outer, lanes, inside, around, period)
     for loop in short + folded * (accesses.is_brief and not is_merge):
@@ -159,8 +161,10 @@ def _vectors(loops: Loops, lanes: Loop) -> int:
     accesses = loops.accesses
     steps = accesses.operations + len(accesses.reads)
     serial = longest_chain(accesses.body) / max(steps, 1)
-    if accesses.folded or accesses.operations <= max(4, 3 * len(accesses.reads)):
-        wanted = 4 if accesses.folded or accesses.operations > 4 else 2
+    if not accesses.folded and accesses.operations <= 4:
+        wanted = 2
+    elif accesses.folded or accesses.operations <= 3 * len(accesses.reads):  # mostly loads
+        wanted = 4
     elif serial < SERIAL:
         wanted = 2 if serial < BRANCHING else 3
     else:
@@ -173,9 +177,9 @@ def _vectors(loops: Loops, lanes: Loop) -> int:
 def _rows_abreast(loops: Loops, rows: Loop, lanes: Loop) -> int:
     """Where a row is too short to hide the latency of a long chain, several go side by side."""
     accesses = loops.accesses
-    count = ROWS_ABREAST // -(-loops.extent[lanes] // accesses.lanes)
-    is_long = longest_chain(accesses.body) >= 12 and count * accesses.operations <= MAX_CODE
-    return count if is_long and loops.extent[rows] >= 16 else 1
+    count = max(1, ROWS_ABREAST // -(-loops.extent[lanes] // accesses.lanes))
+    is_long = longest_chain(accesses.body) >= LONG_CHAIN and count * accesses.operations <= MAX_CODE
+    return count if is_long and loops.extent[rows] >= SHORT else 1
 
 
 def _transposed_axis(loops: Loops, lanes: Axis, outer: Sequence[Loop]) -> Loop | None:

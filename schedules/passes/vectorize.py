@@ -233,14 +233,18 @@ class _Vectorizer:
         return op("pack", *self._each_lane(leaf, vector), dtype=dtype)
 
     def _is_padded(self, load: Load) -> bool:
-        """Whether it is a panel of a register tile, where the lanes past the end exist too."""
+        """Whether it is a panel of a register tile, where the lanes past the end exist too.
+
+        The first lane lies in the buffer. If it starts one of whole panels, so do the others.
+        """
         start, size = substitute(load.offset, {self.var: ZERO}), load.buffer.size
         return (
             self.is_tile
             and load.buffer.role == "local"
             and load.predicate is TRUE
             and size is not None
-            and start % self.width is size % self.width is ZERO
+            and size % self.width is ZERO
+            and start % self.width is ZERO
         )
 
     def _prefix(self, count: Poly) -> Expr:

@@ -145,3 +145,10 @@ def test_scalars_tables_and_bits():
 def test_what_complex_numbers_lack_is_refused(operation):
     with pytest.raises(cl.DTypeError, match="complex"):
         operation(cl.placeholder(3, "complex64"))
+
+
+@pytest.mark.parametrize("product", [lambda a, b: a @ b, lambda a, b: np.tensordot(a, b, 1)])
+def test_a_product_of_unfit_sizes_names_its_operands(product):
+    f = cl.jit(product, dynamic={"a": [1], "b": [0]})
+    with pytest.raises(cl.ShapeError, match=r"'a' of shape .* and 'b' of shape"):
+        f(np.ones((3, 4), "complex64"), np.ones((5, 2), "complex64"))
