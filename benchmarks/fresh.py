@@ -1,4 +1,4 @@
-"""Workloads that the scheduler was not developed on."""
+"""Workloads that were written blind, once the scheduler was built, to test it."""
 
 
 def wet_bulb(xp, celsius, humidity):

@@ -12,7 +12,7 @@ from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op, Pick, Temp
 from cinnlite.ir.graph import Read, reduction_of
 from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, product, total
 from cinnlite.ir.node import Node
-from cinnlite.ir.walk import find, substitute, usual_nodes
+from cinnlite.ir.walk import find, substitute, substitute_all, usual_nodes
 from cinnlite.schedules.auto.cycles import best_cover
 from cinnlite.schedules.inlining import expand
 from cinnlite.schedules.intervals import Typical
@@ -90,7 +90,8 @@ class Accesses:
         self.reads, self.operations = find(Read, inner), operations(inner) + bool(reduce)
         self.write = plan.stage.read(self.data)
         self._points = typical.volume(axis.extent for axis in plan.roots)
-        self._divisions = [op for op in find(IndexOp, self.body) if op.name in ("floordiv", "mod")]
+        divisions = (op for op in find(IndexOp, self.body) if op.name in ("floordiv", "mod"))
+        self._divisions = list(map(poly, divisions))
         values = [
             e for e in find(Expr, [*inner, self.write]) if any(isinstance(v, Axis) for v in e.free)
         ]
@@ -107,17 +108,17 @@ class Accesses:
         stride = 0
         for index, extent in zip(read.indices, read.stage.shape, strict=True):
             if (slope := index.slope(axis)) is None:
-                return self._usual_step(read, axis)
+                return self._usual_step(read, axis, self.short_run(axis, steps) or SHORT_RUN + 1)
             stride = stride * max(1, self._typical(extent)) + self._typical(slope)
         return stride
 
-    def _usual_step(self, read: Read, axis: Axis) -> int:
-        """The stride of a read through a reshape or a repeat, if it holds for a while."""
+    def _usual_step(self, read: Read, axis: Axis, run: int) -> int:
+        """The stride of a read through a reshape or a repeat, if it holds for a `run`."""
         if any(axis in pick.free for pick in find(Pick, read.indices)):
             return SCATTERED
         strides = dense_strides([poly(max(1, self._typical(n))) for n in read.stage.shape])
         offset = total(i * n for i, n in zip(read.indices, strides, strict=True))
-        places = [Typical({**self._typical, axis: n})(offset) for n in range(SHORT_RUN + 1)]
+        places = [Typical({**self._typical, axis: n})(offset) for n in range(run)]
         step, *others = {b - a for a, b in pairwise(places)}
         return SCATTERED if others else step
 
@@ -128,11 +129,28 @@ class Accesses:
 
     def phases(self, axis: Axis) -> int:
         """Into how many dense rows `axis` falls, if it interleaves a few, as `np.repeat` does."""
-        ops = [op for op in self._divisions if axis in op.free]
-        count = math.lcm(*(op.operands[1].constant or SCATTERED for op in ops))
-        is_plain = all(op.operands[0].slope(axis) is ONE for op in ops) and not self.folded
-        is_long = self.extents[axis] >= count * self.lanes
-        return count if is_plain and is_long and count <= MAX_INTERLEAVE else 1
+        divisors = self._divisors(axis, 1)
+        for count in math.lcm(*divisors), math.gcd(*divisors):
+            is_few = 1 < count <= MAX_INTERLEAVE and self.extents[axis] >= count * self.lanes
+            if is_few and min(self._divisors(axis, count), default=self.lanes) >= self.lanes:
+                return count
+        return 1
+
+    def short_run(self, axis: Axis, phases: int) -> int:
+        """How many steps of a phase a reshape leaves dense, if too few to be cut out later."""
+        run = math.gcd(*self._divisors(axis, phases))
+        return run if self.lanes <= run <= SHORT_RUN else 0
+
+    def _divisors(self, axis: Axis, steps: int) -> list[int]:
+        """Those of `axis`, when it takes `steps` at a time. A 1 stands for an irregular one."""
+        ops = find(IndexOp, substitute_all(self._divisions, {axis: poly(axis) * steps}))
+        ops = [op for op in ops if op.name in ("floordiv", "mod") and axis in op.free]
+        slopes = {op: op.operands[0].slope(axis) for op in ops}
+        return [
+            (op.operands[1].constant or 1) if slope is ONE and not self.folded else 1
+            for op, slope in slopes.items()
+            if slope is not None
+        ]
 
     def channel(self, lanes: Axis) -> Axis | None:
         """A short axis to fold side by side, as its steps share their loads."""
@@ -190,7 +208,7 @@ class Accesses:
 
         def loading(read: Read) -> float:
             sharers = self.extents[channel] if channel and channel not in read.free else 1
-            return (1 if self.is_worth_turning(read, axis) else moving(read)) / sharers
+            return (1.05 if self.is_worth_turning(read, axis) else moving(read)) / sharers
 
         extent = self.extents[axis] // phases
         steps = -(-extent // self.lanes)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 
+from cinnlite.ir.expr import NonNegative
 from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp
 from cinnlite.ir.update import Window
@@ -80,6 +81,13 @@ def prefetch_columns(loops: Loops, lanes: Axis, squares: Loop) -> None:
             loops.s.prefetch(Tensor(read.stage), squares, SQUARES_AHEAD)
 
 
+def prefetch_beyond_runs(loops: Loops, lanes: Loop, rows: int) -> None:
+    """Short runs from many `rows` are more streams than the processor follows."""
+    for read in loops.accesses.reads if loops.choices.prefetches and rows > 2 * MAX_STREAMS else ():
+        if _bytes(read.stage, loops.pipeline.typical) >= MIN_TENSOR_BYTES:
+            loops.s.prefetch(Tensor(read.stage), lanes, MIN_ROW_BYTES // read.dtype.bytes)
+
+
 def prefetch_along_rows(placement: Placement, pipeline: Pipeline) -> None:
     """A lone pass through large arrays asks for them a little ahead of its lanes.
 
@@ -92,9 +100,8 @@ def prefetch_along_rows(placement: Placement, pipeline: Pipeline) -> None:
         if not is_alone or not site.levels or _is_tiled_reduction(site):
             continue
         lanes, reads = site.levels[-1], find(Read, site.body)
-        if lanes.mark.kind != "vector" or any(
-            lanes.loop._var in op.free for op in find(IndexOp, site.body)
-        ):
+        bends = [*find(IndexOp, site.body), *find(NonNegative, site.body)]
+        if lanes.mark.kind != "vector" or any(lanes.loop._var in bend.free for bend in bends):
             continue
         is_written = not site.plan.reduce and not placement.state.plans[stage].streams
         streams = Counter(

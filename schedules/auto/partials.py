@@ -19,6 +19,9 @@ def cut_long_reduction(loops: Loops) -> None:
     reduce, accesses, pipeline = loops.plan.reduce, loops.accesses, loops.pipeline
     if reduce is None or not reduce.reducer.commutative or loops.stage in pipeline.blocked:
         return
+    if _skips_between_rows(accesses):
+        _set_blocks_aside(loops, accesses.extents[accesses.folded[-1]])  # a result for each row
+        accesses = loops.accesses
     run = SUM_RUN
     if accesses.axis in accesses.folded:
         run *= 4 * accesses.lanes
@@ -46,6 +49,21 @@ def cut_long_reduction(loops: Loops) -> None:
         and accesses.depth >= FEW_TASKS * run
     ):
         _set_blocks_aside(loops, run * max(1, min(4, accesses.depth // MANY_TASKS // run)))
+
+
+def _skips_between_rows(accesses: Accesses) -> bool:
+    """Whether it folds short rows from all over a large array, with other results' in between."""
+    if len(accesses.folded) < 2 or accesses.axis is not accesses.folded[-1]:
+        return False
+    (*_, rows, lanes), stride, target = accesses.folded, accesses.stride, accesses.target
+    vectors = (lanes.extent.constant or 0) // accesses.lanes
+    return 4 <= vectors < SUM_RUN and any(
+        stride(read, lanes) == 1 < stride(read, axis) < stride(read, rows)
+        for read in accesses.reads
+        if stride(read, rows) * accesses.extents[rows] * read.dtype.bytes > target.caches.l3 // 2
+        for axis in accesses.data
+        if accesses.extents[axis] > 1
+    )
 
 
 def _contraction_run(accesses: Accesses) -> int:

@@ -14,7 +14,11 @@ from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.contractions import tile_contraction
 from cinnlite.schedules.auto.cost import SHORT, Accesses, is_short, longest_chain
 from cinnlite.schedules.auto.loops import Loops
-from cinnlite.schedules.auto.memory import prefetch_columns, prefetch_short_rows
+from cinnlite.schedules.auto.memory import (
+    prefetch_beyond_runs,
+    prefetch_columns,
+    prefetch_short_rows,
+)
 from cinnlite.schedules.auto.partials import cut_long_reduction
 from cinnlite.schedules.auto.tasks import arrange, share_out
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
@@ -97,11 +101,7 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
         for loop in short:
             lanes = loops.fuse(lanes, loop)
         short = []
-    if not short and (phases := accesses.phases(axis)) > 1 and lanes is loops.of[axis]:
-        lanes, phase = loops.split(lanes, phases)
-        loops.s.vectorize(lanes, 1)
-        share_out(loops, outer, lanes, [phase])
-        loops.s.unroll(phase)
+    if not short and lanes is loops.of[axis] and _unmerge(loops, axis, outer):
         return
     if not folded and not short and (across := _transposed_axis(loops, axis, outer)):
         prefetch_columns(loops, axis, _in_squares(loops, outer, across, lanes))
@@ -131,6 +131,23 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
     for loop in short + folded * (accesses.is_brief and not is_merge):
         if loops.extent[loop] > 1:
             loops.s.unroll(loop)
+
+
+def _unmerge(loops: Loops, axis: Axis, outer: list[Loop]) -> bool:
+    """Where `axis` interleaves a few rows or joins short ones, give those their loops again."""
+    lanes, phases, inside = loops.of[axis], loops.accesses.phases(axis), list[Loop]()
+    run = loops.accesses.short_run(axis, phases)
+    if phases > 1:
+        lanes, *inside = loops.split(lanes, phases)
+        loops.s.unroll(*inside)
+    if run:
+        rows, lanes = loops.split(lanes, run)
+        outer = [*outer, rows]
+        prefetch_beyond_runs(loops, lanes, phases * loops.extent[rows])
+    if inside or run:
+        loops.s.vectorize(lanes, 1 if inside else _vectors(loops, lanes))
+        share_out(loops, outer, lanes, inside)
+    return bool(inside or run)
 
 
 def _in_squares(loops: Loops, outer: list[Loop], across: Loop, lanes: Loop) -> Loop:

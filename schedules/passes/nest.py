@@ -220,7 +220,7 @@ class Nester:
         around = {level.loop for level in site.outer + site.levels}
         loads_here = find(Load, [*values, *targets])
         ahead = [
-            load.buffer.at(substitute(load.offset, {loop._var: poly(loop._var) + distance}))
+            load.buffer.at(_ahead(load.offset, loop, distance, site.plan.mark(loop)))
             for source, loop, distance in site.plan.prefetches
             if source in self.layouts and loop in around
             for load in loads_here
@@ -233,6 +233,13 @@ class Nester:
         if site.plan.swept:  # the targets of one write move alike, and a scan's state stands still
             writes = [Write((t,), (value,)) for t, value in zip(targets, values, strict=True)]
         return Store(tuple(writes), tuple(ahead))
+
+
+def _ahead(offset: Poly, loop: Loop, distance: int, mark: Mark) -> Poly:
+    """Along lanes it goes straight on: a new quotient would cut their loop into pieces."""
+    if mark.kind == "vector":
+        return offset + offset.divided(poly(loop._var))[0] * distance
+    return substitute(offset, {loop._var: poly(loop._var) + distance})
 
 
 def _is_a_row_on(other: Load, load: Load) -> bool:

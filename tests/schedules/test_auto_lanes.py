@@ -31,7 +31,7 @@ def long_chain(x, b):
     return x
 
 
-#: Each takes arrays with the extents that its letters name: `c` is short, and `d` is twice `n`.
+#: Letters name the extents of each array: `c` and `r` are short, and `d` is twice `n`.
 PROGRAMS = [
     ("mc nc", lambda a, b: abs(a[:, None] - b).sum(-1).min(1)),
     ("mc nc", lambda a, b: ((a[:, None] - b) ** 2).max(-1) + 1),
@@ -40,6 +40,8 @@ PROGRAMS = [
     ("mn c", lambda x, c: np.repeat(x, len(c), 1)[:, 1:] * 2),
     ("mnc", lambda x: (x - x.max(-1, keepdims=True), x[..., ::-1] * 2)),
     ("mc c", long_chain),
+    ("cmr", lambda x: x.transpose(1, 2, 0).reshape(-1) + 1),
+    ("nmr", lambda x: x.transpose(1, 0, 2).reshape(x.shape[1], -1) * 2),
     ("mn n", lambda a, x: a @ x),
     ("mn nc", lambda a, b: a @ b),
     ("cn mn", lambda a, b: a @ b.T),
@@ -51,6 +53,7 @@ def check_random_sizes(seed):
     letters, function = PROGRAMS[seed % len(PROGRAMS)]
     extents = {a: choose.choice([17, 64, 101, 257, 400]) for a in "mn"}
     extents |= {"c": choose.choice([2, 3, 4, 4, 5, 7, 10]), "d": 2 * extents["n"]}
+    extents["r"] = choose.choice([8, 14, 16])
     dtype = choose.choice(["float32", "float32", "float64", "int32", "int16", "uint8"])
     arrays = [
         fenced(rng.integers(-3, 4, [extents[a] for a in word]).astype(dtype))
@@ -73,6 +76,12 @@ def test_random_sizes(seed):
 def test_no_large_intermediate_is_stored(function, shapes, rng):
     arrays = [rng.integers(-3, 4, shape).astype("float32") for shape in shapes]
     assert scratch_bytes(cl.jit(function).kernel(*arrays)) < 2**23
+
+
+def test_short_rows_from_all_over_a_large_array(rng):
+    x = rng.integers(-3, 4, (40, 3500, 150)).astype("float32")
+    for fold in np.sum, np.max:
+        assert_same(cl.jit(lambda x, fold=fold: fold(x, (0, 2)))(x) + 0, fold(x, (0, 2)) + 0)
 
 
 def test_interleaved_rows_move_in_whole_vectors():
