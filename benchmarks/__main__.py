@@ -1,8 +1,8 @@
 """Times workloads beside their peers, and writes a table, JSON and a chart.
 
-Each engine runs in a process of its own, in turn, for several rounds. Every result is checked
-against NumPy before it is timed, and every call makes a new output. A figure is the best of the
-rounds' medians.
+Each engine has a process of its own. They take turns at one workload for several short rounds, so
+that a machine's slow minutes fall on all alike. Every result is checked against NumPy before it is
+timed, and every call makes a new output. A figure is the best of the rounds' medians.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import json
 import math
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -30,8 +31,8 @@ def parse() -> argparse.Namespace:
         "names", nargs="*", help=f"of suites or workloads: {', '.join([*SUITES, *WORKLOADS])}"
     )
     parser.add_argument("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.5, help="of timing, in each round")
+    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--seconds", type=float, default=0.15, help="of timing, in each round")
     parser.add_argument(
         "--scale", type=float, default=1, help="multiplies the rows of each workload"
     )
@@ -51,19 +52,17 @@ def main() -> None:
     for absent in [engine for engine in engines if not find_spec(engine.partition(".")[0])]:
         print(f'{absent} is absent: pip install ".[bench]"')
         engines.remove(absent)
-    runs = {e: [n for n in names if e in ("cinnlite", *WORKLOADS[n].peers)] for e in engines}
-    least = {name: least_seconds(name, options.scale) for name in names}
-    times: dict[str, dict[str, float]] = {name: {} for name in names}
-    with tqdm(total=options.rounds * sum(map(len, runs.values())), disable=None) as progress:
-        for engine in engines * options.rounds:
-            with new_process() as process:
-                for name in runs[engine]:
-                    progress.set_description(f"{engine}: {name}")
-                    seconds = process.submit(
-                        measure, engine, name, options.scale, options.seconds
-                    ).result()
-                    times[name][engine] = min(seconds, times[name].get(engine, math.inf))
-                    progress.update()
+    least, times = dict[str, float](), dict[str, dict[str, float]]()
+    with ExitStack() as stack:
+        processes = {engine: stack.enter_context(new_process()) for engine in engines}
+        for name in (progress := tqdm(names, disable=None)):
+            progress.set_description(name)
+            least[name], times[name] = least_seconds(name, options.scale), {}
+            rivals = [e for e in engines if e in ("cinnlite", *WORKLOADS[name].peers)]
+            for engine in rivals * options.rounds:
+                task = measure, engine, name, options.scale, options.seconds
+                seconds = processes[engine].submit(*task).result()
+                times[name][engine] = min(seconds, times[name].get(engine, math.inf))
     machine = f"target {find_target('host').name}, {cl.get_num_threads()} threads"
     timed = {t: {n: times[n] for n in suite if n in times} for t, suite in SUITES.items()}
     text = "\n\n".join([machine, *(report.suite_table(t, s, least) for t, s in timed.items() if s)])

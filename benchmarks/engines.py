@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +16,8 @@ from benchmarks.suites import WORKLOADS, Workload
 from cinnlite.timing import check_agreement
 
 Call = Callable[[], Any]
+#: Seconds after a call, in which idle threads may still take a core.
+BLAS_SPINS, OTHERS_SPIN = 0.2, 0.03
 
 
 def with_cinnlite(workload: Workload, arrays: list[Any]) -> Call:
@@ -78,13 +80,18 @@ ENGINES = {
 }
 
 
-def measure(engine: str, name: str, scale: float, seconds: float) -> float:
-    """The median seconds of a call."""
+@lru_cache(maxsize=1)
+def checked_call(engine: str, name: str, scale: float) -> Call:
     workload = WORKLOADS[name]
     arrays = workload.arrays(scale)
     call = ENGINES[engine](workload, arrays)
     check_agreement(call(), workload.function(np, *arrays), engine, tolerance=1e-5)
-    time.sleep(
-        0.3 * bool(workload.flops)
-    )  # until the threads of NumPy's BLAS have stopped spinning
-    return cl.benchmark(call, seconds=seconds).seconds["cinnlite"]
+    time.sleep(BLAS_SPINS * bool(workload.flops))
+    return call
+
+
+def measure(engine: str, name: str, scale: float, seconds: float) -> float:
+    """The median seconds of a call. The engine's threads are asleep when this returns."""
+    median = cl.benchmark(checked_call(engine, name, scale), seconds=seconds).seconds["cinnlite"]
+    time.sleep(BLAS_SPINS if WORKLOADS[name].flops else OTHERS_SPIN)
+    return median

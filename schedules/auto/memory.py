@@ -107,7 +107,7 @@ def prefetch_along_rows(placement: Placement, pipeline: Pipeline) -> None:
         streams = Counter(
             read.stage
             for read in reads + [stage.read(site.point)] * is_written
-            if _bytes(read.stage, pipeline.typical) >= MIN_TENSOR_BYTES
+            if _bytes(read.stage, pipeline.typical) >= 4 * MIN_TENSOR_BYTES  # beyond every L2
             and read.indices[-1].slope(lanes.loop._var) is ONE
         )
         is_short = pipeline.typical(lanes.stop) * stage.dtypes[0].bytes < 2 * MIN_ROW_BYTES
