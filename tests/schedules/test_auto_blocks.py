@@ -27,13 +27,7 @@ PROGRAMS = [
 ]
 
 
-def check_random_sizes(seed):
-    choose, rng = random.Random(seed), np.random.default_rng(seed)
-    letters, function = PROGRAMS[seed % len(PROGRAMS)]
-    extents = dict.fromkeys("bmnk", 2**10)
-    while np.prod(list(extents.values())) > 2**25:
-        extents = {"b": choose.choice([1, 3, 9]), **{a: choose.choice(EXTENTS) for a in "mnk"}}
-    dtype = choose.choice(["float32", "float32", "float64", "int32"])
+def check_exactly(function, letters, extents, dtype, rng):
     arrays = [
         fenced(rng.integers(-3, 4, [extents[a] for a in word]).astype(dtype))
         for word in letters.split()
@@ -41,6 +35,16 @@ def check_random_sizes(seed):
     got, expected = cl.jit(function)(*arrays), function(*arrays)
     for a, b in zip(*(r if isinstance(r, tuple) else [r] for r in (got, expected)), strict=True):
         assert_same(a + 0, b + 0)
+
+
+def check_random_sizes(seed):
+    choose, rng = random.Random(seed), np.random.default_rng(seed)
+    letters, function = PROGRAMS[seed % len(PROGRAMS)]
+    extents = dict.fromkeys("bmnk", 2**10)
+    while np.prod(list(extents.values())) > 2**25:
+        extents = {"b": choose.choice([1, 3, 9]), **{a: choose.choice(EXTENTS) for a in "mnk"}}
+    dtype = choose.choice(["float32", "float32", "float64", "int32"])
+    check_exactly(function, letters, extents, dtype, rng)
 
 
 @pytest.mark.parametrize("seed", range(2 * len(PROGRAMS)))

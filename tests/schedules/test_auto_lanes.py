@@ -8,7 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import cinnlite as cl
 from tests.schedules.test_auto import scratch_bytes
-from tests.support import assert_same, fenced
+from tests.schedules.test_auto_blocks import check_exactly
+from tests.support import assert_same
 
 
 def forces(a):
@@ -55,13 +56,7 @@ def check_random_sizes(seed):
     extents |= {"c": choose.choice([2, 3, 4, 4, 5, 7, 10]), "d": 2 * extents["n"]}
     extents["r"] = choose.choice([8, 14, 16])
     dtype = choose.choice(["float32", "float32", "float64", "int32", "int16", "uint8"])
-    arrays = [
-        fenced(rng.integers(-3, 4, [extents[a] for a in word]).astype(dtype))
-        for word in letters.split()
-    ]
-    got, expected = cl.jit(function)(*arrays), function(*arrays)
-    for a, b in zip(*(r if isinstance(r, tuple) else [r] for r in (got, expected)), strict=True):
-        assert_same(a + 0, b + 0)
+    check_exactly(function, letters, extents, dtype, rng)
 
 
 @pytest.mark.parametrize("seed", range(2 * len(PROGRAMS)))
