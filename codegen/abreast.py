@@ -20,7 +20,7 @@ from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import For, Let, Load, Stmt, Store, Write, own_nodes, with_nodes
 from cinnlite.ir.walk import postorder
 
-COUNTS = (8, 4, 3, 2)  # of vectors
+COUNTS = (8, 6, 4, 3, 2)  # of vectors
 MOST_STATEMENTS = 4  # for each vector, before the next has its turn
 
 

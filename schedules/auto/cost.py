@@ -29,6 +29,8 @@ _UNUSUAL = {"div": 4, "sqrt": 4, **dict.fromkeys(["bitcast", "complex", "real", 
 SCATTERED = 2**40
 #: What a vector costs to load through a transposed square.
 TRANSPOSED = 4
+#: And from a copy in another layout: just over a dense load, so that a tie needs no copy.
+TURNED = 1.05
 #: An operand whose elements are each read this many times is worth a copy in another layout.
 OFTEN = 32
 #: The longest reduction, or group of short inner axes, that is written out.
@@ -208,7 +210,7 @@ class Accesses:
 
         def loading(read: Read) -> float:
             sharers = self.extents[channel] if channel and channel not in read.free else 1
-            return (1.05 if self.is_worth_turning(read, axis) else moving(read)) / sharers
+            return (TURNED if self.is_worth_turning(read, axis) else moving(read)) / sharers
 
         extent = self.extents[axis] // phases
         steps = -(-extent // self.lanes)

@@ -26,9 +26,9 @@ from cinnlite.schedules.passes.pieces import SHORT_RUN
 from cinnlite.schedules.plan import Loop
 
 MAX_CODE = 320  # operations in the vectors that go side by side
-#: Shares of a body that are one chain. A body that branches keeps a core busy with few vectors, and
-#: more would spill its many values. A serial one needs many to hide its latency.
-BRANCHING, SERIAL = 0.6, 0.7
+#: Shares of a body that are one chain. A body of many independent operations keeps a core busy with
+#: few vectors, and more would spill its values. A serial one needs many to hide its latency.
+INDEPENDENT, SERIAL = 0.6, 0.7
 #: How many rows go side by side, where one alone would leave the core idle.
 ROWS_ABREAST = 4
 LONG_CHAIN = 12  # operations, one after another
@@ -183,7 +183,7 @@ def _vectors(loops: Loops, lanes: Loop) -> int:
     elif accesses.folded or accesses.operations <= 3 * len(accesses.reads):  # mostly loads
         wanted = 4
     elif serial < SERIAL:
-        wanted = 2 if serial < BRANCHING else 3
+        wanted = 2 if serial < INDEPENDENT else 3
     else:
         wanted = 6 if loops.extent[lanes] >= 6 * 32 * accesses.lanes else 4
     wanted = loops.choices.vectors or wanted
