@@ -13,7 +13,6 @@ from cinnlite.errors import (
     ShapeError,
     TraceError,
 )
-from cinnlite.kernel import Kernel
 from cinnlite.lang.compute import compute, placeholder, var
 from cinnlite.lang.reducers import (
     all,
@@ -30,9 +29,10 @@ from cinnlite.lang.reducers import (
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.choice import select
 from cinnlite.pe.scans import scan
+from cinnlite.runtime.kernel import Kernel
+from cinnlite.runtime.threads import get_num_threads, set_num_threads
+from cinnlite.runtime.timing import benchmark
 from cinnlite.schedules.schedule import Schedule
-from cinnlite.threads import get_num_threads, set_num_threads
-from cinnlite.timing import benchmark
 from cinnlite.tracing.function import jit
 from cinnlite.tuning import tune
 from cinnlite.version import VERSION

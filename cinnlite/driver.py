@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.compilation import Compilation
 from cinnlite.errors import ArgumentError, user_line
-from cinnlite.kernel import Kernel
 from cinnlite.lang.compute import as_definition
 from cinnlite.lang.convert import as_name
+from cinnlite.runtime.compilation import Compilation
+from cinnlite.runtime.kernel import Kernel
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.target import find_target
 

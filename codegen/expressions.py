@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cinnlite.codegen.abreast import Element
 from cinnlite.codegen.helpers import Helpers, libm
+from cinnlite.codegen.interleave import Element
 from cinnlite.codegen.names import Names
 from cinnlite.ir.dtype import BOOL, DType
 from cinnlite.ir.expr import (
     C_LIBRARY,
     TRUE,
+    CheckedIndex,
     Const,
     Expr,
     Index,
     LaneByLane,
     NonNegative,
     Op,
-    Pick,
     Ramp,
     Shuffle,
     constant_value,
@@ -91,7 +91,7 @@ class Expressions:
                     f"{self.code(greater).at_least(SUM)}",
                     COMPARISON,
                 )
-            case Pick():
+            case CheckedIndex():
                 return self._call(
                     self.helpers.index("pick"), node.value.cast(node.dtype), node.extent
                 )

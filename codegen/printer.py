@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from cinnlite.codegen.abreast import Abreast, Element, fold
 from cinnlite.codegen.expressions import SUM, Expressions
 from cinnlite.codegen.helpers import Helpers
+from cinnlite.codegen.interleave import Abreast, Element, fold
 from cinnlite.codegen.names import Names, identifier, public_identifier
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import TRUE, Const, Expr, Temp
@@ -18,7 +18,6 @@ from cinnlite.ir.stmt import (
     THREADS,
     WORKER,
     Allocate,
-    Apart,
     Body,
     Buffer,
     Fail,
@@ -29,6 +28,7 @@ from cinnlite.ir.stmt import (
     Launch,
     Let,
     Load,
+    Outlined,
     Produce,
     Run,
     Stmt,
@@ -188,7 +188,7 @@ class Printer:
                 yield f"_Alignas(64) {self.helpers.type(buffer.dtype)} {name_in_c}[{text(size)}];"
             case Launch():
                 yield from self._launch(stmt)
-            case Apart():
+            case Outlined():
                 yield from self._apart(stmt)
             case Run():
                 yield from self._run(stmt)
@@ -234,11 +234,11 @@ class Printer:
         lines[-1] = f"{lines[-1][:-1]});"
         return [f"{start} {lines[0]}"] if len(lines) == 1 else [start, *(f"    {s}" for s in lines)]
 
-    def _outlined(self, stmt: Launch | Apart) -> tuple[str, list[Argument]]:
+    def _outlined(self, stmt: Launch | Outlined) -> tuple[str, list[Argument]]:
         name = f"cinnlite_{identifier(stmt.name).rstrip('_')}_{next(self._tasks)}"
         return name, [Argument(t, self._type(t), self.names[t]) for t in stmt.captures]
 
-    def _apart(self, apart: Apart) -> list[str]:
+    def _apart(self, apart: Outlined) -> list[str]:
         name, captures = self._outlined(apart)
         head = f"static __attribute__((noinline)) void {name}"
         loop = list(self._statement(apart.loop))

@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 
 import cinnlite as cl
-from cinnlite import dispatch, pe
+from cinnlite import pe
 from cinnlite.ir.dtype import DTYPES
 from cinnlite.ir.expr import Call, Expr, Op, Temp
 from cinnlite.ir.walk import rewrite, usual_nodes
 from cinnlite.lang.tensor import Scalar
+from cinnlite.maths import dispatch
 from cinnlite.pe import binary, functions, scalars, unary
 from cinnlite.pe.rows import ROWS
 from cinnlite.schedules.passes.lanes import widen

@@ -13,9 +13,9 @@ from cinnlite.ir.stmt import Allocate, Body, Buffer, Function, Parameter, Run, a
 from cinnlite.ir.verify import verify
 from cinnlite.ir.walk import substitute
 from cinnlite.programs.program import Program
-from cinnlite.schedules.layout import Layout
-from cinnlite.schedules.overflow import overflow_check
-from cinnlite.schedules.passes.share import share
+from cinnlite.schedules.analysis.overflow import overflow_check
+from cinnlite.schedules.passes.cse import share
+from cinnlite.schedules.passes.layout import Layout
 from cinnlite.schedules.passes.storage import assign_storage
 
 _WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the segment that is running

@@ -5,29 +5,29 @@ from __future__ import annotations
 from cinnlite import mkl
 from cinnlite.ir.stmt import Function
 from cinnlite.ir.verify import verify
-from cinnlite.schedules.audit import audit
-from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.overflow import overflow_check
+from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.overflow import overflow_check
+from cinnlite.schedules.analysis.proofs import checks
+from cinnlite.schedules.language.state import State
 from cinnlite.schedules.passes.access import access
 from cinnlite.schedules.passes.accumulate import accumulate
 from cinnlite.schedules.passes.chain import chain
+from cinnlite.schedules.passes.cse import share
+from cinnlite.schedules.passes.fast_math import relax
+from cinnlite.schedules.passes.index_splitting import cut_into_pieces
 from cinnlite.schedules.passes.legalize import legalize
 from cinnlite.schedules.passes.nest import Nester, expand_calls
 from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.partition import partition
-from cinnlite.schedules.passes.pieces import cut_into_pieces
 from cinnlite.schedules.passes.prune import prune
 from cinnlite.schedules.passes.ragged import spare_short_rows
-from cinnlite.schedules.passes.relax import relax
 from cinnlite.schedules.passes.routines import call_routines
-from cinnlite.schedules.passes.share import share
 from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.passes.strip import strip
 from cinnlite.schedules.passes.unroll import unroll
 from cinnlite.schedules.passes.vectorize import vectorize
-from cinnlite.schedules.proofs import checks
-from cinnlite.schedules.regions import Placement
-from cinnlite.schedules.state import State
+from cinnlite.schedules.placement.audit import audit
+from cinnlite.schedules.placement.regions import Placement
 from cinnlite.target import Target
 
 

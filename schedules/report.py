@@ -25,13 +25,13 @@ from cinnlite.ir.stmt import (
 )
 from cinnlite.ir.text import show, show_all
 from cinnlite.ir.walk import find, nodes, substitute, substitute_all
+from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto.cost import cost
-from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.layout import Layout
+from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.state import State
 from cinnlite.schedules.passes.access import is_strided
-from cinnlite.schedules.plan import Loop
-from cinnlite.schedules.regions import Placement, Site
-from cinnlite.schedules.state import State
+from cinnlite.schedules.passes.layout import Layout
+from cinnlite.schedules.placement.regions import Placement, Site
 
 MAX_LISTED = 8
 

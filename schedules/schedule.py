@@ -10,15 +10,15 @@ from cinnlite.lang.compute import as_definition
 from cinnlite.lang.tensor import Tensor
 
 if TYPE_CHECKING:
-    from cinnlite.schedules.primitives import StageSchedule
-    from cinnlite.schedules.state import State
+    from cinnlite.schedules.language.primitives import StageSchedule
+    from cinnlite.schedules.language.state import State
 
 
 class Schedule:
     """How to run a definition. It starts plain: each stage is a serial loop nest of its own."""
 
     def __init__(self, inputs: Any, outputs: Any) -> None:
-        from cinnlite.schedules.state import State
+        from cinnlite.schedules.language.state import State
 
         self._state = State(as_definition(inputs, outputs))
         self._several = isinstance(outputs, list | tuple)
@@ -31,8 +31,8 @@ class Schedule:
 
     def __getitem__(self, tensor: Tensor | str | StageSchedule) -> StageSchedule:
         """The loops of a computed tensor, given itself or its name."""
-        from cinnlite.schedules.handle import find_stage
-        from cinnlite.schedules.primitives import StageSchedule
+        from cinnlite.schedules.language.handle import find_stage
+        from cinnlite.schedules.language.primitives import StageSchedule
 
         stage = find_stage(self._state, tensor)
         if stage.is_input:
@@ -79,19 +79,19 @@ class Schedule:
 
     def as_python(self) -> str:
         """Source that rebuilds this schedule as `s`, given `cl`, the inputs and the outputs."""
-        from cinnlite.schedules import stored
+        from cinnlite.schedules.language import stored
 
         return stored.as_python(self._state, self._several)
 
     def to_json(self) -> str:
-        from cinnlite.schedules import stored
+        from cinnlite.schedules.language import stored
 
         return stored.to_json(self._state)
 
     @classmethod
     def from_json(cls, text: str | bytes, inputs: Any, outputs: Any) -> Schedule:
         """The schedule that `to_json` gave, on the same definition made anew."""
-        from cinnlite.schedules import stored
+        from cinnlite.schedules.language import stored
 
         schedule = cls(inputs, outputs)
         stored.replay_json(text, schedule._state)
@@ -99,13 +99,13 @@ class Schedule:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `to_json()` to a file, whole or not at all."""
-        from cinnlite.schedules import stored
+        from cinnlite.schedules.language import stored
 
         stored.write(path, self.to_json())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], inputs: Any, outputs: Any) -> Schedule:
         """The schedule that `save` wrote, on the same definition made anew."""
-        from cinnlite.schedules import stored
+        from cinnlite.schedules.language import stored
 
         return cls.from_json(stored.read(path), inputs, outputs)

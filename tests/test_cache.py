@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from cinnlite import compilation
 from cinnlite.codegen.toolchain import Compiler
+from cinnlite.runtime import compilation
 from tests.support import finish, python, run, start_python
 
 BUILD = """
@@ -32,7 +32,7 @@ def add(constant):
 
 
 def test_a_warm_start_compiles_nothing_and_imports_nothing_heavy(cache):
-    names = ["sympy", "islpy", "pycparser", "cinnlite.schedules.state", "cinnlite.ir.stmt"]
+    names = ["sympy", "islpy", "pycparser", "cinnlite.schedules.language.state", "cinnlite.ir.stmt"]
     heavy = f"print([name for name in {names} if name in sys.modules])"
     assert python(BUILD) == "3.0"
     assert python("cl.codegen.toolchain.Compiler.compile = None" + BUILD + heavy).splitlines() == [

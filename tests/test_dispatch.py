@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from cinnlite import dispatch, pe
+from cinnlite import pe
 from cinnlite.ir.expr import PRIMITIVES
+from cinnlite.maths import dispatch
 from cinnlite.target import TARGETS
 from tests.support import INTEGERS, assert_same, corners, like
 

@@ -3,7 +3,7 @@ import os
 import pytest
 
 import cinnlite as cl
-from cinnlite.threads import cpu_quota
+from cinnlite.runtime.threads import cpu_quota
 from tests.support import python
 
 UNSET = {"CINNLITE_NUM_THREADS": None, "OMP_NUM_THREADS": None}

@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 
 import cinnlite as cl
-from cinnlite import cache as store
 from cinnlite.codegen.toolchain import Compiler
 from cinnlite.commands.examples import Examples, UsageError
 from cinnlite.commands.subject import arguments_of, kernel_of, opened
-from cinnlite.compilation import runtime
-from cinnlite.kernel import Compiled, Kernel
+from cinnlite.runtime import cache as store
+from cinnlite.runtime.compilation import runtime
+from cinnlite.runtime.kernel import Compiled, Kernel
 from cinnlite.target import TARGETS, find_target
 from cinnlite.tracing.function import Jitted
 from cinnlite.tuning import records

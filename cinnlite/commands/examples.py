@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.arguments import Array
 from cinnlite.errors import DTypeError, Error
 from cinnlite.lang.convert import as_dtype
+from cinnlite.runtime.arguments import Array
 
 _ARRAY = re.compile(r"(\w+)\s*\[([^\[\]]*)\]")
 _KEYWORD = re.compile(r"([^\W\d]\w*)\s*=\s*(.*)", re.DOTALL)

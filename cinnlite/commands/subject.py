@@ -14,7 +14,7 @@ from typing import Any
 import cinnlite as cl
 from cinnlite.commands.examples import Examples, UsageError
 from cinnlite.errors import Error
-from cinnlite.kernel import Compiled, Kernel
+from cinnlite.runtime.kernel import Compiled, Kernel
 from cinnlite.target import Target
 from cinnlite.tracing.function import Jitted
 from cinnlite.vector.decorator import Jitted as VectorJitted

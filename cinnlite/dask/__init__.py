@@ -17,13 +17,13 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from cinnlite.arguments import checked_array
-from cinnlite.compilation import ProgramCompilation
 from cinnlite.dask.plan import Plan
 from cinnlite.dask.writes import without_writes
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.graph import Stage
-from cinnlite.kernel import Kernel
+from cinnlite.runtime.arguments import checked_array
+from cinnlite.runtime.compilation import ProgramCompilation
+from cinnlite.runtime.kernel import Kernel
 from cinnlite.tracing.arguments import items_of, rebuilt
 from cinnlite.tracing.function import Jitted
 

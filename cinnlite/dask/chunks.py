@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from cinnlite.ir.expr import Expr
-from cinnlite.ir.graph import Read, Stage, reduction_of, swept_axes
+from cinnlite.ir.graph import Read, Stage, filled_axes, reduction_of
 from cinnlite.ir.index import ZERO, Axis, IndexOp, Poly, Var, evaluate, poly
 from cinnlite.ir.walk import find, substitute
 
@@ -48,7 +48,7 @@ def follow(stage: Stage, grids: Mapping[Stage, Grid]) -> Grid:
             if is_split(edges) and index.free and not find(Expr, [index]) and not wraps(index):
                 axis, motion = _leading(index)
                 offers[axis].append(_crossings(motion, axis.extent.offset, edges))
-    swept = [stage.axes[d] for d in swept_axes(stage.body)]
+    swept = [stage.axes[d] for d in filled_axes(stage.body)]
     return tuple(_merged(a, [] if a in swept else offers[a]) for a in loops_of(stage))
 
 

@@ -14,8 +14,6 @@ import dask.array as da
 import numpy as np
 from dask.utils import format_bytes, parse_bytes
 
-from cinnlite.arguments import Sizes
-from cinnlite.compilation import Compilation
 from cinnlite.dask.chunks import Edges, Grid, follow, is_split, loops_of, whole, wraps
 from cinnlite.dask.tasks import arrays_of, edges_of
 from cinnlite.dask.tiles import Piece, Tile, over
@@ -23,14 +21,25 @@ from cinnlite.errors import Error, ShapeError
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import FALSE, Expr, index_value
-from cinnlite.ir.graph import Read, Reduce, Scan, Scatter, Stage, Sweep, reduction_of, swept_axes
+from cinnlite.ir.graph import (
+    Read,
+    Reduce,
+    Scan,
+    ScanOrScatter,
+    Scatter,
+    Stage,
+    filled_axes,
+    reduction_of,
+)
 from cinnlite.ir.index import Axis, Poly, poly
 from cinnlite.ir.node import Node
+from cinnlite.ir.sizes import concrete
 from cinnlite.ir.walk import find, rewrite, substitute, substitute_all
-from cinnlite.kernel import Kernel
 from cinnlite.lang.compute import new_axes
-from cinnlite.schedules import proofs
-from cinnlite.sizes import concrete
+from cinnlite.runtime.arguments import Sizes
+from cinnlite.runtime.compilation import Compilation
+from cinnlite.runtime.kernel import Kernel
+from cinnlite.schedules.analysis import proofs
 
 #: How many partial results one task combines.
 FAN_IN = 8
@@ -97,7 +106,7 @@ class Plan:
             groups = [(*range(0, n, FAN_IN), n) for _, n in map(whole, loops_of(stage)[rank:])]
             grid = (*follow(stage, self._grids)[:rank], *groups)
         self._grids[stage] = grid[:rank]
-        if isinstance(reduce, Sweep) or any(map(is_split, grid[rank:])):
+        if isinstance(reduce, ScanOrScatter) or any(map(is_split, grid[rank:])):
             arrays = self._computed([stage])  # once, rather than for each chunk that reads it
             return [(self._input(stage, array, part), 0) for part, array in enumerate(arrays)]
         return [(stage, part) for part in range(len(stage.dtypes))]
@@ -154,7 +163,7 @@ class Plan:
         self, roots: Sequence[Stage], grid: Grid, checks: Sequence[da.Array] = ()
     ) -> list[da.Array]:
         """Where a chunk needs too much, as when an axis is read whole, others are cut finer."""
-        tile, swept = Tile(roots, grid), swept_axes(roots[0].body)
+        tile, swept = Tile(roots, grid), filled_axes(roots[0].body)
         while (excess := self._excess(tile)) > 1:
             finer = [
                 Tile(roots, (*tile.grid[:d], _halved(edges), *tile.grid[d + 1 :]))

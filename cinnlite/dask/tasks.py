@@ -17,14 +17,15 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
-from cinnlite import pickling, threads
-from cinnlite.arguments import Array
-from cinnlite.compilation import Compilation
+from cinnlite import pickling
 from cinnlite.dask.chunks import Edges
 from cinnlite.dask.tiles import Tile
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.text import show_all
-from cinnlite.kernel import Kernel
+from cinnlite.runtime import threads
+from cinnlite.runtime.arguments import Array
+from cinnlite.runtime.compilation import Compilation
+from cinnlite.runtime.kernel import Kernel
 
 Slices = tuple[Any, ...]
 

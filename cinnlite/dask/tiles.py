@@ -18,12 +18,12 @@ from typing import Any, NamedTuple
 
 from cinnlite.dask.chunks import Grid, is_split, loops_of
 from cinnlite.ir.definition import Definition
-from cinnlite.ir.expr import Expr, Pick
+from cinnlite.ir.expr import CheckedIndex, Expr
 from cinnlite.ir.graph import Read, Reduce, Stage, producers
 from cinnlite.ir.index import ZERO, Axis, Poly, Size, evaluate, maximum, minimum, poly, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, nodes, postorder, rebuilt, rewrite, substitute_all
-from cinnlite.schedules import intervals
+from cinnlite.schedules.analysis import intervals
 
 Place = tuple[int, ...]  # of a chunk in its grid
 
@@ -122,7 +122,7 @@ class Tile:
                 roams = not roaming.isdisjoint(index.free)
                 if low is None or high is None or find(Expr, [index]):
                     box.append(Span(ZERO, extent))
-                    guessed += [d] * (roams and not isinstance(index.atom, Pick))
+                    guessed += [d] * (roams and not isinstance(index.atom, CheckedIndex))
                 elif roams:
                     box.append(Span(low, high + 1))
                 else:

@@ -171,7 +171,7 @@ class NonNegative(Expr):
         return nonnegative(args[0])
 
 
-class Pick(Expr):
+class CheckedIndex(Expr):
     """An index that comes from data, as an atom of a polynomial.
 
     A negative `value` counts from the end. One that is out of range gives 0, so that no data can
@@ -186,7 +186,7 @@ class Pick(Expr):
         return (self.value, self.extent)
 
     def rebuild(self, args: Sequence[Any]) -> Expr:
-        return Pick(INT64, *args)
+        return CheckedIndex(INT64, *args)
 
     @property
     def is_out_of_range(self) -> Expr:

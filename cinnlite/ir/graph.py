@@ -124,7 +124,7 @@ class Reduce(Node):
         return tuple(Part(old.dtype, self, part) for part, old in enumerate(self.reducer.state))
 
 
-class Sweep(Reduce):
+class ScanOrScatter(Reduce):
     """A fold that fills whole axes of its stage, those of the numbers `along`.
 
     It begins from `start`, in place of the reducer's `initial`. Each step writes at `places` on
@@ -139,7 +139,7 @@ class Sweep(Reduce):
     def args(self) -> tuple[Node, ...]:
         return self.start + self.places + self.items + self.where
 
-    def rebuild(self, args: Sequence[Any]) -> Sweep:
+    def rebuild(self, args: Sequence[Any]) -> ScanOrScatter:
         rest = iter(args)
         start, places, items = (
             tuple(islice(rest, len(old))) for old in (self.start, self.places, self.items)
@@ -147,11 +147,11 @@ class Sweep(Reduce):
         return type(self)(self.reducer, items, self.axes, tuple(rest), start, self.along, places)
 
 
-class Scatter(Sweep):
+class Scatter(ScanOrScatter):
     """Each element begins as `start`, and an item is folded into the element at its place."""
 
 
-class Scan(Sweep):
+class Scan(ScanOrScatter):
     """One state goes through all the items, and its value after each is the element there."""
 
 
@@ -173,9 +173,9 @@ def reduction_of(body: Sequence[Expr]) -> Reduce | None:
     return next(iter(find(Reduce, body)), None)
 
 
-def swept_axes(body: Sequence[Expr]) -> tuple[int, ...]:
+def filled_axes(body: Sequence[Expr]) -> tuple[int, ...]:
     reduce = reduction_of(body)
-    return reduce.along if isinstance(reduce, Sweep) else ()
+    return reduce.along if isinstance(reduce, ScanOrScatter) else ()
 
 
 def open_axes(node: Node) -> set[Axis]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence, Set
 from itertools import accumulate
 from operator import and_
 
-from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, Op, Pick, nonnegative, op
+from cinnlite.ir.expr import FALSE, TRUE, CheckedIndex, Expr, NonNegative, Op, nonnegative, op
 from cinnlite.ir.graph import Read, Reduce, open_axes
 from cinnlite.ir.index import ZERO, Axis
 from cinnlite.ir.node import Node
@@ -71,7 +71,7 @@ def weakened(guard: Expr, axes: Set[Axis]) -> Expr:
 
 def without_data(guard: Expr) -> Expr:
     """What `guard` says, whatever the ranges from data are."""
-    return _with_each_test(guard, lambda test: TRUE if find(Pick, [test]) else test)
+    return _with_each_test(guard, lambda test: TRUE if find(CheckedIndex, [test]) else test)
 
 
 def _with_each_test(guard: Expr, change: Callable[[Expr], Expr]) -> Expr:
@@ -100,7 +100,7 @@ def _implied(order: Sequence[Node]) -> dict[Node, tuple[Expr, Expr]]:
     known: dict[Node, tuple[Expr, Expr]] = {}
     from_data: set[Node] = set()
     for node in order:
-        if isinstance(node, Pick):  # it is an index from here on
+        if isinstance(node, CheckedIndex):  # it is an index from here on
             continue
         if isinstance(node, Read | Reduce) or not from_data.isdisjoint(node.args):
             from_data.add(node)

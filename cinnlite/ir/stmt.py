@@ -140,7 +140,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Apart:
+class Outlined:
     """Runs `loop` as a function of `captures`, which has every register to itself."""
 
     name: str
@@ -170,7 +170,7 @@ class Run:
     arguments: tuple[Load, ...]
 
 
-Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Apart | Invoke | Run
+Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Outlined | Invoke | Run
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
@@ -246,7 +246,7 @@ def bodies(stmt: Stmt) -> tuple[Body, ...]:
             return stmt.body, stmt.otherwise
         case For() | Produce():
             return (stmt.body,)
-        case Launch() | Apart():
+        case Launch() | Outlined():
             return ((stmt.loop,),)
     return ()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from cinnlite.ir.expr import Expr, NonNegative, Op, Pick, Temp, constant_value
+from cinnlite.ir.expr import CheckedIndex, Expr, NonNegative, Op, Temp, constant_value
 from cinnlite.ir.index import IndexOp, Poly, Var
 from cinnlite.ir.node import Node
 
@@ -37,7 +37,7 @@ def show(node: Node) -> str:
             return sum_text(node, _operand) if node.atom is None else show(node.atom)
         case IndexOp(name="min" | "max"):
             return f"{node.name}({show_all(node.operands)})"
-        case Pick():
+        case CheckedIndex():
             return "<data>"
         case NonNegative():
             lesser, relation, greater = sides(node.poly)

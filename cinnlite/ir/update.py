@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cinnlite.errors import BoundsError
-from cinnlite.ir.expr import TRUE, Pick, within
+from cinnlite.ir.expr import TRUE, CheckedIndex, within
 from cinnlite.ir.graph import Part, Read, Requirement, Scatter, Stage, producers
 from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, evaluate, poly, twins
 from cinnlite.ir.text import show
@@ -114,7 +114,7 @@ def needs(stage: Stage) -> list[Stage]:
 def viewed(stage: Stage) -> Read | None:
     """The read that is all of a stage, if no data has a say in it."""
     match stage.body:
-        case (Read() as read,) if len(needs(stage)) == 1 and not find(Pick, read.indices):
+        case (Read() as read,) if len(needs(stage)) == 1 and not find(CheckedIndex, read.indices):
             return read
     return None
 

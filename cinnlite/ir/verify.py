@@ -10,13 +10,13 @@ from cinnlite.ir.stmt import (
     THREADS,
     WORKER,
     Allocate,
-    Apart,
     Body,
     For,
     Function,
     Launch,
     Let,
     Load,
+    Outlined,
     Store,
     bodies,
     own_nodes,
@@ -47,7 +47,7 @@ def _body(body: Body, bound: set[object]) -> None:
             case For():
                 assert stmt.kind in ("serial", "parallel"), f"a {stmt.kind} loop is left"
                 _body(stmt.body, bound | {stmt.var})
-            case Launch() | Apart():
+            case Launch() | Outlined():
                 _body(stmt.loop.body, {*stmt.captures, WORKER, stmt.loop.var})
             case _:
                 for inner in bodies(stmt):

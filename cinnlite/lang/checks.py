@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 from cinnlite.errors import BoundsError, Error, ShapeError
 from cinnlite.ir.dtype import INT64, DType
-from cinnlite.ir.expr import FALSE, TRUE, Expr, Pick, conjunction, const, nonnegative, select
+from cinnlite.ir.expr import (
+    FALSE,
+    TRUE,
+    CheckedIndex,
+    Expr,
+    conjunction,
+    const,
+    nonnegative,
+    select,
+)
 from cinnlite.ir.graph import Read, Reduce, Scatter, open_axes
 from cinnlite.ir.guards import guards
 from cinnlite.ir.index import ZERO, Axis, Poly, poly
@@ -30,10 +39,10 @@ def with_guarded_ranges(body: Expr) -> Expr:
     ranged = [node for node in find(Reduce, [body]) if _ends(node.where)]
     guard = guards([body], with_data=True) if ranged else {}
     guarded = {
-        end: Pick(INT64, select(guard[node], end.value, 0), end.extent)
+        end: CheckedIndex(INT64, select(guard[node], end.value, 0), end.extent)
         for node in ranged
         for end in _ends(node.where)
-        if end not in find(Pick, [guard[node]])
+        if end not in find(CheckedIndex, [guard[node]])
     }
     return substitute(body, guarded) if guarded else body
 
@@ -42,7 +51,7 @@ def checks(body: Expr) -> Iterator[Check]:
     """What can be wrong with the data that `body` meets, where its guards let it be evaluated."""
     indexed = [(i.atom, repr(r.stage.name)) for r in find(Read, [body]) for i in r.indices]
     indexed += [(i.atom, "its result") for s in find(Scatter, [body]) for i in s.places]
-    picks = {atom: tensor for atom, tensor in indexed if isinstance(atom, Pick)}
+    picks = {atom: tensor for atom, tensor in indexed if isinstance(atom, CheckedIndex)}
     ranged = [node for node in find(Reduce, [body]) if node.where]
     guard = guards([body], with_data=True) if picks or ranged else {}
     for limit in (limit for node in reversed(ranged) for limit in node.where):
@@ -63,8 +72,8 @@ def checks(body: Expr) -> Iterator[Check]:
             yield Check(_anywhere(wrong, ranged, _suspicion(pick, ranged)), BoundsError, message)
 
 
-def _ends(limits: Sequence[Poly]) -> list[Pick]:
-    return [atom for limit in limits for atom in limit.args if isinstance(atom, Pick)]
+def _ends(limits: Sequence[Poly]) -> list[CheckedIndex]:
+    return [atom for limit in limits for atom in limit.args if isinstance(atom, CheckedIndex)]
 
 
 def _limits(axis: Axis, ranged: Sequence[Reduce]) -> list[Poly]:
@@ -85,7 +94,7 @@ def _anywhere(wrong: Expr, ranged: Sequence[Reduce], suspicion: Expr = TRUE) -> 
         return wrong
     limits = {axis: _limits(axis, ranged) for axis in axes}
     if suspicion is not TRUE:
-        looks = Pick(INT64, select(suspicion, const(1, INT64), 0), poly(2))
+        looks = CheckedIndex(INT64, select(suspicion, const(1, INT64), 0), poly(2))
         limits[axes[0]].append(axes[0].extent * looks - 1 - axes[0])
     # Flags as wide as the data need no narrowing in vectors.
     flag = DType("u", max((read.dtype.part.bits for read in find(Read, [wrong])), default=64))
@@ -93,17 +102,17 @@ def _anywhere(wrong: Expr, ranged: Sequence[Reduce], suspicion: Expr = TRUE) -> 
     return fold("any", select(wrong, const(1, flag), 0), over)._expr.ne(0)
 
 
-def _suspicion(pick: Pick, ranged: Sequence[Reduce]) -> Expr:
+def _suspicion(pick: CheckedIndex, ranged: Sequence[Reduce]) -> Expr:
     """Whether `pick` is out of range anywhere in the array that the rows of a range share.
 
     That is one long loop, where looking through the rows is many short ones.
     """
     for index in (index for read in find(Read, [pick]) for index in read.indices):
         for axis in (axis for node in ranged for axis in node.axes if axis in index.args):
-            if isinstance((first := index - axis).atom, Pick):
+            if isinstance((first := index - axis).atom, CheckedIndex):
                 whole = axis.twin()
                 wrong = substitute(pick.is_out_of_range, {index: poly(whole)})
-                if open_axes(wrong) == {whole} and first.atom not in find(Pick, [wrong]):
+                if open_axes(wrong) == {whole} and first.atom not in find(CheckedIndex, [wrong]):
                     return _anywhere(wrong, ())
     return TRUE
 

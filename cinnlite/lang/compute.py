@@ -12,10 +12,11 @@ import numpy as np
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import FALSE, TRUE, Call, Expr, Index, index_value, nonnegative, select
-from cinnlite.ir.graph import Part, Reduce, Requirement, Stage, Sweep, open_axes
+from cinnlite.ir.graph import Part, Reduce, Requirement, ScanOrScatter, Stage, open_axes
 from cinnlite.ir.guards import guards, weakened, without_data
 from cinnlite.ir.index import MAX_ELEMENTS, ONE, Axis, Poly, Size, UnnamedSize, poly, twins
 from cinnlite.ir.node import Node
+from cinnlite.ir.sizes import is_sympy
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, rewrite, substitute_all
 from cinnlite.lang.checks import checks, with_guarded_ranges
@@ -30,7 +31,6 @@ from cinnlite.lang.convert import (
     weak,
 )
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.sizes import is_sympy
 
 
 def var(name: str | None = None, *, estimate: int | None = None) -> Scalar:
@@ -179,7 +179,7 @@ def _separate_reductions(title: str, line: str, axes: tuple[Axis, ...], body: Ex
     guard, last = guards([body]), reductions[-1]
     inner = set(find(Reduce, last.args))
     outermost = {r for r in reductions if r not in inner}
-    stays = isinstance(last, Sweep) or (
+    stays = isinstance(last, ScanOrScatter) or (
         outermost == {last}
         and guard[last] is TRUE
         and all(axis in last.free or axis.extent is ONE for axis in axes)

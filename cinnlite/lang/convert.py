@@ -12,12 +12,12 @@ import numpy as np
 
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
 from cinnlite.ir.dtype import DTYPES, FLOAT64, INT64, DType
-from cinnlite.ir.expr import Const, Expr, Index, Pick, const, index_value
+from cinnlite.ir.expr import CheckedIndex, Const, Expr, Index, const, index_value
 from cinnlite.ir.graph import Read, Reduce
 from cinnlite.ir.index import MAX_ELEMENTS, Axis, Poly, maximum, poly
+from cinnlite.ir.sizes import from_sympy, is_sympy
 from cinnlite.ir.walk import nodes
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.sizes import from_sympy, is_sympy
 
 MAX_RANK = 32
 
@@ -144,7 +144,7 @@ def as_index(value: Any, extent: Poly | None = None) -> Poly:
         return poly(expr.value) if isinstance(expr, Const) else expr.poly
     if any(isinstance(node, Read | Reduce) for node in nodes([expr])):
         if extent is not None:
-            return poly(Pick(INT64, expr, extent))
+            return poly(CheckedIndex(INT64, expr, extent))
         raise DTypeError(
             f"{user_line()}: an extent or a slice's bound cannot come from a tensor's data. "
             "Compute it from sizes made with cl.var."

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from cinnlite.errors import ArgumentError, DTypeError, user_line
 from cinnlite.ir.dtype import INT64
-from cinnlite.ir.expr import TRUE, Expr, Pick, constant_value, index_value
+from cinnlite.ir.expr import TRUE, CheckedIndex, Expr, constant_value, index_value
 from cinnlite.ir.graph import Read, Reduce, open_axes
 from cinnlite.ir.guards import guards
 from cinnlite.ir.index import ZERO, Axis, Poly, magnitude, maximum, minimum, poly
@@ -74,7 +74,7 @@ class DataAxis(ReduceAxis):
 
         def kept_inside(index: Poly, extent: Poly) -> Poly:
             is_direct = index.atom is k and extent in extents
-            if is_direct or k not in index.free or isinstance(index.atom, Pick):
+            if is_direct or k not in index.free or isinstance(index.atom, CheckedIndex):
                 return index
             return _picked(index_value(index), extent)
 
@@ -128,4 +128,4 @@ def _picked(value: Expr, extent: Poly) -> Poly:
     """`value` as an index from data, of which a negative one is out of range."""
     if constant_value(value) == 0:
         return ZERO
-    return poly(Pick(INT64, value.cast(INT64.with_kind("u")), extent))
+    return poly(CheckedIndex(INT64, value.cast(INT64.with_kind("u")), extent))

@@ -7,7 +7,7 @@ from typing import Any
 
 from cinnlite.errors import ShapeError, user_line
 from cinnlite.ir.dtype import INT64, DType
-from cinnlite.ir.expr import Pick, Temp
+from cinnlite.ir.expr import CheckedIndex, Temp
 from cinnlite.ir.graph import Reducer, Scatter
 from cinnlite.ir.index import ONE, Axis, poly
 from cinnlite.lang.compute import as_tensor, define, new_axes
@@ -58,7 +58,7 @@ def scatter(
     shape = meeting.broadcast([ids._stage.shape for ids in arrays])
     steps = tuple(Axis("k" if len(shape) == 1 else f"k{d}", n) for d, n in enumerate(shape))
     places = tuple(
-        poly(Pick(INT64, ids._stage.read(stretched(ids._stage.shape, steps)), old.shape[d]))
+        poly(CheckedIndex(INT64, ids._stage.read(stretched(ids._stage.shape, steps)), old.shape[d]))
         for d, ids in zip(along, arrays, strict=True)
     )
     axes = new_axes(old.shape)

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from cinnlite.ir.expr import Const
-from cinnlite.ir.graph import Read, Reducer, Stage, Sweep, producers
+from cinnlite.ir.graph import Read, Reducer, ScanOrScatter, Stage, producers
 from cinnlite.ir.index import ZERO, Axis, Poly, Size
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import at
@@ -83,7 +83,7 @@ class Form:
 
     def _pin(self, node: Node, stage: Stage) -> None:
         """An extent may differ only if that cannot take a read out of bounds."""
-        if isinstance(node, Sweep):
+        if isinstance(node, ScanOrScatter):
             self._pinned.update(stage.shape, (axis.extent for axis in node.axes))
         elif isinstance(node, Read):
             for index, extent in zip(node.indices, node.stage.shape, strict=True):

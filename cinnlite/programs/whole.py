@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
-from cinnlite.ir.graph import Read, Reduce, Stage, Sweep, reduction_of
+from cinnlite.ir.graph import Read, Reduce, ScanOrScatter, Stage, reduction_of
 from cinnlite.ir.index import ONE, ZERO, Axis, Poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import Copy, Number
@@ -44,7 +44,7 @@ def as_one_step(graph: Graph, outputs: Sequence[Stage]) -> list[Stage]:
 def _key(stage: Stage) -> Hashable:
     """Equal for two stages only if they hold the same values in the same order."""
     reduce = reduction_of(stage.body)
-    if stage.is_input or isinstance(reduce, Sweep):
+    if stage.is_input or isinstance(reduce, ScanOrScatter):
         return stage
     axes = [a for a in stage.axes + (reduce.axes if reduce else ()) if a.extent is not ONE]
     standard = {axis: _standard(n, axis.extent) for n, axis in enumerate(axes)}

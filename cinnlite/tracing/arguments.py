@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.arguments import view_of
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.ir.definition import fresh_name
 from cinnlite.lang.compute import placeholder, var
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar
+from cinnlite.runtime.arguments import view_of
 from cinnlite.tracing.known import Known
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.rows import PLAIN_ARRAYS, refuse_subclass

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from cinnlite.compilation import Compilation, ProgramCompilation
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.graph import Stage
-from cinnlite.kernel import Kernel
 from cinnlite.lang.compute import as_tensor
 from cinnlite.programs.program import Program, cut
+from cinnlite.runtime.compilation import Compilation, ProgramCompilation
+from cinnlite.runtime.kernel import Kernel
 from cinnlite.target import find_target
 from cinnlite.tracing import results
 from cinnlite.tracing.arguments import Key, binder, describe, describe_static, stand_in, twins_among

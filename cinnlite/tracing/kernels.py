@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.aliasing import is_flat, overlaps_itself
-from cinnlite.arguments import view_of
-from cinnlite.compilation import ProgramCompilation
 from cinnlite.errors import ArgumentError, OutOfMemoryError
 from cinnlite.ir.dtype import FLOAT32, FLOAT64
 from cinnlite.ir.graph import Stage, producers
-from cinnlite.kernel import Kernel
+from cinnlite.runtime.aliasing import is_flat, overlaps_itself
+from cinnlite.runtime.arguments import view_of
+from cinnlite.runtime.compilation import ProgramCompilation
+from cinnlite.runtime.kernel import Kernel
 
 
 class OverlapError(ArgumentError):

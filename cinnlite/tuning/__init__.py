@@ -11,18 +11,18 @@ from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from cinnlite.arguments import Signature
-from cinnlite.compilation import Compilation, ProgramCompilation
 from cinnlite.errors import ArgumentError, user_line
-from cinnlite.kernel import Kernel
 from cinnlite.lang.compute import as_definition
 from cinnlite.lang.tensor import Tensor
+from cinnlite.runtime.arguments import Signature
+from cinnlite.runtime.compilation import Compilation, ProgramCompilation
+from cinnlite.runtime.kernel import Kernel
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.target import find_target
 from cinnlite.tracing.function import Jitted
 
 if TYPE_CHECKING:
-    from cinnlite.schedules.state import State
+    from cinnlite.schedules.language.state import State
 
 MAX_SECONDS = sys.float_info.max
 

@@ -18,13 +18,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cinnlite.arguments import Sizes
-from cinnlite.compilation import Compilation
 from cinnlite.errors import ScheduleError
-from cinnlite.schedules import stored
-from cinnlite.schedules.state import State
+from cinnlite.runtime.arguments import Sizes
+from cinnlite.runtime.compilation import Compilation
+from cinnlite.runtime.threads import get_num_threads
+from cinnlite.schedules.language import stored
+from cinnlite.schedules.language.state import State
 from cinnlite.target import Target
-from cinnlite.threads import get_num_threads
 from cinnlite.version import source_hash
 
 FORMAT = "cinnlite tuning"

@@ -15,15 +15,15 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from cinnlite.arguments import Sizes
-from cinnlite.compilation import Compilation
 from cinnlite.errors import CompileError, Error, OutOfMemoryError, ScheduleError
-from cinnlite.kernel import Kernel
+from cinnlite.runtime.arguments import Sizes
+from cinnlite.runtime.compilation import Compilation
+from cinnlite.runtime.kernel import Kernel
+from cinnlite.runtime.timing import check_agreement, race
+from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto import schedule_automatically
 from cinnlite.schedules.auto.choices import Choices
-from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.state import State
-from cinnlite.timing import check_agreement, race
+from cinnlite.schedules.language.state import State
 from cinnlite.tuning.records import Records, digest
 
 #: The share of the budget that one race may take, and that is kept for the last.

@@ -11,12 +11,12 @@ from typing import Any, overload
 
 import numpy as np
 
-from cinnlite.aliasing import Aliases, find_aliases
-from cinnlite.arguments import Array, view_of
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.lang.convert import as_dtype
+from cinnlite.runtime.aliasing import Aliases, find_aliases
+from cinnlite.runtime.arguments import Array, view_of
+from cinnlite.runtime.threads import get_num_threads
 from cinnlite.target import Target, find_target
-from cinnlite.threads import get_num_threads
 from cinnlite.tracing.watch import Watch, watches
 from cinnlite.vector.kernel import Argument, Program, VectorKernel
 from cinnlite.vector.trace import ACTIVE

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cinnlite.aliasing import Aliases, find_aliases, is_flat, overlaps_itself
-from cinnlite.arguments import Array, checked_array, view_of
-from cinnlite.compilation import Translation
 from cinnlite.errors import ArgumentError, DTypeError, OutOfMemoryError, ShapeError, TraceError
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.index import ZERO, poly
 from cinnlite.ir.stmt import Buffer, Function
-from cinnlite.kernel import Compiled
 from cinnlite.lang.tensor import Scalar
-from cinnlite.schedules.layout import cells
+from cinnlite.runtime.aliasing import Aliases, find_aliases, is_flat, overlaps_itself
+from cinnlite.runtime.arguments import Array, checked_array, view_of
+from cinnlite.runtime.compilation import Translation
+from cinnlite.runtime.kernel import Compiled
+from cinnlite.runtime.threads import get_num_threads
+from cinnlite.schedules.passes.layout import cells
 from cinnlite.schedules.passes.nest import loaded
 from cinnlite.target import Target
-from cinnlite.threads import get_num_threads
 from cinnlite.vector.lower import lower
 from cinnlite.vector.tensor import LocalTensor
 from cinnlite.vector.trace import ACTIVE, Memory, Trace

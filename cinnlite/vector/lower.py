@@ -29,14 +29,14 @@ from cinnlite.ir.stmt import (
 )
 from cinnlite.ir.verify import verify
 from cinnlite.ir.walk import find, postorder, substitute, substitute_all
-from cinnlite.schedules.facts import Facts
-from cinnlite.schedules.layout import cells
+from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.passes.access import access
+from cinnlite.schedules.passes.cse import share
+from cinnlite.schedules.passes.layout import cells
 from cinnlite.schedules.passes.legalize import legalize
 from cinnlite.schedules.passes.nest import expand_calls, loaded, stored
 from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.prune import prune
-from cinnlite.schedules.passes.share import share
 from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.passes.strip import strip
 from cinnlite.schedules.passes.unroll import unroll

@@ -9,6 +9,7 @@ arranges its own loops for the region that it has there, with `partials`, `contr
 from __future__ import annotations
 
 from cinnlite.ir.definition import Definition
+from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto import irregular
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.fusion import fuse
@@ -21,9 +22,8 @@ from cinnlite.schedules.auto.memory import (
 from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.auto.placing import choose_place, place_in_lanes
 from cinnlite.schedules.auto.tiling import tile, write_out
-from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.regions import Placement
-from cinnlite.schedules.state import State
+from cinnlite.schedules.language.state import State
+from cinnlite.schedules.placement.regions import Placement
 from cinnlite.target import Target
 
 

@@ -16,7 +16,7 @@ from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import FEW_TASKS
 from cinnlite.schedules.auto.registers import column_group, tile_shape
 from cinnlite.schedules.auto.tasks import arrange, task_shape
-from cinnlite.schedules.plan import Loop
+from cinnlite.schedules.language.plan import Loop
 
 #: An operand that this many tiles read is worth packing.
 REUSED = 3

@@ -8,20 +8,20 @@ from functools import cache, cached_property
 from itertools import pairwise
 
 from cinnlite.ir.dtype import DType
-from cinnlite.ir.expr import Call, Expr, Index, NonNegative, Op, Pick, Temp
+from cinnlite.ir.expr import Call, CheckedIndex, Expr, Index, NonNegative, Op, Temp
 from cinnlite.ir.graph import Read, reduction_of
 from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, product, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, substitute, substitute_all, usual_nodes
+from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto.cycles import best_cover
-from cinnlite.schedules.inlining import expand
-from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.language.inlining import expand
+from cinnlite.schedules.language.plan import Plan
+from cinnlite.schedules.language.state import State
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
+from cinnlite.schedules.passes.cse import CACHE_LINE
+from cinnlite.schedules.passes.index_splitting import SHORT_RUN
 from cinnlite.schedules.passes.lanes import operands
-from cinnlite.schedules.passes.pieces import SHORT_RUN
-from cinnlite.schedules.passes.share import CACHE_LINE
-from cinnlite.schedules.plan import Plan
-from cinnlite.schedules.state import State
 from cinnlite.target import Target
 
 _UNUSUAL = {"div": 4, "sqrt": 4, **dict.fromkeys(["bitcast", "complex", "real", "imag"], 0)}
@@ -116,7 +116,7 @@ class Accesses:
 
     def _usual_step(self, read: Read, axis: Axis, run: int) -> int:
         """The stride of a read through a reshape or a repeat, if it holds for a `run`."""
-        if any(axis in pick.free for pick in find(Pick, read.indices)):
+        if any(axis in pick.free for pick in find(CheckedIndex, read.indices)):
             return SCATTERED
         strides = dense_strides([poly(max(1, self._typical(n))) for n in read.stage.shape])
         offset = total(i * n for i, n in zip(read.indices, strides, strict=True))
@@ -165,7 +165,7 @@ class Accesses:
 
     def is_worth_turning(self, read: Read, lanes: Axis) -> bool:
         """Whether `read` has gaps along the lanes, and is read so often that a copy would pay."""
-        if abs(self.stride(read, lanes)) <= 1 or find(Pick, read.indices):
+        if abs(self.stride(read, lanes)) <= 1 or find(CheckedIndex, read.indices):
             return False
         size = self._typical.volume(read.stage.shape)
         return (

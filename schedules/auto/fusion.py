@@ -9,13 +9,13 @@ from cinnlite.ir.expr import Call, NonNegative, Op
 from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.index import Poly
 from cinnlite.ir.walk import find
+from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.cost import operations
-from cinnlite.schedules.inlining import at_point
-from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.plan import Plan
-from cinnlite.schedules.primitives import StageSchedule
-from cinnlite.schedules.state import State
+from cinnlite.schedules.language.inlining import at_point
+from cinnlite.schedules.language.plan import Plan
+from cinnlite.schedules.language.primitives import StageSchedule
+from cinnlite.schedules.language.state import State
 
 # Limits on what is inlined into one stage, which keep the C compiler's time linear.
 MAX_COPIES = 32

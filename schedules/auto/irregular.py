@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cinnlite.ir.expr import NonNegative, Pick
+from cinnlite.ir.expr import CheckedIndex, NonNegative
 from cinnlite.ir.graph import Read, Reduce, Scan, Stage, reduction_of
 from cinnlite.ir.index import ONE, Axis, IndexOp, product
 from cinnlite.ir.walk import find
@@ -20,10 +20,10 @@ from cinnlite.schedules.auto.pipeline import FEW_TASKS, Pipeline
 from cinnlite.schedules.auto.placing import choose_place
 from cinnlite.schedules.auto.tasks import arrange
 from cinnlite.schedules.auto.tiling import MAX_SQUARE, ROWS_ABREAST, tile
-from cinnlite.schedules.inlining import expand
-from cinnlite.schedules.plan import Loop
-from cinnlite.schedules.primitives import StageSchedule
-from cinnlite.schedules.regions import Placement
+from cinnlite.schedules.language.inlining import expand
+from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.primitives import StageSchedule
+from cinnlite.schedules.placement.regions import Placement
 
 #: The bytes of a row that one task goes through: enough to stream, and few enough to stay in L1.
 LEAST_RUN, LONGEST_RUN = 1024, 8192
@@ -59,13 +59,13 @@ def schedule(stage: Stage, pipeline: Pipeline, placement: Placement) -> list[Sta
 def _is_ragged(stage: Stage) -> bool:
     """Whether it was taken out of a range from data, and has every step that any row might."""
     reduce = reduction_of(stage.body)
-    return reduce is not None and bool(find(Pick, find(NonNegative, reduce.items)))
+    return reduce is not None and bool(find(CheckedIndex, find(NonNegative, reduce.items)))
 
 
 def _place(stage: Stage, pipeline: Pipeline, placement: Placement) -> list[int]:
     """A ragged stage is computed at each step that a row does take."""
     levels = placement.shared_levels(stage) if stage in placement.uses and _is_ragged(stage) else ()
-    depths = [n for n, level in enumerate(levels, 1) if find(Pick, [level.stop])]
+    depths = [n for n, level in enumerate(levels, 1) if find(CheckedIndex, [level.stop])]
     if not depths:
         return choose_place(placement, stage, pipeline)
     outer = levels[: depths[-1]]
@@ -195,7 +195,11 @@ class _Range(_Fold):
         self._widen(run, last)
         rows = [loop for loop in self.data if loop is not self.of[last]]
         # Ranges of indices overlap, so the rows reuse a panel. Those from data seldom do.
-        outer = [*rows, tiles] if find(Pick, self.reduce.where) else [*rows[:-1], tiles, *rows[-1:]]
+        outer = (
+            [*rows, tiles]
+            if find(CheckedIndex, self.reduce.where)
+            else [*rows[:-1], tiles, *rows[-1:]]
+        )
         return self._fold(outer, run, False)
 
     def _fold(self, outer: Sequence[Loop], run: Loop | None, has_lanes: bool) -> list[Stage]:

@@ -9,8 +9,8 @@ from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Axis
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.pipeline import Pipeline
-from cinnlite.schedules.plan import Loop
-from cinnlite.schedules.primitives import StageSchedule
+from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.primitives import StageSchedule
 
 
 class Loops:

@@ -14,14 +14,14 @@ from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp
 from cinnlite.ir.update import Window
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
+from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto.cost import operations
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import Pipeline
-from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.passes.share import CACHE_LINE
-from cinnlite.schedules.plan import Loop
-from cinnlite.schedules.primitives import StageSchedule
-from cinnlite.schedules.regions import Placement, Site
+from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.primitives import StageSchedule
+from cinnlite.schedules.passes.cse import CACHE_LINE
+from cinnlite.schedules.placement.regions import Placement, Site
 
 #: Smaller tensors are likely in the cache, the processor fetches short rows ahead by itself,
 #: and long ones would be gone before their use.

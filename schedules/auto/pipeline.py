@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Axis, Poly
+from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.cost import Accesses, operations
 from cinnlite.schedules.auto.fusion import Access, Readers
 from cinnlite.schedules.auto.registers import column_group, tile_shape
-from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.plan import Loop, Plan
-from cinnlite.schedules.state import State
+from cinnlite.schedules.language.plan import Loop, Plan
+from cinnlite.schedules.language.state import State
 from cinnlite.target import Target
 
 #: A stage with this much work, its producers' counted, must not lose its threads to a reader.

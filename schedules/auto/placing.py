@@ -8,16 +8,16 @@ from itertools import takewhile
 from statistics import fmean
 
 from cinnlite.errors import ScheduleError
-from cinnlite.ir.expr import Pick
+from cinnlite.ir.expr import CheckedIndex
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ONE, ZERO, Size
 from cinnlite.ir.walk import find
+from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto.cost import OFTEN, Accesses
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS, Pipeline
 from cinnlite.schedules.auto.tasks import LONG_RUN
-from cinnlite.schedules.intervals import Typical
-from cinnlite.schedules.primitives import StageSchedule
-from cinnlite.schedules.regions import Box, Level, Levels, Placement
+from cinnlite.schedules.language.primitives import StageSchedule
+from cinnlite.schedules.placement.regions import Box, Level, Levels, Placement
 
 #: How many times over a stage may be computed, as at the seams of strips.
 MAX_RECOMPUTATION = 1.3
@@ -108,7 +108,7 @@ def _join_an_output(placement: Placement, stage: Stage, pipeline: Pipeline) -> l
 
 def _may_host(level: Level) -> bool:
     """Where data decides how often a loop runs, nothing tells what it would compute twice."""
-    return level.mark.kind in ("serial", "parallel") and not find(Pick, [level.stop])
+    return level.mark.kind in ("serial", "parallel") and not find(CheckedIndex, [level.stop])
 
 
 def _may_repeat(level: Level, region: Box, typical: Typical) -> bool:

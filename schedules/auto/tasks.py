@@ -8,7 +8,7 @@ from cinnlite.ir.index import Size, unclamped
 from cinnlite.ir.walk import find
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, MANY_TASKS, WORTH_THREADS
-from cinnlite.schedules.plan import Loop
+from cinnlite.schedules.language.plan import Loop
 
 TASK_WORK = 2**16
 #: A producer is no use in a loop with fewer operations to an iteration: its latency would show.

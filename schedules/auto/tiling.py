@@ -21,9 +21,9 @@ from cinnlite.schedules.auto.memory import (
 )
 from cinnlite.schedules.auto.partials import cut_long_reduction
 from cinnlite.schedules.auto.tasks import arrange, share_out
+from cinnlite.schedules.language.plan import Loop
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
-from cinnlite.schedules.passes.pieces import SHORT_RUN
-from cinnlite.schedules.plan import Loop
+from cinnlite.schedules.passes.index_splitting import SHORT_RUN
 
 MAX_CODE = 320  # operations in the vectors that go side by side
 #: Shares of a body that are one chain. A body of many independent operations keeps a core busy with

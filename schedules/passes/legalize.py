@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from cinnlite import dispatch
 from cinnlite.ir.expr import LaneByLane, Op
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import Body, map_nodes
 from cinnlite.ir.walk import rewrite
+from cinnlite.maths import dispatch
 from cinnlite.target import Target
 
 

@@ -10,10 +10,10 @@ from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import (
     TRUE,
     Call,
+    CheckedIndex,
     Const,
     Expr,
     NonNegative,
-    Pick,
     Routine,
     Temp,
     conjunction,
@@ -23,7 +23,7 @@ from cinnlite.ir.expr import (
     parts,
     within,
 )
-from cinnlite.ir.graph import Read, Reduce, Reducer, Scan, Sweep, reduction_of
+from cinnlite.ir.graph import Read, Reduce, Reducer, Scan, ScanOrScatter, reduction_of
 from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import IndexOp, Poly, Var, poly, unclamped
 from cinnlite.ir.node import Node
@@ -45,10 +45,10 @@ from cinnlite.ir.stmt import (
 from cinnlite.ir.update import Window
 from cinnlite.ir.walk import N, find, rebuilt, rewrite, substitute, substitute_all
 from cinnlite.maths import division, exact
-from cinnlite.schedules.facts import Facts
-from cinnlite.schedules.layout import Layout, accumulators, cells
-from cinnlite.schedules.plan import Loop, Mark
-from cinnlite.schedules.regions import Level, Levels, Placement, Site
+from cinnlite.schedules.analysis.facts import Facts
+from cinnlite.schedules.language.plan import Loop, Mark
+from cinnlite.schedules.passes.layout import Layout, accumulators, cells
+from cinnlite.schedules.placement.regions import Level, Levels, Placement, Site
 
 #: Where strides are constants, loads that lie this many elements apart are rows of a stencil.
 ROW_LENGTHS = range(64, 2**16)
@@ -110,7 +110,7 @@ class Nester:
         targets = facts.simplify_all(self._cells(site, site.point))
         if reduce is None:
             return self._loops(site.levels, (self._store(site, targets, site.body, facts),))
-        if isinstance(reduce, Sweep):
+        if isinstance(reduce, ScanOrScatter):
             return self._sweep(site, reduce, targets, facts)
 
         # A result that needs no finishing accumulates in place, unless a variable would be better.
@@ -135,7 +135,9 @@ class Nester:
             )
         return self._loops(site.levels[:first], body)
 
-    def _sweep(self, site: Site, sweep: Sweep, targets: Sequence[Load], facts: Facts) -> Body:
+    def _sweep(
+        self, site: Site, sweep: ScanOrScatter, targets: Sequence[Load], facts: Facts
+    ) -> Body:
         """Its steps are plain assignments, which no pass takes out of their order."""
         first, reducer = site.first_reduction, sweep.reducer
         inner, allocations = site.data_levels[first:], list[Allocate]()
@@ -197,7 +199,7 @@ class Nester:
             indices = substitute_all(indices, {r: loads[r] for r in find(Read, indices)})
             bounds = [within(i, unclamped(n)) for i, n in zip(indices, shape, strict=True)]
             bounds = [] if read in unguarded else bounds
-            bounds += [nonnegative(pick.extent - 1) for pick in find(Pick, indices)]
+            bounds += [nonnegative(pick.extent - 1) for pick in find(CheckedIndex, indices)]
             layout = self.layouts[read.stage]
             own = cells(layout.buffers[read.part], layout.offset(indices), read.dtype)
             own = [load.where(conjunction(bounds)) for load in own]
@@ -215,7 +217,7 @@ class Nester:
         roots: Sequence[Any] = facts.simplify_all([*targets, *values])
         unguarded = {read for read, guard in guarded_reads(roots).items() if guard is TRUE}
         roots = self._loaded(roots, unguarded, facts)
-        roots = rewrite(roots, _opaque) if find(Pick, roots) else roots
+        roots = rewrite(roots, _opaque) if find(CheckedIndex, roots) else roots
         targets, values = roots[: len(targets)], stored(roots[len(targets) :])
         around = {level.loop for level in site.outer + site.levels}
         loads_here = find(Load, [*values, *targets])
@@ -226,7 +228,7 @@ class Nester:
             for load in loads_here
             if load.buffer in self.layouts[source].buffers
             and loop._var in load.offset.free
-            and not find(Pick, [load])
+            and not find(CheckedIndex, [load])
             and not any(_is_a_row_on(other, load) for other in loads_here)
         ]
         writes = [Write(tuple(targets), values, reducer)]
@@ -252,10 +254,10 @@ def _is_a_row_on(other: Load, load: Load) -> bool:
 def _has_range_from_data(body: Body, var: Var) -> bool:
     """Whether data decides for each value of `var` how far a loop runs, which lanes cannot do."""
     bounds = (n for s in statements(body) if isinstance(s, For | If) for n in own_nodes(s))
-    return any(var in end.free for end in find(Pick, bounds))
+    return any(var in end.free for end in find(CheckedIndex, bounds))
 
 
-def _filling(site: Site, scatter: Sweep) -> Levels:
+def _filling(site: Site, scatter: ScanOrScatter) -> Levels:
     """The loops that start a scatter. A plain copy or fill is left to the C compiler."""
     inner = site.data_levels[site.first_reduction :]
     if len(site.point) - 1 not in scatter.along:
@@ -274,7 +276,7 @@ def _opaque(node: Node) -> Node:
     """What asks about an index from data, as a plain value: passes would move it out of loops."""
     if isinstance(node, Poly):
         return rebuilt(node, [_opaque(a) if isinstance(a, IndexOp) else a for a in node.args])
-    if not isinstance(node, NonNegative | IndexOp) or not find(Pick, [node]):
+    if not isinstance(node, NonNegative | IndexOp) or not find(CheckedIndex, [node]):
         return node
     if isinstance(node, NonNegative):
         return index_value(node.poly) >= 0

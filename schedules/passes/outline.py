@@ -14,7 +14,6 @@ from cinnlite.ir.stmt import (
     SCRATCH,
     WORKER,
     Allocate,
-    Apart,
     Body,
     Buffer,
     For,
@@ -22,6 +21,7 @@ from cinnlite.ir.stmt import (
     Launch,
     Let,
     Load,
+    Outlined,
     Produce,
     Stmt,
     Store,
@@ -55,7 +55,7 @@ def _statement(stmt: Stmt, stage: str) -> Stmt:
         work = poly(MUCH_WORK) if find(Expr, [work]) else work
         return Launch(stage, replace(stmt, body=outline(stmt.body, stage)), _captures(stmt), work)
     if isinstance(stmt, For) and _runs_over_tiles(stmt):
-        return Apart(f"{stage}_tiles", stmt, _captures(stmt, stmt.stop))
+        return Outlined(f"{stage}_tiles", stmt, _captures(stmt, stmt.stop))
     return map_bodies(
         stmt, lambda body: outline(body, stmt.name if isinstance(stmt, Produce) else stage)
     )

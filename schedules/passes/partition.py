@@ -17,9 +17,9 @@ from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, conjunction, nonneg
 from cinnlite.ir.index import IndexOp, Poly, Var, poly
 from cinnlite.ir.stmt import Body, For, If, Stmt, Store, bodies, map_bodies, own_nodes, statements
 from cinnlite.ir.walk import find, nodes
-from cinnlite.schedules import intervals
-from cinnlite.schedules.facts import Facts
-from cinnlite.schedules.intervals import Typical
+from cinnlite.schedules.analysis import intervals
+from cinnlite.schedules.analysis.facts import Facts
+from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.passes.prune import prune
 from cinnlite.schedules.passes.tails import unmask_tails
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from cinnlite.ir.expr import FALSE, TRUE
 from cinnlite.ir.index import ONE, ZERO, poly
 from cinnlite.ir.stmt import Body, For, If, Produce, Stmt, own_nodes, substitute_in, with_nodes
-from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.analysis.facts import Facts
 
 
 def prune(body: Body, facts: Facts) -> Body:

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cinnlite.ir.expr import Pick, nonnegative
+from cinnlite.ir.expr import CheckedIndex, nonnegative
 from cinnlite.ir.index import ZERO
 from cinnlite.ir.stmt import Body, For, If, Stmt, all_nodes, map_bodies, statements, transform
 from cinnlite.ir.walk import find, substitute
-from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.passes.prune import prune
 
 #: The shortest row for vectors, and the same where each lane is fetched by an index from data.
@@ -28,9 +28,11 @@ def _statement(stmt: Stmt) -> Stmt:
     loops = [s for s in statements((stmt,)) if isinstance(s, For)] if _is_ragged(stmt) else []
     row = next((loop for loop in loops if _is_ragged(loop) and loop.kind == "vector"), None)
     starts = {loop.var: ZERO for loop in loops}
-    if row is None or any(not end.free.isdisjoint(starts) for end in find(Pick, [row.stop])):
+    if row is None or any(
+        not end.free.isdisjoint(starts) for end in find(CheckedIndex, [row.stop])
+    ):
         return map_bodies(stmt, spare_short_rows)
-    gathers = any(row.var in pick.free for pick in find(Pick, all_nodes(row.body)))
+    gathers = any(row.var in pick.free for pick in find(CheckedIndex, all_nodes(row.body)))
     length, long = substitute(row.stop, starts), LONG_GATHER if gathers else LONG_ROW
     is_short = Facts().simplify(nonnegative(length - 1) & nonnegative(long - 1 - length))
     serial = transform(
@@ -41,4 +43,4 @@ def _statement(stmt: Stmt) -> Stmt:
 
 
 def _is_ragged(stmt: Stmt) -> bool:
-    return isinstance(stmt, For) and stmt.reduces and bool(find(Pick, [stmt.stop]))
+    return isinstance(stmt, For) and stmt.reduces and bool(find(CheckedIndex, [stmt.stop]))

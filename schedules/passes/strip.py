@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cinnlite.ir.expr import Index, Op, Pick
+from cinnlite.ir.expr import CheckedIndex, Index, Op
 from cinnlite.ir.index import ZERO, Poly, Var, maximum, poly
 from cinnlite.ir.stmt import (
     Allocate,
@@ -27,7 +27,7 @@ from cinnlite.ir.stmt import (
     writes,
 )
 from cinnlite.ir.walk import find, postorder
-from cinnlite.schedules import intervals
+from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.passes.lanes import operands
 from cinnlite.schedules.passes.tails import may_repeat, overlapping, running_results
 from cinnlite.target import Target
@@ -99,7 +99,7 @@ def widest(loop: For) -> int:
     private = any(isinstance(stmt, Allocate) for stmt in statements(loop.body))
     stores = writes(loop.body)
     roots = [value for write in stores for value in write.targets + write.values]
-    roots += [pick.value for pick in find(Pick, roots)]
+    roots += [pick.value for pick in find(CheckedIndex, roots)]
     values = [
         value
         for value in postorder(roots, operands)

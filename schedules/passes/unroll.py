@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cinnlite.ir.expr import TRUE, Expr, Pick, nonnegative
+from cinnlite.ir.expr import TRUE, CheckedIndex, Expr, nonnegative
 from cinnlite.ir.index import Var, minimum, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
@@ -84,7 +84,7 @@ def _predicated(loop: For, number: int, guard: Expr) -> Body:
     def rule(node: Node) -> Node:
         if not isinstance(node, Load):
             return node
-        if is_fold and node not in targets and not find(Pick, [node]):
+        if is_fold and node not in targets and not find(CheckedIndex, [node]):
             return substitute(node, {loop.var: last})
         return node.where(guard)
 

@@ -13,10 +13,10 @@ from typing import TypeVar
 from cinnlite.ir.dtype import BOOL, INT64, DType
 from cinnlite.ir.expr import (
     TRUE,
+    CheckedIndex,
     Expr,
     Index,
     NonNegative,
-    Pick,
     Ramp,
     constant_value,
     index_value,
@@ -43,7 +43,7 @@ from cinnlite.ir.stmt import (
     writes,
 )
 from cinnlite.ir.walk import rewrite, substitute
-from cinnlite.schedules import intervals
+from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.passes.lanes import to_vector, widen
 from cinnlite.schedules.passes.strip import widest
 
@@ -190,7 +190,7 @@ class _Vectorizer:
         own = index_value(poly(self.var) - vector.start)
 
         def rule(node: Node) -> Node:
-            if not isinstance(node, Pick):
+            if not isinstance(node, CheckedIndex):
                 return node
             (value,) = self._values([node.value], vector, active)
             if value.dtype.lanes > 1:

@@ -17,7 +17,7 @@ from collections import Counter
 import numpy as np
 
 import cinnlite as cl
-from cinnlite.compilation import Compilation
+from cinnlite.runtime.compilation import Compilation
 from cinnlite.target import find_target
 from tests.fuzz.pipelines import EXTENTS, Pipeline
 from tests.fuzz.schedules import RandomSchedule

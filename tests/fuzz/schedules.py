@@ -1,7 +1,7 @@
 """Random steps on a schedule."""
 
 import cinnlite as cl
-from cinnlite.schedules.regions import Placement
+from cinnlite.schedules.placement.regions import Placement
 
 FACTORS = [1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 16, 16, 32, 100]
 

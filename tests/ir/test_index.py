@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from cinnlite.ir import index
 from cinnlite.ir.expr import nonnegative
 from cinnlite.ir.index import Var, evaluate, poly
-from cinnlite.schedules import intervals
-from cinnlite.schedules.facts import Facts
+from cinnlite.schedules.analysis import intervals
+from cinnlite.schedules.analysis.facts import Facts
 
 I, J, N = VARS = Var("i"), Var("j"), Var("n")  # noqa: E741
 OPS = [

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from cinnlite.schedules import plan, regions
-from cinnlite.schedules.audit import audit
-from cinnlite.schedules.regions import Placement, Span
+from cinnlite.schedules.language import plan
+from cinnlite.schedules.placement import regions
+from cinnlite.schedules.placement.audit import audit
+from cinnlite.schedules.placement.regions import Placement, Span
 from tests.support import fenced
 
 H, W = cl.var("h"), cl.var("w")

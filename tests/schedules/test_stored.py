@@ -6,7 +6,7 @@ import pytest
 
 import cinnlite as cl
 from cinnlite import pe
-from cinnlite.schedules.primitives import PRIMITIVES
+from cinnlite.schedules.language.primitives import PRIMITIVES
 
 VERSION_1 = Path(__file__).with_name("version_1.json")
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from cinnlite import timing
+from cinnlite.runtime import timing
 from cinnlite.tuning import records, search
 from tests.support import python
 

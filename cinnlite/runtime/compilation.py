@@ -9,19 +9,20 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from cinnlite import cache, mkl
+from cinnlite import mkl
 from cinnlite.codegen.loader import load
 from cinnlite.codegen.toolchain import Compiler
 from cinnlite.errors import CompileError, ScheduleError
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import DType
+from cinnlite.runtime import cache
 from cinnlite.target import TARGETS, Target, cpu_features
 
 if TYPE_CHECKING:
     from cinnlite.codegen.printer import Printer
     from cinnlite.ir.stmt import Function
     from cinnlite.programs.program import Program
-    from cinnlite.schedules.state import State
+    from cinnlite.schedules.language.state import State
 
 _process: dict[str, Any] = {}  # holds the one runtime library
 

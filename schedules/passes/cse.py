@@ -15,11 +15,11 @@ from typing import Any
 
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import (
+    CheckedIndex,
     Const,
     Expr,
     Index,
     Op,
-    Pick,
     Shuffle,
     Temp,
     constant_value,
@@ -80,7 +80,7 @@ def _scoped(body: Body, scopes: list[_Scope]) -> Body:
 
 
 def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
-    if isinstance(stmt, For | If) and (ends := find(Pick, own_nodes(stmt))):
+    if isinstance(stmt, For | If) and (ends := find(CheckedIndex, own_nodes(stmt))):
         # The ends of a range from data, which its body uses too.
         (named,) = substitute_in((stmt,), {ends[0]: _named(poly(ends[0]), "end", scopes)})
         return _statement(named, scopes)
@@ -106,7 +106,7 @@ def _statement(stmt: Stmt, scopes: list[_Scope]) -> Body:
 
     def hoist(node: Node) -> Node:
         if isinstance(node, Load) and len(scopes) > 1:
-            data = find(Pick, [node.offset])  # which may not be there yet, further out
+            data = find(CheckedIndex, [node.offset])  # which may not be there yet, further out
             inner = {scopes[-1].var, *scopes[-1].names.values(), *data}
             row = Poly(
                 tuple((m, c) for m, c in node.offset.terms if m and inner.isdisjoint(nodes(m)))

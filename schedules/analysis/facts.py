@@ -10,7 +10,7 @@ from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, conjunction, nonneg
 from cinnlite.ir.index import IndexOp, Poly, Var, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import rebuilt, rewrite, substitute
-from cinnlite.schedules.isl import System, Undecided
+from cinnlite.schedules.analysis.isl import System, Undecided
 
 N = TypeVar("N", bound=Node)
 

@@ -15,9 +15,9 @@ from cinnlite.errors import ScheduleError
 from cinnlite.ir.definition import Definition, fresh_name
 from cinnlite.ir.graph import producers, reduction_of
 from cinnlite.ir.text import show_shape
-from cinnlite.schedules.handle import find_stage
-from cinnlite.schedules.primitives import PRIMITIVES, StageSchedule
-from cinnlite.schedules.state import State
+from cinnlite.schedules.language.handle import find_stage
+from cinnlite.schedules.language.primitives import PRIMITIVES, StageSchedule
+from cinnlite.schedules.language.state import State
 from cinnlite.version import source_hash
 
 FORMAT = "cinnlite schedule"

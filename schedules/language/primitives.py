@@ -11,14 +11,20 @@ from typing import Any
 import numpy as np
 
 from cinnlite.ir.definition import fresh_name
-from cinnlite.ir.graph import Stage, Sweep
+from cinnlite.ir.graph import ScanOrScatter, Stage
 from cinnlite.ir.index import MAX_ELEMENTS
 from cinnlite.ir.text import show
 from cinnlite.lang.tensor import Tensor
-from cinnlite.schedules import rewrites
-from cinnlite.schedules.handle import LoopLike, StageHandle, TensorLike, abridged, find_stage
-from cinnlite.schedules.inlining import expand
-from cinnlite.schedules.plan import Fuse, Loop, Mark, Plan, Prefetch, Split
+from cinnlite.schedules.language import rewrites
+from cinnlite.schedules.language.handle import (
+    LoopLike,
+    StageHandle,
+    TensorLike,
+    abridged,
+    find_stage,
+)
+from cinnlite.schedules.language.inlining import expand
+from cinnlite.schedules.language.plan import Fuse, Loop, Mark, Plan, Prefetch, Split
 
 MAX_FACTOR = 2**24
 MAX_LOOPS = 48  # in one stage
@@ -405,7 +411,7 @@ class StageSchedule(StageHandle):
 
     def _need_any_order(self, primitive: str, loop: Loop) -> None:
         reduce = self._plan.reduce
-        if isinstance(reduce, Sweep) and not reduce.reducer.commutative:
+        if isinstance(reduce, ScanOrScatter) and not reduce.reducer.commutative:
             others = [other.name for other in self.loops if not other.reduces]
             self._refuse(
                 primitive,

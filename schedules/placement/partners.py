@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from cinnlite.ir.index import Axis
-from cinnlite.schedules.plan import Loop, Plan, Split
+from cinnlite.schedules.language.plan import Loop, Plan, Split
 
 
 def block_shape(host: Plan, outer: Collection[Loop]) -> dict[Axis, int] | None:

@@ -29,10 +29,10 @@ from cinnlite.ir.stmt import Buffer, Load
 from cinnlite.ir.table import Table
 from cinnlite.ir.update import Window
 from cinnlite.ir.walk import substitute
-from cinnlite.schedules import intervals
-from cinnlite.schedules.facts import Facts
-from cinnlite.schedules.passes.share import CACHE_LINE
-from cinnlite.schedules.regions import Level, Site, Span, ranges
+from cinnlite.schedules.analysis import intervals
+from cinnlite.schedules.analysis.facts import Facts
+from cinnlite.schedules.passes.cse import CACHE_LINE
+from cinnlite.schedules.placement.regions import Level, Site, Span, ranges
 
 #: A buffer gets constant extents, even beyond the tensor's own, up to this many elements.
 MAX_ROUNDED_UP = 2**20

@@ -19,9 +19,9 @@ from cinnlite.ir.expr import Const, const
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import MAX_ELEMENTS, Size, poly
 from cinnlite.ir.node import Node
+from cinnlite.ir.sizes import concrete, solve
 from cinnlite.ir.text import show_shape
 from cinnlite.lang.convert import as_dtype
-from cinnlite.sizes import concrete, solve
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]

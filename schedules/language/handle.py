@@ -11,8 +11,8 @@ import numpy as np
 from cinnlite.errors import ScheduleError, user_line
 from cinnlite.ir.graph import Stage
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.schedules.plan import Loop, Plan
-from cinnlite.schedules.state import State, Step
+from cinnlite.schedules.language.plan import Loop, Plan
+from cinnlite.schedules.language.state import State, Step
 
 LoopLike = Loop | str
 TensorLike = Tensor | str

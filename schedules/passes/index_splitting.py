@@ -46,9 +46,9 @@ from cinnlite.ir.stmt import (
     substitute_in,
 )
 from cinnlite.ir.walk import find, nodes, postorder, substitute
-from cinnlite.schedules import intervals
-from cinnlite.schedules.facts import Facts
-from cinnlite.schedules.intervals import DEFAULT_GUESS, Typical
+from cinnlite.schedules.analysis import intervals
+from cinnlite.schedules.analysis.facts import Facts
+from cinnlite.schedules.analysis.intervals import DEFAULT_GUESS, Typical
 from cinnlite.schedules.passes.prune import prune
 from cinnlite.schedules.passes.unroll import with_own_buffers
 

@@ -16,8 +16,8 @@ from cinnlite.ir.expr import Expr, conjunction, equal, nonnegative, within
 from cinnlite.ir.graph import reduction_of
 from cinnlite.ir.index import Poly, Var, poly, unclamped
 from cinnlite.ir.walk import find, substitute_all
-from cinnlite.schedules.isl import System, Undecided
-from cinnlite.schedules.regions import Box, Levels, Placement, Site
+from cinnlite.schedules.analysis.isl import System, Undecided
+from cinnlite.schedules.placement.regions import Box, Levels, Placement, Site
 
 T = TypeVar("T")
 

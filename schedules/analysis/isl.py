@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
-from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, Op, Pick
+from cinnlite.ir.expr import FALSE, TRUE, CheckedIndex, Expr, NonNegative, Op
 from cinnlite.ir.index import IndexOp, Monomial, Poly, Var, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import postorder
@@ -116,7 +116,7 @@ class System:
                 return f"0 <= {self._affine(a - poly(op) * b)} < {b.constant}"
         self.exact = False
         match monomial:
-            case (Pick(extent=extent),):
+            case (CheckedIndex(extent=extent),):
                 return f"({x} = 0 or 0 < {x} < {self._affine(extent)})"
             case (IndexOp(name=name, operands=(a, b)),) if b.is_nonnegative:
                 if name == "mod":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from cinnlite.arguments import Array
+from cinnlite.runtime.arguments import Array
 
 #: For each array that is part of another's run, that array and its own start in it. By number.
 Aliases = tuple[tuple[int, int, int], ...]

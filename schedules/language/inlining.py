@@ -11,8 +11,8 @@ from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.index import Axis, IndexOp, Poly, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, postorder, substitute_all
-from cinnlite.schedules.facts import Facts
-from cinnlite.schedules.plan import Plan
+from cinnlite.schedules.analysis.facts import Facts
+from cinnlite.schedules.language.plan import Plan
 
 #: How many different elements of inlined stages one element may need, and how long an index
 #: may grow. Only chains of stencils or of shuffles, inlined by hand, come near either.

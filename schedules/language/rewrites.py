@@ -13,7 +13,7 @@ from cinnlite.ir.index import ZERO, Axis, Poly, maximum, poly, twins
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import rewrite, substitute_all
 from cinnlite.lang.reducers import simple_reducer
-from cinnlite.schedules.plan import Loop, Plan
+from cinnlite.schedules.language.plan import Loop, Plan
 
 #: One axis of a layout: an axis of the source, and the size of the block if it runs within one.
 Layout = Sequence[tuple[int, int | None]]

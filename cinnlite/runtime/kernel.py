@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from cinnlite.arguments import Array, Signature
 from cinnlite.codegen.replay import Plans, failure_code
-from cinnlite.compilation import Compilation, Translation, runtime
 from cinnlite.errors import ArgumentError, Error, OutOfMemoryError
 from cinnlite.ir.graph import Stage
+from cinnlite.runtime.arguments import Array, Signature
+from cinnlite.runtime.compilation import Compilation, Translation, runtime
+from cinnlite.runtime.threads import get_num_threads
 from cinnlite.schedules.schedule import Schedule
-from cinnlite.threads import get_num_threads
 
 
 class Compiled:

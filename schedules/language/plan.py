@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.expr import Expr
-from cinnlite.ir.graph import Reduce, Stage, producers, reduction_of, swept_axes
+from cinnlite.ir.graph import Reduce, Stage, filled_axes, producers, reduction_of
 from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Var, maximum, minimum, poly, unclamped
 from cinnlite.ir.stmt import Kind
 
@@ -81,7 +81,7 @@ class Plan:
     @classmethod
     def plain(cls, stage: Stage, name: str, kept: Mapping[Axis, Loop] = {}) -> Plan:
         """A serial loop for each axis that is not swept. Those in `kept` have theirs already."""
-        reduce, roots, swept = reduction_of(stage.body), dict[Axis, Loop](), swept_axes(stage.body)
+        reduce, roots, swept = reduction_of(stage.body), dict[Axis, Loop](), filled_axes(stage.body)
         data = tuple(axis for d, axis in enumerate(stage.axes) if d not in swept)
         for axis in data + (reduce.axes if reduce else ()):
             taken = [loop.name for loop in (*roots.values(), *kept.values())]
@@ -96,7 +96,7 @@ class Plan:
 
     @cached_property
     def swept(self) -> tuple[int, ...]:
-        return swept_axes(self.body)
+        return filled_axes(self.body)
 
     @cached_property
     def sources(self) -> list[Stage]:

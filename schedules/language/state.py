@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from cinnlite.ir.definition import Definition, fresh_name
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.walk import postorder
-from cinnlite.schedules.plan import Loop, Plan
+from cinnlite.schedules.language.plan import Loop, Plan
 
 
 class Step(NamedTuple):

@@ -9,20 +9,20 @@ from functools import cached_property
 from typing import NamedTuple, NoReturn
 
 from cinnlite.errors import ScheduleError
-from cinnlite.ir.expr import Expr, Pick, nonnegative
-from cinnlite.ir.graph import Read, Stage, Sweep, reduction_of
+from cinnlite.ir.expr import CheckedIndex, Expr, nonnegative
+from cinnlite.ir.graph import Read, ScanOrScatter, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads
 from cinnlite.ir.index import ONE, ZERO, Poly, Var, maximum, minimum, poly, unclamped
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.lang.ranges import FARTHEST
-from cinnlite.schedules import intervals
-from cinnlite.schedules.facts import Facts
-from cinnlite.schedules.inlining import expand
-from cinnlite.schedules.partners import block_shape
-from cinnlite.schedules.plan import Loop, Mark, Plan, Unfolded
-from cinnlite.schedules.primitives import MAX_UNROLL
-from cinnlite.schedules.state import State
+from cinnlite.schedules.analysis import intervals
+from cinnlite.schedules.analysis.facts import Facts
+from cinnlite.schedules.language.inlining import expand
+from cinnlite.schedules.language.plan import Loop, Mark, Plan, Unfolded
+from cinnlite.schedules.language.primitives import MAX_UNROLL
+from cinnlite.schedules.language.state import State
+from cinnlite.schedules.placement.partners import block_shape
 
 MAX_DEPTH = 64  # of loops in loops, through all the stages
 
@@ -104,7 +104,9 @@ class Site:
     def uses(self) -> list[Use]:
         name, reduce = self.plan.name, reduction_of(self.body)
         inside = self.outer + self.levels
-        start, places = (reduce.start, reduce.places) if isinstance(reduce, Sweep) else ((), ())
+        start, places = (
+            (reduce.start, reduce.places) if isinstance(reduce, ScanOrScatter) else ((), ())
+        )
         steps = find(Read, reduce.items + places if reduce else ())
         levels = self.outer + self.data_levels + self.swept
         reach = len(self.outer) + self.first_reduction
@@ -326,7 +328,7 @@ class Placement:
         _check_unrolling(outer + levels)
         _check_ends(levels, where)
         places = dict(
-            zip(plan.swept, reduce.places if isinstance(reduce, Sweep) else (), strict=True)
+            zip(plan.swept, reduce.places if isinstance(reduce, ScanOrScatter) else (), strict=True)
         )
         point = tuple(places.get(d, values[axis]) for d, axis in enumerate(plan.stage.axes))
         folded = tuple(values[axis] for axis in (reduce.axes if reduce else ()))
@@ -390,10 +392,10 @@ def _at_their_starts(limits: Sequence[Poly], loops: Sequence[Loop]) -> Iterator[
 def _check_ends(levels: Levels, limits: Sequence[Poly]) -> None:
     """A range from data that no tensor bounds must end its loops, and not just guard them."""
     for limit in limits:
-        ends = {end: ZERO for end in find(Pick, [limit]) if end.extent.offset > FARTHEST}
+        ends = {end: ZERO for end in find(CheckedIndex, [limit]) if end.extent.offset > FARTHEST}
         for level in levels if ends else ():
             is_own = level.loop._var in substitute(limit, ends).free
-            if is_own and not find(Pick, [level.stop]):
+            if is_own and not find(CheckedIndex, [level.stop]):
                 raise ScheduleError(
                     f"loop {level.loop.name!r} of {level.owner!r} would never end, as its range "
                     "comes from data and no tensor bounds it. Keep it inside the loops that its "
@@ -447,7 +449,7 @@ def _reaches(use: Use, d: int, depth: int) -> list[tuple[Poly, list[tuple[Var, P
 def _top(reads: Sequence[tuple[Poly, list[tuple[Var, Poly]]]], limit: Poly, facts: Facts) -> Poly:
     """A bound on each index over its loops, and `limit` at most."""
     bounds = [intervals.upper(index, loops) for index, loops in reads]
-    if None in bounds or find(Pick, filter(None, bounds)):
+    if None in bounds or find(CheckedIndex, filter(None, bounds)):
         return limit
     top = facts.simplify(maximum(*filter(None, bounds)))
     return top if facts.proves(limit - top) else facts.simplify(minimum(top, limit))

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from cinnlite.errors import BoundsError
 from cinnlite.ir.definition import Definition
-from cinnlite.ir.expr import TRUE, Expr, Pick, conjunction, nonnegative
+from cinnlite.ir.expr import TRUE, CheckedIndex, Expr, conjunction, nonnegative
 from cinnlite.ir.graph import Read, Requirement, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads, guards, without_data
 from cinnlite.ir.index import MAX_ELEMENTS, Axis, IndexOp, Poly, Size, poly, product, unclamped
 from cinnlite.ir.stmt import Body, Fail, For, If
 from cinnlite.ir.text import show_all, show_shape
 from cinnlite.ir.walk import find
-from cinnlite.schedules import intervals
-from cinnlite.schedules.facts import Facts
-from cinnlite.schedules.isl import System, Undecided
+from cinnlite.schedules.analysis import intervals
+from cinnlite.schedules.analysis.facts import Facts
+from cinnlite.schedules.analysis.isl import System, Undecided
 
 
 def checks(definition: Definition) -> Body:
@@ -71,7 +71,7 @@ def _reads(stage: Stage) -> Iterator[tuple[Read, tuple[Axis, ...], Expr]]:
 
 def _spans(index: Poly, extent: Poly) -> bool:
     """An index from data has a check of its own, which is part of the definition."""
-    return isinstance(index.atom, Axis | Pick) and index.atom.extent is extent
+    return isinstance(index.atom, Axis | CheckedIndex) and index.atom.extent is extent
 
 
 def _proves(margin: Poly, axes: Sequence[Axis], domain: Facts, guard: Expr) -> bool:

@@ -1,0 +1,1 @@
+"""What runs when a kernel is called: its checks, its library, the cache and the threads."""

@@ -1,0 +1,1 @@
+"""Questions about indices: their bounds, and what isl can prove of them."""
