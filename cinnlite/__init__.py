@@ -1,5 +1,6 @@
 """cinnlite: tensor expressions, compiled to vectorized and threaded C."""
 
+from cinnlite import numpy_ops as numpy_ops
 from cinnlite import pe
 from cinnlite.driver import auto_schedule, build
 from cinnlite.errors import (

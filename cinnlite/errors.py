@@ -1,13 +1,22 @@
 """The errors that cinnlite raises, and where in the user's code they point."""
 
+import os
 import sys
-from pathlib import Path
+from functools import cache
+from types import FrameType
+from typing import Any
 
-_OURS = "cinnlite", "numpy"  # under cl.jit, NumPy stands between the user and us
+#: Under cl.jit, these stand between the user and us.
+_BETWEEN = {"cinnlite", "numpy", "scipy", "copy", "functools", "contextlib", "statistics", "json"}
+#: A global of each function that cl.jit traces: whether it is a library's.
+LIBRARY_FRAME = "__cinnlite_library__"
 
 
 class Error(Exception):
     """The base of every error that cinnlite raises."""
+
+    #: Whether the data that a kernel met caused it. Any other comes before a kernel writes.
+    is_from_data = False
 
 
 class ArgumentError(Error, TypeError, ValueError):
@@ -35,16 +44,43 @@ class CompileError(Error):
 
 
 class TraceError(Error):
-    """Python needed the value of something that has none until the kernel runs."""
+    """What cannot be compiled, such as a use of a value that only the kernel will have."""
 
 
 class OutOfMemoryError(Error, MemoryError):
     """A kernel's results or scratch memory could not be allocated."""
 
 
-def user_line() -> str:
-    """The `file:line` of the innermost caller outside this package and NumPy."""
+def also(error: Error, kind: type[Exception]) -> Error:
+    """`error` as one that is also of `kind`, such as the class that NumPy would raise."""
+    return error if isinstance(error, kind) else _of_both(type(error), kind, str(error))
+
+
+def _of_both(ours: type[Error], theirs: type[Exception], message: str) -> Error:
+    error: Error = _both(ours, theirs)(message)
+    return error
+
+
+@cache
+def _both(ours: type[Error], theirs: type[Exception]) -> Any:
+    def reduced(error: Error) -> Any:
+        return _of_both, (ours, theirs, str(error))
+
+    own = {"__init__": Error.__init__, "__str__": Error.__str__, "__reduce__": reduced}
+    return type(ours.__name__, (ours, theirs), own | {"__module__": ours.__module__})
+
+
+def user_frame() -> FrameType:
+    """The innermost caller outside this package and the libraries that it traces."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
+    while frame.f_back and (
+        str(frame.f_globals.get("__name__")).partition(".")[0] in _BETWEEN
+        or frame.f_globals.get(LIBRARY_FRAME)
+    ):
         frame = frame.f_back
-    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+    return frame
+
+
+def user_line() -> str:
+    frame = user_frame()
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"

@@ -12,16 +12,22 @@ enum { FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR, ALIAS };
    An alias must start at `low` in the array whose word it is. */
 struct operand { word kind, at, low, high; };
 struct result { word given, at; object *dtype; const word *shape; word rank, itemsize; };
-enum { MAX_OPERANDS = 64, MAX_KEY = 512 };
+enum { MAX_OPERANDS = 2048, MAX_KEY = 16384 };
 
-/* The length of the key, or 0 if it would be too long. */
+static word key_room(object *const *operands, word count) {
+    word n = 1 + 3 * count;
+    for (word i = 0; i < count; i++)
+        if (type_of(operands[i]) == NDARRAY) n += 2 * as_array(operands[i])->rank;
+    return n;
+}
+
+/* The length of the key, or 0 if an int is too large for it. */
 static word describe(object *const *operands, word count, word arguments, word *key) {
     word n = 0;
     key[n++] = arguments;
     for (word i = 0; i < count; i++) {
         object *type = type_of(operands[i]);
         struct array *a = as_array(operands[i]);
-        if (n + 3 + (type == NDARRAY ? 2 * a->rank : 0) > MAX_KEY) return 0;
         key[n++] = (word)(type == NDARRAY ? a->dtype : type);
         if (type == NDARRAY) {
             key[n++] = a->flags & (ALIGNED | WRITEABLE);
@@ -36,13 +42,29 @@ static word describe(object *const *operands, word count, word arguments, word *
     return n;
 }
 
+struct span { word low, high, is_written; };
+void qsort(void *, bytes, bytes, int (*)(const void *, const void *));
+
+static int by_start(const void *a, const void *b) {
+    word x = ((const struct span *)a)->low, y = ((const struct span *)b)->low;
+    return (x > y) - (x < y);
+}
+
 static int writes_overlap(const struct operand *o, word count, const word *words) {
+    struct span spans[count + 1];
+    word n = 0, writes = 0, end = 0, written_end = 0;
     for (word i = 0; i < count; i++)
-        for (word j = 0; o[i].kind == WRITTEN && j < count; j++)
-            if (j != i && (o[j].kind == READ || o[j].kind == WRITTEN)
-                && words[o[i].at] + o[i].low < words[o[j].at] + o[j].high
-                && words[o[j].at] + o[j].low < words[o[i].at] + o[i].high)
-                return 1;
+        if (o[i].kind == READ || o[i].kind == WRITTEN) {
+            spans[n++] = (struct span){words[o[i].at] + o[i].low, words[o[i].at] + o[i].high, o[i].kind == WRITTEN};
+            writes += o[i].kind == WRITTEN;
+        }
+    if (!writes) return 0;
+    qsort(spans, n, sizeof *spans, by_start);
+    for (word i = 0; i < n; i++) {
+        if (spans[i].low < (spans[i].is_written ? end : written_end)) return 1;
+        if (spans[i].high > end) end = spans[i].high;
+        if (spans[i].is_written && spans[i].high > written_end) written_end = spans[i].high;
+    }
     return 0;
 }
 
@@ -52,8 +74,8 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
     const word *fixed = (const word *)(plan + 1);
     const struct operand *o = (const struct operand *)(fixed + plan->words);
     const struct result *r = (const struct result *)(o + count);
-    word words[MAX_KEY];
-    union { float f32; double f64, any[2]; } scalars[MAX_OPERANDS];
+    word words[plan->words + 1];
+    union { float f32; double f64, any[2]; } scalars[count + 1];
     __builtin_memcpy(words, fixed, plan->words * sizeof *words);
     for (word i = 0; i < count; i++) {
         if (o[i].kind == FIXED || o[i].kind == ALIAS) continue;
@@ -66,7 +88,7 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
         if (o[i].kind == ALIAS && (word)as_array(operands[i])->data != words[o[i].at] + o[i].low) return 0;
     if (writes_overlap(o, count, words)) return 0;
 
-    object *results[MAX_OPERANDS], *tuple = 0;
+    object *results[plan->results + 1], *tuple = 0;
     int ok = !plan->several || (tuple = PyTuple_New(plan->results));
     word made = 0;
     for (; ok && made < plan->results; made++, r++) {
@@ -96,17 +118,19 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
    key to store a plan under, the kernel's code of failure, or empty if no plan would help. */
 static object *replay(object *plans, object *const *call, word unused) {
     (void)unused;
-    object *operands[MAX_OPERANDS], *out = call[1];
+    object *out = call[1];
     int several = type_of(out) == &PyTuple_Type, overflow;
-    word arguments = PyTuple_Size(call[0]), key[MAX_KEY], length = 0;
+    word arguments = PyTuple_Size(call[0]);
     word count = arguments + (several ? PyTuple_Size(out) : out != &_Py_NoneStruct);
-    if (count <= MAX_OPERANDS && NUMPY_VERSION() == NUMPY_ABI
-        && (count > arguments || !several)) {
-        for (word i = 0; i < count; i++)
-            operands[i] = i < arguments ? PyTuple_GetItem(call[0], i)
-                          : several ? PyTuple_GetItem(out, i - arguments) : out;
-        length = describe(operands, count, arguments, key);
-    }
+    if (count > MAX_OPERANDS || NUMPY_VERSION() != NUMPY_ABI || (several && count == arguments))
+        return PyBytes_FromStringAndSize("", 0);
+    object *operands[count + 1];
+    for (word i = 0; i < count; i++)
+        operands[i] = i < arguments ? PyTuple_GetItem(call[0], i)
+                      : several ? PyTuple_GetItem(out, i - arguments) : out;
+    word room = key_room(operands, count);
+    if (room > MAX_KEY) return PyBytes_FromStringAndSize("", 0);
+    word key[room], length = describe(operands, count, arguments, key);
     object *name = PyBytes_FromStringAndSize((char *)key, length * sizeof *key);
     object *held = name && length ? PyDict_GetItem(plans, name) : 0;
     if (!held) return name;

@@ -21,7 +21,7 @@ from cinnlite.codegen._ffi import ffi
 MAX_PLANS = 256  # for each kernel
 
 # As in replay.c.
-MAX_OPERANDS, MAX_WORDS = 64, 512
+MAX_OPERANDS, MAX_WORDS = 2048, 16384
 FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR, ALIAS = range(7)
 
 _MAKER = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.py_object, ctypes.c_ssize_t)

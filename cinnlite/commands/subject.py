@@ -17,10 +17,10 @@ from cinnlite.errors import Error
 from cinnlite.runtime.kernel import Compiled, Kernel
 from cinnlite.target import Target
 from cinnlite.tracing.function import Jitted
-from cinnlite.vector.decorator import Jitted as VectorJitted
+from cinnlite.vector.decorator import VectorFunction
 from cinnlite.vector.kernel import VectorKernel
 
-Subject = Kernel | VectorKernel | Jitted | VectorJitted
+Subject = Kernel | VectorKernel | Jitted | VectorFunction
 
 _MODULE = "__script__"  # not "__main__", so that what is under that guard does not run
 
@@ -78,8 +78,8 @@ def _chosen(names: dict[str, Any], file: str, name: str) -> Subject:
 
 
 def kernel_of(subject: Subject, examples: Examples, target: Target | None = None) -> Compiled:
-    if isinstance(subject, VectorJitted) and target:
-        subject = VectorJitted(subject._function, subject._static, target)
+    if isinstance(subject, VectorFunction) and target:
+        subject = VectorFunction(subject._function, subject._static, target)
     kernel = subject
     if not isinstance(kernel, Compiled):
         kernel = kernel.kernel(*examples.args, **examples.kwargs)

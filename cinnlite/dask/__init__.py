@@ -10,6 +10,7 @@ tasks.py   the tasks that fetch those windows and call the kernel
 from __future__ import annotations
 
 import math
+import operator
 import reprlib
 from functools import partial
 from typing import Any
@@ -24,8 +25,9 @@ from cinnlite.ir.graph import Stage
 from cinnlite.runtime.arguments import checked_array
 from cinnlite.runtime.compilation import ProgramCompilation
 from cinnlite.runtime.kernel import Kernel
-from cinnlite.tracing.arguments import items_of, rebuilt
 from cinnlite.tracing.function import Jitted
+from cinnlite.tracing.state.journal import EMPTY
+from cinnlite.tracing.state.world import MAX_DEPTH
 
 __all__ = ["apply"]
 
@@ -41,10 +43,8 @@ def apply(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
         case partial(func=Jitted() as jitted):  # a method
             return apply(jitted, *f.args, *arguments, **f.keywords | keywords)
         case Jitted():
-            inputs: list[Any] = []
-            entry = f._entry(args, kwargs, inputs)
-            lazy: Any = partial(_call, entry.kernel, arrays)
-            return entry.runner(lazy)(*inputs)
+            variant, _ = f._standalone(args, kwargs)
+            return variant.run(args, kwargs, EMPTY, partial(_call, variant.kernel, arrays))
         case Kernel() if not keywords:
             return _call(f, arrays, *args)
     raise ArgumentError(
@@ -56,8 +56,14 @@ def apply(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 def _with_stand_ins(value: Any, arrays: dict[int, da.Array], depth: int = 0) -> Any:
     """`value` with an array of no memory for each Dask array, which `arrays` gets by its id."""
-    if (items := items_of(value, depth)) is not None:
-        return rebuilt(value, [_with_stand_ins(item, arrays, depth + 1) for _, item in items])
+    if isinstance(value, tuple | list | dict) and depth < MAX_DEPTH:
+        old = list(value.values() if isinstance(value, dict) else value)
+        new = [_with_stand_ins(item, arrays, depth + 1) for item in old]
+        if all(map(operator.is_, old, new)):
+            return value
+        if isinstance(value, dict):
+            return value | dict(zip(value, new, strict=True))
+        return getattr(value, "_make", type(value))(new)
     if not isinstance(value, da.Array):
         return value
     if math.isnan(value.size):

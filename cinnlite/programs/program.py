@@ -104,6 +104,7 @@ class Program:
         #: Its arguments and results, as those of a definition that computes nothing of note.
         self.interface = _interface(inputs, results)
         self.written = tuple(map(inputs.index, written))
+        self.used = tuple(n for n, stage in enumerate(inputs) if stage in graph.needs)
         self.segments: list[Definition] = []
         self.temporaries: list[Temporary] = []
         #: The constants and tables of each dtype, end to end.

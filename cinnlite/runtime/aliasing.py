@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from cinnlite.runtime.arguments import Array
 
@@ -41,3 +45,32 @@ def overlaps_itself(array: Array) -> bool:
             return array.size > 0
         reach += stride * (length - 1)
     return False
+
+
+def elements_of(array: Array) -> tuple[Any, ...]:
+    """Equal for two arrays just if they are the same elements of memory."""
+    return array.ctypes.data, array.dtype, array.shape, array.strides
+
+
+def memory_order(array: Array) -> tuple[int, ...] | None:
+    """The axes from the longest stride to the shortest, if a dense one is not the last."""
+    if array.flags.c_contiguous:
+        return None
+    moving = [d for d in range(array.ndim) if array.shape[d] > 1 and array.strides[d]]
+    order = sorted(moving, key=lambda d: -abs(array.strides[d]))
+    if not order or order[-1] == moving[-1] or array.strides[order[-1]] != array.itemsize:
+        return None
+    return *(d for d in range(array.ndim) if d not in moving), *order
+
+
+def first_overlap(arrays: Sequence[Any], written: Collection[int]) -> tuple[int, int] | None:
+    """The numbers of an array that is written, and of another that shares memory with it."""
+    written, around = set(written), list[tuple[int, int]]()
+    spans = sorted((*byte_bounds(a), n) for n, a in enumerate(arrays) if written and a.size)
+    for start, end, n in spans:
+        around = [(stop, other) for stop, other in around if stop > start]
+        for _, other in around:
+            if not written.isdisjoint((n, other)) and np.shares_memory(arrays[n], arrays[other]):
+                return (other, n) if other in written else (n, other)
+        around.append((end, n))
+    return None

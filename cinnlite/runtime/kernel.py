@@ -12,7 +12,7 @@ import numpy as np
 
 from cinnlite.codegen.replay import Plans, failure_code
 from cinnlite.errors import ArgumentError, Error, OutOfMemoryError
-from cinnlite.ir.graph import Stage
+from cinnlite.ir.graph import Stage, producers
 from cinnlite.runtime.arguments import Array, Signature
 from cinnlite.runtime.compilation import Compilation, Translation, runtime
 from cinnlite.runtime.threads import get_num_threads
@@ -80,8 +80,10 @@ class Compiled:
             return OutOfMemoryError(
                 f"{self.name}: there is no room for its scratch memory{when}. {self._SCRATCH_HINT}"
             )
-        _, error, message = self._translation.function.requirements[code - FIRST_REQUIREMENT]
-        return error(f"{message}, in a call of {self.name}{when}.")
+        condition, kind, message = self._translation.function.requirements[code - FIRST_REQUIREMENT]
+        error = kind(f"{message}, in a call of {self.name}{when}.")
+        error.is_from_data = bool(producers([condition]))
+        return error
 
 
 class Kernel(Compiled):

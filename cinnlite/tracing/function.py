@@ -1,47 +1,41 @@
-"""`jit`: the cache of a function's kernels, and the trace that fills it."""
+"""`jit`: the variants of a function, and the traces that make them."""
 
 from __future__ import annotations
 
-import inspect
+import os
 import reprlib
-import sys
 import threading
 import warnings
-from collections import Counter
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import partial, update_wrapper
-from typing import Any, NamedTuple, overload
+from functools import cached_property, partial, update_wrapper
+from typing import Any, overload
 
 import numpy as np
 
-from cinnlite.errors import ArgumentError, user_line
+from cinnlite.errors import ArgumentError, Error, TraceError, user_line
 from cinnlite.ir.definition import Definition
-from cinnlite.ir.graph import Stage
 from cinnlite.lang.compute import as_tensor
 from cinnlite.programs.program import Program, cut
 from cinnlite.runtime.compilation import Compilation, ProgramCompilation
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.target import find_target
-from cinnlite.tracing import results
-from cinnlite.tracing.arguments import Key, binder, describe, describe_static, stand_in, twins_among
-from cinnlite.tracing.kernels import OverlapError, ProgramKernel, TracedKernel
-from cinnlite.tracing.scope import Scope
-from cinnlite.tracing.trace import ACTIVE, Trace, current
-from cinnlite.tracing.watch import Watch, watches
+from cinnlite.tracing import pickles
+from cinnlite.tracing.kernels import ProgramKernel, TracedKernel
+from cinnlite.tracing.parameters import Parameters
+from cinnlite.tracing.state.functions import Wrapper
+from cinnlite.tracing.state.journal import EMPTY, Journal
+from cinnlite.tracing.state.world import ACTIVE, History
+from cinnlite.tracing.trace import Assumptions, Restart
+from cinnlite.tracing.tracer import Tracer
+from cinnlite.tracing.variants import Graphed, Variant
 
-#: A function warns at this many traces, and keeps the kernels of this many.
-MANY_TRACES, MAX_KERNELS = 16, 256
+#: A function warns at this many traces, and keeps this many.
+MANY_TRACES, MAX_VARIANTS = 16, 256
+#: How often a call traces again because another thread has changed what it reads.
+MAX_RACES = 8
 
 Dynamic = Mapping[str, int | Sequence[int]] | None
-
-
-class Entry(NamedTuple):
-    kernel: Kernel
-    run: Callable[..., Any]  # from the inputs to the function's result
-    watches: Sequence[Watch]
-    hidden: Sequence[Any]  # what the kernel takes after the inputs
-    runner: Callable[[Kernel], Callable[..., Any]]  # makes `run`, for any schedule's kernel
 
 
 @overload
@@ -75,7 +69,18 @@ def jit(
     return Jitted(function, static, dynamic, fast_math)
 
 
-class Jitted:
+class _Inputs(BaseException):
+    """Stops a script at its kernel, with what that would be given."""
+
+
+class _Failed(Exception):
+    """The function has raised `error`, and what Python would have done by then is not yet done."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class Jitted(Wrapper):
     """What `cl.jit` returns. Call it as the function, from any thread."""
 
     def __init__(self, function: Any, static: Any, dynamic: Any, fast_math: bool) -> None:
@@ -89,162 +94,213 @@ class Jitted:
         update_wrapper(self, function, updated=())
         self._function, self._options = function, (static, dynamic, fast_math)
         self._name = getattr(getattr(function, "func", function), "__name__", "kernel").strip("<>")
-        self._signature = _signature(function, needs_names=bool(static or dynamic))
-        self._bind = binder(self._signature)
-        self._bind.__qualname__ = self._name
-        self._describers = _describers(list(self._signature.parameters), static, dynamic)
-        self._entries: dict[Key, Entry] = {}
-        self._causes: Counter[str] = Counter()  # how often each thing has called for a trace
-        self._traces, self._lock = 0, threading.RLock()
+        self._parameters = Parameters(function, static, dynamic)
+        self._history, self._traces = History(), 0
+        self._variants: list[Variant] = []  # the newest first
+        self._tuned: list[Variant] = []  # which go before any other
+        self._likely: dict[Any, Variant] = {}  # by the shapes of the arguments
+        self._last: tuple[Callable[..., Any], Any] = (
+            (lambda args, kwargs, journal, _: journal),
+            None,
+        )
+        self._kernels: weakref.WeakValueDictionary[str, Kernel] = weakref.WeakValueDictionary()
+        self._lock = threading.RLock()
+        _ALIVE.add(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if ACTIVE.get():
-            return current().scope(self._function)(*args, **kwargs)
-        inputs: list[Any] = []
-        try:
-            return self._entry(args, kwargs, inputs).run(*inputs)
-        except OverlapError:  # one array as two arguments has a trace of its own
-            if len(set(twins := twins_among(inputs))) == len(twins):
-                raise
-        return self._entry(args, kwargs, [], twins).run(*inputs)
+        if ACTIVE.get() is not None:
+            return self._function(*args, **kwargs)
+        run, kernel = self._last
+        result = run(args, kwargs, EMPTY, kernel)
+        return self._search(args, kwargs, result) if type(result) is Journal else result
 
     def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
-        """The kernel that serves these arguments."""
-        return self._entry(args, kwargs, []).kernel
+        """The kernel for these arguments, which can be called, read and exported by itself."""
+        return self._standalone(args, kwargs)[0].kernel
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
     def __reduce__(self) -> Any:
-        name = getattr(self, "__qualname__", "")
-        found: Any = sys.modules.get(self.__module__)
-        for part in name.split("."):
-            found = getattr(found, part, None)
-        return name if found is self else (Jitted, (self._function, *self._options))
+        return pickles.reduced(self)
+
+    @cached_property
+    def _handles(self) -> Any:
+        return pickles.handles(self._function, self.__module__, self.__qualname__)
 
     def __repr__(self) -> str:
         return f"<jitted function {self._name}>"
 
-    def _entry(self, args: Any, kwargs: Any, inputs: list[Any], twins: Key = ()) -> Entry:
+    def _search(self, args: Any, kwargs: Any, journal: Journal) -> Any:
+        key = tuple([x.shape if type(x) is np.ndarray else type(x) is int and x for x in args])
+        tried: set[Variant] = set()
+        for _ in range(MAX_RACES):
+            likely = [self._likely[key]] if key in self._likely else []
+            for variant in (*self._tuned, *likely, *self._variants):
+                if variant not in tried and (variant in self._tuned or _serves_calls(variant)):
+                    tried.add(variant)
+                    result = variant.run(args, kwargs, journal, variant.call)
+                    if type(result) is not Journal:
+                        self._prefer(variant, key)
+                        return result
+                    journal = result
+            journal = Journal() if journal is EMPTY else journal
+            try:
+                with self._lock:
+                    if tried.issuperset(filter(_serves_calls, self._variants)):
+                        self._add(self._trace(args, kwargs, journal, self._history, Assumptions()))
+            except _Failed as failed:
+                error = failed.error
+                break
+        else:
+            journal.undo()
+            raise TraceError(
+                f"{user_line()}: what {self._name} reads has changed during each of "
+                f"{MAX_RACES} traces. Pass it as an argument."
+            )
+        return self._fail_as_python(error, args, kwargs)
+
+    def _prefer(self, variant: Variant, key: Any) -> None:
+        if len(self._likely) > 4 * MAX_VARIANTS:
+            self._likely.clear()
+        self._likely[key] = variant
+        if variant.is_standalone or not self._tuned:
+            self._last = variant.run, variant.call
+
+    def _fail_as_python(self, error: Exception, args: Any, kwargs: Any) -> Any:
+        """The plain function makes the changes that come before its error, and raises that."""
         try:
-            values = self._bind(*args, **kwargs)
-        except TypeError as error:
-            raise ArgumentError(f"{user_line()}: {error}.") from None
-        key: Key = ()
-        for n, describer in self._describers:
-            key += (describer(values[n], inputs),)
-        entry = self._entries.get(key := key + twins)
-        if entry is None:
-            return self._renew(key, values)
-        for read, value, _ in entry.watches:
-            if read() is not value:
-                return self._renew(key, values)
-        return entry
+            result = self._function(*args, **kwargs)
+        except Exception as own:
+            shared = set(type(error).__mro__).intersection(type(own).__mro__)
+            if isinstance(error, Error) and shared > set(Exception.__mro__):
+                raise error from None
+            raise
+        warnings.warn(
+            f"{self._name} has run as plain Python, as its trace failed with {error!r}.",
+            RuntimeWarning,
+            stacklevel=4,
+        )
+        return result
 
-    def _swap(self, entry: Entry, kernel: Kernel) -> None:
-        """Serve the calls of `entry` with `kernel`, its definition under another schedule."""
+    def _standalone(self, args: Any, kwargs: Any, **assumed: bool) -> tuple[Variant, Any]:
+        """The variant of `kernel()`, and the inputs of its kernel. Nothing is changed."""
+
+        def stop(*inputs: Any) -> None:
+            raise _Inputs(*inputs)
+
+        journal, assumed = Journal(), assumed or {"freezes_small": True}
         with self._lock:
-            for key in [key for key, other in self._entries.items() if other is entry]:
-                self._entries[key] = entry._replace(kernel=kernel, run=entry.runner(kernel))
+            try:
+                for is_new in (False, *[True] * MAX_RACES):
+                    variants = [] if "freezes_all" in assumed else self._tuned + self._variants
+                    if is_new:
+                        given = History(), Assumptions(is_standalone=True, **assumed)  # type: ignore[arg-type]
+                        variants = [self._trace(args, kwargs, journal, *given)]
+                        if "freezes_all" not in assumed:
+                            self._add(variants[0])
+                    for variant in (v for v in variants if v.is_standalone):
+                        variant.run(args, kwargs, journal, stop)
+            except _Inputs as found:
+                return variant, found.args
+            except _Failed as failed:
+                raise failed.error from None
+            finally:
+                journal.undo()
+        raise TraceError(f"{user_line()}: what {self._name} reads keeps changing. Pass it in.")
 
-    def _renew(self, key: Key, values: Sequence[Any]) -> Entry:
+    def _adopt(self, variant: Variant, kernel: Kernel) -> None:
+        """Serve the calls of `variant` with `kernel`, its program under other schedules."""
         with self._lock:
-            if entry := self._entries.get(key):
-                causes = [name for read, value, name in entry.watches if read() is not value]
-                if not causes:
-                    return entry  # another thread has traced it
-            else:
-                last = next(reversed(self._entries), key)
-                pairs = zip(self._signature.parameters, key, last, strict=False)
-                causes = [name for name, new, old in pairs if new != old]
-            entry = self._entries[key] = self._trace(key, values)
-            if len(self._entries) > MAX_KERNELS:
-                del self._entries[next(iter(self._entries))]
-            self._causes.update(causes)
-            self._traces += 1
-            if self._traces == MANY_TRACES:
-                warnings.warn(
-                    f"{self._name} has been traced {MANY_TRACES} times, as "
-                    f"{self._causes.most_common(1)[0][0]!r} keeps changing. Pass a number that "
-                    "varies as a float argument, and name an axis that varies in dynamic=.",
-                    RuntimeWarning,
-                    stacklevel=4,
-                )
-            return entry
+            old = variant.kernel
+            for other in self._variants:
+                if vars(other).get("kernel") is old:
+                    other.kernel = kernel
+            variant.kernel = self._kernels[_key(old._compilation, old._several)] = kernel
+            if variant.serves_calls and variant not in self._tuned:
+                self._tuned.insert(0, variant)
+            self._last = (lambda args, kwargs, journal, _: journal), None
 
-    def _trace(self, key: Key, values: Sequence[Any]) -> Entry:
-        twins = key[len(values) :]
-        trace, roots = Trace(twins), [self._function]
-        trace.scope = Scope(getattr(self, "__module__", None))
-        with trace.active():
-            given = zip(self._signature.parameters, values, key, strict=False)
-            arguments: Any = {name: stand_in(v, k, name, roots) for name, v, k in given}
-            call, before = inspect.BoundArguments(self._signature, arguments), watches(roots)
-            outputs, finish = results.split(trace.scope(self._function)(*call.args, **call.kwargs))
-        kernel = self._compiled(trace, [y._stage for y in outputs], bool(finish))
-        # What the function itself changes, such as a count of its calls, is not watched.
-        steady = [watch for watch in before if watch.read() is watch.value]
-        hidden, finished = list(trace.hidden.values()), finish or (lambda result, inputs: result)
+    def _add(self, variant: Variant) -> None:
+        self._variants = [variant, *self._variants[: MAX_VARIANTS - 1]]
+        self._traces += not variant.is_standalone
+        if self._traces == MANY_TRACES and not variant.is_standalone:
+            causes = self._history.causes.most_common(1)
+            warnings.warn(
+                f"{self._name} has been traced {MANY_TRACES} times, as "
+                f"{causes[0][0] if causes else 'what it reads'} keeps changing. Use a number that "
+                "varies only in arithmetic, and name an axis that varies in dynamic=.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
 
-        def runner(kernel: Kernel) -> Callable[..., Any]:
-            run = kernel.__call__
+    def _trace(
+        self, args: Any, kwargs: Any, journal: Journal, history: History, assumed: Assumptions
+    ) -> Variant:
+        """Trace until nothing more is learnt. No attempt changes anything of the caller's."""
+        package = str(getattr(self, "__module__", "")).partition(".")[0]
+        while True:
+            trace = Tracer(package, history, journal, args, kwargs, assumed)
+            try:
+                with trace.active():
+                    given, named = self._parameters.lifted(trace, args, kwargs)
+                    result = trace.root(self._function, self._name)(*given, **named)
+                    variant = Variant(trace, result, self._function, self._build)
+                if variant.has_work:
+                    variant.kernel  # noqa: B018
+            except Restart:
+                continue
+            except Exception as error:
+                if trace.can_do_better():
+                    continue
+                journal.undo()
+                is_done = isinstance(error, Error) or trace.has_acted
+                if isinstance(error, TraceError) or (is_done and not trace.has_changes()):
+                    raise
+                raise _Failed(error) from None
+            trace.remember()
+            return variant
 
-            def finishing(*inputs: Any) -> Any:
-                own = [x for n, x in enumerate(inputs) if twins[n] == n] if twins else inputs
-                return finished(run(*own, *hidden), inputs)
-
-            return finishing if hidden or finish or twins else run
-
-        return Entry(kernel, runner(kernel), steady, hidden, runner)
-
-    def _compiled(self, trace: Trace, outputs: list[Stage], several: bool) -> Kernel:
-        inputs = [x._stage for x in (*trace.parameters, *trace.hidden)]
-        memories = dict(zip(inputs, dict.fromkeys(trace.memories), strict=False))
-        written = {x: m.tensor._stage for x, m in memories.items() if m.tensor._stage is not x}
-        program = cut(inputs, outputs, written)
+    def _build(self, traced: Graphed) -> Kernel:
+        program = cut(traced.inputs, traced.outputs, traced.written)
         options = self._name, find_target("host"), self._options[2]
+        make: Callable[[], Kernel]
         if isinstance(program, Program):
-            reshaped = [n for n, memory in enumerate(memories.values()) if memory.is_reshaped]
-            return ProgramKernel(ProgramCompilation(program, *options), several, reshaped)
-        definition = Definition(inputs, program or [as_tensor(False)._stage])  # it needs an output
-        return TracedKernel(Compilation(definition, None, *options), several)
+            compilation: Compilation = ProgramCompilation(program, *options)
+            make = partial(ProgramKernel, compilation, traced.several, traced.reshaped)
+        else:
+            definition = Definition(traced.inputs, program or [as_tensor(False)._stage])
+            compilation = Compilation(definition, None, *options)
+            make = partial(TracedKernel, compilation, traced.several)
+        key = _key(compilation, traced.several)
+        kernel = self._kernels[key] = self._kernels.get(key) or make()
+        return kernel
+
+
+def _key(compilation: Compilation, several: bool) -> str:
+    return ascii((compilation.key(), several))
+
+
+def _serves_calls(variant: Variant) -> bool:
+    """One that has frozen an array only for `kernel()` would cost a build when that changes."""
+    return variant.serves_calls and not (variant.is_standalone and variant.has_frozen)
 
 
 class _Method(partial[Any]):
-    """A jitted method of an object, which is a constant of the trace."""
+    """A jitted method of an object."""
 
     def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
         assert isinstance(self.func, Jitted)
         return self.func.kernel(*self.args, *args, **kwargs)
 
 
-def _signature(function: Any, needs_names: bool) -> inspect.Signature:
-    """A decorator may change the parameters, so it is looked through only for their names."""
-    if not isinstance(function, np.ufunc):  # whose defaults cannot all be passed
-        with suppress(ValueError):
-            return inspect.signature(function, follow_wrapped=needs_names)
-    return inspect.signature(lambda *args, **kwargs: None)
+_ALIVE: weakref.WeakSet[Jitted] = weakref.WeakSet()
 
 
-def _describers(names: list[str], static: Any, dynamic: Any) -> list[tuple[int, Any]]:
-    """For each parameter, its place and the function that gives its key."""
-    try:
-        static = [static] if isinstance(static, str) else list(static)
-        axes = {
-            name: [int.__index__(d) for d in ([given] if isinstance(given, int) else given)]
-            for name, given in dict(dynamic or {}).items()
-        }
-    except (TypeError, ValueError):
-        raise ArgumentError(
-            f"{user_line()}: cl.jit takes options such as static=['alpha'] and "
-            f"dynamic={{'x': [0]}}, not static={static!r} and dynamic={dynamic!r}."
-        ) from None
-    for name in [*static, *axes]:
-        if name not in names or (name in static and name in axes):
-            raise ArgumentError(
-                f"{user_line()}: static= and dynamic= each take their own of the parameters "
-                f"{names}, not {name!r}."
-            )
-    special: dict[str, Any] = dict.fromkeys(static, describe_static)
-    special |= {name: partial(describe, axes=its) for name, its in axes.items()}
-    return [(n, special.get(name, describe)) for n, name in enumerate(names)]
+def _forget_locks() -> None:
+    """The thread that held one is not in the child."""
+    for jitted in _ALIVE:
+        jitted._lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_forget_locks)

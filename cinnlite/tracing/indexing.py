@@ -1,4 +1,4 @@
-"""Indexing."""
+"""What `a[key]` reads, by NumPy's rules."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from cinnlite import pe
 from cinnlite.errors import BoundsError, user_line
@@ -15,8 +14,8 @@ from cinnlite.ir.index import poly
 from cinnlite.lang.compute import define, new_axes
 from cinnlite.lang.convert import as_shape, as_size, weak
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.tracing.rows import array, holds_tensors, is_fixed, replaced, requiring, serves
-from cinnlite.tracing.trace import refuse
+from cinnlite.tracing.operands import array, holds_tensors, is_fixed, requiring
+from cinnlite.tracing.state.refusal import refuse
 
 
 def subscript(a: Any, key: Sequence[Any]) -> Tensor:
@@ -34,7 +33,7 @@ def located(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Tensor], i
     if sum(ranks) > x.ndim or sum(item is Ellipsis for item in key) > 1:
         _outside(f"an array of shape {x.shape} takes at most {x.ndim} indices and one `...`")
     places = [n for n, item in enumerate(key) if not is_slicing(item)]
-    if all(isinstance(key[n], int | np.integer) and not _is_mask(key[n]) for n in places):
+    if all(isinstance(key[n], int | np.integer) and not is_mask(key[n]) for n in places):
         places = []
     basic: list[Any] = []
     ids: dict[int, Tensor] = {}  # by the axis of `x[basic]` that each indexes
@@ -58,31 +57,6 @@ def located(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Tensor], i
     return x, ids, min(ids) if places[-1] - places[0] < len(places) else 0
 
 
-@serves("take")
-def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Tensor:
-    x = pe.reshape(array(a), -1) if axis is None else array(a)
-    d = normalize_axis_index(axis or 0, x.ndim)
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"the mode is 'raise', 'wrap' or 'clip', not {mode!r}")
-    if _is_mask(indices):
-        indices = pe.cast(array(indices), int)
-    if mode != "raise":
-        ids, n = pe.cast(_integers(indices), int), x.shape[d]
-        indices = ids % n if mode == "wrap" else pe.clip(ids, 0, n - 1)
-    return subscript(x, [slice(None)] * d + [indices])
-
-
-@serves("take_along_axis")
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tensor:
-    x, ids = pe.reshape(array(arr), -1) if axis is None else array(arr), _integers(indices)
-    d = normalize_axis_index(axis or 0, x.ndim)
-    if ids.ndim != x.ndim:
-        raise ValueError(f"the array has {x.ndim} axes, and the indices have {ids.ndim}")
-    shape = common_shape([pe.full(replaced(x.shape, d, 1), 0), ids])
-    x, ids = pe.broadcast_to(x, replaced(shape, d, x.shape[d])), pe.broadcast_to(ids, shape)
-    return _taken(shape, lambda *at: x[replaced(at, d, ids[at])])
-
-
 def common_shape(arrays: Sequence[Tensor]) -> tuple[Any, ...]:
     return array(reduce(pe.logical_or, arrays)).shape
 
@@ -100,10 +74,10 @@ def _gather(x: Tensor, ids: dict[int, Tensor], start: int) -> Tensor:
             tuple(spread[d][at[start:end]] if d in ids else next(others) for d in range(x.ndim))
         ]
 
-    return _taken([*rest[:start], *shape, *rest[start:]], element)
+    return taken([*rest[:start], *shape, *rest[start:]], element)
 
 
-def _taken(shape: Sequence[Any], element: Callable[..., Any]) -> Tensor:
+def taken(shape: Sequence[Any], element: Callable[..., Any]) -> Tensor:
     """`compute`, but called "take" in the error of an index."""
     axes = new_axes(as_shape(shape))
     return define("take", None, axes, element(*(weak(poly(axis)) for axis in axes)))
@@ -111,7 +85,7 @@ def _taken(shape: Sequence[Any], element: Callable[..., Any]) -> Tensor:
 
 def _indices(item: Any, extents: tuple[Any, ...]) -> list[Tensor]:
     """An array of ints for each axis that `item` indexes."""
-    if _is_mask(item):
+    if is_mask(item):
         if holds_tensors(item) or not np.ndim(item):
             refuse(
                 "the shape of x[mask] depends on the data. Keep the shape with "
@@ -120,7 +94,7 @@ def _indices(item: Any, extents: tuple[Any, ...]) -> list[Tensor]:
         if np.shape(item) != extents:
             _outside(f"a mask of shape {np.shape(item)} does not fit axes of shape {extents}")
         return list(map(array, np.nonzero(item)))
-    index = _integers(item)
+    index = integers(item)
     if not holds_tensors(item) and isinstance(n := extents[0], int):
         values = np.asarray(item)
         if (wrong := values[(values < -n) | (values >= n)]).size:
@@ -128,7 +102,7 @@ def _indices(item: Any, extents: tuple[Any, ...]) -> list[Tensor]:
     return [index]
 
 
-def _integers(item: Any) -> Tensor:
+def integers(item: Any) -> Tensor:
     index = array(np.zeros(0, int) if isinstance(item, list) and not item else item)
     if index.dtype.kind not in "iu":
         _outside(f"an index must be an integer, not {index.dtype}")
@@ -137,12 +111,13 @@ def _integers(item: Any) -> Tensor:
 
 def _unambiguous(x: Tensor, item: slice, n: Any) -> Tensor:
     """A bound such as `n - 3` is taken from the start. Below 0, NumPy takes it from the end."""
+    is_reversed = int(isinstance(item.step, int | np.integer) and item.step < 0)
     for bound in (item.start, item.stop):
         if not is_fixed(bound):
             refuse("a slice's length cannot depend on data. Index with start + np.arange(length).")
         if isinstance(bound, Scalar) and not (-as_size(bound)).is_nonnegative:
             message = f"the slice's bound {bound} is negative. Write it as a negative int"
-            x = requiring(x, (bound >= 0) | (bound + n <= 0), message)
+            x = requiring(x, (bound >= 0) | (bound + n + is_reversed <= 0), message)
     return x
 
 
@@ -150,7 +125,7 @@ def is_slicing(item: Any) -> bool:
     return item is None or item is Ellipsis or isinstance(item, slice)
 
 
-def _is_mask(item: Any) -> bool:
+def is_mask(item: Any) -> bool:
     return bool((array(item) if holds_tensors(item) else np.asarray(item)).dtype == bool)
 
 
@@ -158,7 +133,7 @@ def _rank(item: Any) -> int:
     """How many axes `item` indexes, with none for `...`."""
     if is_slicing(item):
         return int(isinstance(item, slice))
-    return array(item).ndim if _is_mask(item) else 1
+    return array(item).ndim if is_mask(item) else 1
 
 
 def _outside(message: str) -> None:

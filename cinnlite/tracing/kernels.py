@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
-
 from cinnlite.errors import ArgumentError, OutOfMemoryError
 from cinnlite.ir.dtype import FLOAT32, FLOAT64
 from cinnlite.ir.graph import Stage, producers
-from cinnlite.runtime.aliasing import is_flat, overlaps_itself
+from cinnlite.runtime.aliasing import first_overlap, is_flat, overlaps_itself
 from cinnlite.runtime.arguments import view_of
 from cinnlite.runtime.compilation import ProgramCompilation
 from cinnlite.runtime.kernel import Kernel
 
 
-class OverlapError(ArgumentError):
+class UnwritableError(ArgumentError):
+    """The kernel cannot write to its argument of this `number`."""
+
+    number = 0
+
+
+class OverlapError(UnwritableError):
     """An argument that is written shares memory with another."""
 
 
@@ -58,7 +62,22 @@ class ProgramKernel(Kernel):
     def _checked_call(self, arguments: tuple[Any, ...], out: Any, key: bytes) -> Any:
         if len(arguments) != len(self._compilation.definition.inputs):
             return super()._checked_call(arguments, out, key)  # which says what is wrong
-        arrays = {n: self._writable(n, arguments) for n in self._written}
+        arrays = {}
+        for n in self._written:
+            try:
+                arrays[n] = self._writable(n, arguments)
+            except UnwritableError as error:
+                error.number = n
+                raise
+        used = {n: view_of(arguments[n], self.name) for n in self._compilation.program.used}
+        numbers = [n for n, array in used.items() if array is not None]
+        written = [at for at, n in enumerate(numbers) if n in arrays]
+        if pair := first_overlap([used[n] for n in numbers], written):
+            first, second = (self._compilation.definition.inputs[numbers[at]].name for at in pair)
+            raise OverlapError(
+                f"{self.name} writes to {first!r}, and it overlaps {second!r}. Pass a copy of one, "
+                "or pass the whole array and take the views inside the function."
+            )
         try:
             flat = {
                 n: array if is_flat(array) else array.astype(array.dtype.newbyteorder("="), "C")
@@ -78,23 +97,16 @@ class ProgramKernel(Kernel):
         inputs = self._compilation.definition.inputs
         what = f"{self.name} writes to {inputs[number].name!r}"
         if (array := view_of(arguments[number], what)) is None or hasattr(array, "mask"):
-            raise ArgumentError(f"{what}, which must be a plain array.")
+            raise UnwritableError(f"{what}, which must be a plain array.")
         if not array.flags.writeable:
-            raise ArgumentError(f"{what}, and it is read-only. Pass a writeable array.")
+            raise UnwritableError(f"{what}, and it is read-only. Pass a writeable array.")
         if overlaps_itself(array):
-            raise ArgumentError(f"{what}, and its elements share memory. Pass a copy of it.")
+            raise UnwritableError(f"{what}, and its elements share memory. Pass a copy of it.")
         if number in self._reshaped and not array.flags.c_contiguous:
-            raise ArgumentError(
+            raise UnwritableError(
                 f"{what} through a reshape or np.ascontiguousarray, which in NumPy may copy an "
                 "array that is not contiguous. Write to a .copy(), or pass a contiguous array."
             )
-        for n, value in enumerate(arguments):
-            other = None if n == number else view_of(value, what)
-            if other is not None and np.shares_memory(array, other):
-                raise OverlapError(
-                    f"{what}, and it overlaps {inputs[n].name!r}. Pass a copy of one, or pass the "
-                    "whole array and take the views inside the function."
-                )
         return array
 
 

@@ -12,7 +12,8 @@ from cinnlite.ir.update import at, copy_of, scatter_of, stride, updated, viewed
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.lang.compute import new_axes
 from cinnlite.lang.tensor import Tensor
-from cinnlite.tracing.trace import current, refuse
+from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.trace import current
 
 _UNSURE = (
     "cl.jit cannot tell which memory NumPy would give this array: it is a part of a complex "
@@ -30,6 +31,8 @@ class Memory:
         self.is_reshaped = False
         #: Whether it is an argument in the other byte order, which the trace does not show.
         self.is_swapped = False
+        #: The line of its first write.
+        self.written_at = ""
         #: Why it cannot be written to, if it cannot.
         self.refusal = ""
         #: The memory that it might be a view of, with what that held at the time.
@@ -92,7 +95,7 @@ class View:
         if self._seen is not memory.tensor:
             self._tensor = self._seen = memory.tensor
             memory.is_reshaped |= self._is_reshape
-            if not self._is_whole:
+            if not self.is_whole:
                 old, axes = memory.tensor._stage, new_axes([axis.extent for axis in self.axes])
                 body = substitute_all(
                     [old.read(self.indices)], dict(zip(self.axes, axes, strict=True))
@@ -114,7 +117,7 @@ class View:
         return self.memory.is_c_order and steps == sorted(steps, reverse=True)
 
     @cached_property
-    def _is_whole(self) -> bool:
+    def is_whole(self) -> bool:
         shape = tuple(axis.extent for axis in self.axes)
         is_same = shape == self.memory.tensor._stage.shape and self.indices == _point(self.axes)
         return is_same and not self._requires
@@ -167,8 +170,9 @@ class View:
         if not self.is_writable or 0 in self.strides:
             raise ArgumentError(f"{user_line()}: this view is read-only. Write to a .copy() of it.")
         memory.is_reshaped |= self._is_reshape
+        memory.written_at = memory.written_at or user_line()
         stage = value._stage
-        if self._is_whole and not memory.is_argument and scatter_of(stage) is None:
+        if self.is_whole and not memory.is_argument and scatter_of(stage) is None:
             memory.tensor = _owned(value)
             return
         own = dict(zip(self.axes, stage.axes, strict=True))

@@ -15,17 +15,18 @@ from cinnlite.ir.update import Copy
 from cinnlite.ir.walk import rewrite, substitute_all
 from cinnlite.programs.graph import reading
 from cinnlite.tracing.indexing import is_slicing
-from cinnlite.tracing.trace import StandIn, one_operation, refuse
-
-_ELEMENTWISE = "astype clip conj imag real round where"
-_REDUCTIONS = "all any mean prod std sum var"
+from cinnlite.tracing.registry import Trait, has
+from cinnlite.tracing.state.proxy import StandIn, class_of
+from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.trace import current, one_operation
 
 
 def is_mask(item: Any) -> bool:
-    return isinstance(item, StandIn) and item._is_traced() and np.result_type(item._now()) == "?"
+    is_traced = isinstance(item, StandIn) and item._is_traced() and class_of(item) is not int
+    return is_traced and np.result_type(item._now()) == "?"
 
 
-class Selection(NDArrayOperatorsMixin):
+class Selection(NDArrayOperatorsMixin, StandIn):
     """The elements of `values` where `mask` is true. The mask's axes start at the axis `at`.
 
     It can be computed with, element by element, and then written back or reduced.
@@ -60,6 +61,10 @@ class Selection(NDArrayOperatorsMixin):
             )
         return cls(values, mask.copy(), at)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return np.ndarray
+
     @property
     def dtype(self) -> Any:
         return self._values.dtype
@@ -74,7 +79,7 @@ class Selection(NDArrayOperatorsMixin):
     def write(self, value: Any) -> None:
         np.copyto(self._values, self._spread(value), "unsafe", self._where())
 
-    @one_operation
+    @one_operation(lambda _, ufunc, method, *args, **kwargs: ufunc(*args, **kwargs))
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **keywords: Any
     ) -> Any:
@@ -87,11 +92,11 @@ class Selection(NDArrayOperatorsMixin):
         self._mapped(partial(ufunc, out=self._spread(out[0])), *inputs, **keywords)
         return out[0]
 
-    @one_operation
+    @one_operation(lambda _, function, types, args, kwargs: function(*args, **kwargs))
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function.__name__ in _REDUCTIONS.split() and args[0] is self and len(args) < 3:
+        if has(function, Trait.TAKES_WHERE) and args[0] is self and len(args) < 3:
             return self._reduced(function, *args[1:], **kwargs)
-        if function.__name__ not in _ELEMENTWISE.split() or "out" in kwargs:
+        if not has(function, Trait.ELEMENTWISE) or "out" in kwargs:
             _refuse()
         return self._mapped(function, *args, **kwargs)
 
@@ -100,14 +105,18 @@ class Selection(NDArrayOperatorsMixin):
             raise AttributeError(f"'ndarray' object has no attribute {name!r}")
         if name in ("real", "imag"):
             return self._mapped(getattr(np, name), self)
-        if name in _REDUCTIONS.split():
+        if has(getattr(np, name, None), Trait.TAKES_WHERE):
             return partial(getattr(np, name), self)
-        if name not in _ELEMENTWISE.split():
-            _refuse()
+        if name != "conj" and not has(getattr(np, name, None), Trait.ELEMENTWISE):
+            self._refuse()
         return partial(self._mapped, lambda x, *a, **k: getattr(x, name)(*a, **k), self)
 
-    __array__ = __bool__ = __len__ = __iter__ = lambda x, *args, **kwargs: _refuse(x._line)
+    __array__ = __bool__ = __len__ = __iter__ = lambda x, *args, **kwargs: x._refuse()
     __getitem__ = __setitem__ = __float__ = __index__ = __array__
+
+    def _refuse(self) -> NoReturn:
+        current().blame([self._mask])
+        _refuse(self._line)
 
     def _where(self) -> Any:
         return self._mask[(..., *[None] * self._after)]

@@ -1,81 +1,130 @@
-"""The trace in progress: the arrays that it has captured, and what it has refused."""
+"""The trace in progress: the kernel's inputs, and what happens around each array operation."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import wraps
-from typing import TYPE_CHECKING, Any, NoReturn
+import dis
+import math
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache, wraps
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.errors import TraceError, user_line
+from cinnlite.errors import LIBRARY_FRAME, Error, TraceError, also
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import Poly, evaluate
+from cinnlite.ir.node import Node
+from cinnlite.ir.update import needs
+from cinnlite.ir.walk import postorder
 from cinnlite.lang.compute import placeholder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
+from cinnlite.tracing.state.journal import Journal
+from cinnlite.tracing.state.proxy import Store, handler_of, leaves, mapped
+from cinnlite.tracing.state.refusal import noted, refuse
+from cinnlite.tracing.state.world import ACTIVE, History, World
 
 if TYPE_CHECKING:
     from cinnlite.tracing.memory import Memory
-    from cinnlite.tracing.scope import Scope
 
 MAX_OPERATIONS = 20_000
-#: A captured array of up to this many elements is printed into the C. A larger one is an input.
+MAX_INPUTS = 10_000
+#: A constant array of up to this many elements is printed into the C. A larger one is an input.
 MAX_PRINTED = 64
-
-ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
-
-
-class StandIn:
-    """What a function holds in place of an array or a number."""
-
-    __slots__ = ()
-
-    def _is_traced(self) -> bool:
-        """Whether its value is unknown until the kernel runs."""
-        return True
-
-    def _now(self) -> Any:
-        """What is traced, or else NumPy's own array."""
-        return self
-
-    def _writable(self) -> Any:
-        """It as a traced array, for data to be written to."""
-        return self
+#: NumPy is asked about a failed operation only if its operands are no larger than this.
+MAX_EXAMPLE = 2**26
 
 
-class Trace:
-    def __init__(self, twins: Sequence[int] = ()) -> None:
-        """`twins` has for each input the number of the first that is the same array."""
-        self.twins = twins
-        self.memories: list[Memory] = []  # of each input
-        #: The stand-ins of array arguments by id, each with its input's number and transposition.
-        self.arrays: dict[int, tuple[Any, int, Any]] = {}
+class Restart(BaseException):
+    """The trace has learnt that it must start again. No `except Exception` stops this."""
+
+
+@dataclass
+class Assumptions:
+    """What earlier attempts at one trace have found that it must do."""
+
+    #: Whether it is for a kernel that is called by itself, and so cannot return a view.
+    is_standalone: bool = False
+    #: The captured arrays and changing numbers whose values it needs, and so takes as constants.
+    frozen: set[str] = field(default_factory=set)
+    freezes_all: bool = False
+    freezes_small: bool = False
+    #: Whether two places that hold one array get one stand-in.
+    joins_twins: bool = False
+    #: Whether the script takes a slice whose bounds change, and passes it to the kernel.
+    slices_early: bool = True
+
+
+@dataclass(eq=False)
+class Input:
+    """What the kernel takes: `code` in the script, which is `value` in the call that is traced."""
+
+    tensor: Tensor
+    code: str
+    value: Any
+    #: The places that would have to be frozen for it to be a constant. An argument has none.
+    labels: frozenset[str] = frozenset()
+    parameter: str = ""  # if it is an argument
+    memory: Memory | None = None
+
+    @property
+    def is_written(self) -> bool:
+        return self.memory is not None and self.memory.tensor is not self.tensor
+
+
+class Checkpoint(NamedTuple):
+    """What had been done when an operation began that data could make fail."""
+
+    stores: list[Store]
+    foreign_calls: int
+    written: list[Input]
+
+
+class Trace(World):
+    def __init__(
+        self,
+        package: str,
+        history: History,
+        journal: Journal,
+        args: Any,
+        kwargs: Any,
+        assumptions: Assumptions,
+    ) -> None:
+        super().__init__(package, history, journal, args, kwargs)
+        self.assumptions = assumptions
+        self.inputs: dict[Stage, Input] = {}
+        #: By id, each stand-in for one of the caller's own values, with the code of that.
+        self.given: dict[int, tuple[Any, str]] = {}
+        self.sizes: dict[
+            Node, tuple[str, int]
+        ] = {}  # the code and the value of each dynamic length
         self.held: set[Stage] = set()  # the stages that are some array's already
-        self.scope: Scope
-        self.parameters: dict[Tensor, str] = {}  # the parameter that each input comes from
-        self.hidden: dict[Tensor, Any] = {}  # the inputs that captured arrays became
-        self.refusal: TraceError | None = None
-        self._captured: dict[Any, Tensor] = {}
+        self.titles: dict[int, str] = {}  # of the frozen arrays, by id
+        self.suspects: set[str] = set()  # what, if it were frozen, might spare the first refusal
+        self.shown: list[Any] = []  # the stand-ins that have been turned into text
+        self.numbers: dict[str, Any] = {}  # the stand-ins of changing numbers, by their code
+        self.checkpoints: list[Checkpoint] = []  # the first and the last
+        self.handled_at = ""  # the line of such an operation that is inside a `try`
         self.operations = 0
         self.is_busy = False  # inside an operation
+        self.error_modes = np.geterr()
+        self._constants: dict[Any, Tensor] = {}
+        self._names: set[str] = set()
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        """A refusal ends the trace, even if NumPy or the function catches it."""
-        token = ACTIVE.set(self)
-        try:
-            yield
-        except Exception as error:
-            if self.refusal is None or isinstance(error, TraceError):
-                raise
-        finally:
-            ACTIVE.reset(token)
-        if self.refusal:
-            raise self.refusal
+    def new_input(self, title: str, shape: Any, dtype: Any, *rest: Any) -> Input:
+        """`rest` has the fields of an `Input` after its tensor. `shape` is given the final name."""
+        if len(self.inputs) == MAX_INPUTS:
+            refuse(f"a jitted function reads at most {MAX_INPUTS:,} arrays and floats. Stack them.")
+        self._names.add(name := fresh_name(title, self._names))
+        tensor = placeholder(shape(name) if callable(shape) else shape, dtype, name)
+        self.inputs[tensor._stage] = Input(tensor, *rest)
+        return self.inputs[tensor._stage]
 
     def capture(self, array: Any) -> Tensor:
         """A tensor with the values that `array` has now."""
@@ -83,57 +132,136 @@ class Trace:
         is_zeros = array.flags.c_contiguous and not array.reshape(-1).view(np.uint8).any()
         data = b"" if is_zeros else array.astype(dtype, copy=False).tobytes()
         key = dtype, array.shape, data
-        if key not in self._captured:
+        if key not in self._constants:
             values = np.frombuffer(data, dtype).reshape(array.shape) if data else array
             if data == data[: dtype.itemsize] * values.size:
                 tensor = pe.full(values.shape, values.flat[0] if data else 0, dtype)
             elif values.size <= MAX_PRINTED:
                 tensor = pe.assign_value(values, dtype)
             else:
-                name = self.scope.names.get(id(array), "captured")
-                taken = {x.name for x in (*self.parameters, *self.hidden)}
-                tensor = placeholder(values.shape, dtype, fresh_name(name, taken))
-                self.hidden[tensor] = values
-            self._captured[key] = tensor
+                title, code = self.titles.get(id(array), "captured"), self.script.constant(values)
+                tensor = self.new_input(
+                    title, values.shape, dtype, code, values, frozenset([""])
+                ).tensor
+            self._constants[key] = tensor
             self.held.add(tensor._stage)
-        return self._captured[key]
+        return self._constants[key]
+
+    def size_of(self, extent: Poly) -> int:
+        """What it is in the call that is traced."""
+        return evaluate(extent, {size: self.sizes.get(size, ("", 1))[1] for size in extent.free})
+
+    def inputs_of(self, stage: Stage) -> list[Input]:
+        return [self.inputs[s] for s in postorder([stage], needs) if s in self.inputs]
+
+    def blame(self, values: Iterable[Any]) -> None:
+        """Note those of `values` that depend on no argument, after a refusal that involves them."""
+        for value in values if len(self.refusals) <= 1 else ():
+            if hasattr(type(value), "_stage") and value._trace is self:
+                labels = [x.labels for x in self.inputs_of(value._stage())]
+                self.suspects.update(*labels if all(labels) else ())
+
+    def as_operand(self, value: Any) -> Any:
+        """`value` with real containers, and arrays, in place of the proxies in it."""
+        raise NotImplementedError
+
+    def slice_early(self, array: Any, key: Any) -> Any:
+        """`array[key]` as an input of its own, if the script is to take it. Else None."""
+        raise NotImplementedError
+
+    def may_fail(self) -> None:
+        """An operation begins that takes indices from data."""
+        written = [x for x in self.inputs.values() if x.is_written]
+        self.checkpoints[1:] = [Checkpoint(self.stores(), self.foreign_calls, written)]
+        frame: FrameType | None = sys._getframe(1)
+        while frame and not self.handled_at:
+            if LIBRARY_FRAME in frame.f_globals and _is_in_try(frame.f_code, frame.f_lasti):
+                self.handled_at = f"{frame.f_code.co_filename.rpartition('/')[2]}:{frame.f_lineno}"
+            frame = frame.f_back
 
 
 def current() -> Trace:
     trace = ACTIVE.get()
-    assert trace
+    assert isinstance(trace, Trace)
     return trace
 
 
-def one_operation(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Count a call of `function` against the limit, and not the operations that it is made of."""
+def one_operation(in_numpy: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function one operation of the trace, whatever others it is made of.
 
-    @wraps(function)
-    def counted(*args: Any, **kwargs: Any) -> Any:
-        if (trace := ACTIVE.get()) is None or trace.is_busy:
-            return function(*args, **kwargs)
-        trace.operations += 1
-        if trace.operations > MAX_OPERATIONS:
-            refuse_length()
-        trace.is_busy = True
-        try:
-            return function(*args, **kwargs)
-        finally:
-            trace.is_busy = False
+    `in_numpy` is the same operation on real arrays. If the function fails, that says how NumPy does.
+    """
 
-    return counted
+    def decorate(function: Callable[..., Any]) -> Any:
+        @wraps(function)
+        def operation(*args: Any, **kwargs: Any) -> Any:
+            if not isinstance(trace := ACTIVE.get(), Trace) or trace.is_busy:
+                return function(*args, **kwargs)
+            _begin(trace)
+            args, kwargs = trace.as_operand((args, kwargs))
+            trace.is_busy = True
+            try:
+                return function(*args, **kwargs)
+            except Error as error:
+                if not trace.refusals:
+                    error = _as_numpy_would(error, in_numpy, args, kwargs)
+                if trace.refusals:
+                    trace.blame(leaves((args, kwargs)))
+                raise error from None
+            finally:
+                trace.is_busy = False
+
+        return operation
+
+    return decorate
 
 
-def refuse_length() -> NoReturn:
+def refuse_length() -> None:
     refuse(
         f"a trace takes at most {MAX_OPERATIONS:,} operations, and it unrolls Python's loops. "
         "Work on whole arrays, or jit some trips of the loop and call that again and again."
     )
 
 
-def refuse(message: str, line: str = "") -> NoReturn:
-    """Raise `TraceError` at the user's line. The message ends with a spelling that works."""
-    error = TraceError(f"{line or user_line()}: {message}")
-    if trace := ACTIVE.get():
-        trace.refusal = error
-    raise error
+def _begin(trace: Trace) -> None:
+    trace.operations += 1
+    if trace.operations > MAX_OPERATIONS:
+        refuse_length()
+    for what, mode in np.geterr().items():
+        if mode in ("raise", "call") and trace.error_modes[what] != mode:  # type: ignore[literal-required]
+            refuse(
+                f"a kernel follows IEEE quietly, and cannot obey {what}={mode!r}. "
+                "Test the result with np.isfinite, outside the function."
+            )
+
+
+def _as_numpy_would(error: Error, in_numpy: Callable[..., Any], args: Any, kwargs: Any) -> Error:
+    """`error`, and of NumPy's class too. Where NumPy has no error, it is a refusal."""
+
+    def example(value: Any) -> Any:
+        if not hasattr(type(value), "_example"):
+            return value
+        if math.prod(value._example_shape()) > MAX_EXAMPLE:
+            raise MemoryError
+        return value._example()
+
+    try:
+        args, kwargs = mapped(example, (args, kwargs))
+        if not any(map(handler_of, leaves((args, kwargs)))):
+            with warnings.catch_warnings(action="ignore"), current().suspended():
+                in_numpy(*args, **kwargs)
+    except (MemoryError, TraceError):
+        pass
+    except Exception as theirs:
+        return also(error, next(k for k in type(theirs).__mro__ if k.__name__[0] != "_"))
+    return noted(also(error, TraceError))
+
+
+@lru_cache(maxsize=4096)
+def _is_in_try(code: CodeType, offset: int) -> bool:
+    """Whether the user's code could catch an error there, or has something to do if it came."""
+    names = [step.opname for step in dis.get_instructions(code)]
+    has_try = names.count("PUSH_EXC_INFO") > names.count("WITH_EXCEPT_START")
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    is_covered = any(entry.start <= offset < entry.end for entry in entries)
+    return is_covered and (has_try or "suppress" in code.co_names)

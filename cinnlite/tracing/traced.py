@@ -2,39 +2,63 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from cinnlite import pe
 from cinnlite.errors import DTypeError, Error, user_line
 from cinnlite.ir.expr import Const
-from cinnlite.ir.graph import Stage, producers
+from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Size
 from cinnlite.ir.text import show_shape
-from cinnlite.ir.update import Number
+from cinnlite.ir.update import Number, needs
 from cinnlite.ir.walk import find, postorder
-from cinnlite.lang.convert import as_expr
+from cinnlite.lang.convert import as_dtype, as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.tracing import indexing, served, ufuncs, writes
+from cinnlite.tracing import indexing, integers, registry, writes
 from cinnlite.tracing.memory import View, unchanging
-from cinnlite.tracing.rows import Gives, Row, array
+from cinnlite.tracing.operands import array
+from cinnlite.tracing.registry import Gives, Implementation, Trait, has
 from cinnlite.tracing.selection import Selection, is_mask
-from cinnlite.tracing.trace import ACTIVE, StandIn, current, one_operation, refuse
+from cinnlite.tracing.state import numbers
+from cinnlite.tracing.state.proxy import MARK, StandIn, class_of, handler_of, leaves, mapped
+from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.state.world import ACTIVE
+from cinnlite.tracing.trace import current, one_operation
 from cinnlite.tracing.writes import Array, Picked
 
-CAPTURED = (
-    "cl.jit cannot write data to an array that is captured, or that was made out of its sight. "
-    "Pass it as an argument, write to np.array of it, or write `a = a + b` for `a += b`."
+NOT_TRACED = (
+    "cl.jit cannot write data to an array that library code has made. "
+    "Write to np.array of it, or write `a = a + b` for `a += b`."
 )
 
 _NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
 
 
+class Origin(NamedTuple):
+    """How NumPy takes a view of `source` again: it is this call's result, or an `item` of that."""
+
+    source: Traced
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    item: int | None = None
+
+
 def _operator(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda *operands: _operate(ufunc, *operands)
+    return lambda *operands: NotImplemented if _defers(operands[-1]) else _operate(ufunc, *operands)
+
+
+def _defers(other: Any) -> bool:
+    """Whether it is an object to whose own reflected operator NumPy would leave the work."""
+    if not (handler := handler_of(other)):
+        return False
+    kind = type(handler.value)
+    return getattr(kind, "__array_ufunc__", 0) is None or hasattr(kind, "__array_priority__")
 
 
 def _three_ways(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
@@ -53,11 +77,12 @@ def _needs_value(what: str, way_out: str) -> Callable[..., Any]:
 class Traced(StandIn):
     """An array, a NumPy scalar or a Python number, whose value is known when the kernel runs."""
 
-    __slots__ = ("_class", "_held", "_trace")
+    __slots__ = ("_class", "_held", "_origin", "_trace")
 
     def __init__(self, held: Array | Tensor | Scalar, stands_for: type) -> None:
         """Only an array can change, so only that is held as a view."""
         self._held, self._class, self._trace = held, stands_for, current()
+        self._origin: Origin | None = None
 
     @property
     def _value(self) -> Tensor | Scalar:
@@ -92,13 +117,12 @@ class Traced(StandIn):
         "Keep it an array: convert with .astype, and use np.round, np.sqrt and their kin",
     )
     __index__ = _needs_value(
-        "range(), a shape, or an index into a list or an array out of cl.jit's sight",
-        "Index np.asarray of the list or array, and make arrays with np.zeros_like",
+        "range(), a shape, or an index into a list",
+        "Index np.asarray of the list, and make arrays with np.zeros_like",
     )
     __array__ = __dlpack__ = _needs_value(
-        "code or an array that is out of cl.jit's sight",
-        "Use it as it is, join several with np.stack, index np.asarray(table), and make an array "
-        "that is to be written to with np.zeros_like(x, shape=...)",
+        "library code that cl.jit does not support",
+        "Call that outside the function, or make the array that it writes to with np.zeros",
     )
     __hash__ = __reduce_ex__ = _needs_value("a dict, a set or pickle", "Keep it in a list")
     __contains__ = _needs_value("`in`", "Use np.any(x == value)")
@@ -122,12 +146,15 @@ class Traced(StandIn):
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
-    @one_operation
+    @one_operation(operator.getitem)
     def __getitem__(self, key: Any) -> Any:
-        items = key if isinstance(key, tuple) else (key,)
+        if (early := current().slice_early(self, key)) is not None:
+            return early
+        items = _indices(key)
         if any(map(is_mask, items)):
             return Selection.of(self, items).copy()
         source, plain = _unwrap((self, items))
+        _note_indices(items)
         result = _attempt("indexing", indexing.subscript, source, plain)
         is_element = not result.ndim and not any(item is Ellipsis for item in items)
         is_copy = any(isinstance(item, list | tuple | range | np.ndarray) for item in items)
@@ -135,16 +162,20 @@ class Traced(StandIn):
             return _wrap(result, Gives.NEW, partial(View.new, is_c_order=False))
         if not isinstance(held := self._held, View | Picked):
             return _wrap(result, Gives.ARRAY)
-        return Traced(held.through(result) or Picked(held, plain, result), np.ndarray)
+        view = Traced(held.through(result) or Picked(held, plain, result), np.ndarray)
+        view._origin = Origin(self, operator.getitem, (self, _kept(items, self)), {})
+        return view
 
-    @one_operation
+    @one_operation(operator.setitem)
     def __setitem__(self, key: Any, value: Any) -> None:
-        items, target = key if isinstance(key, tuple) else (key,), _target(self)
+        items, target = _indices(key), _target(self)
+        value = as_data(value, [self])
         if any(map(is_mask, items)):
             Selection.of(self, items).write(value)
             return
         plain, value = _unwrap(value), value._now() if isinstance(value, StandIn) else value
         given = value._held if type(value) is Traced else plain
+        _note_indices(items)
         _attempt("assignment", writes.assign, target, _unwrap(items), given)
 
     def __getattr__(self, name: str) -> Any:
@@ -152,30 +183,34 @@ class Traced(StandIn):
             raise AttributeError(f"{self._class.__name__!r} object has no attribute {name!r}")
         if name == "dtype":
             return self._value.dtype
-        if name in served.ATTRIBUTES:
-            return self._method(served.ATTRIBUTES[name])
-        if name not in served.METHODS:
-            served.refuse_unserved(f".{name}")
-        return partial(self._method, served.METHODS[name])
+        if name in registry.ATTRIBUTES:
+            return self._method(registry.ATTRIBUTES[name])
+        if name not in registry.METHODS:
+            self._trace.blame([self])
+            registry.refuse_unsupported(f".{name}")
+        return partial(self._method, registry.METHODS[name])
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in self.__slots__:
             refuse(f"cl.jit cannot set .{name}. Assign to x[...], or take x.reshape(...).")
         object.__setattr__(self, name, value)
 
-    @one_operation
+    @one_operation(lambda _, ufunc, name, *args, **kwargs: getattr(ufunc, name)(*args, **kwargs))
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **keywords: Any
     ) -> Any:
         if any(type(operand) is Selection for operand in (*inputs, *out)):
             return NotImplemented
+        inputs = with_data(ufunc, inputs, out) if method in ("__call__", "at") else inputs
         if method == "at":
             return _at(ufunc, *inputs)
-        name, row = served.ufunc_row(ufunc, method)
+        name, its = registry.of_ufunc(ufunc, method)
         if method != "__call__":
-            return call(name, row, (ufunc, *inputs), {"out": out[0] if out else None, **keywords})
+            return call(
+                ufunc, name, its, (ufunc, *inputs), {"out": out[0] if out else None, **keywords}
+            )
         where = keywords.pop("where", True)
-        results = call(name, row, (ufunc, *inputs), keywords)
+        results = call(ufunc, name, its, (ufunc, *inputs), keywords)
         if where is not True and (not out or any(given is None for given in out)):
             refuse(f"{name} with where= and no out= leaves elements unset. Use np.where.")
         if not out:
@@ -188,13 +223,15 @@ class Traced(StandIn):
         results = [new if old is None else old for old, new in zip(out, results, strict=True)]
         return tuple(results) if ufunc.nout > 1 else results[0]
 
-    @one_operation
+    @one_operation(lambda _, function, types, args, kwargs: function(*args, **kwargs))
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if Selection in types:
             return NotImplemented
-        if function in writes.FUNCTIONS:
-            return _write(served.title(function), writes.FUNCTIONS[function], args, kwargs)
-        return call(*served.function_row(function), args, kwargs)
+        name, its = registry.of_function(function)
+        args, kwargs = with_data(function, (args, kwargs))
+        if has(function, Trait.WRITES):
+            return _write(name, its, args, kwargs)
+        return call(function, name, its, args, kwargs)
 
     def __copy__(self, memo: Any = None) -> Any:
         return np.copy(self) if self._class is np.ndarray else self
@@ -207,28 +244,41 @@ class Traced(StandIn):
         return repr(self)
 
     def __repr__(self) -> str:
+        self._trace.shown.append(self)
         if self._class is np.ndarray:
             shape = show_shape(array(self._value)._stage.shape)
-            return f"<traced {self._value.dtype} array of shape {shape}>"
-        return f"<traced {self._class.__name__}>"
+            return f"{MARK}{self._value.dtype} array of shape {shape}>"
+        return f"{MARK}{self._class.__name__}>"
 
     def _method(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """A scalar's methods give scalars, where NumPy's functions may give arrays."""
-        result = method(self, *args, **kwargs)
+        result = method(self, *current().as_operand(args), **kwargs)
         if self._class is np.ndarray or type(result) is not Traced or result._value.shape:
             return result
         if self._class in _NUMBERS.values():
-            return _number(as_expr(result._value))
+            return number_of(as_expr(result._value))
         return _wrap(result._value)
 
     def _stage(self) -> Stage:
         return array(value_of(self))._stage
 
+    def _example_shape(self) -> list[int]:
+        return list(map(self._trace.size_of, array(self._value)._stage.shape))
+
+    def _example(self) -> Any:
+        """A real value of its class, dtype and shape."""
+        zeros = np.zeros(self._example_shape(), self._value.dtype)
+        if isinstance(self._held, View):
+            zeros.flags.writeable = self._held.is_writable and 0 not in self._held.strides
+        return zeros if self._class is np.ndarray else self._class(zeros[()])
+
     def _refuse(self, what: str, way_out: str) -> NoReturn:
-        stages = postorder([self._stage()], lambda stage: producers(stage.body))
-        inputs = {x: name for x, name in self._trace.parameters.items() if x._stage in stages}
-        if inputs and not any(x.ndim for x in inputs):
-            way_out += f". Or make it a constant, with static={sorted(set(inputs.values()))}"
+        stages, inputs = postorder([self._stage()], needs), self._trace.inputs_of(self._stage())
+        self._trace.blame([self])
+        if inputs and all(x.parameter and not x.tensor.ndim for x in inputs):
+            way_out += (
+                f". Or make it a constant, with static={sorted({x.parameter for x in inputs})}"
+            )
         elif not inputs and find(Size, [e for stage in stages for e in stage.body]):
             way_out += ". Or leave the axis out of dynamic="
         refuse(f"{self!r} has no value until the kernel runs, so {what} cannot use it. {way_out}.")
@@ -250,7 +300,7 @@ def _unwrap(value: Any, found: list[Traced] | None = None) -> Any:
             found.append(value)
         return value_of(value)
     if type(value) is Selection:
-        np.asarray(value)  # refuses it
+        value._refuse()
     if isinstance(value, StandIn):
         return _unwrap(value._now(), found)
     if isinstance(value, list | tuple):
@@ -264,7 +314,7 @@ def _wrap(value: Any, gives: Gives = Gives.NEW, held: Callable[[Tensor], View] =
     if isinstance(value, list | tuple):
         return type(value)(_wrap(item, gives, held) for item in value)
     if isinstance(value, Scalar) and value._weak:
-        return _number(value._expr)
+        return number_of(value._expr)
     if not isinstance(value, Tensor | Scalar):
         return value
     if gives is Gives.NEW and not value.ndim:
@@ -272,64 +322,168 @@ def _wrap(value: Any, gives: Gives = Gives.NEW, held: Callable[[Tensor], View] =
     return Traced(held(array(value)), np.ndarray)
 
 
-def _number(expr: Any) -> Any:
+def number_of(expr: Any) -> Any:
     """A Python number. Arithmetic on sizes may leave a constant, as in `n - n`."""
     if isinstance(expr, Const):
         return expr.value
+    if expr.dtype.is_bool and current().sees_identity_of_bools:
+        refuse("`is` cannot test a bool that the kernel computes. Use == or np.where.")
     if expr.dtype.is_inexact:  # or `t += dt` would be a longer expression on each trip of a loop
         expr = Number("number", (), (expr.dtype,), (expr,), user_line()).read(())
     return Traced(Scalar(expr, weak=True), _NUMBERS[expr.dtype.numpy.kind])
 
 
-@one_operation
+def as_data(value: Any, others: Any = ()) -> Any:
+    """`value` with a kernel's input for each changing number in it. They are to meet `others`."""
+
+    def one(number: Any) -> Any:
+        if type(number) is not numbers.Number:
+            return number
+        trace, kind, code = current(), number.__class__, number._code
+        if kind is int:
+            dtypes = [x.dtype for x in leaves(others) if isinstance(x, np.ndarray | np.generic)]
+            low, high = integers.room_in([as_dtype(dtype) for dtype in dtypes])
+            if not low <= number._value <= high:
+                return number._now()
+            trace.script.guard(f"{low} <= {code} <= {high}")
+            code = trace.script.call(np.int64, code)
+        if code not in trace.numbers:
+            title = min(number._labels).rpartition(".")[2]
+            given = title, (), np.result_type(kind), code, number._value, number._labels
+            trace.numbers[code] = scalar_input(trace.new_input(*given).tensor, kind)
+            trace.given[id(trace.numbers[code])] = trace.numbers[code], number._code
+        return trace.numbers[code]
+
+    return mapped(one, value)
+
+
+def with_data(function: Any, operands: Any, others: Any = ()) -> Any:
+    """A changing number is data to `function`, unless it is an int that may shape the result."""
+    takes_ints = has(function, Trait.TAKES_INTS) or (
+        isinstance(function, np.ufunc) and function is not np.power
+    )
+    if not takes_ints:
+        operands = mapped(lambda x: numbers.settled(x) if class_of(x) is int else x, operands)
+    return as_data(operands, (operands, others))
+
+
+def scalar_input(tensor: Tensor, kind: type) -> Traced:
+    is_weak = kind in _NUMBERS.values()
+    return Traced(Scalar(as_expr(tensor), weak=True) if is_weak else tensor, kind)
+
+
+def _indices(key: Any) -> tuple[Any, ...]:
+    items = key if isinstance(key, tuple) else (key,)
+    return tuple(numbers.settled(x) if type(x) is slice else as_data(x) for x in items)
+
+
+def _note_indices(operands: Any) -> None:
+    if any(isinstance(x, StandIn) and x._is_traced() and _is_integer(x) for x in leaves(operands)):
+        current().may_fail()
+
+
+def _is_integer(value: Any) -> bool:
+    return type(x := value._now()) is Traced and x._value.dtype.kind in "iu"
+
+
+def _kept(value: Any, source: Traced) -> Any:
+    """The operands of a view as they are now, apart from the array that it is of."""
+
+    def one(x: Any) -> Any:
+        is_other = isinstance(x, np.ndarray) and getattr(x, "_now", lambda: x)() is not source
+        return np.copy(x) if is_other else source if isinstance(x, np.ndarray) else x
+
+    return mapped(one, copied(value))
+
+
+def copied(value: Any) -> Any:
+    """`value` in lists and dicts of its own."""
+    if type(value) is dict:
+        return {name: copied(item) for name, item in value.items()}
+    return type(value)(map(copied, value)) if type(value) in (list, tuple) else value
+
+
+@one_operation(lambda ufunc, *operands: ufunc(*operands))
 def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
     """An operator. Among Python's numbers it follows Python's rules, and gives another."""
     first, last = operands[0], operands[-1]
     if any(x is None or isinstance(x, str) for x in operands) and np.isscalar(first):
         return NotImplemented
     if not all(x.__class__ in _NUMBERS.values() for x in operands):
+        last = numbers.settled(last) if ufunc is np.power and class_of(last) is int else last
         is_square = ufunc is np.power and type(last) is int and last == 2
         return np.square(first) if is_square and first._class is np.ndarray else ufunc(*operands)
+    plain = [value_of(x) if type(x) is Traced else x for x in operands]
+    if (exact := integers.in_python(ufunc, plain)) is not NotImplemented:
+        return exact
+    first, last = (operands := as_data(operands))[0], operands[-1]
     if ufunc is np.divmod:
         return first // last, first % last
-    numbers = _unwrap(operands)
+    values = _unwrap(operands)
     if ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
-        numbers = [
+        values = [
             Scalar(as_expr(pe.cast(n, int)), weak=True) if x.__class__ is bool else n
-            for x, n in zip(operands, numbers, strict=True)
+            for x, n in zip(operands, values, strict=True)
         ]
     if ufunc is np.power and type(last) is int and last < 0:
-        numbers = [numbers[0], float(last)]
-    emitter = pe.identity if ufunc is np.positive else ufuncs.EMITTERS.get(ufunc, pe.matmul)
-    return _number(as_expr(_attempt(ufunc.__name__, emitter, *numbers)))
+        values = [values[0], float(last)]
+    emitter = pe.identity if ufunc is np.positive else registry.EMITTERS.get(ufunc, pe.matmul)
+    return number_of(as_expr(_attempt(ufunc.__name__, emitter, *values)))
 
 
-@one_operation
-def call(name: str, row: Row, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+def call(
+    function: Any, name: str, its: Implementation, given: Sequence[Any], named: dict[str, Any]
+) -> Any:
     """Trace one of NumPy's functions."""
-    out, operands = keywords.pop("out", None), list[Traced]()
-    args = _unwrap(args, operands)
-    keywords = {key: _unwrap(value, operands) for key, value in keywords.items()}
-    arrays = [x._held for x in operands if isinstance(x._held, View | Picked)]
-    is_c_order = keywords.get("order") == "C" or served.gives_c_order(name, args, arrays)
-    keywords = served.check_arguments(name, row, args, keywords)
-    result = _attempt(name, partial(row.function, *args, **keywords))
+    named = dict(named)
+    out, operands = named.pop("out", None), list[Traced]()
+    args = _unwrap(given, operands)
+    keywords = {key: _unwrap(value, operands) for key, value in named.items()}
+    arrays = {x._held: x for x in operands if isinstance(x._held, View | Picked)}
+    is_ufunc = isinstance(function, np.ufunc)
+    is_c_order = keywords.get("order") == "C" or (
+        (is_ufunc or has(function, Trait.KEEPS_ORDER))
+        and all(x.is_c_order for x in arrays)
+        and all(x.flags.c_contiguous for x in args if type(x) is np.ndarray)
+    )
+    keywords = registry.check_arguments(name, its, args, keywords)
+    if not is_ufunc and its.gives is not Gives.VIEW:
+        _note_indices(operands)
+    result = _attempt(name, partial(its.function, *args, **keywords))
     if out is not None:
         _attempt(name, writes.store_result, _target(out), result)
         return out
-    if row.gives is Gives.VIEW or not keywords.get("copy", True):
-        return _wrap(result, Gives.VIEW, partial(_view, name, arrays))
-    return _wrap(result, row.gives, partial(View.new, is_c_order=is_c_order))
+    if its.gives is not Gives.VIEW and keywords.get("copy", True):
+        return _wrap(result, its.gives, partial(View.new, is_c_order=is_c_order))
+    for held, operand in arrays.items() if has(function, Trait.IS_SAME) else ():
+        if _is_all_of(result, held):
+            if has(function, Trait.CONVERTS):
+                held.memory.convert()
+            return operand
+    views = _wrap(result, Gives.VIEW, partial(_view, function, list(arrays)))
+    several = isinstance(views, list | tuple)
+    for n, view in enumerate(views if several else [views]):
+        memory = view._held.memory if isinstance(view, np.ndarray) else None
+        for held, source in arrays.items() if memory else ():
+            if held.memory is memory or (memory.sources and len(arrays) == 1):
+                kept = _kept((given, named), source)
+                view._origin = Origin(source, function, *kept, n if several else None)
+    return views
 
 
-def _view(name: str, arrays: Sequence[Array], tensor: Tensor) -> View:
+def _is_all_of(result: Any, held: Array) -> bool:
+    tensor = held.tensor
+    is_alike = isinstance(result, Tensor) and result._stage.shape == tensor._stage.shape
+    return is_alike and result.dtype == tensor.dtype and held.through(result) is not None
+
+
+def _view(function: Any, arrays: Sequence[Array], tensor: Tensor) -> View:
     """The array of a function that gives a view where it can."""
     for source in arrays:
-        if view := source.through(tensor, name == "np.ravel", name not in served.READ_ONLY):
-            if name == "np.astype":
-                view.memory.convert()
+        is_writable = not has(function, Trait.READ_ONLY)
+        if view := source.through(tensor, has(function, Trait.FLATTENS), is_writable):
             return view
-    if name in ("np.real", "np.imag"):
+    if has(function, Trait.PART) and any(x.tensor.dtype.kind == "c" for x in arrays):
         return View.unsure(tensor, [source.memory for source in arrays])
     return View.new(tensor, is_c_order=False)
 
@@ -339,25 +493,26 @@ def _target(value: Any) -> Array:
     if not isinstance(value, np.ndarray):
         raise DTypeError(f"{user_line()}: only an array can be written to, not {value!r}.")
     if not isinstance(value, StandIn):
-        refuse(CAPTURED)
+        refuse(NOT_TRACED)
     value_of(traced := value._writable())
     held: Array = traced._held
     return held
 
 
-def _write(name: str, row: Row, args: Sequence[Any], keywords: dict[str, Any]) -> None:
+def _write(name: str, its: Implementation, args: Sequence[Any], keywords: dict[str, Any]) -> None:
     """Trace a function that writes to its first argument."""
-    keywords = served.check_arguments(name, row, args, keywords)
-    target, *others = row.signature.bind(*args, **keywords).arguments.items()
+    keywords = registry.check_arguments(name, its, args, keywords)
+    target, *others = its.signature.bind(*args, **keywords).arguments.items()
     given = {key: _unwrap(value) for key, value in others}
-    _attempt(name, partial(row.function, _target(target[1]), **given))
+    _attempt(name, partial(its.function, _target(target[1]), **given))
 
 
 def _at(ufunc: np.ufunc, a: Any, key: Any, b: Any = None) -> None:
-    name, items = f"{served.title(ufunc)}.at", key if isinstance(key, tuple) else (key,)
-    if ufunc.nin != 2 or ufunc not in ufuncs.EMITTERS:
-        served.refuse_unserved(name)
-    _attempt(name, writes.assign, _target(a), *_unwrap((items, b)), ufuncs.EMITTERS[ufunc])
+    name, items = f"{registry.title(ufunc)}.at", key if isinstance(key, tuple) else (key,)
+    if ufunc.nin != 2 or ufunc not in registry.EMITTERS:
+        registry.refuse_unsupported(name)
+    _note_indices(items)
+    _attempt(name, writes.assign, _target(a), *_unwrap((items, b)), registry.EMITTERS[ufunc])
 
 
 def _attempt(name: str, function: Callable[..., Any], *args: Any) -> Any:
@@ -365,4 +520,4 @@ def _attempt(name: str, function: Callable[..., Any], *args: Any) -> Any:
     try:
         return function(*args)
     except (Error, ValueError, TypeError, IndexError, OverflowError) as error:
-        served.reraise(name, error)
+        registry.reraise(name, error)

@@ -10,11 +10,10 @@ import numpy as np
 from cinnlite import pe
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.scattering import Combine, scatter
-from cinnlite.tracing import indexing, shapes
-from cinnlite.tracing.elementwise import result_type
+from cinnlite.tracing import indexing
 from cinnlite.tracing.memory import Memory, View
-from cinnlite.tracing.rows import array, cast, operand, row
-from cinnlite.tracing.trace import refuse
+from cinnlite.tracing.operands import array, cast, operand, result_type
+from cinnlite.tracing.state.refusal import refuse
 
 
 class Picked:
@@ -77,7 +76,7 @@ def assign(target: Array, key: Sequence[Any], value: Any, combine: Combine | Non
     old = window.tensor
     if combine is None:
         rank = old.ndim - len(ids) + max((index.ndim for index in ids.values()), default=0)
-        value = _trimmed(
+        value = trimmed(
             cast(np.array(value, old.dtype) if _is_listed(value) else value, old.dtype), rank
         )
     if ids:
@@ -98,29 +97,11 @@ def store_result(target: Array, result: Any) -> None:
     store(target, new)
 
 
-def _copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    is_number = isinstance(src, Scalar | int | float | complex)
-    store(dst, src if is_number else _trimmed(array(src), dst.tensor.ndim), where, casting)
-
-
-def _fill_diagonal(a: Array, val: Any) -> None:
-    x = a.tensor
-    if x.ndim != 2:
-        refuse("under cl.jit, np.fill_diagonal takes a matrix. Index each axis with np.arange.")
-    diagonal = a.through(shapes.diagonal(x))
-    assert diagonal
-    store(diagonal, val)
-
-
-#: The functions that write to their first argument.
-FUNCTIONS = {np.copyto: row(_copyto), np.fill_diagonal: row(_fill_diagonal)}
-
-
 def _is_listed(value: Any) -> bool:
     """Whether it is a list of numbers, each of which must fit."""
     return isinstance(value, list | tuple) and all(type(x) in (int, float) for x in value)
 
 
-def _trimmed(value: Tensor, rank: int) -> Tensor:
+def trimmed(value: Tensor, rank: int) -> Tensor:
     """Without the leading axes of length 1 that it has too many."""
     return pe.squeeze(value, range(value.ndim - rank)) if value.ndim > rank else value

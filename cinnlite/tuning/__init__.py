@@ -64,10 +64,9 @@ def tune(*arguments: Any, seconds: float = 30, **keywords: Any) -> Schedule:
 
 
 def _tune_jitted(jitted: Jitted, args: Any, kwargs: Any, seconds: float) -> Schedule:
-    inputs: list[Any] = []
-    entry = jitted._entry(args, kwargs, inputs)
-    kernel = _tuned(entry.kernel, (*inputs, *entry.hidden), seconds)
-    jitted._swap(entry, kernel)
+    variant, inputs = jitted._standalone(args, kwargs)
+    kernel = _tuned(variant.kernel, inputs, seconds)
+    jitted._adopt(variant, kernel)
     return kernel.schedule
 
 

@@ -15,11 +15,13 @@ from cinnlite.errors import ArgumentError, user_line
 from cinnlite.lang.convert import as_dtype
 from cinnlite.runtime.aliasing import Aliases, find_aliases
 from cinnlite.runtime.arguments import Array, view_of
-from cinnlite.runtime.threads import get_num_threads
 from cinnlite.target import Target, find_target
-from cinnlite.tracing.watch import Watch, watches
-from cinnlite.vector.kernel import Argument, Program, VectorKernel
+from cinnlite.tracing.state.functions import Wrapper
+from cinnlite.tracing.state.journal import EMPTY, Journal
+from cinnlite.tracing.state.world import History, World
+from cinnlite.vector.kernel import Argument, Recording, VectorKernel
 from cinnlite.vector.trace import ACTIVE
+from cinnlite.vector.variants import Constants, Variant
 
 MAX_KERNELS = 256  # that a function keeps loaded
 
@@ -27,7 +29,7 @@ _USUAL_DATA = (np.ndarray, float)
 _NEVER_DATA = (int, np.integer, np.bool_, str, bytes, type, list, tuple, dict)
 
 
-class Call:
+class Arguments:
     """The arguments of a call, taken apart into data and all that a trace depends on."""
 
     def __init__(self, given: dict[str, Any], static: Collection[str]) -> None:
@@ -65,7 +67,7 @@ class Call:
                 dtype = as_dtype(np.asarray(value).dtype)
                 yield Argument(name, dtype, None, weak=not isinstance(value, np.generic))
 
-    def run(self, function: Callable[..., Any], stand_ins: Sequence[Any]) -> Any:
+    def run(self, world: World, function: Callable[..., Any], stand_ins: Sequence[Any]) -> Any:
         """Call `function` with `stand_ins` in place of the data."""
         rest = iter(stand_ins)
 
@@ -74,17 +76,18 @@ class Call:
                 return {key: replaced(item) for key, item in value.items()}
             if isinstance(value, list | tuple):
                 return getattr(value, "_make", type(value))(map(replaced, value))
-            return next(rest) if _is_data(value) else value
+            return next(rest) if _is_data(value) else world.constant(value, "an argument")
 
         given = {
-            n: value if n in self.static else replaced(value) for n, value in self.given.items()
+            n: world.constant(value, n) if n in self.static else replaced(value)
+            for n, value in self.given.items()
         }
         bound = inspect.signature(function).bind_partial()
         bound.arguments.update(given)
-        return function(*bound.args, **bound.kwargs)
+        return world.root(function, "the function")(*bound.args, **bound.kwargs)
 
 
-class Jitted:
+class VectorFunction(Wrapper):
     def __init__(self, function: Callable[..., Any], static: Any, target: Target) -> None:
         if not callable(function):
             raise ArgumentError(f"{user_line()}: vector.jit takes a function, not {function!r}.")
@@ -99,62 +102,63 @@ class Jitted:
             )
         parameters = self._signature.parameters.values()
         self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        self._kernels: dict[object, dict[Aliases, VectorKernel]] = {}
-        self._watches: Sequence[Watch] = ()
+        self._variants: dict[object, dict[Aliases, Variant]] = {}
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         if ACTIVE.get() is not None:
             return self._function(*arguments, **named)
         call = self._call(arguments, named)
-        values = tuple(call.values)
+        values, journal = tuple(call.values), EMPTY
         # A replay refuses arrays that overlap in another way than its kernel's do.
-        for kernel in tuple(self._kernels.get(call.key, {}).values()):
-            if type(kernel._replay(values, None, get_num_threads())) is not bytes:
+        for variant in tuple(self._variants.get(call.key, {}).values()):
+            if (result := variant.run(values, None, journal, variant.replay)) is None:
                 return None
-        self._kernel(call)(*values)
-        return None
+            journal = result
+        variant = self._variant(call, journal := Journal() if journal is EMPTY else journal)
+        return variant.run(values, None, journal, variant.call)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
     def kernel(self, /, *arguments: Any, **named: Any) -> VectorKernel:
         """The kernel that serves these arguments."""
-        return self._kernel(self._call(arguments, named))
+        kernel = self._variant(self._call(arguments, named), journal := Journal()).kernel
+        journal.undo()
+        return kernel
 
-    def _call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Call:
-        for read, value, _ in self._watches:
-            if read() is not value:
-                self._kernels.clear()
+    def _call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Arguments:
         if not named and len(arguments) == len(self._positional) == len(self._signature.parameters):
-            return Call(dict(zip(self._positional, arguments, strict=True)), self._static)
+            return Arguments(dict(zip(self._positional, arguments, strict=True)), self._static)
         try:
             bound = self._signature.bind(*arguments, **named)
         except TypeError as error:
             raise ArgumentError(f"{user_line()}: {self._name}{self._signature}: {error}.") from None
         bound.apply_defaults()
-        return Call(bound.arguments, self._static)
+        return Arguments(bound.arguments, self._static)
 
-    def _kernel(self, call: Call) -> VectorKernel:
+    def _variant(self, call: Arguments, journal: Journal) -> Variant:
         aliases = find_aliases(call.arrays)
-        if (kernel := self._kernels.get(call.key, {}).get(aliases)) is None:
-            program = Program(self._name, self._target, list(call.arguments()), aliases)
-            program.record(partial(call.run, self._function))
-            self._watches = watches([self._function])
-            kernel = VectorKernel(program)
-            if sum(map(len, tuple(self._kernels.values()))) >= MAX_KERNELS:
-                self._kernels.clear()
-            self._kernels.setdefault(call.key, {})[aliases] = kernel
-        return kernel
+        variant = self._variants.get(call.key, {}).get(aliases)
+        if variant is None or not variant.applies(journal):
+            recording = Recording(self._name, self._target, list(call.arguments()), aliases)
+            world = Constants(self.__module__.partition(".")[0], History(), journal)
+            with world.active():
+                recording.record(partial(call.run, world, self._function))
+                variant = Variant(world, VectorKernel(recording))
+            if sum(map(len, tuple(self._variants.values()))) >= MAX_KERNELS:
+                self._variants.clear()
+            self._variants.setdefault(call.key, {})[aliases] = variant
+        return variant
 
 
 @overload
 def jit(
     function: Callable[..., Any], *, static: Sequence[str] = (), target: str = ...
-) -> Jitted: ...
+) -> VectorFunction: ...
 @overload
 def jit(
     *, static: Sequence[str] = (), target: str = ...
-) -> Callable[[Callable[..., Any]], Jitted]: ...
+) -> Callable[[Callable[..., Any]], VectorFunction]: ...
 def jit(function: Any = None, *, static: Sequence[str] = (), target: str = "host") -> Any:
     """Compile the instructions that `function` issues. Its arrays are written in place.
 
@@ -163,7 +167,7 @@ def jit(function: Any = None, *, static: Sequence[str] = (), target: str = "host
     """
     if function is None:
         return partial(jit, static=static, target=target)
-    return Jitted(function, static, find_target(target))
+    return VectorFunction(function, static, find_target(target))
 
 
 def _is_data(value: Any) -> bool:

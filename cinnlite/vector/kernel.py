@@ -35,7 +35,7 @@ class Argument(NamedTuple):
     weak: bool = False
 
 
-class Program(Translation):
+class Recording(Translation):
     def __init__(
         self, name: str, target: Target, arguments: Sequence[Argument], aliases: Aliases
     ) -> None:
@@ -86,14 +86,14 @@ class VectorKernel(Compiled):
 
     _SCRATCH_HINT = "Ask vector.local for less."
 
-    def __init__(self, program: Program) -> None:
-        super().__init__(program)
-        self._arguments, self._aliases = program.arguments, program.aliases
-        self._writers = program.trace.written
-        self._places = {number: at for at, number in enumerate(program.parameters)}
+    def __init__(self, recording: Recording) -> None:
+        super().__init__(recording)
+        self._arguments, self._aliases = recording.arguments, recording.aliases
+        self._writers = recording.trace.written
+        self._places = {number: at for at, number in enumerate(recording.parameters)}
         self._homes = {n: n for n in range(len(self._arguments))}
-        self._homes |= {alias: home for alias, home, _ in program.aliases}
-        program.trace.instructions.clear()  # the loop IR has them by now
+        self._homes |= {alias: home for alias, home, _ in recording.aliases}
+        recording.trace.instructions.clear()  # the loop IR has them by now
 
     def __repr__(self) -> str:
         return f"<kernel {self.name}({', '.join(a.name for a in self._arguments)})>"

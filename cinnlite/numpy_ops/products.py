@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import reduce
 from itertools import pairwise
 from typing import Any
@@ -18,12 +18,13 @@ from cinnlite.lang import reducers
 from cinnlite.lang.compute import compute, define, new_axes
 from cinnlite.lang.ranges import ReduceAxis
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.numpy_ops.elementwise import conjugate
+from cinnlite.numpy_ops.shapes import at_least
 from cinnlite.pe.broadcast import Meeting
 from cinnlite.pe.reduce import by_real_products
-from cinnlite.tracing.elementwise import conjugate
-from cinnlite.tracing.rows import Gives, array, axes_of, cast, is_inexact, requiring, serves
-from cinnlite.tracing.shapes import at_least
-from cinnlite.tracing.trace import refuse
+from cinnlite.tracing.operands import array, axes_of, cast, is_inexact, requiring
+from cinnlite.tracing.registry import GENERALIZED, Gives, implements
+from cinnlite.tracing.state.refusal import refuse
 
 Labels = Sequence[Hashable]
 Term = tuple[Tensor, Labels]
@@ -68,7 +69,7 @@ def _contract(what: str, terms: Sequence[Term], output: Labels, stretch: bool = 
     return define(what, None, own, value, meeting.requires)
 
 
-@serves("einsum", Gives.VIEW)
+@implements("einsum", Gives.VIEW)
 def einsum(subscripts: str, *operands: Any, dtype: Any = None, optimize: Any = False) -> Any:
     """Whatever `optimize` says, three operands or more are taken in NumPy's greedy order."""
     if not isinstance(subscripts, str):
@@ -129,7 +130,7 @@ def _order(terms: Sequence[Term], output: Labels) -> list[Any]:
     return np.einsum_path(*arguments, [numbers[k] for k in output], optimize="greedy")[0][1:]
 
 
-@serves("tensordot", Gives.ARRAY)
+@implements("tensordot", Gives.ARRAY)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     x, y = array(a), array(b)
     left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
@@ -165,7 +166,7 @@ def _is_long_gram(x: Tensor, y: Tensor) -> bool:
     return is_long and element(x, i, k) is element(y, k, i)
 
 
-@serves("dot")
+@implements("dot")
 def dot(a: Any, b: Any) -> Any:
     x, y = array(a), array(b)
     if _is_long_gram(x, y):
@@ -173,23 +174,23 @@ def dot(a: Any, b: Any) -> Any:
     return tensordot(x, y, (-1, max(y.ndim - 2, 0))) if x.ndim and y.ndim else x * y
 
 
-@serves("inner")
+@implements("inner")
 def inner(a: Any, b: Any, /) -> Any:
     x, y = array(a), array(b)
     return tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else x * y
 
 
-@serves("vdot")
+@implements("vdot")
 def vdot(a: Any, b: Any, /) -> Any:
     return dot(conjugate(pe.reshape(array(a), -1)), pe.reshape(array(b), -1))
 
 
-@serves("outer")
+@implements("outer")
 def outer(a: Any, b: Any) -> Any:
     return pe.reshape(array(a), -1)[:, None] * pe.reshape(array(b), -1)
 
 
-@serves("kron")
+@implements("kron")
 def kron(a: Any, b: Any) -> Tensor:
     rank = max(array(a).ndim, array(b).ndim)
     x, y = at_least(a, rank), at_least(b, rank)
@@ -197,7 +198,7 @@ def kron(a: Any, b: Any) -> Tensor:
     return pe.reshape(blocks, [n * m for n, m in zip(x.shape, y.shape, strict=True)])
 
 
-@serves("cross")
+@implements("cross")
 def cross(a: Any, b: Any) -> Tensor:
     x, y = array(a), array(b)
     if (x.shape[-1], y.shape[-1]) != (3, 3):
@@ -212,7 +213,7 @@ def _vecmat(a: Any, b: Any) -> Tensor:
 
 
 #: The ufuncs that work on whole axes.
-GENERALIZED: dict[np.ufunc, Callable[[Any, Any], Tensor]] = {
+GENERALIZED |= {
     np.matmul: lambda a, b: matmul(array(a), array(b)),
     np.vecdot: lambda a, b: pe.squeeze(_vecmat(a, array(b)[..., None]), -1),
 }

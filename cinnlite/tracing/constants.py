@@ -1,4 +1,7 @@
-"""An array of constants, as from `np.zeros`. NumPy works on it until data is written to it."""
+"""An array of constants, as from `np.zeros`. NumPy works on it until data is written to it.
+
+A captured array is one too if the trace needs its values. NumPy then works on a read-only copy.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,13 @@ from typing import Any
 import numpy as np
 
 from cinnlite.tracing.memory import View
-from cinnlite.tracing.rows import array
-from cinnlite.tracing.selection import Selection
-from cinnlite.tracing.trace import StandIn, refuse
-from cinnlite.tracing.traced import CAPTURED, Traced
+from cinnlite.tracing.operands import array
+from cinnlite.tracing.registry import Trait, has
+from cinnlite.tracing.state.numbers import settled
+from cinnlite.tracing.state.proxy import StandIn, leaves, mapped
+from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.trace import current
+from cinnlite.tracing.traced import NOT_TRACED, Traced, copied, with_data
 from cinnlite.tracing.writes import Picked
 
 _BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
@@ -23,19 +29,26 @@ _BUILTINS = divmod, len, bool, int, float, complex, round, repr, str, format
 _RESHAPING = "shape", "strides", "dtype", "resize"
 
 #: From the array that a result is a view of, a function that takes that view again.
-Again = Callable[["Known"], Callable[[], Any]]
+Again = Callable[["ConstantArray"], Callable[[], Any]]
 
 
-class Known(StandIn):
-    """`array` is NumPy's own. A view has a `root` whose memory it shares, and is made `again`."""
+class ConstantArray(StandIn):
+    """`array` is NumPy's own. A view has a `root` whose memory it shares, and is made `again`.
 
-    __slots__ = ("_again", "_array", "_is_captured", "_root", "_traced")
+    A captured one has an `original`, which gives the caller's array as an input.
+    """
+
+    __slots__ = ("_again", "_array", "_original", "_root", "_traced")
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(
-        self, array: Any, is_captured: bool = False, root: Known | None = None, again: Any = None
+        self,
+        array: Any,
+        original: Callable[[], Traced] | None = None,
+        root: ConstantArray | None = None,
+        again: Any = None,
     ) -> None:
-        self._array, self._is_captured, self._root, self._again = array, is_captured, root, again
+        self._array, self._original, self._root, self._again = array, original, root, again
         self._traced: Any = None
 
     @property  # type: ignore[misc]
@@ -54,19 +67,22 @@ class Known(StandIn):
 
     def _writable(self) -> Traced:
         root = self if self._root is None else self._root
-        if root._is_captured:
-            refuse(CAPTURED)
         if root._traced is None:
-            root._traced = _traced(root._array)
+            root._traced = root._original() if root._original else _traced(root._array)
         traced: Traced = self._now()
         return traced
 
     def __getitem__(self, key: Any) -> Any:
-        result = run(operator.getitem, self, key)
-        is_own = not self._is_traced() and not self._is_captured
-        if is_own and type(result) is Traced and isinstance(result._held, Picked):
+        result = run(operator.getitem, self, settled(key) if type(key) is slice else key)
+        if not self._is_traced() and type(result) is Traced and isinstance(result._held, Picked):
             return self._writable()[key]  # a view, through which data may be written
         return result
+
+    def _example_shape(self) -> Any:
+        return self._array.shape
+
+    def _example(self) -> Any:
+        return self._array.copy()
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self._array)))
@@ -93,14 +109,19 @@ class Known(StandIn):
         return np.array(self._now(), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        inputs = with_data(ufunc, inputs)
+        _prepare(inputs[:1] if method == "at" else keywords.get("out"))
         if (traced := first_traced((self, inputs, keywords))) is not None:
             return traced.__array_ufunc__(ufunc, method, *inputs, **keywords)
         return run(getattr(ufunc, method), *inputs, **keywords)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        _prepare((args[:1] if has(function, Trait.WRITES) else (), kwargs.get("out")))
         if (traced := first_traced((self, args, kwargs))) is not None:
             return traced.__array_function__(function, types, args, kwargs)
-        if not any(type(x) is Known for x in _leaves((args, kwargs))):  # it is in a deque, say
+        if not any(
+            type(x) is ConstantArray for x in leaves((args, kwargs))
+        ):  # it is in a deque, say
             return function._implementation(*args, **kwargs)
         return run(np.zeros_like if function is np.empty_like else function, *args, **kwargs)
 
@@ -115,23 +136,43 @@ class Known(StandIn):
 
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` on what the known arrays hold now. The arrays that NumPy gives are known."""
+    args, kwargs = current().as_operand((args, kwargs))
+    _prepare(kwargs.get("out"))
     plain, named = _plain(args), _plain(kwargs)
     if first_traced((plain, named)) is not None:
         if type(plain[0]) is np.ndarray:  # whose methods would not look for a tracer
-            plain = (_traced(plain[0], CAPTURED), *plain[1:])
+            plain = (_traced(plain[0], NOT_TRACED), *plain[1:])
         return function(*plain, **named)
-    operands = [x for x in _leaves((args, kwargs)) if isinstance(x, np.ndarray)]
+    operands = [x for x in leaves((args, kwargs)) if isinstance(x, np.ndarray)]
 
-    def again(viewed: Known) -> Callable[[], Any]:
+    def again(viewed: ConstantArray) -> Callable[[], Any]:
         return partial(run, function, *_frozen(args, viewed), **_frozen(kwargs, viewed))
 
-    return _known(function(*plain, **named), operands, again)
+    try:
+        return _wrapped(function(*plain, **named), operands, again)
+    except ValueError as error:
+        if "read-only" in str(error) and any(map(_is_captured, operands)):
+            refuse("cl.jit cannot make this change to a captured array. Assign to it: a[...] = b.")
+        raise
+
+
+def _is_captured(value: Any) -> bool:
+    return (
+        type(value) is ConstantArray
+        and (value if value._root is None else value._root)._original is not None
+    )
+
+
+def _prepare(targets: Any) -> None:
+    """Even constants must reach a captured array through the kernel."""
+    for target in filter(_is_captured, leaves(targets)):
+        target._writable()
 
 
 def first_traced(value: Any) -> Any:
-    for leaf in _leaves(value):
-        if type(leaf) is Selection or (isinstance(leaf, StandIn) and leaf._is_traced()):
-            return leaf._now() if type(leaf) is Known else leaf
+    for leaf in leaves(value):
+        if issubclass(type(leaf), StandIn) and leaf._is_traced():
+            return leaf._now() if type(leaf) is ConstantArray else leaf
     return None
 
 
@@ -139,8 +180,10 @@ def _refuse_reshaping(name: str) -> None:
     refuse(f"cl.jit cannot change an array in place by .{name}. Write `a = a.reshape(...)`.")
 
 
-def _write(function: Callable[..., Any], target: Known, /, *args: Any, **kwargs: Any) -> Any:
-    if first_traced((args, kwargs)) is not None:
+def _write(
+    function: Callable[..., Any], target: ConstantArray, /, *args: Any, **kwargs: Any
+) -> Any:
+    if first_traced((args, kwargs)) is not None or _is_captured(target):
         target._writable()
     result = run(function, target, *args, **kwargs)
     return target if result is target._traced and result is not None else result
@@ -152,61 +195,44 @@ def _traced(values: Any, refusal: str = "") -> Traced:
     return Traced(view, np.ndarray)
 
 
-def _known(result: Any, operands: Sequence[Any], again: Again) -> Any:
+def _wrapped(result: Any, operands: Sequence[Any], again: Again) -> Any:
     if type(result) in (list, tuple) and any(type(item) is np.ndarray for item in result):
-        items = (_known(x, operands, partial(_item, again, n)) for n, x in enumerate(result))
+        items = (_wrapped(x, operands, partial(_item, again, n)) for n, x in enumerate(result))
         return type(result)(items)
     if type(result) is not np.ndarray or result.dtype.kind in "OSUMm":
         return result
     for operand in operands:
-        values = operand._array if type(operand) is Known else operand
-        if type(operand) is Known and result is values:
+        values = operand._array if type(operand) is ConstantArray else operand
+        if type(operand) is ConstantArray and result is values:
             return operand
         if np.may_share_memory(result, values):
-            if type(operand) is not Known:
-                return Known(result, is_captured=True)
+            if type(operand) is not ConstantArray:
+                return result
             root = operand if operand._root is None else operand._root
-            return Known(result, root._is_captured, root, again(operand))
-    return Known(result)
+            return ConstantArray(result, None, root, again(operand))
+    return ConstantArray(result)
 
 
-def _item(again: Again, number: int, viewed: Known) -> Callable[[], Any]:
+def _item(again: Again, number: int, viewed: ConstantArray) -> Callable[[], Any]:
     make = again(viewed)
     return lambda: make()[number]
 
 
-def _frozen(value: Any, viewed: Known) -> Any:
+def _frozen(value: Any, viewed: ConstantArray) -> Any:
     """The arguments that made a view as they are now, apart from the array that it is of."""
-    if type(value) is slice:
-        return slice(*_frozen((value.start, value.stop, value.step), viewed))
-    if type(value) is dict:
-        return {name: _frozen(item, viewed) for name, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_frozen(item, viewed) for item in value)
-    is_other = isinstance(value, np.ndarray) and value is not viewed
-    return np.array(_plain(value)) if is_other else value
+
+    def one(x: Any) -> Any:
+        return np.array(_plain(x)) if isinstance(x, np.ndarray) and x is not viewed else x
+
+    return mapped(one, copied(value))
 
 
 def _plain(value: Any) -> Any:
-    if type(value) is Known:
-        return value._now()
-    if type(value) is dict:
-        return {name: _plain(item) for name, item in value.items()}
-    return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if type(value) is slice:
-        value = value.start, value.stop, value.step
-    if type(value) in (list, tuple, dict):
-        for item in value.values() if type(value) is dict else value:
-            yield from _leaves(item)
-    else:
-        yield value
+    return mapped(lambda x: x._now() if type(x) is ConstantArray else x, value)
 
 
 def _forward(name: str, function: Callable[..., Any], call: Any = run) -> None:
-    setattr(Known, f"__{name}__", lambda *operands: call(function, *operands))
+    setattr(ConstantArray, f"__{name}__", lambda *operands: call(function, *operands))
 
 
 def _reflected(function: Callable[..., Any]) -> Callable[..., Any]:

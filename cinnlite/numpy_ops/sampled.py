@@ -12,28 +12,20 @@ from cinnlite import pe
 from cinnlite.ir.index import MAX_ELEMENTS
 from cinnlite.lang.compute import compute
 from cinnlite.lang.tensor import Tensor
+from cinnlite.numpy_ops import elementwise, gathering, reductions, shapes
 from cinnlite.pe.choice import select
-from cinnlite.tracing import elementwise, indexing, reductions, shapes
-from cinnlite.tracing.rows import (
-    along,
-    array,
-    axes_of,
-    cast,
-    operand,
-    requiring,
-    serves,
-    widened,
-)
+from cinnlite.tracing.operands import along, array, axes_of, cast, operand, requiring, widened
+from cinnlite.tracing.registry import implements
 
 
-@serves("convolve")
+@implements("convolve")
 def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
     x, y = _line(a), _line(v)
     n, m = x.shape[0], y.shape[0]
     return _convolved(x, y, mode, (pe.minimum(n, m) - 1) // 2)
 
 
-@serves("correlate")
+@implements("correlate")
 def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
     x, y = _line(a), _line(v)
     n, m = x.shape[0], y.shape[0]
@@ -59,7 +51,7 @@ def _convolved(x: Tensor, y: Tensor, mode: str, middle: Any) -> Tensor:
     return cast(reductions.reduce(np.add, compute((length, m), term), 1, x.dtype), dtype)
 
 
-@serves("gradient")
+@implements("gradient")
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     if array(f).dtype == bool:
         raise TypeError("bools have no differences")
@@ -97,7 +89,7 @@ def _derivative(y: Tensor, axis: int, spacing: Any, order: int) -> Tensor:
     return pe.concatenate([cast(part, y.dtype) for part in (head, inner, tail)], axis)
 
 
-@serves("trapezoid trapz")
+@implements("trapezoid trapz")
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
     y, gaps = array(y), operand(dx)
     d = normalize_axis_index(axis, y.ndim)
@@ -108,7 +100,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
     return reductions.reduce(np.add, areas, axis)
 
 
-@serves("linspace")
+@implements("linspace")
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Tensor:
     dtype = elementwise.result_type(operand(start), operand(stop), 1.0)
     first, last, count = cast(start, dtype), cast(stop, dtype), operator.index(num)
@@ -120,13 +112,15 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Ten
     return array(pe.where(n == count - 1, last, points) if endpoint and count > 1 else points)
 
 
-@serves("searchsorted")
+@implements("searchsorted")
 def searchsorted(a: Any, v: Any, side: str = "left") -> Tensor:
     if side not in ("left", "right"):
         raise ValueError(f"the side is 'left' or 'right', not {side!r}")
     table, x = array(a), array(v)
     if table.ndim != 1:
         raise ValueError(f"the sorted array must have 1 axis, not {table.ndim}")
+    dtype = np.result_type(table.dtype, x.dtype)  # they meet in it, even where that rounds
+    table, x = cast(table, dtype), cast(x, dtype)
     if side == "left":
         return _bisect(table, x, _precedes)
     return _bisect(table, x, lambda item, value: ~_precedes(value, item))
@@ -143,11 +137,11 @@ def _bisect(table: Tensor, x: Tensor, is_passed: Any) -> Tensor:
     padded = pe.pad(table, (1, 0))  # so that even an empty table has an item to read
     for bit in reversed(range(_longest(table).bit_length())):
         trial = pe.minimum(count + (1 << bit), n)
-        count = array(pe.where(is_passed(indexing.take(padded, trial), x), trial, count))
+        count = array(pe.where(is_passed(gathering.take(padded, trial), x), trial, count))
     return count
 
 
-@serves("interp")
+@implements("interp")
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tensor:
     if array(x).dtype.kind == "c" or array(xp).dtype.kind == "c":
         raise TypeError("the coordinates must be real")
@@ -155,7 +149,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ten
     ys = _line(cast(fp, np.result_type(array(fp).dtype, float)), xs.shape[0])
     j = pe.maximum(_bisect(xs, x, operator.le) - 1, 0)
     after = pe.minimum(j + 1, xs.shape[0] - 1)
-    x0, x1, y0, y1 = (indexing.take(table, at) for table in (xs, ys) for at in (j, after))
+    x0, x1, y0, y1 = (gathering.take(table, at) for table in (xs, ys) for at in (j, after))
     slope = (y1 - y0) / (x1 - x0)
     y = slope * (x - x0) + y0
     y = pe.where(y == y, y, slope * (x - x1) + y1)  # an infinity at one end

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +11,10 @@ import numpy as np
 from cinnlite import pe
 from cinnlite.lang.convert import as_number
 from cinnlite.lang.tensor import Tensor
+from cinnlite.numpy_ops import special
 from cinnlite.pe.promotion import type_of
-from cinnlite.tracing import special
-from cinnlite.tracing.rows import array, cast, is_inexact, operand, widened
+from cinnlite.tracing.operands import array, cast, is_inexact, operand, widened
+from cinnlite.tracing.registry import EMITTERS, FORMULAS, UFUNC_METHODS, Implementation, formula_of
 
 #: The ufuncs that an emitter of the same name serves.
 _SAME = """
@@ -27,9 +27,7 @@ _SAME = """
     sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
 """
 
-EMITTERS: dict[np.ufunc, Callable[..., Any]] = {
-    getattr(np, name): getattr(pe, name) for name in _SAME.split()
-}
+EMITTERS |= {getattr(np, name): getattr(pe, name) for name in _SAME.split()}
 
 
 def _log_of_sum(x: Any, y: Any, log_base: float, power: Callable[[Any], Any]) -> Any:
@@ -50,7 +48,7 @@ def _half_turn(x: Any) -> tuple[Any, Any]:
 
 
 #: The ufuncs that are a line over the emitters. Each gets its operands in the dtypes of its loop.
-FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
+FORMULAS |= special.FORMULAS | {
     np.positive: pe.identity,
     np.fabs: pe.abs,
     np.rint: pe.round,
@@ -73,16 +71,12 @@ FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
 IN_SCALARS = np.logaddexp, np.logaddexp2
 
 
-def is_served(ufunc: np.ufunc) -> bool:
-    return ufunc in EMITTERS or _formula(ufunc) is not None
-
-
 def apply(ufunc: np.ufunc, *values: Any) -> Any:
     """`ufunc(*values)`."""
     operands = list(map(operand, values))
     if ufunc in EMITTERS:
         return array(EMITTERS[ufunc](*operands))
-    formula, dtypes = _formula(ufunc), _loop(ufunc, operands)
+    formula, dtypes = formula_of(ufunc), _loop(ufunc, operands)
     assert formula
     result = formula(*(widened(cast(x, t)) for x, t in zip(operands, dtypes, strict=False)))
     if ufunc.nout == 1:
@@ -110,7 +104,4 @@ def _loop(ufunc: np.ufunc, operands: list[Any], dtype: Any = None, **casting: An
     return list(ufunc.resolve_dtypes((*types, *results), signature=signature, **casting))
 
 
-def _formula(ufunc: np.ufunc) -> Callable[..., Any] | None:
-    if getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc:
-        return special.FORMULAS.get(ufunc.__name__)
-    return FORMULAS.get(ufunc)
+UFUNC_METHODS |= {"__call__": Implementation.of(call), "outer": Implementation.of(outer)}

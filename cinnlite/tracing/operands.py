@@ -1,15 +1,10 @@
-"""Rows: the table of NumPy's functions that are served, and how a row takes its operands.
-
-A row is a function from tensors to tensors, with the parameters of NumPy's that it serves.
-"""
+"""How an implementation of a NumPy function takes its operands."""
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Callable, Sequence
-from enum import Enum, auto
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -18,48 +13,12 @@ from cinnlite import pe
 from cinnlite.lang.compute import as_tensor, define, new_axes, required
 from cinnlite.lang.convert import as_expr, polynomial
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.tracing.trace import current, refuse
-
-F = TypeVar("F", bound=Callable[..., Any])
+from cinnlite.tracing.state.proxy import handler_of
+from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.trace import current
 
 #: The classes of array that mean no more than their elements.
 PLAIN_ARRAYS = (np.ndarray, np.memmap)
-
-
-class Gives(Enum):
-    """What NumPy's result is, which decides what a write to it means."""
-
-    NEW = auto()  # a new array, or a scalar if it has no axes
-    ARRAY = auto()  # a new array, even with no axes
-    VIEW = auto()  # perhaps the memory of an operand
-
-
-class Row(NamedTuple):
-    function: Callable[..., Any]
-    signature: inspect.Signature
-    gives: Gives
-
-
-FUNCTIONS: dict[Callable[..., Any], Row] = {}
-
-
-def row(function: Callable[..., Any], gives: Gives = Gives.NEW) -> Row:
-    return Row(function, inspect.signature(function), gives)
-
-
-def serves(names: str, gives: Gives = Gives.NEW) -> Callable[[F], F]:
-    """Make a function the row of each of `names` that this version of NumPy has."""
-
-    def register(function: F) -> F:
-        for name in names.split():
-            found: Any = np
-            for part in name.split("."):
-                found = getattr(found, part, None)
-            if found:
-                FUNCTIONS[found] = row(function, gives)
-        return function
-
-    return register
 
 
 def array(value: Any) -> Tensor:
@@ -68,6 +27,8 @@ def array(value: Any) -> Tensor:
         return as_tensor(value)
     if isinstance(value, list | tuple) and holds_tensors(value):
         return pe.concatenate([array(item)[None] for item in value], 0)
+    if handler := handler_of(value):
+        refuse(f"{handler.place.label} is no array or number. Take the array out of it.")
     if hasattr(value, "__array_ufunc__") and type(value) not in PLAIN_ARRAYS:
         refuse_subclass(value)
     return current().capture(np.asarray(value))
@@ -146,3 +107,12 @@ def holds_tensors(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(holds_tensors, value))
     return isinstance(value, Tensor | Scalar)
+
+
+def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
+    def example(x: Any) -> Any:
+        if isinstance(x, Scalar) and x._weak:
+            return x.dtype.type(0).item()
+        return x.dtype if isinstance(x, Tensor | Scalar) else x
+
+    return np.result_type(*map(example, arrays_and_dtypes))

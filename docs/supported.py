@@ -1,35 +1,34 @@
-"""Prints `served.md`, from the tables of what `cl.jit` serves."""
+"""Prints `supported.md`, from the tables of what `cl.jit` supports."""
 
 import textwrap
 from collections.abc import Iterable
 
-from cinnlite.tracing import products, special, ufuncs, writes
-from cinnlite.tracing.makers import TRACED
-from cinnlite.tracing.rows import FUNCTIONS, Gives
-from cinnlite.tracing.served import ATTRIBUTES, FAMILIES, METHODS, UFUNC_METHODS, parameters, title
+from cinnlite.numpy_ops import FAMILIES
+from cinnlite.tracing import registry
+from cinnlite.tracing.registry import FUNCTIONS, UFUNC_METHODS, Gives, parameters, title
 
 
 def page() -> str:
     def listing(names: Iterable[str]) -> str:
         return textwrap.fill(", ".join(f"`{name}`" for name in sorted(names)), 100)
 
-    every = [*ufuncs.EMITTERS, *ufuncs.FORMULAS]
+    every = [*registry.EMITTERS, *registry.FORMULAS]
     parts = [
-        "# What `cl.jit` serves",
-        "`python docs/served.py` prints this page. [NumPy code](numpy.md) has the rules.",
+        "# What `cl.jit` supports",
+        "`python docs/supported.py` prints this page. [NumPy code](numpy.md) has the rules.",
         "## Ufuncs",
-        listing([*map(title, every), *(f"scipy.special.{name}" for name in special.FORMULAS)]),
+        listing(f"scipy.special.{x}" if isinstance(x, str) else title(x) for x in every),
         "Each takes `dtype=`, `casting=`, `out=`, and `where=` beside `out=`. Those of two "
         f"operands have `.outer`,\n`.reduce{parameters(UFUNC_METHODS['reduce'])}` and "
         f"`.accumulate{parameters(UFUNC_METHODS['accumulate'])}`.",
-        "With no keywords: " + listing(map(title, products.GENERALIZED)),
-        "## Writing, and making arrays",
+        "With no keywords: " + listing(map(title, registry.GENERALIZED)),
+        "## Writing to arrays, and creating them",
         "Functions take `out=` of the result's own dtype and shape. A ufunc of two operands has "
-        "`.at`.\nThere are also " + listing(map(title, writes.FUNCTIONS)) + ".",
+        "`.at`.",
         "These make arrays that data can be written to:\n"
-        + listing([*map(title, TRACED), "np.mgrid", "np.ogrid"]),
+        + listing([*map(title, registry.CREATORS), "np.mgrid", "np.ogrid"]),
         "## Attributes and methods",
-        listing([*ATTRIBUTES, "dtype", *(f"{name}()" for name in METHODS)]),
+        listing([*registry.ATTRIBUTES, "dtype", *(f"{name}()" for name in registry.METHODS)]),
     ]
     for module in FAMILIES:
         lines = ["| Function | Parameters | May be a view |", "|---|---|---|"]

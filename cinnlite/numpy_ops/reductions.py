@@ -13,10 +13,11 @@ from cinnlite.lang import reducers
 from cinnlite.lang.compute import compute
 from cinnlite.lang.convert import as_dtype, as_number
 from cinnlite.lang.tensor import Tensor
-from cinnlite.tracing import elementwise, ufuncs
-from cinnlite.tracing.rows import array as as_array
-from cinnlite.tracing.rows import axes_of, cast, is_inexact, requiring, serves, size, widened
-from cinnlite.tracing.trace import refuse
+from cinnlite.numpy_ops import elementwise, ufuncs
+from cinnlite.tracing.operands import array as as_array
+from cinnlite.tracing.operands import axes_of, cast, is_inexact, requiring, size, widened
+from cinnlite.tracing.registry import EMITTERS, FORMULAS, UFUNC_METHODS, Implementation, implements
+from cinnlite.tracing.state.refusal import refuse
 
 _EMITTERS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.add: pe.reduce_sum,
@@ -62,7 +63,7 @@ def reduce(
         total = cast(_EMITTERS[ufunc](x, axes, bool(keepdims)), dtype)
     else:
         x = _filled(ufunc, x, axes) if initial is None else x
-        pick = ufuncs.EMITTERS.get(ufunc) or ufuncs.FORMULAS[ufunc]
+        pick = EMITTERS.get(ufunc) or FORMULAS[ufunc]
         fold = partial(reducers.reduce, pick, idle, commutative=True)
         total = cast(_over(x, axes, keepdims, lambda at, ks: fold(x[at], ks)), dtype)
     return total if initial is None else as_array(ufuncs.apply(ufunc, cast(initial, dtype), total))
@@ -85,13 +86,13 @@ def _fold(
     ufunc: np.ufunc, x: Tensor, axes: tuple[int, ...], keepdims: bool, start: Any, where: Any
 ) -> Tensor:
     """A reduction by any ufunc, in order. Beside the value, the state has whether there is one."""
-    if ufunc not in ufuncs.EMITTERS and ufunc not in ufuncs.IN_SCALARS:
-        refuse(f"cl.jit does not serve {ufunc.__name__}.reduce. Call the ufunc in a loop.")
+    if ufunc not in EMITTERS and ufunc not in ufuncs.IN_SCALARS:
+        refuse(f"cl.jit does not support {ufunc.__name__}.reduce. Call the ufunc in a loop.")
     mask = pe.broadcast_to(as_array(where), x.shape)
     if start is None:
         x = _filled(ufunc, x, axes)
     first = np.asarray(start or 0).astype(x.dtype)[()], start is not None
-    function = ufuncs.EMITTERS.get(ufunc) or ufuncs.FORMULAS[ufunc]
+    function = EMITTERS.get(ufunc) or FORMULAS[ufunc]
 
     def combine(state: Any, item: Any) -> Any:
         both = pe.cast(function(state[0], item[0]), x.dtype)
@@ -116,8 +117,8 @@ def _over(x: Tensor, axes: Any, keepdims: bool, fold: Callable[[Any, Any], Any])
     return compute([1 if d in ks else x.shape[d] for d in kept], element)
 
 
-def _rows(ufunc: np.ufunc, names: str, has_dtype: bool = False, nan: Any = None) -> None:
-    """The rows of a ufunc's reduction. `nan` is what stands for each NaN."""
+def _reductions(ufunc: np.ufunc, names: str, has_dtype: bool = False, nan: Any = None) -> None:
+    """NumPy's functions for a ufunc's reduction. `nan` is what stands for each NaN."""
 
     def typed(
         a: Any,
@@ -138,35 +139,35 @@ def _rows(ufunc: np.ufunc, names: str, has_dtype: bool = False, nan: Any = None)
     ) -> Tensor:
         return typed(a, axis, keepdims=keepdims, initial=initial, where=where)
 
-    serves(names)(typed if has_dtype else plain)
+    implements(names)(typed if has_dtype else plain)
 
 
-_rows(np.add, "sum", has_dtype=True)
-_rows(np.add, "nansum", has_dtype=True, nan=0)
-_rows(np.multiply, "prod", has_dtype=True)
-_rows(np.multiply, "nanprod", has_dtype=True, nan=1)
-_rows(np.maximum, "max amax")
-_rows(np.minimum, "min amin")
-_rows(np.fmax, "nanmax")
-_rows(np.fmin, "nanmin")
+_reductions(np.add, "sum", has_dtype=True)
+_reductions(np.add, "nansum", has_dtype=True, nan=0)
+_reductions(np.multiply, "prod", has_dtype=True)
+_reductions(np.multiply, "nanprod", has_dtype=True, nan=1)
+_reductions(np.maximum, "max amax")
+_reductions(np.minimum, "min amin")
+_reductions(np.fmax, "nanmax")
+_reductions(np.fmin, "nanmin")
 
 
-@serves("all")
+@implements("all")
 def all_(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
     return reduce(np.logical_and, a, axis, keepdims=keepdims, where=where)
 
 
-@serves("any")
+@implements("any")
 def any_(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
     return reduce(np.logical_or, a, axis, keepdims=keepdims, where=where)
 
 
-@serves("argmax")
+@implements("argmax")
 def argmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return _position(reducers.argmax, as_array(a), axis, keepdims)
 
 
-@serves("argmin")
+@implements("argmin")
 def argmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return _position(reducers.argmin, as_array(a), axis, keepdims)
 
@@ -178,7 +179,7 @@ def _position(reducer: Callable[..., Any], x: Tensor, axis: Any, keepdims: bool)
     return _over(x, axes, keepdims, lambda at, ks: reducer(x[at], ks))
 
 
-@serves("mean")
+@implements("mean")
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Tensor:
@@ -189,7 +190,7 @@ def mean(
     return cast(_mean(as_array(a) if is_exact else widened(x), axis, keepdims, where), x.dtype)
 
 
-@serves("var")
+@implements("var")
 def var(
     a: Any,
     axis: Any = None,
@@ -205,7 +206,7 @@ def var(
     return cast(result, elementwise.real(x).dtype if dtype is None else dtype)
 
 
-@serves("std")
+@implements("std")
 def std(
     a: Any,
     axis: Any = None,
@@ -218,12 +219,12 @@ def std(
     return pe.sqrt(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=where))
 
 
-@serves("nanmean")
+@implements("nanmean")
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     return mean(a, axis, dtype, keepdims=keepdims, where=as_array(a) == a)
 
 
-@serves("nanvar")
+@implements("nanvar")
 def nanvar(
     a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
 ) -> Any:
@@ -234,7 +235,7 @@ def nanvar(
     return pe.where(count_nonzero(x == x, axis, keepdims=keepdims) > ddof, result, np.nan)
 
 
-@serves("nanstd")
+@implements("nanstd")
 def nanstd(
     a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
 ) -> Any:
@@ -261,7 +262,7 @@ def _squared(x: Any) -> Any:
     return pe.real(x) ** 2 + pe.imag(x) ** 2 if x.dtype.kind == "c" else x * x
 
 
-@serves("average")
+@implements("average")
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
     if weights is None:
         return mean(a, axis, keepdims=keepdims)
@@ -280,18 +281,18 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = F
     return total / scale
 
 
-@serves("count_nonzero")
+@implements("count_nonzero")
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return reduce(np.add, cast(a, bool), axis, keepdims=keepdims)
 
 
-@serves("ptp")
+@implements("ptp")
 def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     high, low = (reduce(ufunc, a, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum))
     return high - low
 
 
-@serves("linalg.norm")
+@implements("linalg.norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = inexact(x)
     axes, ord = axes_of(x, axis), ord if ord is None or isinstance(ord, str) else as_number(ord)
@@ -313,3 +314,6 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if ord in (0, 1):
         return pe.reduce_sum(abs(x) if ord else cast(x != 0, abs(x).dtype), axes, keepdims)
     return pe.reduce_sum(abs(x) ** ord, axes, keepdims) ** (1 / ord)
+
+
+UFUNC_METHODS["reduce"] = Implementation.of(reduce)

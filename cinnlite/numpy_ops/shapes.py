@@ -12,11 +12,10 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from cinnlite import pe
 from cinnlite.lang.compute import compute
 from cinnlite.lang.tensor import Tensor
+from cinnlite.numpy_ops import gathering
 from cinnlite.pe.listing import listed
 from cinnlite.tracing import indexing
-from cinnlite.tracing.elementwise import result_type
-from cinnlite.tracing.rows import (
-    Gives,
+from cinnlite.tracing.operands import (
     along,
     array,
     axes_of,
@@ -24,27 +23,28 @@ from cinnlite.tracing.rows import (
     operand,
     replaced,
     requiring,
-    serves,
+    result_type,
 )
-from cinnlite.tracing.rows import size as count
-from cinnlite.tracing.trace import refuse
+from cinnlite.tracing.operands import size as count
+from cinnlite.tracing.registry import Gives, implements
+from cinnlite.tracing.state.refusal import refuse
 
 VIEW = Gives.VIEW
 
 
-@serves("broadcast_to", VIEW)
+@implements("broadcast_to", VIEW)
 def broadcast_to(array: Any, shape: Any) -> Tensor:
     return pe.broadcast_to(cast(array, None), shape)
 
 
-@serves("broadcast_arrays", VIEW)
+@implements("broadcast_arrays", VIEW)
 def broadcast_arrays(*args: Any) -> tuple[Tensor, ...]:
     arrays = list(map(array, args))
     shape = indexing.common_shape(arrays)
     return tuple(pe.broadcast_to(x, shape) for x in arrays)
 
 
-@serves("reshape", VIEW)
+@implements("reshape", VIEW)
 def reshape(a: Any, /, shape: Any, order: Any = "C") -> Tensor:
     if order not in (None, "C", "F"):
         refuse(f"order={order!r} depends on the layout in memory. Use order='C' or order='F'.")
@@ -53,21 +53,21 @@ def reshape(a: Any, /, shape: Any, order: Any = "C") -> Tensor:
     return pe.reshape(array(a), shape)
 
 
-@serves("squeeze", VIEW)
+@implements("squeeze", VIEW)
 def squeeze(a: Any, axis: Any = None) -> Tensor:
     if axis is None and not all(isinstance(n, int) for n in a.shape):
         refuse("what squeeze removes would depend on a dynamic axis. Give it axis=.")
     return pe.squeeze(array(a), axis)
 
 
-@serves("swapaxes", VIEW)
+@implements("swapaxes", VIEW)
 def swapaxes(a: Any, axis1: int, axis2: int) -> Tensor:
     x = array(a)
     first, second = normalize_axis_tuple((axis1, axis2), x.ndim, allow_duplicate=True)
     return pe.transpose(x, [{first: second, second: first}.get(d, d) for d in range(x.ndim)])
 
 
-@serves("moveaxis", VIEW)
+@implements("moveaxis", VIEW)
 def moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
     x = array(a)
     ends = (normalize_axis_tuple(axes, x.ndim) for axes in (destination, source))
@@ -76,13 +76,13 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Tensor:
     return pe.transpose(x, [moved[d] if d in moved else next(others) for d in range(x.ndim)])
 
 
-@serves("flip", VIEW)
+@implements("flip", VIEW)
 def flip(m: Any, axis: Any = None) -> Any:
     x = array(m)
     return x[tuple(slice(None, None, -1 if d in axes_of(x, axis) else 1) for d in range(x.ndim))]
 
 
-@serves("rot90", VIEW)
+@implements("rot90", VIEW)
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     first, second = axes_of(x := array(m), axes)
     turns = operator.index(k) % 4
@@ -90,7 +90,7 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     return swapaxes(x, first, second) if turns % 2 else x
 
 
-@serves("roll", Gives.ARRAY)
+@implements("roll", Gives.ARRAY)
 def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     x = array(a)
     if axis is None:
@@ -112,24 +112,24 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     return x
 
 
-@serves("tile", Gives.ARRAY)
+@implements("tile", Gives.ARRAY)
 def tile(A: Any, reps: Any) -> Tensor:
     x, counts = array(A), listed(reps)
     return pe.tile(x, [1] * (x.ndim - len(counts)) + list(counts))
 
 
-@serves("repeat")
+@implements("repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
     x = pe.reshape(array(a), -1) if axis is None else at_least(a, 1)
     d = normalize_axis_index(axis or 0, x.ndim)
     if isinstance(repeats, list | tuple | np.ndarray):
-        return indexing.take(x, np.repeat(np.arange(x.shape[d]), repeats), d)
+        return gathering.take(x, np.repeat(np.arange(x.shape[d]), repeats), d)
     repeats = _wide(repeats)
     x = requiring(x, repeats >= 0, "np.repeat takes no count below 0")
     return _remapped(x, d, x.shape[d] * repeats, lambda i: i // repeats)
 
 
-@serves("pad")
+@implements("pad")
 def pad(
     array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None
 ) -> Tensor:
@@ -138,7 +138,7 @@ def pad(
     return pe.pad(cast(array, None), pad_width, mode, constant_values=constant_values)
 
 
-@serves("diff", VIEW)
+@implements("diff", VIEW)
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
     x = array(a)
     d = normalize_axis_index(axis, x.ndim)
@@ -154,7 +154,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     return x
 
 
-@serves("concatenate")
+@implements("concatenate")
 def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Tensor:
     parts = _parts(arrays)
     if dtype is None and axis is None and not isinstance(arrays, Tensor):
@@ -164,28 +164,28 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Tensor:
     return pe.concatenate([cast(x, dtype) for x in parts], axis)
 
 
-@serves("stack")
+@implements("stack")
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tensor:
     return concatenate([pe.expand_dims(x, axis) for x in _parts(arrays)], axis, dtype=dtype)
 
 
-@serves("hstack")
+@implements("hstack")
 def hstack(tup: Any) -> Tensor:
     parts = [at_least(x, 1) for x in _parts(tup)]
     return concatenate(parts, int(parts[0].ndim > 1))
 
 
-@serves("column_stack")
+@implements("column_stack")
 def column_stack(tup: Any) -> Tensor:
     return concatenate([at_least(x, 2).T if x.ndim < 2 else x for x in _parts(tup)], 1)
 
 
-@serves("dstack")
+@implements("dstack")
 def dstack(tup: Any) -> Tensor:
     return concatenate([at_least(x, 2)[..., None] if x.ndim < 3 else x for x in _parts(tup)], 2)
 
 
-@serves("split", VIEW)
+@implements("split", VIEW)
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     x = array(ary)
     if isinstance(indices_or_sections, int | np.integer) and indices_or_sections > 0:
@@ -194,12 +194,12 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     return array_split(x, indices_or_sections, axis)
 
 
-@serves("hsplit", VIEW)
+@implements("hsplit", VIEW)
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Tensor]:
     return split(ary, indices_or_sections, int(array(ary).ndim > 1))
 
 
-@serves("array_split", VIEW)
+@implements("array_split", VIEW)
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
     x, cuts = array(ary), indices_or_sections
     d = normalize_axis_index(axis, x.ndim)
@@ -212,7 +212,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tenso
     return [indexing.subscript(x, (slice(None),) * d + (slice(*pair),)) for pair in ends]
 
 
-@serves("meshgrid")
+@implements("meshgrid")
 def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Tensor, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError(f"indexing is 'xy' or 'ij', not {indexing!r}")
@@ -226,7 +226,7 @@ def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Tens
     return tuple(grids if sparse else (pe.broadcast_to(grid, shape) for grid in grids))
 
 
-@serves("lib.stride_tricks.sliding_window_view", VIEW)
+@implements("lib.stride_tricks.sliding_window_view", VIEW)
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
     x = array(x)
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim, None, True)
@@ -244,7 +244,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
     return compute([*shape, *widths], element)
 
 
-@serves("diagonal", VIEW)
+@implements("diagonal", VIEW)
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     offset = _wide(offset)
     x = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
@@ -252,12 +252,12 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return compute([*x.shape[:-2], length], lambda *at: x[(*at, at[-1])])
 
 
-@serves("trace")
+@implements("trace")
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
     return pe.reduce_sum(diagonal(a, offset, axis1, axis2), -1)
 
 
-@serves("diag", VIEW)
+@implements("diag", VIEW)
 def diag(v: Any, k: int = 0) -> Tensor:
     x = array(v)
     if x.ndim not in (1, 2):
@@ -269,23 +269,23 @@ def diag(v: Any, k: int = 0) -> Tensor:
     return _triangle(pe.broadcast_to(x[:, None], x.shape * 2), lambda i, j: j - i == k)
 
 
-serves("shape")(lambda a: array(a).shape)
-serves("ndim")(lambda a: array(a).ndim)
-serves("size")(lambda a, axis=None: count(array(a), axis))
-serves("transpose", VIEW)(lambda a, axes=None: pe.transpose(array(a), axes))
-serves("matrix_transpose", VIEW)(lambda x: swapaxes(x, -1, -2))
-serves("expand_dims", VIEW)(lambda a, axis: pe.expand_dims(array(a), axis))
-serves("ravel", VIEW)(lambda a, order="C": reshape(a, -1, order))
-serves("fliplr", VIEW)(lambda m: flip(m, 1))
-serves("flipud", VIEW)(lambda m: flip(m, 0))
-serves("atleast_1d", VIEW)(lambda a: at_least(a, 1))
-serves("atleast_2d", VIEW)(lambda a: at_least(a, 2))
-serves("vsplit", VIEW)(lambda ary, indices_or_sections: split(ary, indices_or_sections))
-serves("vstack")(lambda tup: concatenate([at_least(x, 2) for x in _parts(tup)]))
-serves("tril")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i <= k))
-serves("triu")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i >= k))
-serves("append")(lambda arr, values, axis=None: concatenate([array(arr), array(values)], axis))
-serves("unstack", VIEW)(lambda x, *, axis=0: tuple(_parts(moveaxis(x, axis, 0))))
+implements("shape")(lambda a: array(a).shape)
+implements("ndim")(lambda a: array(a).ndim)
+implements("size")(lambda a, axis=None: count(array(a), axis))
+implements("transpose", VIEW)(lambda a, axes=None: pe.transpose(array(a), axes))
+implements("matrix_transpose", VIEW)(lambda x: swapaxes(x, -1, -2))
+implements("expand_dims", VIEW)(lambda a, axis: pe.expand_dims(array(a), axis))
+implements("ravel", VIEW)(lambda a, order="C": reshape(a, -1, order))
+implements("fliplr", VIEW)(lambda m: flip(m, 1))
+implements("flipud", VIEW)(lambda m: flip(m, 0))
+implements("atleast_1d", VIEW)(lambda a: at_least(a, 1))
+implements("atleast_2d", VIEW)(lambda a: at_least(a, 2))
+implements("vsplit", VIEW)(lambda ary, indices_or_sections: split(ary, indices_or_sections))
+implements("vstack")(lambda tup: concatenate([at_least(x, 2) for x in _parts(tup)]))
+implements("tril")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i <= k))
+implements("triu")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i >= k))
+implements("append")(lambda arr, values, axis=None: concatenate([array(arr), array(values)], axis))
+implements("unstack", VIEW)(lambda x, *, axis=0: tuple(_parts(moveaxis(x, axis, 0))))
 
 
 def _wide(count: Any) -> Any:

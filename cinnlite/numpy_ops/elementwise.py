@@ -12,20 +12,21 @@ from cinnlite import pe
 from cinnlite.ir.expr import from_parts
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.numpy_ops.ufuncs import apply
 from cinnlite.pe.broadcast import elementwise
-from cinnlite.tracing.rows import Gives, array, cast, is_inexact, operand, serves
-from cinnlite.tracing.trace import refuse
-from cinnlite.tracing.ufuncs import apply
+from cinnlite.tracing.operands import array, cast, is_inexact, operand, result_type
+from cinnlite.tracing.registry import Gives, implements
+from cinnlite.tracing.state.refusal import refuse
 
 
-@serves("where", Gives.ARRAY)
+@implements("where", Gives.ARRAY)
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor:
     if x is None or y is None:
         refuse("the shape of np.where(mask) depends on the data. Use np.where(mask, a, b).")
     return array(pe.where(*map(operand, (condition, x, y))))
 
 
-@serves("select", Gives.ARRAY)
+@implements("select", Gives.ARRAY)
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
     choices = [operand(choice) for choice in (*choicelist, default)]
     dtype = result_type(*choices)
@@ -37,14 +38,16 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     return result
 
 
-@serves("clip")
+@implements("clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high, least, most = (x if x is None else operand(x) for x in (a_min, a_max, min, max))
     return pe.clip(array(a), low, high, min=least, max=most)
 
 
 # Before NumPy 2.4, rounding ints gives the same array.
-@serves("round around", Gives.NEW if np.lib.NumpyVersion(np.__version__) >= "2.4.0" else Gives.VIEW)
+@implements(
+    "round around", Gives.NEW if np.lib.NumpyVersion(np.__version__) >= "2.4.0" else Gives.VIEW
+)
 def round_(a: Any, decimals: int = 0) -> Any:
     x = array(a)
     if x.dtype.kind == "c":
@@ -60,29 +63,29 @@ def round_(a: Any, decimals: int = 0) -> Any:
     return cast(rounded, x.dtype)
 
 
-@serves("fix")
+@implements("fix")
 def fix(x: Any) -> Any:
     return apply(np.trunc, x)
 
 
-@serves("astype", Gives.ARRAY)
+@implements("astype", Gives.ARRAY)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, casting: Any = "unsafe") -> Tensor:
     if not np.can_cast(array(x).dtype, dtype, casting):
         raise TypeError(f"{array(x).dtype} does not go to {np.dtype(dtype)} by {casting!r} casting")
     return cast(x, np.dtype(dtype))
 
 
-@serves("copy", Gives.ARRAY)
+@implements("copy", Gives.ARRAY)
 def copy(a: Any) -> Tensor:
     return array(a)
 
 
-@serves("real", Gives.VIEW)
+@implements("real", Gives.VIEW)
 def real(val: Any) -> Any:
     return pe.real(val) if val.dtype.kind == "c" else val
 
 
-@serves("imag", Gives.VIEW)
+@implements("imag", Gives.VIEW)
 def imag(val: Any) -> Any:
     return pe.imag(val) if val.dtype.kind == "c" else zeros_like(val)
 
@@ -101,13 +104,13 @@ def by_parts(function: Callable[[Any], Any], x: Tensor) -> Tensor:
     )
 
 
-@serves("angle")
+@implements("angle")
 def angle(z: Any, deg: bool = False) -> Any:
     radians = apply(np.arctan2, imag(z) if z.dtype.kind == "c" else 0, array(real(z)))
     return radians * (180 / np.pi) if deg else radians
 
 
-@serves("isclose")
+@implements("isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     def scalar(x: Any, y: Any, relative: Any, absolute: Any) -> Any:
         return pe.isclose(x, y, -1, relative, absolute, equal_nan)
@@ -115,22 +118,22 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     return array(elementwise("isclose", scalar, list(map(operand, (a, b, rtol, atol))), None))
 
 
-@serves("allclose")
+@implements("allclose")
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     return pe.reduce_all(isclose(a, b, rtol, atol, equal_nan))
 
 
-@serves("isposinf")
+@implements("isposinf")
 def isposinf(x: Any) -> Any:
     return apply(np.isinf, x) & ~apply(np.signbit, x)
 
 
-@serves("isneginf")
+@implements("isneginf")
 def isneginf(x: Any) -> Any:
     return apply(np.isinf, x) & apply(np.signbit, x)
 
 
-@serves("nan_to_num")
+@implements("nan_to_num")
 def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = array(x)
     if not is_inexact(x.dtype):
@@ -147,13 +150,13 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
     return result
 
 
-@serves("sinc")
+@implements("sinc")
 def sinc(x: Any) -> Any:
     y = np.pi * array(x)
     return pe.where(y == 0, 1, pe.sin(y) / y)
 
 
-@serves("polyval")
+@implements("polyval")
 def polyval(p: Any, x: Any) -> Any:
     coefficients, x = array(p), array(x)
     result = zeros_like(x)
@@ -162,33 +165,26 @@ def polyval(p: Any, x: Any) -> Any:
     return result
 
 
-@serves("full_like", Gives.ARRAY)
+@implements("full_like", Gives.ARRAY)
 def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
     a = array(a)
     value = cast(fill_value, a.dtype if dtype is None else dtype)
     return pe.full(a.shape if shape is None else shape, value)
 
 
-@serves("zeros_like empty_like", Gives.ARRAY)
+@implements("zeros_like empty_like", Gives.ARRAY)
 def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
     return full_like(a, 0, dtype, shape=shape)
 
 
-@serves("ones_like", Gives.ARRAY)
+@implements("ones_like", Gives.ARRAY)
 def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
     return full_like(a, 1, dtype, shape=shape)
 
 
-@serves("result_type")
-def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
-    def example(x: Any) -> Any:
-        if isinstance(x, Scalar) and x._weak:
-            return x.dtype.type(0).item()
-        return x.dtype if isinstance(x, Tensor | Scalar) else x
-
-    return np.result_type(*map(example, arrays_and_dtypes))
+implements("result_type")(lambda *arrays_and_dtypes: result_type(*arrays_and_dtypes))
 
 
-@serves("iscomplexobj")
+@implements("iscomplexobj")
 def iscomplexobj(x: Any) -> bool:
     return array(x).dtype.kind == "c"

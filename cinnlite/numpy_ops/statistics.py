@@ -8,12 +8,13 @@ import numpy as np
 
 from cinnlite import pe
 from cinnlite.lang.tensor import Tensor
-from cinnlite.tracing import elementwise, products, reductions, shapes
-from cinnlite.tracing.rows import array, cast, serves
-from cinnlite.tracing.trace import refuse
+from cinnlite.numpy_ops import elementwise, products, reductions, shapes
+from cinnlite.tracing.operands import array, cast
+from cinnlite.tracing.registry import implements
+from cinnlite.tracing.state.refusal import refuse
 
 
-@serves("cov")
+@implements("cov")
 def cov(
     m: Any,
     y: Any = None,
@@ -26,7 +27,7 @@ def cov(
     return shapes.squeeze(_covariance(m, y, rowvar, int(not bias) if ddof is None else ddof, dtype))
 
 
-@serves("corrcoef")
+@implements("corrcoef")
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Tensor:
     c = _covariance(x, y, rowvar, 1, dtype)
     spread = pe.sqrt(elementwise.real(shapes.diagonal(c)))

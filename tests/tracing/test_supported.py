@@ -10,10 +10,10 @@ import pytest
 import scipy.special
 
 import cinnlite as cl
-from cinnlite.tracing import special, ufuncs
-from cinnlite.tracing.rows import FUNCTIONS
+from cinnlite.numpy_ops import special, ufuncs
+from cinnlite.tracing.registry import FUNCTIONS
 from cinnlite.tracing.traced import Traced
-from docs import served
+from docs import supported
 from tests.support import ROOT, corners, python, random_array
 from tests.tracing.compare import assert_agrees, check, evaluator
 
@@ -246,10 +246,10 @@ def test_rows_name_their_parameters_as_numpy_does():
                 assert ours.name == theirs[n].name, function
 
 
-def test_the_page_of_what_is_served_is_current():
-    assert (ROOT / "docs/served.md").read_text() == served.page()
+def test_the_page_of_what_is_supported_is_current():
+    assert (ROOT / "docs/supported.md").read_text() == supported.page()
 
 
 def test_importing_cinnlite_fills_the_table():
-    code = "from cinnlite.tracing.rows import FUNCTIONS; print(len(FUNCTIONS))"
+    code = "from cinnlite.tracing.registry import FUNCTIONS; print(len(FUNCTIONS))"
     assert python(code) == str(len(FUNCTIONS))

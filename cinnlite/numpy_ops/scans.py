@@ -9,23 +9,24 @@ import numpy as np
 from cinnlite import pe
 from cinnlite.lang.compute import compute
 from cinnlite.lang.tensor import Tensor
+from cinnlite.numpy_ops import ufuncs
 from cinnlite.pe.choice import select
 from cinnlite.pe.scans import scan
 from cinnlite.pe.scattering import scatter
-from cinnlite.tracing import ufuncs
-from cinnlite.tracing.rows import array as as_array
-from cinnlite.tracing.rows import axes_of, cast, is_fixed, replaced, requiring, serves
-from cinnlite.tracing.trace import refuse
+from cinnlite.tracing.operands import array as as_array
+from cinnlite.tracing.operands import axes_of, cast, is_fixed, replaced, requiring
+from cinnlite.tracing.registry import EMITTERS, FORMULAS, UFUNC_METHODS, Implementation, implements
+from cinnlite.tracing.state.refusal import refuse
 
 
 def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) -> Tensor:
-    if ufunc not in ufuncs.EMITTERS and ufunc not in (*ufuncs.IN_SCALARS, np.fmax, np.fmin):
-        refuse(f"cl.jit does not serve {ufunc.__name__}.accumulate. Call the ufunc in a loop.")
+    if ufunc not in EMITTERS and ufunc not in (*ufuncs.IN_SCALARS, np.fmax, np.fmin):
+        refuse(f"cl.jit does not support {ufunc.__name__}.accumulate. Call the ufunc in a loop.")
     x = as_array(array)
     # One element shows NumPy's dtype for the result, and whatever it has against the call.
     dtype = ufunc.accumulate(np.ones((1,) * x.ndim, x.dtype), axis, dtype).dtype
     (d,), x = axes_of(x, axis), cast(x, dtype)
-    function = ufuncs.EMITTERS.get(ufunc) or ufuncs.FORMULAS[ufunc]
+    function = EMITTERS.get(ufunc) or FORMULAS[ufunc]
 
     def step(state: Any, item: Any) -> Any:
         return pe.cast(function(state, item), dtype)
@@ -41,21 +42,21 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) ->
     return as_array(scan(from_the_first, np.zeros((), dtype), (x, is_first), d))
 
 
-def _rows(ufunc: np.ufunc, name: str) -> None:
+def _reductions(ufunc: np.ufunc, name: str) -> None:
     """The rows of a ufunc's running totals."""
 
-    @serves(f"cum{name}")
+    @implements(f"cum{name}")
     def plain(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
         x = as_array(a)
         x = pe.reshape(x, -1) if (axis is None and x.ndim != 1) or not x.ndim else x
         return accumulate(ufunc, x, axis or 0, dtype)
 
-    @serves(f"nancum{name}")
+    @implements(f"nancum{name}")
     def without_nans(a: Any, axis: Any = None, dtype: Any = None) -> Tensor:
         x = as_array(a)
         return plain(pe.where(x == x, x, x.dtype.type(ufunc.identity)), axis, dtype)
 
-    @serves(f"cumulative_{name}")
+    @implements(f"cumulative_{name}")
     def standard(
         x: Any, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
     ) -> Tensor:
@@ -67,11 +68,11 @@ def _rows(ufunc: np.ufunc, name: str) -> None:
         return pe.concatenate([first, totals], d) if include_initial else totals
 
 
-_rows(np.add, "sum")
-_rows(np.multiply, "prod")
+_reductions(np.add, "sum")
+_reductions(np.multiply, "prod")
 
 
-@serves("bincount")
+@implements("bincount")
 def bincount(x: Any, weights: Any = None, minlength: Any = None) -> Tensor:
     if minlength is None or not is_fixed(minlength):
         refuse(
@@ -95,3 +96,6 @@ def bincount(x: Any, weights: Any = None, minlength: Any = None) -> Tensor:
     if ids.dtype.kind != "u":  # a negative value is out of range, and does not count from the end
         ids = cast(ids, np.uint8 if ids.dtype == bool else np.uint64)
     return scatter(zeros, {0: ids}, terms, 0, pe.add, what="np.bincount")
+
+
+UFUNC_METHODS["accumulate"] = Implementation.of(accumulate)

@@ -1,0 +1,96 @@
+"""The functions that make arrays from nothing. NumPy never shows them to a tracer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cinnlite import pe
+from cinnlite.tracing.memory import View
+from cinnlite.tracing.operands import cast
+from cinnlite.tracing.registry import CREATORS, Gives, Implementation
+from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.trace import current, one_operation
+from cinnlite.tracing.traced import Traced, call
+
+
+def _made(name: str, function: Callable[..., Any]) -> Any:
+    its = Implementation.of(function, Gives.ARRAY)
+    own = getattr(np, name)
+    return one_operation(own)(lambda *args, **kwargs: call(own, f"np.{name}", its, args, kwargs))
+
+
+def _filled(name: str, value: int) -> Callable[..., Any]:
+    return _made(name, lambda shape, dtype=None: pe.full(shape, value, np.dtype(dtype)))
+
+
+_copied = _made("array", lambda object, dtype=None: cast(object, dtype))
+
+
+def _array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = None,
+    ndmin: int = 0,
+    **keywords: Any,
+) -> Any:
+    x = (
+        object._now()
+        if isinstance(object, np.ndarray) and type(object) is not np.ndarray
+        else object
+    )
+    is_same = type(x) is Traced and isinstance(x, np.ndarray) and x.dtype == (dtype or x.dtype)
+    if str(order).upper() == "F":
+        refuse("cl.jit makes arrays in C order. Leave out order='F'.")
+    if is_same and not copy and str(order).upper() == "C" and not _is_contiguous(x):
+        if isinstance(x._held, View) and x._held.is_whole and x._held.memory.is_argument:
+            return _array(x, dtype, ndmin=ndmin)
+        object = x.ravel().reshape(x.shape)  # which is a view only where NumPy's would be
+    elif not is_same or copy:
+        if copy is False:
+            raise ValueError("Unable to avoid copy while creating an array as requested.")
+        object = _copied(object, dtype, **keywords, **{"order": order} if order else {})
+    if is_same and not copy and dtype is not None:
+        x._held.memory.convert()
+    return object[(None,) * (ndmin - object.ndim)] if ndmin > object.ndim else object
+
+
+def _is_contiguous(x: Traced) -> bool:
+    """Whether it is sure to be."""
+    if not isinstance(view := x._held, View) or not view.is_whole or not view.memory.is_c_order:
+        return False
+    trace = current()
+    given = next((its for its in trace.inputs.values() if its.memory is view.memory), None)
+    if given:
+        trace.expect(f"{given.code}.flags.c_contiguous", given.value.flags.c_contiguous, "a layout")
+    return given is None or bool(given.value.flags.c_contiguous)
+
+
+def _asarray(a: Any, dtype: Any = None, *, copy: bool | None = None, **keywords: Any) -> Any:
+    return _array(a, dtype, copy=copy, **keywords)
+
+
+def _contiguous(a: Any, dtype: Any = None) -> Any:
+    return _asarray(a, dtype, order="C", ndmin=1)
+
+
+CREATORS |= {
+    np.zeros: _filled("zeros", 0),
+    np.empty: _filled("empty", 0),
+    np.ones: _filled("ones", 1),
+    np.full: _made(
+        "full", lambda shape, fill_value, dtype=None: pe.full(shape, cast(fill_value, dtype))
+    ),
+    np.arange: _made(
+        "arange", lambda start, stop=None, step=1, dtype=None: pe.arange(start, stop, step, dtype)
+    ),
+    np.array: _array,
+    np.asarray: _asarray,
+    np.asanyarray: _asarray,
+    np.ascontiguousarray: _contiguous,
+    **dict.fromkeys([np.eye, np.identity, np.tri, np.indices, np.linspace, np.fromfunction]),
+}

@@ -1,0 +1,95 @@
+"""The calls that cannot be repeated, such as a random draw, as one call of a function made them.
+
+A guard may fail after such a call, and a trace may start again. The next attempt takes the same
+path up to there, so it is given the recorded result, and each call is made once.
+"""
+
+from __future__ import annotations
+
+import operator
+import random
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cinnlite.errors import TraceError
+from cinnlite.tracing.state.values import has_contents
+
+
+class Raised(NamedTuple):
+    error: Exception
+
+
+class Journal:
+    """A script that gives up returns its journal."""
+
+    __slots__ = ("_results", "_states")
+
+    def __init__(self) -> None:
+        self._results: list[Any] = []
+        self._states: dict[int, tuple[Callable[[Any], Any], Any]] = {}
+
+    def call(
+        self,
+        number: int,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        generators: Iterable[Any] = (),
+        inputs: Sequence[Any] = (),
+        line: str = "",
+    ) -> Any:
+        """The result of the call of this `number`.
+
+        It may draw from `generators`, and must leave the arrays and containers of `inputs` alone.
+        """
+        if number < len(self._results):
+            return self._results[number]
+        for generator in generators:
+            if id(generator) not in self._states:
+                self._states[id(generator)] = _saved(generator)
+        snapshots = [value.copy() for value in inputs]
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            result = Raised(error)
+        if inputs and not all(map(_is_unchanged, inputs, snapshots)):
+            raise TraceError(
+                f"{line}: this call has changed its argument, or an array that the function read "
+                "before it. Use what the call returns, or make it outside the jitted function."
+            )
+        self._results.append(result)
+        return result
+
+    def undo(self) -> None:
+        """Put the random generators back as they were."""
+        for restore, state in reversed(self._states.values()):
+            restore(state)
+        self._states.clear()
+        self._results.clear()
+
+
+#: The journal of a call that has made no entry. It stays empty: a script makes its own.
+EMPTY = Journal()
+
+
+def is_generator(value: Any) -> bool:
+    kinds = np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random
+    return issubclass(type(value), kinds) and not isinstance(value, random.SystemRandom)
+
+
+def _is_unchanged(value: Any, snapshot: Any) -> bool:
+    if type(value) is np.ndarray:
+        return has_contents(value, snapshot)
+    now, then = ([*x, *(x.values() if type(x) is dict else ())] for x in (value, snapshot))
+    return len(now) == len(then) and (type(value) is set or all(map(operator.is_, now, then)))
+
+
+def _saved(generator: Any) -> tuple[Callable[[Any], Any], Any]:
+    if isinstance(generator, random.Random):
+        return generator.setstate, generator.getstate()
+    if isinstance(generator, np.random.RandomState):
+        return generator.set_state, generator.get_state(legacy=False)
+    bits = getattr(generator, "bit_generator", generator)
+    return lambda state: setattr(bits, "state", state), bits.state

@@ -1,0 +1,81 @@
+"""Where code comes from, and which library code is known to depend on its arguments alone.
+
+Whatever is not listed here is called again on every call, so a gap costs time and never a result.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import sysconfig
+from typing import Any
+
+import numpy as np
+
+_PURE_MODULES = """
+    abc bisect builtins cmath collections contextlib copy dataclasses enum fractions functools heapq
+    inspect itertools json keyword math numbers operator re statistics string struct textwrap tqdm
+    types typing cinnlite ml_dtypes en_dtypes numpy scipy.constants scipy.fft scipy.integrate
+    scipy.interpolate scipy.linalg scipy.ndimage scipy.signal scipy.spatial.distance scipy.special
+"""
+_IMPURE_MODULES = "numpy.random", "numpy.ctypeslib", "scipy.linalg.interpolative"
+_IMPURE_NAMES = """
+    open input breakpoint load loadtxt genfromtxt fromfile fromregex save savetxt savez
+    savez_compressed memmap open_memmap DataSource datetime64 geterr seterr seterrcall getbufsize
+    get_printoptions set_printoptions shares_memory may_share_memory chdir dump
+    clarkson_woodruff_transform qmc_quad get_num_threads set_num_threads
+"""
+_PURE, _IMPURE = frozenset(_PURE_MODULES.split()), frozenset(_IMPURE_NAMES.split())
+_LOGGING = {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "pprint"}
+_STANDARD = sysconfig.get_path("stdlib")
+
+
+def module_of(value: Any) -> str:
+    """The module whose code `value` is, for a function or a class."""
+    names = getattr(value, "__globals__", None)
+    module = names.get("__name__") if type(names) is dict else getattr(value, "__module__", None)
+    return module if isinstance(module, str) else ""
+
+
+def is_standard(module: str) -> bool:
+    """Whether it is of the standard library, and not the user's own of such a name."""
+    package = module.partition(".")[0]
+    path = getattr(sys.modules.get(package), "__file__", None) or _STANDARD
+    return package in sys.stdlib_module_names and path.startswith(_STANDARD)
+
+
+def is_library(module: str, own_package: str) -> bool:
+    """Whether it is installed code, other than the package of the jitted function."""
+    package = module.partition(".")[0]
+    if package in ("cinnlite", "numpy", "scipy") or is_standard(package):
+        return True
+    path = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package not in (own_package, "__main__") and "-packages" in path
+
+
+def is_pure(value: Any) -> bool:
+    """Whether a library's function or class reads and changes nothing but its arguments."""
+    if isinstance(value, np.ufunc):
+        return any("O" not in loop for loop in value.types)  # not from np.frompyfunc
+    module = module_of(getattr(value, "__objclass__", value)).lstrip("_")
+    parts = module.replace("collections_abc", "collections").split(".")
+    return (
+        any(".".join(parts[:n]) in _PURE for n in (1, 2, 3))
+        and not module.startswith(_IMPURE_MODULES)
+        and getattr(value, "__name__", None) not in _IMPURE
+    )
+
+
+def is_pure_callable(value: Any) -> bool:
+    """Whether it is a pure function, or one of NumPy's objects that are used as functions."""
+    if isinstance(owner := getattr(value, "__self__", None), type | np.ufunc):
+        return is_pure(owner)
+    if type(value).__module__ == "numpy.lib._index_tricks_impl":  # np.r_, np.mgrid
+        return not hasattr(value, "__next__")
+    is_function = inspect.isroutine(value) or type(value) in (np.ufunc, type(np.sum))
+    return is_function and (owner is None or inspect.ismodule(owner)) and is_pure(value)
+
+
+def is_logging(value: Any) -> bool:
+    module, name = module_of(value).lstrip("_"), getattr(value, "__name__", None)
+    return module in ("logging", "warnings", "pprint") and name in _LOGGING

@@ -1,0 +1,359 @@
+"""The trace of `cl.jit`: which of the caller's values are data, and how NumPy's calls are traced."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from cinnlite import pe
+from cinnlite.errors import ArgumentError, DTypeError, user_line
+from cinnlite.lang.compute import var
+from cinnlite.lang.convert import as_dtype, as_expr, polynomial
+from cinnlite.runtime.aliasing import elements_of, memory_order
+from cinnlite.runtime.arguments import view_of
+from cinnlite.tracing.constants import ConstantArray, first_traced, run
+from cinnlite.tracing.memory import Memory, View
+from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
+from cinnlite.tracing.registry import CREATORS, FUNCTIONS
+from cinnlite.tracing.selection import Selection
+from cinnlite.tracing.state.journal import is_generator
+from cinnlite.tracing.state.library import Foreign
+from cinnlite.tracing.state.numbers import Number, computed, present, settled
+from cinnlite.tracing.state.origins import module_of
+from cinnlite.tracing.state.proxy import (
+    Place,
+    Role,
+    StandIn,
+    all_plain,
+    class_of,
+    handler_of,
+    leaves,
+    mapped,
+)
+from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.state.spelling import Speller
+from cinnlite.tracing.state.values import ABSENT, has_contents, is_constant, is_number
+from cinnlite.tracing.trace import MAX_PRINTED, Input, Restart, Trace
+from cinnlite.tracing.traced import Traced, number_of, scalar_input, value_of, with_data
+
+
+class Tracer(Trace):
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        #: Each array that has entered, with its stand-in and its place.
+        self.arrays: list[tuple[Any, Any, Place]] = []
+        self.slices_are_early = False
+        self._inputs_by_elements: dict[Any, Input] = {}
+        self._by_identity: dict[int, tuple[Any, str]] = {}
+
+    def can_do_better(self) -> bool:
+        """After a failure, whether another attempt has something new to assume."""
+        assumed = self.assumptions
+        has_twins = len({id(value) for value, _, _ in self.arrays}) < len(self.arrays)
+        if has_twins and self.sees_identity and not (assumed.joins_twins or assumed.is_standalone):
+            assumed.joins_twins = True
+            return True
+        if not self.refusals or assumed.freezes_all:
+            return False
+        if self.suspects - assumed.frozen - {""}:
+            assumed.frozen |= self.suspects
+            return True
+        assumed.freezes_all = self.has_numbers or any(x.labels - {""} for x in self.inputs.values())
+        return assumed.freezes_all
+
+    def has_changes(self) -> bool:
+        return bool(self.stores()) or any(x.is_written for x in self.inputs.values())
+
+    def data(self, value: Any, place: Place) -> Any:
+        kind, is_argument = type(value), place.role is Role.ARGUMENT
+        if issubclass(kind, StandIn):
+            refuse("a traced value has left the call that made it. Return it instead.")
+        if kind in PLAIN_ARRAYS:
+            self._guard_class(value, place)
+            if kind is not np.ndarray:
+                code = self.script.let(self.script.call(np.asarray, place.code))
+                value, place = np.asarray(value), place._replace(code=code)
+            return self._array(value, place)
+        if not is_argument or issubclass(kind, type):
+            return ABSENT
+        if kind in (float, complex) or (issubclass(kind, np.generic) and _is_supported(value)):
+            self._guard_class(value, place)
+            given = place.title, (), np.result_type(value), place.code, value, frozenset()
+            return self._given(
+                scalar_input(self.new_input(*given, place.parameter).tensor, kind), place
+            )
+        if getattr(kind, "__array_ufunc__", None) and not issubclass(kind, np.generic):
+            refuse_subclass(value)
+        if (view := view_of(value, f"{user_line()}: an argument")) is None:
+            return ABSENT
+        self._guard_class(value, place)
+        code = self.script.call(view_of, place.code, self.script.constant(place.label))
+        return self._array(view, place._replace(code=self.script.let(code)))
+
+    def may_vary(self, label: str) -> bool:
+        return label not in self.assumptions.frozen and not self.assumptions.freezes_all
+
+    def code_of(self, value: Any) -> str:
+        if issubclass(type(value), StandIn) and value.__class__ is np.ndarray:
+            self.sees_identity = True
+            return self.given.get(id(value), (None, ""))[1]
+        return ""
+
+    def early_array(self, value: Any) -> str:
+        if type(value) is ConstantArray and not value._is_traced():
+            value = value._array
+        if type(value) is np.ndarray:
+            return self.script.constant(_read_only(value.copy("K")))
+        if not issubclass(type(value), StandIn):
+            return super().early_array(value)
+        value = value._now()
+        held = getattr(value, "_held", None) if type(value) is Traced else None
+        if id(value) not in self.given or (isinstance(held, View) and held.memory.written_at):
+            self.blame([value])
+            refuse(
+                f"{value!r} has no value until the kernel runs, and library code that cl.jit does "
+                "not support runs before that. Pass it constants and work on its result, as in "
+                "mean + spread * rng.standard_normal(shape), or call it outside the function."
+            )
+        code = self.given[id(value)][1]
+        return self.script.call(_read_only, code) if isinstance(value, np.ndarray) else code
+
+    def outside_arrays(self) -> list[tuple[str, Any, bool]]:
+        return [(x.code, x.value, x.is_written) for x in self.inputs.values() if x.memory]
+
+    def refuse_text(self, text: str) -> NoReturn:
+        self.blame(self.shown[:])
+        super().refuse_text(text)
+
+    def guard_identities(self) -> None:
+        super().guard_identities()
+        if self.sees_identity and not self.assumptions.is_standalone:
+            if len({id(value) for value, _, _ in self.arrays}) < len(self.arrays):
+                self.assumptions.joins_twins = True
+                raise Restart
+            self.guard_distinct([place.code for _, _, place in self.arrays])
+
+    def as_operand(self, value: Any) -> Any:
+        return mapped(self._as_array, all_plain(value))
+
+    def slice_early(self, array: Any, key: Any) -> Any:
+        numbers = [x for x in leaves(key) if type(x) is Number]
+        if not numbers or not self.assumptions.slices_early or id(array) not in self.given:
+            return None
+        items = key if type(key) is tuple else (key,)
+        is_basic = all(is_constant(x) or type(x) is Number for x in leaves(key))
+        if (
+            not is_basic
+            or any(type(x) in (list, tuple) for x in items)
+            or array._held.memory.written_at
+        ):
+            return None
+        source, _, place = next(found for found in self.arrays if found[1] is array)
+        try:
+            view = source[present(key)]
+        except (IndexError, TypeError):
+            return None
+        if type(view) is not np.ndarray or place.dynamic:
+            return None
+        self.slices_are_early = True
+        code = self.script.let(f"{place.code}[{Speller(self)(key)}]")
+        labels = frozenset([place.label]).union(*(number._labels for number in numbers))
+        own = Place(code, f"{place.label}[...]", place.title, Role.FRESH)
+        self.arrays.append((view, traced := self._input(view, own, labels), own))
+        return traced
+
+    def call_pure(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        owner = getattr(function, "__self__", None)
+        owner = owner if isinstance(owner, np.ufunc) else function
+        module = module_of(function).partition(".")[0]
+        if not isinstance(owner, np.ufunc) and module not in ("numpy", "scipy", "ml_dtypes"):
+            if not any(type(x) is np.ndarray for x in args) or module != "_operator":
+                return super().call_pure(function, args, kwargs)
+        args, kwargs = all_plain((tuple(args), kwargs))
+        found = list(leaves((args, kwargs)))
+        if any(isinstance(handler_of(x), Foreign) and not callable(x) for x in found):
+            if first_traced([x for x in found if type(x) is not Number]) is None:
+                place = Place("", getattr(function, "__name__", "np"), "array")
+                return self.call_foreign(function, args, kwargs, place)
+        if any(type(x) is Number for x in found):
+            is_scalar = all(type(x) is Number or is_constant(x) for x in found)
+            if is_scalar and function not in CREATORS and is_number(_tried(function, args, kwargs)):
+                return computed(function, *args, **kwargs)
+            is_supported = function in FUNCTIONS or CREATORS.get(function) or owner is not function
+            takes_data = is_supported or isinstance(owner, np.ufunc) or module == "_operator"
+            args, kwargs = (
+                with_data(owner, (args, kwargs)) if takes_data else settled((args, kwargs))
+            )
+        args, kwargs = self.as_operand((args, kwargs))
+        if (traced := first_traced((args, kwargs))) is None:
+            empty = {np.empty: np.zeros, np.empty_like: np.zeros_like}
+            return run(empty.get(function, function), *args, **kwargs)
+        if create := CREATORS.get(function):
+            return create(*args, **kwargs)
+        if function in FUNCTIONS and not any(type(x) is Selection for x in found):
+            return traced.__array_function__(function, (), args, kwargs)  # it may be in a list
+        return function(*args, **kwargs)
+
+    def call_foreign(self, function: Any, args: Any, kwargs: Any, place: Place) -> Any:
+        """A shuffle of an array is a gather by shuffled positions, which take the same draws."""
+        method = handler.value if (handler := handler_of(function)) else None
+        name, owner = getattr(method, "__name__", ""), getattr(method, "__self__", None)
+        is_array = len(args) == 1 and not kwargs and class_of(args[0]) is np.ndarray
+        if name in ("shuffle", "permutation") and is_generator(owner) and is_array and args[0].ndim:
+            if hasattr(owner, "permutation"):
+                shuffled = args[0][function.__self__.permutation(len(args[0]))]
+                return (
+                    shuffled if name == "permutation" else operator.setitem(args[0], ..., shuffled)
+                )
+        return super().call_foreign(function, args, kwargs, place)
+
+    def callee(self, function: Any) -> Any:
+        is_class = type(function) is type
+        if is_class and (function in (int, float, complex) or issubclass(function, np.number)):
+            return partial(self._converted, function)
+        return partial(run, function) if function is np.ndarray else function
+
+    def _converted(self, kind: type, /, *args: Any, **kwargs: Any) -> Any:
+        value = args[0] if len(args) == 1 and not kwargs else None
+        if type(value) is Number:
+            return computed(kind, value)
+        if type(value) is Traced and value._value.dtype.kind in "biuf":
+            if kind is float and not value._value.ndim:
+                return number_of(as_expr(pe.cast(value_of(value), float)))
+            if issubclass(kind, np.inexact):
+                return value.__array_function__(np.astype, (), (value, kind), {})[()]
+        return kind(*args, **kwargs)
+
+    def _as_array(self, value: Any) -> Any:
+        """What NumPy would take for an array, as one."""
+        handler = handler_of(value)
+        if not handler or isinstance(handler.value, type) or callable(handler.value):
+            return value
+        kind = type(handler.value)
+        if getattr(kind, "__array_ufunc__", None):
+            refuse_subclass(handler.value)
+        if not isinstance(handler, Foreign):
+            return value.__array__() if hasattr(kind, "__array__") else value
+        if hasattr(kind, "__array__") or view_of(handler.value, handler.place.label) is not None:
+            return self.call_foreign(np.asarray, (value,), {}, handler.place)
+        return value
+
+    def _given(self, stand_in: Any, place: Place) -> Any:
+        self.given[id(stand_in)] = stand_in, place.code
+        return stand_in
+
+    def _array(self, value: Any, place: Place) -> Any:
+        assumed = self.assumptions
+        is_captured = place.role is not Role.ARGUMENT
+        is_frozen = place.role is Role.STATIC or (is_captured and not self.may_vary(place.label))
+        is_frozen |= (
+            place.role is Role.CAPTURED and assumed.freezes_small and value.size <= MAX_PRINTED
+        )
+        is_frozen |= is_captured and not _is_supported(value)
+        known = self._by_identity.get(id(value))
+        if known and (assumed.joins_twins or (is_frozen and type(known[0]) is ConstantArray)):
+            self.script.guard(f"{place.code} is {known[1]}")
+            return known[0]
+        labels = frozenset([place.label] * is_captured)
+        stand_in = self._frozen(value, place) if is_frozen else self._input(value, place, labels)
+        self._by_identity[id(value)] = stand_in, place.code
+        self.arrays.append((value, stand_in, place))
+        return stand_in
+
+    def _frozen(self, value: Any, place: Place) -> ConstantArray:
+        if value.dtype.hasobject:
+            refuse(f"{place.label} is an array of Python objects. Keep them in a list.")
+        snapshot = _read_only(value.copy("K"))
+        self.script.guard(
+            self.script.call(has_contents, place.code, self.script.constant(snapshot))
+        )
+        self.note(f"the contents of {place.label}", hash(snapshot.tobytes()))
+        self.titles[id(snapshot)] = place.title
+        original = partial(self._input, value, place, frozenset([place.label]))
+        stand_in: ConstantArray = self._given(ConstantArray(snapshot, original), place)
+        return stand_in
+
+    def _input(self, value: Any, place: Place, labels: frozenset[str]) -> Traced:
+        order = self._guard_layout(value, place)
+        code, lying = place.code, value.transpose(order) if order else value
+        if order:
+            code = self.script.let(f"{code}.transpose({self.script.constant(order)})")
+        twin = self._inputs_by_elements.get(elements_of(lying))
+        if twin and self.assumptions.joins_twins:
+            its = twin
+            self.script.guard(
+                " == ".join(self.script.call(elements_of, c) for c in (code, its.code))
+            )
+        else:
+            shape = partial(self._shape, value, place, order)
+            parameter = "" if labels else place.parameter
+            its = self.new_input(place.title, shape, value.dtype, code, lying, labels, parameter)
+            its.memory = Memory(its.tensor, is_argument=True)
+            its.memory.is_swapped = not value.dtype.isnative
+            self._inputs_by_elements[elements_of(lying)] = its
+        assert its.memory
+        view, axes = View.whole(its.memory), np.argsort(order).tolist() if order else None
+        traced = Traced(
+            (axes and view.through(pe.transpose(view.tensor, axes))) or view, np.ndarray
+        )
+        self._given(traced, place)
+        return traced
+
+    def _guard_layout(self, value: Any, place: Place) -> tuple[int, ...] | None:
+        """Its axes as they lie in memory, if they are permuted."""
+        script, code, order = self.script, place.code, memory_order(value)
+        dtype = script.constant(value.dtype)
+        if place.dynamic:
+            if not all(-value.ndim <= d < value.ndim for d in place.dynamic):
+                raise ArgumentError(
+                    f"{user_line()}: dynamic= names axes {list(place.dynamic)} of the shape "
+                    f"{value.shape}."
+                )
+            fixed = set(range(value.ndim)) - {d % value.ndim for d in place.dynamic}
+            shape = [f"{code}.ndim == {value.ndim}"]
+            shape += [f"{code}.shape[{d}] == {value.shape[d]}" for d in sorted(fixed)]
+        else:
+            self.note(f"the shape of {place.label}", value.shape)
+            shape = [f"{code}.shape == {value.shape}"]
+        self.note(f"the dtype of {place.label}", value.dtype)
+        script.guard(
+            " and ".join([f"({code}.dtype is {dtype} or {code}.dtype == {dtype})", *shape])
+        )
+        if value.ndim > 1:
+            is_alike = f"{script.call(memory_order, code)} == {order}"
+            is_same = f"{code}.strides == {value.strides} or " * (not place.dynamic)
+            script.guard(is_same + is_alike)
+        return order
+
+    def _shape(self, value: Any, place: Place, order: Any, name: str) -> list[Any]:
+        extents: list[Any] = list(value.shape)
+        for d in {d % value.ndim for d in place.dynamic}:
+            extents[d] = var(f"{name}_n{d}")
+            size = polynomial(extents[d])
+            assert size and size.atom
+            self.sizes[size.atom] = f"{place.code}.shape[{d}]", value.shape[d]
+        return [extents[d] for d in order or range(value.ndim)]
+
+
+def _is_supported(value: Any) -> bool:
+    try:
+        return bool(as_dtype(value.dtype))
+    except DTypeError:
+        return False
+
+
+def _read_only(array: Any) -> Any:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _tried(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    try:
+        return function(*present(args), **present(kwargs))
+    except Exception:
+        return None

@@ -1,0 +1,221 @@
+"""One trace of a function, made ready to call: its script and its kernel.
+
+The script is guards and reads, then the kernel, then the stores that were held back and the result.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from cinnlite.errors import ArgumentError, Error, OutOfMemoryError, TraceError, also
+from cinnlite.ir.graph import Stage
+from cinnlite.programs.graph import Graph
+from cinnlite.runtime.aliasing import elements_of, first_overlap
+from cinnlite.runtime.kernel import Kernel
+from cinnlite.tracing.constants import ConstantArray
+from cinnlite.tracing.kernels import OverlapError, UnwritableError
+from cinnlite.tracing.outputs import Outputs
+from cinnlite.tracing.state.journal import Journal
+from cinnlite.tracing.state.numbers import Number
+from cinnlite.tracing.state.proxy import Store, leaves
+from cinnlite.tracing.state.refusal import noted, refuse
+from cinnlite.tracing.state.script import indented, listed
+from cinnlite.tracing.state.spelling import Speller
+from cinnlite.tracing.state.values import is_constant
+from cinnlite.tracing.trace import Input, Restart
+from cinnlite.tracing.tracer import Tracer
+
+
+class Graphed(NamedTuple):
+    """What there is to compile."""
+
+    inputs: list[Stage]
+    outputs: list[Stage]
+    written: dict[Stage, Stage]  # the last value of each input that is written
+    reshaped: list[int]  # the inputs whose reshapes the trace took to be views
+    several: bool
+
+
+class Variant:
+    """`run(args, kwargs, journal, kernel)` gives the result, or a journal if it does not apply."""
+
+    def __init__(
+        self, trace: Tracer, result: Any, function: Any, build: Callable[[Graphed], Kernel]
+    ) -> None:
+        script, outputs, after = trace.script, Outputs(trace), list[str]()
+        speller = Speller(trace, after, outputs)
+        code = script.let(speller(result), after)
+        for store in (stores := trace.stores()):
+            speller.store(store)
+        outputs.define()
+        _learn_from(trace, stores)
+
+        written = {
+            s: x.memory.tensor._stage for s, x in trace.inputs.items() if x.memory and x.is_written
+        }
+        results = [tensor._stage for tensor in outputs.tensors]
+        graph = Graph([*results, *written.values()])
+        used = [x for stage, x in trace.inputs.items() if stage in graph.needs]
+        inputs = [x for x in trace.inputs.values() if x.parameter]
+        inputs += [x for x in used if not x.parameter]
+        _check_overlaps(trace, used)
+        trace.guard_identities()
+
+        several = len(results) != 1 or not isinstance(result, np.ndarray | np.generic)
+        several |= id(result) in trace.given and bool(written)
+        reshaped = [n for n, x in enumerate(inputs) if x.memory and x.memory.is_reshaped]
+        stages = [x.tensor._stage for x in inputs]
+        self._build = partial(build, Graphed(stages, results, written, reshaped, several))
+        self.has_work = bool(results or written)
+        #: Whether its kernel is what `kernel()` gives, and whether it is right for plain calls.
+        self.is_standalone = trace.assumptions.is_standalone
+        self.serves_calls = not self.is_standalone or not (
+            outputs.has_copies or (trace.sees_identity and len(trace.arrays) > 1)
+        )
+        self.has_frozen = any(type(x) is ConstantArray for _, x, _ in trace.arrays)
+
+        recovery = Recovery(trace, function, inputs, can_fail=bool(graph.checks))
+        call = f"kernel({', '.join(x.code for x in inputs)})"
+        if results:
+            call = f"{listed(outputs.codes) if several else outputs.codes[0]} = {call}"
+        body = [
+            *recovery.before,
+            "try:",
+            f"    {call}",
+            f"except {script.constant(Error)} as error:",
+        ]
+        body += indented(recovery.after)
+        self.run = script.function([*body, *outputs.lines, *after, f"return {code}"])
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return self._build()
+
+    @property
+    def call(self) -> Callable[..., Any]:
+        """What `run` is given for its kernel. A function with no array work needs no build."""
+        return self.kernel.__call__ if self.has_work else _nothing
+
+
+def _nothing(*inputs: Any) -> None:
+    return None
+
+
+def _learn_from(trace: Tracer, stores: Sequence[Store]) -> None:
+    """State changes from call to call, so it is better an input from the first."""
+    counters = {label for label in trace.counters if trace.may_vary(label)}
+    has_state = bool(stores) or any(x.is_written and x.labels for x in trace.inputs.values())
+    if counters or (has_state and trace.assumptions.freezes_small):
+        trace.history.varying |= counters
+        trace.assumptions.freezes_small &= not has_state
+        raise Restart
+
+
+def _check_overlaps(trace: Tracer, inputs: Sequence[Input]) -> None:
+    """Nothing that is written may share memory with another input, or with a frozen array."""
+    arrays = [x for x in inputs if x.memory]
+    written = [n for n, x in enumerate(arrays) if x.is_written]
+    for value, stand_in, place in trace.arrays:
+        for x in (arrays[n] for n in written if type(stand_in) is ConstantArray):
+            if stand_in._traced is None or stand_in._traced._held.memory is not x.memory:
+                if np.may_share_memory(value, x.value):
+                    _refuse_overlap(trace, x, place.label)
+                trace.script.guard(
+                    f"not {trace.script.call(np.may_share_memory, place.code, x.code)}"
+                )
+    assumed = trace.assumptions
+    if assumed.is_standalone:  # examples for `kernel()` often repeat an array
+        arrays = [x for x in arrays if not x.parameter]
+        written = [n for n, x in enumerate(arrays) if x.is_written]
+    if pair := first_overlap([x.value for x in arrays], written):
+        first, second = (arrays[n] for n in pair)
+        if elements_of(first.value) == elements_of(second.value) and not assumed.joins_twins:
+            assumed.joins_twins = True
+            raise Restart
+        if trace.slices_are_early:
+            assumed.slices_early = False
+            raise Restart
+        _refuse_overlap(trace, first, second.tensor.name)
+
+
+def _refuse_overlap(trace: Tracer, written: Input, other: str) -> NoReturn:
+    assert written.memory
+    if trace.assumptions.freezes_small:
+        trace.assumptions.freezes_small = False
+        raise Restart
+    message = (
+        f"{written.memory.written_at}: this writes to {written.tensor.name!r}, and it overlaps "
+        f"{other!r}. Use a copy of one, or take the views of the whole array inside the function."
+    )
+    raise noted(also(ArgumentError(message), TraceError))
+
+
+class Recovery:
+    """What a script does if its kernel fails.
+
+    A bad index must leave what Python would: the stores before it, and none of those after. If they
+    are the same wherever it comes, the script makes them. Else it takes all back, and the plain
+    function runs until it meets that index itself.
+    """
+
+    def __init__(
+        self, trace: Tracer, function: Any, inputs: Sequence[Input], can_fail: bool
+    ) -> None:
+        self._function, self._handled_at = function, trace.handled_at if can_fail else ""
+        self._lines = [x.memory.written_at if x.memory else "" for x in inputs]
+        self._reruns, early, saved = False, list[str](), list[Input]()
+        if can_fail and trace.checkpoints:
+            first, last = trace.checkpoints[0], trace.checkpoints[-1]
+            if self._handled_at and last.written:
+                refuse(
+                    "cl.jit cannot hand a bad index to `try` once it has written to an array. "
+                    "Put the `try` around the call of the jitted function.",
+                    self._handled_at,
+                )
+            values = [x for store in first.stores for x in leaves(store.values)]
+            self._reruns = not (
+                first.foreign_calls == trace.foreign_calls
+                and all(type(x) is Number or is_constant(x) for x in values)
+                and len(first.stores) == len(last.stores)
+                and all(map(_are_alike, first.stores, last.stores))
+            )
+            saved = last.written if self._reruns else []
+            for store in () if self._reruns or self._handled_at else first.stores:
+                Speller(trace, early).store(store)
+        self.before = [f"saved = {listed(f'({x.code}, {x.code}.copy())' for x in saved)}"] * bool(
+            saved
+        )
+        self.after = ["if error.is_from_data:", *indented(early)] * bool(early)
+        given = "error", "args", "kwargs", "journal", "saved" if saved else "()"
+        self.after.append(f"return {trace.script.call(self._recover, *given)}")
+
+    def _recover(self, error: Error, args: Any, kwargs: Any, journal: Journal, saved: Any) -> Any:
+        if isinstance(error, OverlapError):
+            return journal
+        if error.is_from_data and not (self._reruns or self._handled_at):
+            raise error
+        for array, contents in saved:
+            array[...] = contents
+        journal.undo()
+        if isinstance(error, UnwritableError):
+            error = ArgumentError(f"{self._lines[error.number]}: {error}")
+        elif error.is_from_data and self._handled_at:
+            error = type(error)(
+                f"{self._handled_at}: cl.jit cannot hand this error to `try`, so test the indices "
+                f"first. {error}"
+            )
+        elif error.is_from_data:
+            with suppress(IndexError, ValueError):
+                return self._function(*args, **kwargs)
+            raise error
+        raise (error if isinstance(error, OutOfMemoryError) else also(error, TraceError)) from None
+
+
+def _are_alike(first: Store, last: Store) -> bool:
+    return first.template == last.template and all(map(operator.is_, first.values, last.values))
