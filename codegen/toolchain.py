@@ -6,13 +6,17 @@ import os
 import shlex
 import shutil
 import sys
-import tempfile
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from cinnlite import folders, forks
 from cinnlite.errors import CompileError
 from cinnlite.target import Target
+
+#: gcc 9 cannot tell which builtins it has, so its maths goes a lane at a time, and float16 fails.
+OLDEST_GCC = 10
+TOO_OLD = f"cinnlite's C needs gcc {OLDEST_GCC} or later, or clang"
 
 _FLAGS = ("-std=gnu11", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", "-fno-math-errno")
 # The runtime library finds CPython's functions in the process that loads it.
@@ -67,40 +71,46 @@ class Compiler:
 
     def compile(self, source: str, target: Target, *linked: str) -> bytes:
         """`source` as a shared library, which may call the libraries at the paths `linked`."""
-        import subprocess  # which a warm start does without
-
         try:
-            with tempfile.TemporaryDirectory(prefix="cinnlite-") as folder:
-                c_file, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
+            with folders.temporary() as folder:
+                c_file, library = folder / "kernel.c", folder / "kernel.so"
                 c_file.write_text(source, "utf-8")
-                command = [
-                    *self._command_line(target),
-                    str(c_file),
-                    *linked,
-                    "-o",
-                    str(library),
-                    *_LINKING,
-                ]
-                run = subprocess.run(
-                    command,
-                    env=os.environ | {"ZIG_LOCAL_CACHE_DIR": folder},  # or zig keeps every kernel
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    text=True,
-                    errors="replace",
-                    check=False,
-                )
-                if run.returncode == 0 and library.exists():
+                paths = [str(c_file), *linked, "-o", str(library)]
+                code, said = _run([*self._command_line(target), *paths, *_LINKING], folder)
+                if code == 0 and library.exists():
                     return library.read_bytes()
         except OSError as error:
             raise CompileError(
                 f"the C compiler {self.command[0]} could not be run: {error}. Check CC and TMPDIR."
             ) from None
-        raise CompileError(
-            f"the C compiler {shlex.join(self.command)} failed. "
-            f"{_WAY_OUT} It said:\n{run.stderr[:2000]}"
-        )
+        who = f"the C compiler {shlex.join(self.command)}"
+        if TOO_OLD in said:
+            raise CompileError(
+                f"{who} is too old: {TOO_OLD}. Name one in the CC environment variable, such as "
+                f'CC="{shlex.quote(sys.executable)} -m ziglang cc" with the extra [ziglang].'
+            )
+        raise CompileError(f"{who} failed. {_WAY_OUT} It said:\n{said[:2000]}")
 
     def _command_line(self, target: Target) -> list[str]:
         level = [] if any(word.startswith("-O") for word in self.command) else ["-O2"]
         return [*self.command, *level, *_FLAGS, *(f"-m{name}" for name in target.x86_features)]
+
+
+def _run(command: list[str], folder: Path) -> tuple[int, str]:
+    """The exit status of `command`, and its standard error."""
+    import subprocess  # which a warm start does without
+
+    with forks.postponed:  # a child would hold the pipes open, and they are read to their end
+        process = subprocess.Popen(
+            command,
+            env=os.environ | {"ZIG_LOCAL_CACHE_DIR": str(folder)},  # or zig keeps every kernel
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        )
+    with process:
+        try:
+            said = process.communicate()[1]
+        finally:
+            process.kill()  # if it was interrupted
+    return process.returncode, said.decode(errors="replace")
