@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cinnlite.ir.definition import fresh_name
+
+MAX_LENGTH = 64
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
@@ -35,23 +38,37 @@ _LIBRARY = re.compile(
     |s?rand(om)?|qsort|bsearch|getenv|system|atoi|mem(cpy|move|set|cmp|chr)|str(len|cpy|cmp|cat|tol)
     |r?index|f?(open|close|read|write|printf|scanf|puts)|remove|rename|time|clock|signal|raise|kill|wait
     |sleep|pause|select|poll|fork|pipe|dup|link|sync|stat|bind|send|connect|accept|listen|access|alarm
-    |v[sd][A-Z]\w+|MKL_\w+|nice|step|advance|error|sysconf|(pthread|sched|clock)_.*|sig\w*set""",
+    |v[sd][A-Z]\w+|MKL_\w+|nice|step|advance|error|sysconf|(pthread|sched|clock)_.*|sig\w*set
+    |fe[gs]etenv|defined""",
     re.VERBOSE,
 )
 
 
 def identifier(name: str) -> str:
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    plain = re.sub(r"[\W_]+", "_", plain).strip("_")[:48].rstrip("_")
+    plain = re.sub(r"[\W_]+", "_", plain).strip("_")
+    if len(plain) > MAX_LENGTH:
+        plain = _with_digest(plain, name)
     if not plain[:1].isalpha():
         plain = f"v{plain}"
     return f"{plain}_" if plain in _RESERVED or _RESERVED_FORM.fullmatch(plain) else plain
 
 
 def public_identifier(name: str) -> str:
-    """The name of an exported function, and of its files."""
+    """The name of an exported function, and of its files.
+
+    `blur` stays `blur`, `exp` becomes `exp_`, and `größe` becomes `groe_` and a digest.
+    """
     plain = identifier(name)
+    if not name.isascii():
+        plain = identifier(_with_digest(plain, name))
     return f"{plain}_" if _LIBRARY.fullmatch(plain) else plain
+
+
+def _with_digest(plain: str, name: str) -> str:
+    """`plain` has lost a part of `name`. A digest tells it from others that lost another."""
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:10]
+    return f"{plain[: MAX_LENGTH - len(digest) - 2].rstrip('_')}_{digest}"
 
 
 class Names:

@@ -20,6 +20,7 @@ from cinnlite.commands.subject import arguments_of, kernel_of, opened
 from cinnlite.runtime import cache as store
 from cinnlite.runtime.compilation import runtime
 from cinnlite.runtime.kernel import Compiled, Kernel
+from cinnlite.schedules.language import stored
 from cinnlite.target import TARGETS, find_target
 from cinnlite.tracing.function import Jitted
 from cinnlite.tuning import records
@@ -70,8 +71,10 @@ def tune(options: Namespace) -> None:
     examples = Examples(options.arguments, filled=True)
     if "seconds" in examples.kwargs:
         raise UsageError("use --seconds for the search, and give the function's own by position.")
-    if options.out is not None and not (folder := Path(expanduser(options.out)).parent).is_dir():
-        raise UsageError(f"--out {options.out}: there is no folder {folder}.")
+    if options.out is not None:
+        if not (folder := Path(expanduser(options.out)).parent).is_dir():
+            raise UsageError(f"--out {options.out}: there is no folder {folder}.")
+        stored.check_writable(options.out)
     with opened(options.subject) as subject:
         if not isinstance(subject, Jitted | Kernel):
             raise UsageError(f"{options.subject} is vector instructions, and has no schedule.")

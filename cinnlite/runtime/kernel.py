@@ -40,17 +40,9 @@ class Compiled:
 
     def export(self, folder: str | os.PathLike[str]) -> tuple[Path, ...]:
         """Write a .c and a .h that compile alone into `folder`, and return their paths."""
-        from cinnlite.codegen.export import exported_files
+        from cinnlite.codegen.export import export
 
-        files = exported_files(self._translation.printer(), self._translation.dtypes())
-        try:
-            place = Path(os.path.expanduser(folder))
-            place.mkdir(parents=True, exist_ok=True)
-            for name, text in files.items():
-                (place / name).write_text(text, "utf-8")
-        except (OSError, TypeError, ValueError) as error:
-            raise ArgumentError(f"{self.name} cannot be exported to {folder!r}: {error}.") from None
-        return tuple(place / name for name in files)
+        return export(self.name, self._translation.printer(), self._translation.dtypes(), folder)
 
     def _repr_html_(self) -> str:
         from cinnlite import notebook

@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cinnlite import folders
 from cinnlite.errors import ScheduleError
 from cinnlite.runtime.arguments import Sizes
 from cinnlite.runtime.compilation import Compilation
@@ -74,7 +75,7 @@ class Records:
             "schedule": _saved(state),
             "trials": {name: time if time < math.inf else None for name, time in trials.items()},
         }
-        stored.write(self.path, json.dumps(record, indent=1) + "\n")
+        stored.write(self.path, json.dumps(record, indent=1) + "\n", FORMAT)
 
     @contextmanager
     def turn(self, seconds: float) -> Iterator[bool]:
@@ -123,8 +124,7 @@ class Records:
 def directory() -> Path:
     if chosen := os.environ.get("CINNLITE_TUNING_DIR", "").strip():
         return Path(os.path.expanduser(chosen))
-    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return Path(data, "cinnlite", "tuning")
+    return folders.xdg("XDG_DATA_HOME", "~/.local/share") / "cinnlite" / "tuning"
 
 
 def cpu(target: Target) -> str:

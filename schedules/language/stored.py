@@ -7,10 +7,13 @@ import json
 import keyword
 import os
 import re
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cinnlite import files
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.definition import Definition, fresh_name
 from cinnlite.ir.graph import producers, reduction_of
@@ -104,16 +107,35 @@ def read(path: str | os.PathLike[str]) -> bytes:
         raise ScheduleError(f"no schedule can be read from {path!r}: {error}.") from None
 
 
-def write(path: str | os.PathLike[str], text: str) -> None:
+def write(path: str | os.PathLike[str], text: str, format: str = FORMAT) -> None:
+    """Write `text`, in place of nothing but a file of the same format."""
+    with _saving_to(path):
+        files.write({Path(os.path.expanduser(path)): text}, partial(_objection, format))
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise now what saving a schedule to `path` would."""
+    with _saving_to(path):
+        files.destination(Path(os.path.expanduser(path)), partial(_objection, FORMAT))
+
+
+@contextmanager
+def _saving_to(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
-        place = Path(os.path.expanduser(path)).resolve()
-        with tempfile.TemporaryDirectory(dir=place.parent) as folder:
-            Path(folder, place.name).write_text(text, "utf-8")
-            Path(folder, place.name).replace(place)
+        yield
     except (OSError, TypeError, ValueError) as error:
-        raise ScheduleError(
-            f"the schedule cannot be saved to {path!r}: {getattr(error, 'strerror', error)}."
-        ) from None
+        reason = getattr(error, "strerror", None) or error
+        raise ScheduleError(f"the schedule cannot be saved to {path!r}: {reason}.") from None
+
+
+def _objection(format: str, start: bytes) -> str | None:
+    """A file that was cut short is known by its first key, and a reformatted one by its JSON."""
+    if re.match(rb'\s*\{\s*"format":\s*"%b"' % format.encode(), start):
+        return None
+    with suppress(ValueError, TypeError, LookupError, RecursionError):
+        if json.loads(start)["format"] == format:
+            return None
+    return f"is not a {format} file"
 
 
 def _outline(definition: Definition) -> list[str]:
