@@ -29,6 +29,7 @@ from cinnlite.lang.reducers import (
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.choice import select
 from cinnlite.pe.scans import scan
+from cinnlite.runtime import controller as _controller
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.runtime.threads import get_num_threads, set_num_threads
 from cinnlite.runtime.timing import benchmark
@@ -38,6 +39,8 @@ from cinnlite.tuning import tune
 from cinnlite.version import VERSION
 
 __version__ = VERSION
+
+_controller.register()
 
 __all__ = [
     "ArgumentError",

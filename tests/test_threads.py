@@ -41,8 +41,85 @@ for _ in range(5):
 """
     assert (
         python(KERNEL + code, CINNLITE_NUM_THREADS=3, PYTHONWARNINGS="ignore").split()
-        == ["2", "0"] * 5
+        == ["2", "2"] * 5
     )
+
+
+@linux
+def test_a_fork_finds_one_thread_so_python_does_not_warn():
+    code = """
+threads_started()
+cl.tune(f, ones[:9], seconds=0.01)
+if (child := os.fork()) == 0:
+    os._exit(0)
+os.waitpid(child, 0)
+print("\\nthreads:", len(os.listdir("/proc/self/task")))
+"""
+    printed = python(KERNEL + code, CINNLITE_NUM_THREADS=3, OPENBLAS_NUM_THREADS=1)
+    assert printed.endswith("threads: 1") and "Warning" not in printed
+
+
+def test_forks_while_another_thread_uses_the_pool():
+    code = """
+import threading
+done, verdicts = threading.Event(), []
+def call():
+    while not done.is_set():
+        verdicts.append((f(ones[:300_000]) == 2).all())
+(thread := threading.Thread(target=call)).start()
+for _ in range(40):
+    if (child := os.fork()) == 0:
+        os._exit(int((f(ones[:300_000]) != 2).any()))
+    verdicts.append(os.waitpid(child, 0)[1] == 0)
+done.set()
+thread.join()
+print(all(verdicts))
+"""
+    assert python(KERNEL + code, CINNLITE_NUM_THREADS=3, PYTHONWARNINGS="ignore") == "True"
+
+
+def test_workers_flush_subnormals_only_while_the_caller_does():
+    code = """
+        import torch
+        x = cl.placeholder(4_000_000)
+        f, tiny = cl.build([x], pe.sqrt(x * 1e-20)), np.full(4_000_000, 1e-20, "f4")
+        for flush in (True, False, True):
+            assert torch.set_flush_denormal(flush)
+            print({int(np.count_nonzero(f(tiny))) for _ in range(10)})
+    """
+    assert python(code, CINNLITE_NUM_THREADS=3).split() == ["{0}", "{4000000}", "{0}"]
+
+
+@linux
+def test_workers_round_as_the_caller_does():
+    code = """
+import ctypes, platform
+f = cl.build([x], x / 3)
+nearest = f(ones)[0]
+toward_zero = {"x86_64": 0xC00, "aarch64": 0xC00000}[platform.machine()]
+assert ctypes.CDLL("libm.so.6").fesetround(toward_zero) == 0
+print(all((f(ones) < nearest).all() for _ in range(10)))
+"""
+    assert python(KERNEL + code, CINNLITE_NUM_THREADS=3) == "True"
+
+
+@linux
+def test_threadpoolctl_limits_the_pool_even_from_before_the_first_build():
+    code = f"""
+from threadpoolctl import threadpool_info, threadpool_limits
+with threadpool_limits(1):
+    exec({KERNEL!r})
+    print(threads_started())
+with threadpool_limits(2, user_api="cinnlite"):
+    print(threads_started())
+with threadpool_limits(1, user_api="blas"):
+    print(threads_started())
+cl.set_num_threads(7)
+with threadpool_limits(1):
+    pass
+print(*[pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "cinnlite"])
+"""
+    assert python(code, CINNLITE_NUM_THREADS=5).split() == ["0", "1", "3", "7"]
 
 
 @linux
@@ -97,5 +174,5 @@ def test_cgroup_quotas(membership, files, allowed, tmp_path):
 
 
 def test_the_quota_limits_the_count():
-    code = "cl.threads.cpu_quota = lambda root: 1\nprint(cl.get_num_threads())"
+    code = "cl.runtime.threads.cpu_quota = lambda root: 1\nprint(cl.get_num_threads())"
     assert python(code, **UNSET) == "1"

@@ -34,6 +34,11 @@ def set_num_threads(count: int | None) -> None:
     _chosen = None if count is None else int(count)
 
 
+def limit(count: int) -> None:
+    """Take a count from another library, which undoes a limit by setting what it found."""
+    set_num_threads(None if count == _default() else min(max(count, 1), MAX_THREADS))
+
+
 def get_num_threads() -> int:
     """How many threads a call may use."""
     return _here.get() or _chosen or _default()

@@ -36,6 +36,10 @@ class Candidate(NamedTuple):
     cost: float  # its time, as a multiple of the default's
 
 
+class Bar(tqdm):  # type: ignore[type-arg]
+    monitor_interval = 0  # the monitor's thread would outlive the bar, and make a later fork warn
+
+
 def search(
     default: Compilation, arguments: tuple[Any, ...], sizes: Sizes, records: Records, seconds: float
 ) -> None:
@@ -43,7 +47,7 @@ def search(
     start, typical = time.perf_counter(), Typical(sizes.values)
     layout = "{l_bar}{bar}| {n:.0f}/{total:g} s{postfix}"
     with (
-        tqdm(desc=f"tuning {default.name}", total=seconds, bar_format=layout) as bar,
+        Bar(desc=f"tuning {default.name}", total=seconds, bar_format=layout) as bar,
         records.turn(seconds) as is_ours,
     ):
 
