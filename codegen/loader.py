@@ -6,10 +6,12 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
 
+from cinnlite import forks
 from cinnlite.codegen._ffi import ffi
 from cinnlite.errors import CompileError
 
@@ -21,12 +23,20 @@ void *cinnlite_replayer(void *plans, void *numpy_capsule, intptr_t head_bytes);
 
 
 def load(library: bytes, forever: bool = False) -> Any:
-    """Load from a private file, which nothing can change or cut short under the process."""
+    """Load from a private file, which nothing can change or cut short under the process.
+
+    The file has no folder of its own. NFS keeps a deleted file under another name for as long as it
+    is mapped, so that folder could not be removed.
+    """
     try:
-        with tempfile.TemporaryDirectory(prefix="cinnlite-") as folder:
-            path = Path(folder, "kernel.so")
-            path.write_bytes(library)
-            return ffi.dlopen(str(path), ffi.RTLD_NOW | ffi.RTLD_NODELETE * forever)
+        with forks.postponed:  # tempfile takes a lock on its first use
+            descriptor, path = tempfile.mkstemp(".so", "cinnlite-")
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(library)
+            return ffi.dlopen(path, ffi.RTLD_NOW | ffi.RTLD_NODELETE * forever)
+        finally:
+            os.unlink(path)
     except OSError as error:
         raise CompileError(
             f"a compiled kernel could not be loaded: {error}. Check that CC compiles for this "

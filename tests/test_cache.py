@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 
 import cinnlite as cl
 from cinnlite.codegen.toolchain import Compiler
+from cinnlite.runtime import cache as store
 from cinnlite.runtime import compilation
+from cinnlite.tuning import records
 from tests.support import finish, python, run, start_python
 
 BUILD = """
@@ -75,13 +78,13 @@ def test_an_entry_under_another_name_is_not_used(cache):
 
 def test_a_full_cache_drops_what_was_used_longest_ago(cache, monkeypatch):
     monkeypatch.setenv("CINNLITE_CACHE_MB", " 1 ")
-    cache.mkdir()
+    cache.mkdir(0o700)
     (cache / ("0" * 64)).write_bytes(bytes(2_000_000))  # not an entry
     made = []
     for key in "abacab":
         for path in cache.iterdir():
             os.utime(path, (0, path.stat().st_mtime - 10))
-        cl.cache.fetch(key, lambda key=key: made.append(key) or bytes(400_000))
+        store.fetch(key, lambda key=key: made.append(key) or bytes(400_000))
     assert made == ["a", "b", "c", "b"] and len(list(cache.iterdir())) == 3
     monkeypatch.setenv("CINNLITE_CACHE_MB", "1 GB")
     with pytest.raises(cl.ArgumentError, match="CINNLITE_CACHE_MB is a whole number"):
@@ -116,6 +119,86 @@ def test_what_differs_gets_an_entry_of_its_own(cache, monkeypatch):
     monkeypatch.setattr(compilation, "cpu_features", lambda: frozenset(["another"]))
     add(0.0)
     assert len(list(cache.iterdir())) == 4
+
+
+def test_the_runtime_is_compiled_again_for_another_processor(cache):
+    code = """
+        from cinnlite.runtime import compilation
+        compilation.cpu_features = lambda: frozenset([{!r}])
+        compilation.runtime()
+    """
+    for feature in ("avx2", "avx512f", "avx2"):
+        python(code.format(feature))
+    assert len(list(cache.iterdir())) == 2
+
+
+@pytest.mark.parametrize("value", ["", "here", "./here", "~/here"])
+def test_an_xdg_path_counts_only_if_it_is_absolute(value, tmp_path, monkeypatch):
+    monkeypatch.delenv("CINNLITE_CACHE_DIR")
+    monkeypatch.delenv("CINNLITE_TUNING_DIR")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for chosen, cache, data in [(value, ".cache", ".local/share"), (tmp_path / "x", "x", "x")]:
+        monkeypatch.setenv("XDG_CACHE_HOME", str(chosen))
+        monkeypatch.setenv("XDG_DATA_HOME", str(chosen))
+        assert store.directory() == tmp_path / cache / "cinnlite"
+        assert records.directory() == tmp_path / data / "cinnlite/tuning"
+
+
+def give_away(path):
+    if os.geteuid():
+        pytest.skip("only root can give a file to another user")
+    os.chown(path, 12345, -1)
+
+
+SHARING = {
+    "group": lambda path: path.chmod(0o770),
+    "everyone": lambda path: path.chmod(0o1707),
+    "owner": give_away,
+}
+
+
+@pytest.mark.parametrize("way", SHARING)
+def test_a_folder_that_others_can_write_to_is_not_used(way, cache):
+    store.fetch("key", lambda: b"old")
+    SHARING[way](cache)
+    with pytest.warns(RuntimeWarning, match="other users can write"):
+        assert store.fetch("key", lambda: b"new") == store.fetch("more", lambda: b"new") == b"new"
+    assert len(list(cache.iterdir())) == 1
+
+
+@pytest.mark.parametrize("way", SHARING)
+def test_an_entry_that_others_could_write_to_is_replaced(way, cache):
+    usual = os.umask(0)
+    try:
+        store.fetch("key", lambda: b"old")
+        SHARING[way](*cache.iterdir())
+        assert store.fetch("key", lambda: b"new") == store.fetch("key", lambda: b"newer") == b"new"
+    finally:
+        os.umask(usual)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
+def test_a_temporary_folder_that_keeps_mapped_files_as_nfs_does(cache, tmp_path, monkeypatch):
+    unlink, kept = os.unlink, []
+
+    def silly_rename(path, *, dir_fd=None):
+        whole = Path(os.readlink(f"/proc/self/fd/{dir_fd}") if dir_fd else "", path)
+        if str(whole) in Path("/proc/self/maps").read_text():
+            kept.append(whole.rename(whole.with_name(".nfs0001")))
+        else:
+            unlink(whole)
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(os, "unlink", silly_rename)
+    assert add(1) == 1
+    assert sorted(tmp_path.iterdir()) == [*kept, cache] and kept
+
+
+def test_a_gcc_that_is_too_old(cache, monkeypatch):
+    gcc = shutil.which("gcc") or pytest.skip("gcc is not installed")
+    monkeypatch.setenv("CC", f"{gcc} -U__GNUC__ -D__GNUC__=9")
+    with pytest.raises(cl.CompileError, match=r"too old: .* gcc 10 or later"):
+        add(1)
 
 
 def test_fast_math_gets_an_entry_of_its_own(cache):

@@ -169,6 +169,6 @@ def runtime() -> Any:
 
     if "runtime" not in _process:
         compiler, plain = Compiler.find(), TARGETS["portable"]
-        library = cache.fetch(compiler.identity(plain), compiled)
+        library = cache.fetch((sorted(cpu_features()), compiler.identity(plain)), compiled)
         _process.setdefault("runtime", load(library, forever=True))
     return _process["runtime"]
