@@ -1,8 +1,10 @@
 """The compiler that the extra brings, which is a recent clang."""
 
+import re
 import sys
 
 import numpy as np
+import pytest
 
 import cinnlite as cl
 from cinnlite import pe
@@ -29,3 +31,15 @@ def test_exported_c_keeps_its_vectors_without_flags(tmp_path, rng):
     assert b"sqrtss" not in succeeds("objdump", "-d", tmp_path / "kernel.o")
     program = Standalone(kernel, tmp_path, "cc", compiled=tmp_path / "kernel.o")
     assert_same(program(values)[0], np.floor(np.sqrt(values) * 9))
+
+
+@on_x86
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_exported_products_keep_their_vectors_without_flags(target, dtype, tmp_path):
+    x = cl.placeholder((128, 128), dtype)
+    source, _ = cl.build([x], [x @ x, pe.exp(x)], target=target).export(tmp_path)
+    zig = [sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline"]
+    succeeds(*zig, *STRICT, "-c", source, "-o", tmp_path / "kernel.o")
+    code = succeeds("objdump", "-d", tmp_path / "kernel.o")
+    assert set(re.findall(rb"vfn?m(?:add|sub)\d+([ps])[sd]", code)) == {b"p"}
