@@ -201,7 +201,7 @@ def test_a_task_keeps_to_its_own_thread(monkeypatch):
 
     real = tasks._kernel
     monkeypatch.setattr(tasks, "_kernel", lambda recipe: Spy(**vars(real(recipe))))
-    monkeypatch.setattr(cl.threads, "_chosen", 4)
+    monkeypatch.setattr(cl.runtime.threads, "_chosen", 4)
     apply(cl.jit(CASES["steps"]), CHUNKED).compute(scheduler="threads")
     assert set(seen) == {1} and cl.get_num_threads() == 4
 
@@ -214,3 +214,15 @@ def test_kernels_for_two_targets_do_not_share_their_chunks():
     x = cl.placeholder((cl.var("n"), 47))
     kernels = [cl.build([x], pe.exp(x), target=target) for target in ("avx2", "portable")]
     assert len({apply(f, CHUNKED).name for f in kernels}) == 2
+
+
+def test_query_planning_is_refused_with_a_way_out():
+    code = """
+        import dask.array as da, cinnlite.dask
+        try:
+            print(cinnlite.dask.apply(cl.jit(lambda x: x + 1), da.ones(4, chunks=2)).compute())
+        except cl.ArgumentError as error:
+            print(error)
+    """
+    assert "DASK_ARRAY__QUERY_PLANNING=False" in python(code, DASK_ARRAY__QUERY_PLANNING=True)
+    assert python(code, DASK_ARRAY__QUERY_PLANNING=False) == "[2. 2. 2. 2.]"

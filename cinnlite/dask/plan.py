@@ -17,7 +17,7 @@ from dask.utils import format_bytes, parse_bytes
 from cinnlite.dask.chunks import Edges, Grid, follow, is_split, loops_of, whole, wraps
 from cinnlite.dask.tasks import arrays_of, edges_of
 from cinnlite.dask.tiles import Piece, Tile, over
-from cinnlite.errors import Error, ShapeError
+from cinnlite.errors import ArgumentError, Error, ShapeError, user_line
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import FALSE, Expr, index_value
@@ -51,6 +51,11 @@ Value = tuple[Stage, int]  # a stage, and which of its values
 
 class Plan:
     def __init__(self, compilation: Compilation) -> None:
+        if da.Array is not da.core.Array:  # its arrays have no public way to take a graph of tasks
+            raise ArgumentError(
+                f"{user_line()}: apply does not work under Dask's array.query-planning. Turn that "
+                "off before dask.array is imported, as with DASK_ARRAY__QUERY_PLANNING=False."
+            )
         self._compilation = compilation
         self._arrays: dict[Stage, da.Array] = {}  # by the input that stands for each
         self._grids: dict[Stage, Grid] = {}
