@@ -39,7 +39,7 @@ _LIBRARY = re.compile(
     |r?index|f?(open|close|read|write|printf|scanf|puts)|remove|rename|time|clock|signal|raise|kill|wait
     |sleep|pause|select|poll|fork|pipe|dup|link|sync|stat|bind|send|connect|accept|listen|access|alarm
     |v[sd][A-Z]\w+|MKL_\w+|nice|step|advance|error|sysconf|(pthread|sched|clock)_.*|sig\w*set
-    |fe[gs]etenv|defined""",
+    |fe([gs]et(env|round)|(clear|raise|test)except)|defined""",
     re.VERBOSE,
 )
 

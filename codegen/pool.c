@@ -66,11 +66,10 @@ static void *cinnlite_worker(void *unused) {
 
 static void cinnlite_announce(void) {
     POOL.jobs = (POOL.jobs + 1) % CINNLITE_OPEN;
-    if (POOL.sleepers) {
-        pthread_mutex_lock(&POOL.lock);
-        pthread_cond_broadcast(&POOL.wake);
-        pthread_mutex_unlock(&POOL.lock);
-    }
+    if (!POOL.sleepers) return;
+    pthread_mutex_lock(&POOL.lock);
+    pthread_cond_broadcast(&POOL.wake);
+    pthread_mutex_unlock(&POOL.lock);
 }
 
 /* Python warns of a fork among threads, so idle workers end first. The next loop starts others. */
@@ -106,7 +105,8 @@ void cinnlite_parallel_for(cinnlite_task *task, const void *args, int64_t count,
         POOL.workers++;
     fegetenv(&POOL.mode);
     POOL.task = task, POOL.args = args, POOL.count = count, POOL.threads = threads;
-    POOL.next = 0, POOL.seats = 1;
+    POOL.next = 0;
+    POOL.seats = 1;
     POOL.state += CINNLITE_OPEN;
     cinnlite_announce();
     cinnlite_work(0);

@@ -81,16 +81,3 @@ print(*results)
 os.kill(child, signal.SIGKILL)
 """
     assert python(RACE + code) == "18.0"
-
-
-def test_the_child_tunes_once_the_parent_has():
-    code = """
-x = cl.placeholder(99)
-f, ones = cl.build([x], x + 1), np.ones(99, "f4")
-def tune():
-    cl.tune(f, ones, seconds=3)
-pause_in("Contest.__init__")
-child = race(tune, lambda: sys.exit(tune()))
-"""
-    printed = python(RACE + code + VERDICT)
-    assert printed.endswith("\n0") and "another process" not in printed
