@@ -6,6 +6,7 @@ from cinnlite import pe
 from cinnlite.ir.expr import PRIMITIVES
 from cinnlite.maths import dispatch
 from cinnlite.target import TARGETS
+from tests.inspection import is_all_vectors, scalar_operations
 from tests.support import INTEGERS, assert_same, corners, like
 
 
@@ -24,7 +25,7 @@ def inverting(target):
 def test_invert_has_a_vector_form_for_every_integer_on_every_target(name):
     kernel = inverting(name)
     assert kernel.paths == dict.fromkeys(INTEGERS, "vector")
-    assert kernel.explain().endswith("What stays scalar:\n  nothing")
+    assert is_all_vectors(kernel)
 
 
 def test_the_table_decides(monkeypatch, tmp_path):
@@ -32,8 +33,7 @@ def test_the_table_decides(monkeypatch, tmp_path):
     monkeypatch.setattr(dispatch, "TABLE", [dispatch.Row("not", "int8 uint64", "avx2")])
     kernel = inverting("portable")
     assert [name for name, path in kernel.paths.items() if path == "scalar"] == ["int8", "uint64"]
-    assert "not of int8 goes a lane at a time" in kernel.explain()
-    assert "not_lanes_u64x2" in kernel.source
+    assert scalar_operations(kernel) == {("not", "int8"), ("not", "uint64")}
     assert set(inverting("avx2").paths.values()) == {"vector"}
 
 
@@ -47,7 +47,7 @@ def test_one_operation_falls_back_alone(target):
     kernel = cl.build([x, y], [alone, among], target=target)
     assert kernel.paths["among"] == "vector"
     assert kernel.paths["alone"] == "scalar" or target == "portable"  # two lanes are soon done
-    assert "among: div of int64 goes a lane at a time" in kernel.explain()
+    assert ("div", "int64") in scalar_operations(cl.build([x, y], among, target=target))
     assert_same(kernel(a, b)[0], a // b)
 
 

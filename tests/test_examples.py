@@ -27,7 +27,7 @@ def run_example(name, *arguments):
 def test_tutorials_show_loops_and_a_time_for_each_step(name, steps):
     done = run_example(name, 101)
     assert done.returncode == 0, done.stderr
-    assert len(re.findall(r"= f\(.*\n\d\. .*: [\d.]+ ms", done.stdout)) == steps
+    assert len(re.findall(r"for \w+ in range(?s:.*?)\n\d\. .*: [\d.]+ ms", done.stdout)) == steps
 
 
 @pytest.mark.parametrize(("length", "tail"), [(10_003, 19), (64, 0), (0, 0)])

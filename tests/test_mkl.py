@@ -6,6 +6,8 @@ import pytest
 
 import cinnlite as cl
 from cinnlite import mkl, pe
+from cinnlite.ir.stmt import Invoke
+from tests.inspection import parallel_loops, scratch_bytes, statements_in
 from tests.maths.references import UNARY, by_numpy, samples
 from tests.support import FLOATS, assert_same, fenced, like, python, steps_apart
 
@@ -23,7 +25,7 @@ def test_every_function_that_mkl_has(dtype, rng):
     outputs = [getattr(pe, name)(x, library="mkl", name=name) for name in names]
     kernel = cl.build([x], [*outputs, pe.round(x, ties="away", library=" MKL")])
     assert set(kernel.paths.values()) == {"mkl"}
-    assert f"void v{'sd'[dtype == 'float64']}Ln(" in kernel.source
+    assert f"v{'sd'[dtype == 'float64']}Ln" in {call.name for call in statements_in(kernel, Invoke)}
     *results, away = kernel(fenced(values))
     for name, got in zip(names, results, strict=True):
         if name in EXACT:
@@ -38,8 +40,8 @@ def test_it_is_fused_and_threaded(rng):
     x, b = cl.placeholder((cl.var("n"), cl.var("m"))), cl.placeholder(cl.var("m"))
     y = pe.log(pe.exp(x + b, library="mkl") + 1, library="mkl") * x
     kernel = cl.build([x, b], y)
-    assert (kernel.paths, kernel.explain().count("Scratch memory: 0 bytes")) == ({"out": "mkl"}, 1)
-    assert "parallel_for(" in kernel.source
+    assert kernel.paths == {"out": "mkl"}
+    assert scratch_bytes(kernel, n=300, m=2500) == 0 and parallel_loops(kernel)
     assert "MKL_Set_Num_Threads_Local(1)" in kernel.source
     for shape in [(0, 5), (5, 0), (1, 1), (3, 1025), (300, 2500)]:
         xs, bs = rng.standard_normal(shape, "float32"), rng.standard_normal(shape[1], "float32")

@@ -17,6 +17,7 @@ from tests.codegen.standalone import (
     on_x86,
     succeeds,
 )
+from tests.inspection import is_all_vectors, scalar_operations
 from tests.support import EMITTERS, assert_same, corners, like, random_array
 
 pytestmark = installed("aarch64-linux-gnu-gcc", "clang", "qemu-aarch64")
@@ -75,10 +76,10 @@ def test_maths_sums_and_threads(cc, tmp_path, rng):
     assert b"\tfmla\tv" in succeeds("aarch64-linux-gnu-objdump", "-d", tmp_path / "main")
 
 
-def test_explain_names_what_neon_lacks():
+def test_only_what_neon_lacks_goes_a_lane_at_a_time():
     x = cl.placeholder(99, "int64")
-    assert "mul of int64 goes a lane at a time" in cl.build([x], x * x, target="neon").explain()
-    assert "lane at a time" not in cl.build([x], x >> x, target="neon").explain()
+    assert scalar_operations(cl.build([x], x * x, target="neon")) == {("mul", "int64")}
+    assert is_all_vectors(cl.build([x], x >> x, target="neon"))
 
 
 @on_x86

@@ -7,7 +7,11 @@ import pytest
 
 import cinnlite as cl
 from cinnlite import pe
+from cinnlite.ir.expr import LaneByLane
+from cinnlite.ir.stmt import all_nodes
+from cinnlite.ir.walk import usual_nodes
 from cinnlite.maths import coefficients, derive
+from tests.inspection import loop_ir, scalar_operations
 from tests.maths.references import (
     BINARY,
     UNARY,
@@ -132,10 +136,9 @@ def test_huge_and_ordinary_angles_in_one_vector(target):
 
 
 def test_the_c_library_is_off_the_common_path():
-    source = cl.build(x := like(np.zeros(999))[0], pe.sin(x) + x**x).source
-    calls = [line for line in source.splitlines() if "_lanes_" in line and "cold" not in line]
-    assert calls
-    assert all("RARELY" in line for line in calls)
+    kernel = cl.build(x := like(np.zeros(999))[0], pe.sin(x) + x**x)
+    usual = usual_nodes(all_nodes(loop_ir(kernel).body))
+    assert scalar_operations(kernel) and not any(isinstance(node, LaneByLane) for node in usual)
 
 
 def test_tanh_where_it_is_hardest(target):

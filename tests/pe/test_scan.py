@@ -5,6 +5,7 @@ import pytest
 
 import cinnlite as cl
 from cinnlite import pe
+from tests.inspection import is_all_vectors, parallel_loops
 from tests.support import RUNNABLE, assert_same, corners, fenced, like, random_array, run
 from tests.tracing.compare import check, evaluator
 
@@ -23,7 +24,7 @@ def test_each_axis_is_vectorized_and_threaded_at_every_size(target):
     scans = [cl.scan(average, 0.0, x, axis, name=name) for axis, name in enumerate("ab")]
     f = cl.build([x], scans, target=target)
     assert f.paths == {"a": "vector", "b": "vector"}
-    assert f.explain().count("parallel for") == 2
+    assert parallel_loops(f) == 2
     rng = np.random.default_rng(0)
     for shape in [(1, 1), (1, 40), (16, 16), (35, 67), (300, 530)]:
         xs = random_array(rng, shape)
@@ -34,7 +35,7 @@ def test_each_axis_is_vectorized_and_threaded_at_every_size(target):
 
 def test_rows_move_as_transposed_tiles():
     x = cl.placeholder((64, 128))
-    assert "What stays scalar:\n  nothing" in cl.build([x], cl.scan(average, 0.0, x, 1)).explain()
+    assert is_all_vectors(cl.build([x], cl.scan(average, 0.0, x, 1)))
 
 
 def test_tuples_a_start_and_a_run_time_scalar():

@@ -6,6 +6,7 @@ import pytest
 import cinnlite as cl
 from cinnlite import pe
 from cinnlite.pe.scattering import scatter
+from tests.inspection import parallel_loops
 from tests.support import assert_same, fenced, like, random_array, run
 from tests.tracing.compare import check
 
@@ -64,7 +65,7 @@ def test_the_last_assignment_wins_along_several_axes():
 def test_a_histogram_is_the_same_on_any_number_of_threads():
     pixels = cl.placeholder((cl.var("h"), cl.var("w")), "uint8")
     f = cl.build([pixels], pe.scatter_add(pe.full((256,), 3, "int64"), pixels, 1, name="counts"))
-    assert "parallel" in f.explain()
+    assert parallel_loops(f)
     image, before = (
         np.random.default_rng(3).integers(0, 256, (700, 901), "uint8"),
         cl.get_num_threads(),

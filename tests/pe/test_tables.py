@@ -3,6 +3,7 @@ import pytest
 
 import cinnlite as cl
 from cinnlite import pe
+from tests.inspection import loop_ir
 from tests.support import DTYPES, assert_same, corners, like
 
 
@@ -20,7 +21,7 @@ def test_a_table_is_read_like_any_tensor(rng):
     np.testing.assert_allclose(product, values @ weights, atol=1e-12)
     assert_same(padded, np.pad(weights, 9))
     assert one == 2.5 + weights[1, 2]
-    assert "static const double int_table[]" in kernel.source
+    assert weights.tobytes() in [table.data for table in loop_ir(kernel).tables]
 
 
 def test_the_values_are_copied_and_are_part_of_the_cache_key():

@@ -11,13 +11,10 @@ import pytest
 import cinnlite as cl
 from cinnlite import pe
 from cinnlite.tuning import records
+from tests.inspection import steps_of
 from tests.release import cases
 
 SAVED = Path(__file__).with_name("4c3c605")
-
-
-def steps_of(schedule):
-    return json.loads(schedule.to_json())["steps"]
 
 
 def saved_steps(path):

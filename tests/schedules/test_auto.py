@@ -4,16 +4,8 @@ import pytest
 import cinnlite as cl
 from benchmarks.workloads import bias_gelu, blur, softmax
 from cinnlite import pe
-from cinnlite.ir.index import evaluate
-from cinnlite.ir.stmt import THREADS
+from tests.inspection import parallel_loops, scratch_bytes, site_of
 from tests.support import EMITTERS, assert_same, like, random_array
-
-
-def scratch_bytes(kernel, **sizes):
-    function = kernel._compilation.function
-    return evaluate(
-        function.scratch, {THREADS: 1, **{size: sizes[size.name] for size in function.sizes}}
-    )
 
 
 def layer_norm(xp, x):
@@ -36,7 +28,7 @@ def test_rows_and_stencils_keep_only_a_few_rows(function, is_symbolic, rng):
     np.testing.assert_allclose(kernel(values), function(np, values), rtol=1e-5, atol=1e-6)
     assert scratch_bytes(kernel, n=700, m=1500) <= 40 * values[0].nbytes
     assert kernel.paths["out"] == "vector"
-    assert str(kernel.schedule).startswith("parallel")
+    assert site_of(kernel.schedule, "out").levels[0].mark.kind == "parallel"
 
 
 def test_a_producer_is_inlined_once_but_not_recomputed_when_broadcast():
@@ -47,7 +39,7 @@ def test_a_producer_is_inlined_once_but_not_recomputed_when_broadcast():
 
 def test_small_kernels_use_no_threads():
     x = cl.placeholder((8, 8))
-    assert "parallel" not in str(cl.auto_schedule([x], pe.exp(x)))
+    assert not parallel_loops(cl.build([x], pe.exp(x)))
 
 
 @pytest.mark.parametrize("shape", [(300_001,), (3000, 101), (3, 100_003)])
@@ -55,7 +47,7 @@ def test_no_result_depends_on_the_number_of_threads(shape, rng):
     values = random_array(rng, shape)
     (x,) = like(values)
     kernel = cl.build([x], [pe.reduce_sum(pe.exp(x), axis) for axis in (None, 0, -1)])
-    assert "parallel" in str(kernel.schedule)
+    assert parallel_loops(kernel)
     try:
         results = [cl.set_num_threads(count) or kernel(values) for count in (1, 2, 7)]
     finally:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from tests.schedules.test_auto import scratch_bytes
+from tests.inspection import parallel_loops, scratch_bytes, steps_of, stored_shape
 from tests.support import assert_same, fenced
 
 EXTENTS = [1, 3, 10, 13, 37, 64, 100, 257, 401, 515, 1100]
@@ -92,21 +92,21 @@ def test_the_blocks_of_a_deep_product_are_added_one_by_one(dynamic, rng):
     a, b = (rng.integers(-3, 4, shape).astype("float32") for shape in [(1100, 2100), (2100, 1090)])
     product = cl.jit(lambda a, b: a @ b, dynamic=dynamic)
     assert_same(product(a, b) + 0, a @ b + 0)
-    assert "allocate out_partial[1, 48" in str(product.kernel(a, b).schedule)
+    assert stored_shape(product.kernel(a, b).schedule, "out_partial")[:2] == (1, 48)
 
 
 def test_outputs_share_one_pass_and_their_producer():
     x = cl.placeholder((3000, 500))
     e = cl.pe.exp(x)
     kernel = cl.build([x], [e + 1, cl.pe.reduce_max(e, 1), e * x])
-    assert str(kernel.schedule).count("parallel") == 1
+    assert parallel_loops(kernel) == 1
     assert scratch_bytes(kernel) < 2**17
 
 
 def test_only_an_output_too_large_for_the_cache_is_streamed():
     for length, is_streamed in [(2**20, False), (2**28, True)]:
         x = cl.placeholder(length)
-        assert ("stream" in str(cl.auto_schedule([x], x + 1, target="avx2"))) == is_streamed
+        assert bool(steps_of(cl.auto_schedule([x], x + 1, target="avx2"), "stream")) == is_streamed
 
 
 @pytest.mark.parametrize("count", [2**16 - 1, 2**16 + 1])

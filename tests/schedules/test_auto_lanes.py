@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import cinnlite as cl
-from tests.schedules.test_auto import scratch_bytes
+from tests.inspection import is_all_vectors, scratch_bytes
 from tests.schedules.test_auto_blocks import check_exactly
 from tests.support import assert_same
 
@@ -81,4 +81,4 @@ def test_short_rows_from_all_over_a_large_array(rng):
 
 def test_interleaved_rows_move_in_whole_vectors():
     x = np.ones((64, 128), "float32")
-    assert cl.jit(rotated).kernel(x, x[0, :64]).explain().endswith("scalar:\n  nothing")
+    assert is_all_vectors(cl.jit(rotated).kernel(x, x[0, :64]))

@@ -7,10 +7,9 @@ import cinnlite as cl
 from cinnlite import pe
 from cinnlite.ir.expr import Op
 from cinnlite.ir.index import IndexOp
-from cinnlite.ir.stmt import For, all_nodes, statements
+from cinnlite.ir.stmt import For, Load, all_nodes, statements
 from cinnlite.ir.walk import find
-from cinnlite.schedules.lower import lower
-from cinnlite.target import find_target
+from tests.inspection import loop_ir, nodes_in
 from tests.support import assert_same, fenced, like, random_array
 
 
@@ -39,7 +38,7 @@ def test_inner_loops_neither_divide_nor_choose(is_symbolic, rng):
     for got, expected in zip(kernel(*map(fenced, arrays)), moves(np, *arrays), strict=True):
         assert_same(got, expected)
     assert set(kernel.paths.values()) == {"vector"}
-    function = lower(kernel.schedule._state, find_target("host"))
+    function = loop_ir(kernel)
     assert not [op for op in find(Op, all_nodes(function.body)) if op.name in ("pack", "select")]
     assert not function.checks or not any(isinstance(s, For) for s in statements(function.checks))
     for loop in (
@@ -53,7 +52,8 @@ def test_a_short_period_is_a_constant_pattern_of_lanes(rng):
     (x,) = like(values)
     kernel = cl.build([x], pe.tile(x, 8000))
     assert_same(kernel(values), np.tile(values, 8000))
-    assert "% 7" not in kernel.source
+    reads = [load for load in nodes_in(kernel, Load) if load.buffer.role == "in"]
+    assert {load.offset.constant for load in reads} >= set(range(7))
 
 
 def test_a_sum_runs_through_the_pieces(target, rng):
@@ -78,7 +78,7 @@ def test_copies_of_every_short_length_use_no_mask(dtype, rng):
     kernel = cl.build([x], joined(pe, x))
     out = fenced(np.zeros_like(joined(np, values)))
     assert_same(kernel(fenced(values), out=out), joined(np, values))
-    assert "masked" not in kernel.source
+    assert all(load.predicate.dtype.lanes == 1 for load in nodes_in(kernel, Load))
 
 
 def test_the_code_for_a_concatenation_grows_linearly(rng):

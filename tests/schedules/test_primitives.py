@@ -1,12 +1,22 @@
 import itertools
-import textwrap
 
 import numpy as np
 import pytest
 
 import cinnlite as cl
 from cinnlite import pe
+from cinnlite.ir.index import evaluate
+from cinnlite.ir.stmt import For, Load, Store, all_nodes, writes
+from cinnlite.ir.walk import find
 from cinnlite.target import TARGETS
+from tests.inspection import (
+    is_all_vectors,
+    scalar_operations,
+    site_of,
+    statements_in,
+    steps_of,
+    stored_shape,
+)
 from tests.support import assert_same, fenced, like, random_array
 
 
@@ -111,12 +121,13 @@ def test_a_register_tile_stores_nothing_inside_its_reduction():
     s["c"].reorder(io, jo, "k", ii, ji)
     s["c"].unroll(ii)
     s["c"].vectorize(ji)
-    inner = cl.build(s, target="avx2").source.split("k < 100; k++) {")[1].split("}")[0]
-    assert (inner.count("accumulate_f32x8("), inner.count("load_f32x8("), inner.count("&c[")) == (
-        12,
-        2,
-        0,
-    )
+    kernel = cl.build(s, target="avx2")
+    (loop,) = (loop for loop in statements_in(kernel, For) if loop.stop.constant == 100)
+    targets = [target for write in writes(loop.body) for target in write.targets]
+    assert len(set(targets)) == 12 and all(target.buffer.size is None for target in targets)
+    loads = [load for load in find(Load, all_nodes(loop.body)) if load.buffer.size is not None]
+    assert sorted(load.dtype.lanes for load in loads) == [1] * 6 + [8] * 2
+    assert {load.buffer.role for load in loads} == {"in"}
 
 
 @pytest.mark.parametrize("factored", ["ko", "ki"])
@@ -141,15 +152,10 @@ def test_a_sliding_window_keeps_three_rows_and_computes_each_once(rng):
     s["h"].compute_at("v", row)
     s["h"].store_at("v", strip)
     s["h"].vectorize("j")
-    assert str(s) == textwrap.dedent("""\
-        parallel for io in range((n + 5) // 8):
-          allocate h[3, max(m - 1, 0)]  # slides along axis 0
-          for ii in range(min(n - 8 * io - 2, 8)):
-            for i in range(3 - min(2 * ii, 2)):
-              vector for j in range(m - 1):
-                h[8 * io + ii + i + min(2 * ii, 2), j] = f(x[8 * io + ii + i + min(2 * ii, 2), j], x[8 * io + ii + i + min(2 * ii, 2), j + 1])
-            for j in range(m - 1):
-              v[8 * io + ii, j] = f(h[8 * io + ii, j], h[8 * io + ii + 2, j])""")  # noqa: E501
+    assert stored_shape(s, "h") == (3, None)
+    rows = site_of(s, "h").levels[0].stop
+    (trip,) = rows.free
+    assert [evaluate(rows, {trip: n}) for n in range(8)] == [3] + [1] * 7
     kernel = cl.build(s)
     for shape in [(0, 0), (2, 9), (3, 1), (3, 2), (29, 37)]:
         x = random_array(rng, shape)
@@ -177,7 +183,7 @@ def test_accesses_that_are_dense_loads_and_shuffles(access, dtype, target, rng):
     s[y].vectorize(lanes, 1)
     kernel = cl.build(s, target=target)
     assert_same(kernel(fenced(values)), numpy(values))
-    assert kernel.explain().endswith("What stays scalar:\n  nothing")
+    assert is_all_vectors(kernel)
 
 
 @pytest.mark.parametrize("store", [("store_root",), ("store_at", "v", "i"), ("store_at", "h", "i")])
@@ -193,14 +199,14 @@ def test_a_window_inside_a_window(store, rng):
     getattr(s[p], store[0])(*store[1:])
     values = random_array(rng, (9, 12))
     assert_same(cl.build(s)(values), blurred(values * 2))
-    assert str(s).count("slides") == 2
+    assert site_of(s, "h").window and site_of(s, "p").window
 
 
 def test_cache_read_sees_through_inlined_stages(rng):
     s, x = blur(), random_array(rng, (9, 12))
     s["h"].compute_inline()
     s[s["v"].cache_read("x")].compute_at("v", "i")
-    assert "allocate x_cache[3, " in str(s)
+    assert stored_shape(s, "x_cache") == (3, None)
     assert_same(cl.build(s)(x), blurred(x))
 
 
@@ -223,7 +229,7 @@ def test_a_vector_loop_around_a_loop_with_no_bound_runs_serially():
     ]
 
 
-def test_explain_says_what_stays_scalar_and_why():
+def test_a_stride_or_a_gather_keeps_its_vectors_and_an_ordered_fold_has_none():
     x = cl.placeholder((50, 50), name="x")
     k = cl.reduce_axis(50)
     outputs = [
@@ -233,13 +239,7 @@ def test_explain_says_what_stays_scalar_and_why():
     ]
     kernel = cl.build([x], outputs)
     assert kernel.paths == {"strided": "vector", "gathered": "vector", "ordered": "scalar"}
-    for words in (
-        "strided: x moves a lane at a time",
-        "strided: fmod of float32",
-        "gathered: some lanes",
-        "folds in order",
-    ):
-        assert words in kernel.explain()
+    assert scalar_operations(kernel) == {("fmod", "float32")} and not is_all_vectors(kernel)
 
 
 def test_a_producer_may_be_computed_inside_a_vector_loop(rng, target):
@@ -260,21 +260,24 @@ def test_a_producer_may_be_computed_inside_a_vector_loop(rng, target):
     assert kernel.paths == {"distance": "vector", "nearest": "vector"}
 
 
-def test_a_prefetch_is_printed_and_changes_nothing(rng):
+def test_a_prefetch_is_issued_and_changes_nothing(rng):
     s = blur()
     s["h"].compute_at("v", "i")
     s["h"].prefetch("x", s["v"].loops[0], 4)
     kernel, x = cl.build(s), random_array(rng, (9, 30))
-    assert "__builtin_prefetch(NEAR(x, " in kernel.source
+    fetched = [load for store in statements_in(kernel, Store) for load in store.prefetches]
+    assert {load.buffer.role for load in fetched} == {
+        "in"
+    } and "__builtin_prefetch" in kernel.source
     assert_same(kernel(fenced(x)), blurred(x))
 
 
 def test_a_kernel_keeps_its_schedule_whatever_is_edited_later():
     s = blur()
-    kernel, before = cl.build(s), str(s)
+    kernel, before = cl.build(s), steps_of(s)
     s["v"].split("i", 2)
     kernel.schedule["v"].split("j", 2)
-    assert str(kernel.schedule) == before
+    assert steps_of(kernel.schedule) == before
 
 
 def stale(s):
@@ -402,7 +405,7 @@ def test_outputs_computed_together_share_a_producer(rng):
     s["more"].parallel(blocks)
     s["sums"].compute_with("more", blocks)
     s["twice"].compute_at("more", blocks)
-    assert "allocate twice[4, 10]" in str(s)
+    assert stored_shape(s, "twice") == (4, 10)
     more, sums = cl.build(s)(fenced(x))
     assert_same(more, 2 * x + 1)
     assert_same(sums + 0, 2 * x.sum(1) + 0)

@@ -7,6 +7,7 @@ import pytest
 import cinnlite as cl
 from cinnlite import pe
 from cinnlite.schedules.language.primitives import PRIMITIVES
+from tests.inspection import steps_of
 
 VERSION_1 = Path(__file__).with_name("version_1.json")
 
@@ -57,7 +58,7 @@ def test_the_examples_use_every_primitive():
 def test_the_steps_of_outputs_load():
     inputs, d = define()
     s = cl.Schedule.from_json(of_outputs().to_json(), inputs, [d, pe.negative(d, name="e")])
-    assert str(s) == str(of_outputs())
+    assert steps_of(s) == steps_of(of_outputs())
 
 
 def test_as_python_rebuilds_the_schedule():
@@ -74,7 +75,7 @@ def test_a_name_is_never_python():
     s[y].split("i", 2)
     namespace = {"cl": cl, "tensor": x, "____raise_SystemExit___": y}
     exec(s.as_python(), namespace)
-    assert str(namespace["s"]) == str(s)
+    assert steps_of(namespace["s"]) == steps_of(s)
 
 
 @pytest.mark.parametrize("make", [every_primitive, lambda: cl.auto_schedule(*define())])
@@ -98,7 +99,7 @@ def test_a_schedule_saved_in_format_1_still_loads(rng):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_other_editors_save_it(encoding, tmp_path):
     (tmp_path / "s.json").write_text(VERSION_1.read_text(), encoding, newline="\r\n")
-    assert str(cl.Schedule.load(tmp_path / "s.json", *define())) == str(every_primitive())
+    assert steps_of(cl.Schedule.load(tmp_path / "s.json", *define())) == steps_of(every_primitive())
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,13 @@
-import re
-
 import numpy as np
 import pytest
 
 import cinnlite as cl
 from cinnlite import vector
+from cinnlite.ir.expr import TRUE
+from cinnlite.ir.stmt import For, If, Load
 from cinnlite.lang.convert import as_dtype
 from cinnlite.vector import UnaryRepeatParams as Params
+from tests.inspection import nodes_in, statements_in
 from tests.support import assert_same, corners, fenced
 
 
@@ -159,10 +160,10 @@ def test_a_full_repeat_is_straight_vector_code(dtype):
     def issue(dst, src):
         vector.adds(dst, src, 1, len(src), 1)
 
-    source = vector.jit(issue).kernel(*np.zeros((2, 256), "uint8").view(dtype)).source
-    body = source[source.index("static int") :]
-    assert re.search(r"store_\w\d+x\d+\(", body)
-    assert not any(word in body for word in ("for (", "if (", "masked"))
+    kernel = vector.jit(issue).kernel(*np.zeros((2, 256), "uint8").view(dtype))
+    accesses = nodes_in(kernel, Load)
+    assert accesses and all(load.dtype.lanes > 1 and load.predicate is TRUE for load in accesses)
+    assert not statements_in(kernel, For | If)
 
 
 def after(*calls):
