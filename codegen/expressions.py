@@ -93,13 +93,13 @@ class Expressions:
                 )
             case CheckedIndex():
                 return self._call(
-                    self.helpers.index("pick"), node.value.cast(node.dtype), node.extent
+                    self.helpers.index("checked_index"), node.value.cast(node.dtype), node.extent
                 )
             case Ramp():
                 return self._call(self.helpers("ramp", node.dtype), node.base, node.stride)
             case Shuffle():
                 macro, mask = self.helpers.macro("SHUFFLE"), self.helpers.type(node.dtype.mask)
-                operands = [mask, *map(self.text, node.args), *map(str, node.picks)]
+                operands = [mask, *map(self.text, node.args), *map(str, node.indices)]
                 return Code(f"{macro}({', '.join(operands)})")
             case Load():
                 return self._load(node)

@@ -14,7 +14,7 @@ from cinnlite.target import Target
 _INDEX_HELPERS = {
     "imin": "return a < b ? a : b;",
     "imax": "return a > b ? a : b;",
-    "pick": "return __builtin_expect((uint64_t)a < (uint64_t)b, 1) ? a "
+    "checked_index": "return __builtin_expect((uint64_t)a < (uint64_t)b, 1) ? a "
     ": a < 0 && a >= -b ? a + b : 0;",
     "floordiv": "return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));",
     "floormod": "return b == 0 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);",

@@ -1,4 +1,4 @@
-"""Finding the statements that do one thing to several vectors, so that they are printed once.
+"""Loop rerolling: statements that do one thing to several interleaved vectors are printed once.
 
     t1 = a1 * x[i]
     t2 = a2 * x[i + 8]      ->      for u in range(3): t[u] = a[u] * x[i + 8 * u]
@@ -36,7 +36,9 @@ Arrays = dict[tuple[Node, ...], Element]
 
 
 @dataclass(frozen=True)
-class Abreast(For):
+class Interleaved(For):
+    """A loop with an iteration for each of the interleaved vectors."""
+
     arrays: Arrays = field(default_factory=dict)  # that its body fills
 
 
@@ -44,7 +46,7 @@ class _UnlikeError(Exception):
     pass
 
 
-def fold(body: Sequence[Stmt]) -> Iterator[Stmt]:
+def reroll(body: Sequence[Stmt]) -> Iterator[Stmt]:
     arrays, var, at = Arrays(), Var("u"), 0
     forms = [_form(stmt) for stmt in body]
     while at < len(body):
@@ -73,7 +75,7 @@ def _form(stmt: Stmt) -> object:
     return object()
 
 
-def _as_loop(run: Sequence[Stmt], count: int, var: Var, known: Arrays) -> Abreast | None:
+def _as_loop(run: Sequence[Stmt], count: int, var: Var, known: Arrays) -> Interleaved | None:
     """The loop of `count` iterations that unrolls to `run`, if there is one."""
 
     def general(nodes: tuple[Any, ...]) -> Any:
@@ -110,4 +112,4 @@ def _as_loop(run: Sequence[Stmt], count: int, var: Var, known: Arrays) -> Abreas
             new[names] = Element(dtype, "t", Temp(dtype, "t"), var)
             stmt = replace(stmt, name=new[names])
         body.append(stmt)
-    return Abreast(var, poly(count), tuple(body), "unrolled", arrays=new)
+    return Interleaved(var, poly(count), tuple(body), "unrolled", arrays=new)

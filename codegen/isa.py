@@ -12,7 +12,7 @@ from cinnlite.ir.dtype import DType
 from cinnlite.target import Target
 
 
-class Row(NamedTuple):
+class Builtin(NamedTuple):
     """The body of a helper, in terms of its parameters.
 
     `{f}` is the builtin, `{t}` the helper's vector type and `raw` the one that the builtin takes.
@@ -47,46 +47,47 @@ _IF_ALIGNED = (
 
 # fmt: off
 _FLOATS = [
-    Row("lesser", SSE + AVX, None, "min{ps}{size}", "return {f}(a, b);"),
-    Row("lesser", AVX512, "avx512f", "min{ps}512_mask", f"return {{f}}(a, b, a, {_ALL});"),
-    Row("greater", SSE + AVX, None, "max{ps}{size}", "return {f}(a, b);"),
-    Row("greater", AVX512, "avx512f", "max{ps}512_mask", f"return {{f}}(a, b, a, {_ALL});"),
-    Row("sqrt", SSE + AVX, None, "sqrt{ps}{size}", "return {f}(a);", assembly=_UNARY % "sqrt{ps}"),
-    Row("sqrt", AVX512, "avx512f", "sqrt{ps}512_mask", f"return {{f}}(a, a, {_ALL});",
+    Builtin("lesser", SSE + AVX, None, "min{ps}{size}", "return {f}(a, b);"),
+    Builtin("lesser", AVX512, "avx512f", "min{ps}512_mask", f"return {{f}}(a, b, a, {_ALL});"),
+    Builtin("greater", SSE + AVX, None, "max{ps}{size}", "return {f}(a, b);"),
+    Builtin("greater", AVX512, "avx512f", "max{ps}512_mask", f"return {{f}}(a, b, a, {_ALL});"),
+    Builtin("sqrt", SSE + AVX, None, "sqrt{ps}{size}", "return {f}(a);",
         assembly=_UNARY % "sqrt{ps}"),
-    Row("muladd", SSE + AVX, "fma", "vfmadd{ps}{size}", "return {f}(a, b, c);"),
-    Row("muladd", AVX512, "avx512f", "vfmadd{ps}512_mask", f"return {{f}}(a, b, c, {_ALL});"),
-    Row("accumulate", SSE + AVX, "fma", "", _IN_PLACE),
-    Row("accumulate", AVX512, "avx512f", "", _IN_PLACE),
-    *(Row(name, SSE + AVX, "avx2", "round{ps}{size}", f"return {{f}}(a, {mode});",
+    Builtin("sqrt", AVX512, "avx512f", "sqrt{ps}512_mask", f"return {{f}}(a, a, {_ALL});",
+        assembly=_UNARY % "sqrt{ps}"),
+    Builtin("muladd", SSE + AVX, "fma", "vfmadd{ps}{size}", "return {f}(a, b, c);"),
+    Builtin("muladd", AVX512, "avx512f", "vfmadd{ps}512_mask", f"return {{f}}(a, b, c, {_ALL});"),
+    Builtin("accumulate", SSE + AVX, "fma", "", _IN_PLACE),
+    Builtin("accumulate", AVX512, "avx512f", "", _IN_PLACE),
+    *(Builtin(name, SSE + AVX, "avx2", "round{ps}{size}", f"return {{f}}(a, {mode});",
         assembly=_UNARY % f"round{{ps}} ${mode},")
         for name, mode in _ROUNDINGS.items()),
-    *(Row(name, AVX512, "avx512f", "rndscale{ps}_mask", f"return {{f}}(a, {mode}, a, {_ALL});",
+    *(Builtin(name, AVX512, "avx512f", "rndscale{ps}_mask", f"return {{f}}(a, {mode}, a, {_ALL});",
         assembly=_UNARY % f"rndscale{{ps}} ${mode},")
         for name, mode in _ROUNDINGS.items()),
-    Row("from_half", AVX, "f16c", "vcvtph2ps256", "return {f}((raw)a);", raw_bits=16),
-    Row("from_half", AVX512, "avx512f", "vcvtph2ps512_mask",
+    Builtin("from_half", AVX, "f16c", "vcvtph2ps256", "return {f}((raw)a);", raw_bits=16),
+    Builtin("from_half", AVX512, "avx512f", "vcvtph2ps512_mask",
         f"return {{f}}((raw)a, ({{t}}){{{{0}}}}, {_ALL});", raw_bits=16),
-    Row("to_half", AVX, "f16c", "vcvtps2ph256", "return (u16x8){f}(a, 0);"),
-    Row("to_half", AVX512, "avx512f", "vcvtps2ph512_mask",
+    Builtin("to_half", AVX, "f16c", "vcvtps2ph256", "return (u16x8){f}(a, 0);"),
+    Builtin("to_half", AVX512, "avx512f", "vcvtps2ph512_mask",
         "return (u16x16){f}(a, 0, (raw){{0}}, -1);", raw_bits=16),
 ]
 _ANY_TYPE = [
-    Row("mul_halves", SSE + AVX, "avx2", "pmuludq{width}", "return ({t}){f}((raw)a, (raw)b);",
+    Builtin("mul_halves", SSE + AVX, "avx2", "pmuludq{width}", "return ({t}){f}((raw)a, (raw)b);",
         raw_bits=32),
-    Row("stream", SSE + AVX + AVX512, None, "movntdq{size}", _IF_ALIGNED, raw_bits=64),
-    Row("any", SSE + AVX, None, "pmovmskb{width}", "return {f}((raw)m) != 0;", raw_bits=8),
-    Row("any", AVX512, "avx512bw", "cvtb2mask512", "return {f}((raw)m) != 0;", raw_bits=8),
-    Row("load_masked", SSE + AVX, "avx2", "maskload{d}{size}",
+    Builtin("stream", SSE + AVX + AVX512, None, "movntdq{size}", _IF_ALIGNED, raw_bits=64),
+    Builtin("any", SSE + AVX, None, "pmovmskb{width}", "return {f}((raw)m) != 0;", raw_bits=8),
+    Builtin("any", AVX512, "avx512bw", "cvtb2mask512", "return {f}((raw)m) != 0;", raw_bits=8),
+    Builtin("load_masked", SSE + AVX, "avx2", "maskload{d}{size}",
         "return ({t}){f}((const void *)p, (raw)m);", least_bits=32,
         assembly=_LOAD % ("vpmaskmov{d} %1, %2, %0", "")),
-    Row("load_masked", SSE + AVX + AVX512, "avx512bw", "loaddqu{si}{width}_mask",
+    Builtin("load_masked", SSE + AVX + AVX512, "avx512bw", "loaddqu{si}{width}_mask",
         "return ({t}){f}((const void *)p, (raw){{0}}, " + _MASK + ");",
         assembly=_LOAD % (_K1 + "%{{z%}}", ' : "k1"')),
-    Row("store_masked", SSE + AVX, "avx2", "maskstore{d}{size}",
+    Builtin("store_masked", SSE + AVX, "avx2", "maskstore{d}{size}",
         "{f}((void *)p, (raw)m, (raw)v);", least_bits=32,
         assembly=_STORE % ("vpmaskmov{d} %1, %2, %0", "")),
-    Row("store_masked", SSE + AVX + AVX512, "avx512bw", "storedqu{si}{width}_mask",
+    Builtin("store_masked", SSE + AVX + AVX512, "avx512bw", "storedqu{si}{width}_mask",
         "{f}((void *)p, (raw)v, " + _MASK + ");", assembly=_STORE % (_K1, ' : "k1"')),
 ]
 # fmt: on

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cinnlite.codegen.expressions import SUM, Expressions
 from cinnlite.codegen.helpers import Helpers
-from cinnlite.codegen.interleave import Abreast, Element, fold
+from cinnlite.codegen.interleave import Element, Interleaved, reroll
 from cinnlite.codegen.names import Names, identifier, public_identifier
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import TRUE, Const, Expr, Temp
@@ -49,15 +49,15 @@ LARGE_SCRATCH = 2**22  # bytes
 Thing = Buffer | Temp | Var
 
 
-class Argument(NamedTuple):
+class CParameter(NamedTuple):
     thing: Thing
     type: str  # ends where the name begins
     name: str
 
     @property
     def declaration(self) -> str:
-        is_apart = self.type.endswith("*") and not getattr(self.thing, "overlaps", False)
-        return f"{self.type}{'restrict ' * is_apart}{self.name}"
+        is_restrict = self.type.endswith("*") and not getattr(self.thing, "overlaps", False)
+        return f"{self.type}{'restrict ' * is_restrict}{self.name}"
 
 
 class Printer:
@@ -85,13 +85,13 @@ class Printer:
         self.arguments = self._arguments(function)
         self._define(function, f"static int {self.kernel}", self.arguments)
 
-    def _arguments(self, function: Function, *more: Thing) -> list[Argument]:
+    def _arguments(self, function: Function, *more: Thing) -> list[CParameter]:
         buffers = [parameter.buffer for parameter in function.parameters]
         things: list[Thing] = [*function.sizes, *buffers, *function.strides, *more]
         self.names.used.difference_update(things)
-        return [Argument(t, self._type(t), self.names.declare(t, t.name)) for t in things]
+        return [CParameter(t, self._type(t), self.names.declare(t, t.name)) for t in things]
 
-    def _define(self, function: Function, head: str, arguments: Sequence[Argument]) -> None:
+    def _define(self, function: Function, head: str, arguments: Sequence[CParameter]) -> None:
         parameters = [argument.declaration for argument in arguments]
         if _has(function, Launch):
             threads = self.names.declare(THREADS, THREADS.name)
@@ -135,7 +135,7 @@ class Printer:
     def _lines(self, body: Body) -> Iterator[str]:
         """A variable is declared where it is first needed, with its value if it gets one there."""
         waiting: set[Buffer] = set()
-        for stmt in fold(list(_flattened(body))):
+        for stmt in reroll(list(_flattened(body))):
             if isinstance(stmt, Allocate) and stmt.buffer.size is None:
                 waiting.add(stmt.buffer)
                 continue
@@ -167,8 +167,8 @@ class Printer:
                 yield f"{text(element)} = {text(value)};"
             case Let(name, value):
                 yield self._declared(name, f"{name.name}{next(self._temporaries)}", text(value))
-            case Abreast():
-                yield from self._abreast(stmt)
+            case Interleaved():
+                yield from self._interleaved(stmt)
             case For():
                 yield from self._loop(stmt, "0", self.expressions.code(stmt.stop).at_least(SUM))
             case If(condition, (Fail(requirement),), ()):
@@ -189,7 +189,7 @@ class Printer:
             case Launch():
                 yield from self._launch(stmt)
             case Outlined():
-                yield from self._apart(stmt)
+                yield from self._call_outlined(stmt)
             case Run():
                 yield from self._run(stmt)
             case Invoke(name, length, source, target):
@@ -220,7 +220,7 @@ class Printer:
             head = f"for (int64_t {var} = {start}; {var} < {stop}; {var}++) {{"
             return [head, *self._block(loop.body), "}"]
 
-    def _abreast(self, loop: Abreast) -> list[str]:
+    def _interleaved(self, loop: Interleaved) -> list[str]:
         count, declared = loop.stop.offset, []
         for members, element in loop.arrays.items():
             name = self.names.declare(element.array, f"t{next(self._temporaries)}")
@@ -234,14 +234,14 @@ class Printer:
         lines[-1] = f"{lines[-1][:-1]});"
         return [f"{start} {lines[0]}"] if len(lines) == 1 else [start, *(f"    {s}" for s in lines)]
 
-    def _outlined(self, stmt: Launch | Outlined) -> tuple[str, list[Argument]]:
+    def _outlined(self, stmt: Launch | Outlined) -> tuple[str, list[CParameter]]:
         name = f"cinnlite_{identifier(stmt.name).rstrip('_')}_{next(self._tasks)}"
-        return name, [Argument(t, self._type(t), self.names[t]) for t in stmt.captures]
+        return name, [CParameter(t, self._type(t), self.names[t]) for t in stmt.captures]
 
-    def _apart(self, apart: Outlined) -> list[str]:
-        name, captures = self._outlined(apart)
+    def _call_outlined(self, outlined: Outlined) -> list[str]:
+        name, captures = self._outlined(outlined)
         head = f"static __attribute__((noinline)) void {name}"
-        loop = list(self._statement(apart.loop))
+        loop = list(self._statement(outlined.loop))
         self.definitions.append(definition(head, [c.declaration for c in captures], loop))
         return wrapped(f"{name}(", [c.name for c in captures], ");")
 
@@ -252,13 +252,13 @@ class Printer:
             self.names.used.discard(WORKER)
             worker = self.names.declare(WORKER, WORKER.name)
             loop = self._loop(launch.loop, "begin", "end")
-        share = ["begin", "end", worker] if WORKER in self.names.used else ["begin", "end"]
-        parameters = [f"int64_t {name}" for name in share] + [c.declaration for c in captures]
+        own = ["begin", "end", worker] if WORKER in self.names.used else ["begin", "end"]
+        parameters = [f"int64_t {name}" for name in own] + [c.declaration for c in captures]
         fields = wrapped(f"struct {task} {{ ", [f"{c.type}{c.name};" for c in captures], " };", " ")
         unpack = [
             f"const struct {task} *a = args;",
-            *([] if worker in share else [f"(void){worker};"]),
-            *wrapped(f"{task}(", share + [f"a->{c.name}" for c in captures], ");"),
+            *([] if worker in own else [f"(void){worker};"]),
+            *wrapped(f"{task}(", own + [f"a->{c.name}" for c in captures], ");"),
         ]
         standard = ["const void *args", "int64_t begin", "int64_t end", f"int64_t {worker}"]
         self.definitions += [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from cinnlite.codegen.helpers import ALLOCATE
-from cinnlite.codegen.printer import Argument, Printer, definition, wrapped
+from cinnlite.codegen.printer import CParameter, Printer, definition, wrapped
 from cinnlite.ir.stmt import Buffer
 
 POOL_TYPES = """\
@@ -95,7 +95,7 @@ def _packaged(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8").rstrip()
 
 
-def _unpacked(argument: Argument, word: str) -> str:
+def _unpacked(argument: CParameter, word: str) -> str:
     if not isinstance(argument.thing, Buffer):
         return word
     if argument.thing.size is None:

@@ -14,7 +14,7 @@ from cinnlite.ir.verify import verify
 from cinnlite.ir.walk import substitute
 from cinnlite.programs.program import Program
 from cinnlite.schedules.analysis.overflow import overflow_check
-from cinnlite.schedules.passes.cse import share
+from cinnlite.schedules.passes.cse import cse
 from cinnlite.schedules.passes.layout import Layout
 from cinnlite.schedules.passes.storage import assign_storage
 
@@ -61,7 +61,7 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
     # Whatever sizes can get wrong is found before anything is written.
     sized = (function for function in functions if function.sizes == interface.sizes)
     checks = tuple(dict.fromkeys(check for function in sized for check in function.checks))
-    checks = share(overflow_check(interface, body, scratch)) + checks
+    checks = cse(overflow_check(interface, body, scratch)) + checks
     segments = tuple(replace(function, checks=()) for function in functions)
     linked = Function(interface.sizes, parameters, checks, body, scratch, tuple(tables), segments)
     verify(linked)

@@ -12,9 +12,9 @@ from cinnlite.schedules.language.state import State
 from cinnlite.schedules.passes.access import access
 from cinnlite.schedules.passes.accumulate import accumulate
 from cinnlite.schedules.passes.chain import chain
-from cinnlite.schedules.passes.cse import share
-from cinnlite.schedules.passes.fast_math import relax
-from cinnlite.schedules.passes.index_splitting import cut_into_pieces
+from cinnlite.schedules.passes.cse import cse
+from cinnlite.schedules.passes.fast_math import apply_fast_math
+from cinnlite.schedules.passes.index_splitting import split_index_sets
 from cinnlite.schedules.passes.legalize import legalize
 from cinnlite.schedules.passes.nest import Nester, expand_calls
 from cinnlite.schedules.passes.outline import outline
@@ -39,8 +39,8 @@ def lower(state: State, target: Target, fast_math: bool = False) -> Function:
 
     body = prune(nester.stages_in(None), facts)
     if fast_math:
-        body = relax(body)
-    body = cut_into_pieces(body, facts)
+        body = apply_fast_math(body)
+    body = split_index_sets(body, facts)
     if mkl.is_used(state.definition):
         body = prune(call_routines(body), facts)
     body = expand_calls(body)
@@ -52,8 +52,8 @@ def lower(state: State, target: Target, fast_math: bool = False) -> Function:
     body = access(body)
     body = legalize(body, target)
     body, scratch = assign_storage(body)
-    entry_checks = share(overflow_check(state.definition, body, scratch) + entry_checks)
-    body = share(body)
+    entry_checks = cse(overflow_check(state.definition, body, scratch) + entry_checks)
+    body = cse(body)
     body = outline(body)
 
     function = Function(

@@ -27,7 +27,7 @@ from cinnlite.ir.text import show, show_all
 from cinnlite.ir.walk import find, nodes, substitute, substitute_all
 from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto.cost import cost
-from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.plan import LoopHandle
 from cinnlite.schedules.language.state import State
 from cinnlite.schedules.passes.access import is_strided
 from cinnlite.schedules.passes.layout import Layout
@@ -44,7 +44,7 @@ class _Nest:
     def __init__(self, placement: Placement) -> None:
         self.placement, self.names = placement, placement.state.names
 
-    def stages_in(self, loop: Loop | None, renamed: Mapping[Var, Var]) -> Iterator[str]:
+    def stages_in(self, loop: LoopHandle | None, renamed: Mapping[Var, Var]) -> Iterator[str]:
         """`renamed` has the loops around, under names that tell them apart."""
         stored, computed = self.placement.stored_in[loop], self.placement.computed_in[loop]
         yield from (self._allocation(site) for site in stored if site not in computed)

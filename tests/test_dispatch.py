@@ -30,7 +30,7 @@ def test_invert_has_a_vector_form_for_every_integer_on_every_target(name):
 
 def test_the_table_decides(monkeypatch, tmp_path):
     monkeypatch.setenv("CINNLITE_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(dispatch, "TABLE", [dispatch.Row("not", "int8 uint64", "avx2")])
+    monkeypatch.setattr(dispatch, "TABLE", [dispatch.Fallback("not", "int8 uint64", "avx2")])
     kernel = inverting("portable")
     assert [name for name, path in kernel.paths.items() if path == "scalar"] == ["int8", "uint64"]
     assert scalar_operations(kernel) == {("not", "int8"), ("not", "uint64")}

@@ -17,7 +17,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from cinnlite.dask.plan import Plan
+from cinnlite.dask.plan import Planner
 from cinnlite.dask.writes import without_writes
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.graph import Stage
@@ -91,5 +91,5 @@ def _call(kernel: Kernel, arrays: dict[int, da.Array], *arguments: Any) -> Any:
             shapes.append(array.shape)
         else:
             shapes.append((signature._size(parameter, value),))
-    results = Plan(compilation).results(sources, signature._sizes(tuple(shapes)))
+    results = Planner(compilation).results(sources, signature._sizes(tuple(shapes)))
     return tuple(results) if kernel._several else results[0]

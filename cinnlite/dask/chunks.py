@@ -48,8 +48,8 @@ def follow(stage: Stage, grids: Mapping[Stage, Grid]) -> Grid:
             if is_split(edges) and index.free and not find(Expr, [index]) and not wraps(index):
                 axis, motion = _leading(index)
                 offers[axis].append(_crossings(motion, axis.extent.offset, edges))
-    swept = [stage.axes[d] for d in filled_axes(stage.body)]
-    return tuple(_merged(a, [] if a in swept else offers[a]) for a in loops_of(stage))
+    filled = [stage.axes[d] for d in filled_axes(stage.body)]
+    return tuple(_merged(a, [] if a in filled else offers[a]) for a in loops_of(stage))
 
 
 def _leading(index: Poly) -> tuple[Axis, Poly]:

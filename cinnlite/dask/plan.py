@@ -16,7 +16,7 @@ from dask.utils import format_bytes, parse_bytes
 
 from cinnlite.dask.chunks import Edges, Grid, follow, is_split, loops_of, whole, wraps
 from cinnlite.dask.tasks import arrays_of, edges_of
-from cinnlite.dask.tiles import Piece, Tile, over
+from cinnlite.dask.tiles import Region, Tile, over
 from cinnlite.errors import Error, ShapeError
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import INT64
@@ -46,10 +46,10 @@ FAN_IN = 8
 #: A window may be this many times the largest chunk of its array, or Dask's `array.chunk-size`.
 MAX_GROWTH = 4
 
-Value = tuple[Stage, int]  # a stage, and which of its values
+StageValue = tuple[Stage, int]  # a stage, and which of its values
 
 
-class Plan:
+class Planner:
     def __init__(self, compilation: Compilation) -> None:
         self._compilation = compilation
         self._arrays: dict[Stage, da.Array] = {}  # by the input that stands for each
@@ -65,7 +65,7 @@ class Plan:
             table: np.frombuffer(table.data, table.dtypes[0].numpy).reshape(_shape(table))
             for table in definition.tables
         }
-        homes: dict[Stage, list[Value]] = {}
+        homes: dict[Stage, list[StageValue]] = {}
         for stage, array in {**sources, **tables}.items():
             if not isinstance(array, da.Array):
                 array = da.from_array(array, chunks=-1)
@@ -95,7 +95,7 @@ class Plan:
         )
         return stage
 
-    def _add(self, stage: Stage) -> list[Value]:
+    def _add(self, stage: Stage) -> list[StageValue]:
         """Where the values of `stage` are to be read."""
         stage = dataclasses.replace(stage, body=rewrite(stage.body, self._unwrapped))
         grid, rank = follow(stage, self._grids), len(stage.axes)
@@ -163,12 +163,12 @@ class Plan:
         self, roots: Sequence[Stage], grid: Grid, checks: Sequence[da.Array] = ()
     ) -> list[da.Array]:
         """Where a chunk needs too much, as when an axis is read whole, others are cut finer."""
-        tile, swept = Tile(roots, grid), filled_axes(roots[0].body)
+        tile, filled = Tile(roots, grid), filled_axes(roots[0].body)
         while (excess := self._excess(tile)) > 1:
             finer = [
                 Tile(roots, (*tile.grid[:d], _halved(edges), *tile.grid[d + 1 :]))
                 for d, edges in enumerate(tile.grid)
-                if d not in swept
+                if d not in filled
             ]
             best = min(finer, key=self._demand, default=tile)
             if self._demand(best) > 0.95 * self._demand(tile):
@@ -176,21 +176,21 @@ class Plan:
             tile = best
         return arrays_of(tile, self._compilation, self._arrays, checks)
 
-    def _share(self, tile: Tile, window: Piece) -> float:
-        """The size of a window, as a share of what it may have."""
+    def _fraction(self, tile: Tile, window: Region) -> float:
+        """The size of a window, as a fraction of what it may have."""
         array = self._arrays[window.stage]
         chunk = math.prod(array.chunksize) * array.itemsize
         limit = max(MAX_GROWTH * chunk, parse_bytes(dask.config.get("array.chunk-size")))
         return float(tile.largest(window) / limit)
 
     def _excess(self, tile: Tile) -> float:
-        return max((self._share(tile, window) for window in tile.windows), default=0)
+        return max((self._fraction(tile, window) for window in tile.windows), default=0)
 
     def _demand(self, tile: Tile) -> float:
-        return sum(max(self._share(tile, window) - 0.5, 0) for window in tile.windows)
+        return sum(max(self._fraction(tile, window) - 0.5, 0) for window in tile.windows)
 
     def _refusal(self, tile: Tile, excess: float) -> Error:
-        window = next(w for w in tile.windows if self._share(tile, w) == excess)
+        window = next(w for w in tile.windows if self._fraction(tile, w) == excess)
         root, size = tile.roots[0], format_bytes(tile.largest(window))
         match reduction_of(root.body):
             case Scan():
@@ -216,7 +216,7 @@ def _at_sizes(definition: Definition, sizes: Sizes, when: str) -> dict[Stage, St
     for condition, error, message in definition.requirements:
         if substitute(condition, values) is FALSE:
             raise error(f"{message}, {when}.")
-    homes: dict[Stage, list[Value]] = {}
+    homes: dict[Stage, list[StageValue]] = {}
     for stage, name in definition.names.items():
         axes = {a: Axis(a.name, substitute(a.extent, values)) for a in loops_of(stage)}
         fixed = _reading(over(stage, axes, {**values, **axes}), homes)
@@ -232,7 +232,7 @@ def _at_sizes(definition: Definition, sizes: Sizes, when: str) -> dict[Stage, St
     return stages
 
 
-def _reading(stage: Stage, homes: Mapping[Stage, Sequence[Value]]) -> Stage:
+def _reading(stage: Stage, homes: Mapping[Stage, Sequence[StageValue]]) -> Stage:
     def rule(node: Any) -> Any:
         if not isinstance(node, Read):
             return node

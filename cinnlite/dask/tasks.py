@@ -66,8 +66,8 @@ def arrays_of(
         own, whole = name, graph
         if len(definition.outputs) > 1:
             own = f"{like.name}-result-{token}-{n}"
-            picks = (Task((own, *at), getitem, TaskRef((name, *at)), n) for at in places)
-            layers = {**graph.layers, own: {task.key: task for task in picks}}
+            getters = (Task((own, *at), getitem, TaskRef((name, *at)), n) for at in places)
+            layers = {**graph.layers, own: {task.key: task for task in getters}}
             whole = HighLevelGraph(layers, {**graph.dependencies, own: {name}})
         meta = np.empty((0,) * len(chunks), output.dtypes[0].numpy)
         arrays.append(da.Array(whole, own, tuple(map(tuple, chunks)), meta=meta))

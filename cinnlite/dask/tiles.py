@@ -28,22 +28,22 @@ from cinnlite.schedules.analysis import intervals
 Place = tuple[int, ...]  # of a chunk in its grid
 
 
-class Span(NamedTuple):
+class ChunkRange(NamedTuple):
     start: Poly
     stop: Poly
 
 
-Box = tuple[Span, ...]
+ChunkBox = tuple[ChunkRange, ...]
 
 
 @dataclasses.dataclass(eq=False)
-class Piece:
+class Region:
     """A box of a stage. There are several where reads lie far apart, as in `x + x.T`."""
 
     stage: Stage
-    box: Box
-    #: For each read, the piece that serves it and the axes along which its index is a guess.
-    sources: dict[Read, tuple[Piece, list[int]]] = dataclasses.field(default_factory=dict)
+    box: ChunkBox
+    #: For each read, the region that serves it and the axes along which its index is a guess.
+    sources: dict[Read, tuple[Region, list[int]]] = dataclasses.field(default_factory=dict)
 
     def at(self, sizes: Mapping[Node, int]) -> list[range]:
         return [range(evaluate(start, sizes), evaluate(stop, sizes)) for start, stop in self.box]
@@ -62,18 +62,18 @@ class Tile:
             for d, edges in enumerate(grid)
             if is_split(edges)
         }
-        box = [Span(ZERO, poly(edges[-1])) for edges in grid]
+        box = [ChunkRange(ZERO, poly(edges[-1])) for edges in grid]
         for d, (start, length) in self._sizes.items():
-            box[d] = Span(poly(start), poly(start) + length)
+            box[d] = ChunkRange(poly(start), poly(start) + length)
         self._corners = [self.sizes(at) for at in product(*({0, len(e) - 2} for e in grid))]
-        self._results = [Piece(root, tuple(box)) for root in roots]
-        self._pieces = defaultdict(list, {piece.stage: [piece] for piece in self._results})
-        #: Each piece over its box, still reading whole tensors. Readers come first.
-        self._moved: dict[Piece, Stage] = {}
+        self._results = [Region(root, tuple(box)) for root in roots]
+        self._regions = defaultdict(list, {region.stage: [region] for region in self._results})
+        #: Each region over its box, still reading whole tensors. Readers come first.
+        self._moved: dict[Region, Stage] = {}
         for stage in reversed(postorder(roots, lambda stage: producers(stage.body))):
-            for piece in self._pieces[stage]:
-                self._move(piece)
-        self.windows = [piece for piece in self._moved if piece.stage.is_input]
+            for region in self._regions[stage]:
+                self._move(region)
+        self.windows = [region for region in self._moved if region.stage.is_input]
 
     def sizes(self, place: Place) -> dict[Node, int]:
         """The kernel's first arguments, for the chunk at `place`."""
@@ -83,7 +83,7 @@ class Tile:
             values |= {start: low, length: high - low}
         return values
 
-    def largest(self, window: Piece) -> int:
+    def largest(self, window: Region) -> int:
         """About how many bytes a window has at most."""
         lengths: dict[Node, int] = {
             length: _longest(self.grid[d]) for d, (_, length) in self._sizes.items()
@@ -93,56 +93,58 @@ class Tile:
 
     def definition(self) -> Definition:
         """It takes the sizes and then the windows, and gives each value of each root."""
-        made: dict[Piece, Stage] = {}
-        for piece, stage in reversed(self._moved.items()):
+        made: dict[Region, Stage] = {}
+        for region, stage in reversed(self._moved.items()):
             new: dict[Node, Any] = {}
             for node in nodes(stage.body):
                 new[node] = rebuilt(node, [new[arg] for arg in node.args])
                 if isinstance(node, Read):
-                    source, guessed = piece.sources[node]
+                    source, guessed = region.sources[node]
                     indices = _inside(new[node], source.box, guessed)
                     new[node] = made[source].read(indices, node.part)
-            made[piece] = dataclasses.replace(stage, body=tuple(new[e] for e in stage.body))
+            made[region] = dataclasses.replace(stage, body=tuple(new[e] for e in stage.body))
         sizes = [size for pair in self._sizes.values() for size in pair]
-        outputs = [part for piece in self._results for part in made[piece].one_for_each_value()]
+        outputs = [part for region in self._results for part in made[region].one_for_each_value()]
         return Definition([*sizes, *(made[window] for window in self.windows)], outputs)
 
-    def _move(self, piece: Piece) -> None:
-        """Put a piece over its box, and ask for what it reads."""
-        spans = dict(zip(loops_of(piece.stage), piece.box, strict=False))
-        axes = {a: Axis(a.name, maximum(stop - start, 0)) for a, (start, stop) in spans.items()}
-        places = {axis: span.start + axes[axis] for axis, span in spans.items()}
-        stage = self._moved[piece] = over(piece.stage, axes, places)
+    def _move(self, region: Region) -> None:
+        """Put a region over its box, and ask for what it reads."""
+        ranges = dict(zip(loops_of(region.stage), region.box, strict=False))
+        axes = {a: Axis(a.name, maximum(stop - start, 0)) for a, (start, stop) in ranges.items()}
+        places = {axis: bounds.start + axes[axis] for axis, bounds in ranges.items()}
+        stage = self._moved[region] = over(region.stage, axes, places)
         loops = [(axis, unclamped(axis.extent)) for axis in loops_of(stage)]
-        roaming = {axes[axis] for axis, span in spans.items() if not _is_within(span, axis.extent)}
+        roaming = {
+            axes[axis] for axis, bounds in ranges.items() if not _is_within(bounds, axis.extent)
+        }
         for read in find(Read, stage.body):
             box, guessed = [], []
             for d, (index, extent) in enumerate(zip(read.indices, read.stage.shape, strict=True)):
                 low, high = intervals.lower(index, loops), intervals.upper(index, loops)
                 roams = not roaming.isdisjoint(index.free)
                 if low is None or high is None or find(Expr, [index]):
-                    box.append(Span(ZERO, extent))
+                    box.append(ChunkRange(ZERO, extent))
                     guessed += [d] * (roams and not isinstance(index.atom, CheckedIndex))
                 elif roams:
-                    box.append(Span(low, high + 1))
+                    box.append(ChunkRange(low, high + 1))
                 else:
-                    box.append(Span(maximum(low, 0), minimum(high + 1, extent)))
-            piece.sources[read] = self._holding(Piece(read.stage, tuple(box))), guessed
+                    box.append(ChunkRange(maximum(low, 0), minimum(high + 1, extent)))
+            region.sources[read] = self._holding(Region(read.stage, tuple(box))), guessed
 
-    def _holding(self, wanted: Piece) -> Piece:
-        """A piece that holds `wanted`: one that can grow to at little cost, or else itself."""
-        for piece in self._pieces[wanted.stage]:
-            if piece.box == wanted.box:
-                return piece
-            pairs = zip(piece.box, wanted.box, strict=False)
-            box = tuple(Span(minimum(a, c), maximum(b, d)) for (a, b), (c, d) in pairs)
-            if piece not in self._results and all(
-                Piece(piece.stage, box).volume(at) <= piece.volume(at) + wanted.volume(at)
+    def _holding(self, wanted: Region) -> Region:
+        """A region that holds `wanted`: one that can grow to at little cost, or else itself."""
+        for region in self._regions[wanted.stage]:
+            if region.box == wanted.box:
+                return region
+            pairs = zip(region.box, wanted.box, strict=False)
+            box = tuple(ChunkRange(minimum(a, c), maximum(b, d)) for (a, b), (c, d) in pairs)
+            if region not in self._results and all(
+                Region(region.stage, box).volume(at) <= region.volume(at) + wanted.volume(at)
                 for at in self._corners
             ):
-                piece.box = box
-                return piece
-        self._pieces[wanted.stage].append(wanted)
+                region.box = box
+                return region
+        self._regions[wanted.stage].append(wanted)
         return wanted
 
 
@@ -164,15 +166,17 @@ def _longest(edges: Sequence[int]) -> int:
     return max(map(int.__sub__, edges[1:], edges))
 
 
-def _is_within(span: Span, extent: Poly) -> bool:
-    return not span.start.args and span.start.offset >= 0 and (extent - span.stop).is_nonnegative
+def _is_within(bounds: ChunkRange, extent: Poly) -> bool:
+    return (
+        not bounds.start.args and bounds.start.offset >= 0 and (extent - bounds.stop).is_nonnegative
+    )
 
 
-def _inside(read: Read, box: Box, guessed: Sequence[int]) -> list[Poly]:
+def _inside(read: Read, box: ChunkBox, guessed: Sequence[int]) -> list[Poly]:
     """The indices of `read` in `box`. One with no known bounds is kept within its tensor."""
     return [
-        (maximum(minimum(index, extent - 1), 0) if d in guessed else index) - span.start
-        for d, (index, extent, span) in enumerate(
+        (maximum(minimum(index, extent - 1), 0) if d in guessed else index) - bounds.start
+        for d, (index, extent, bounds) in enumerate(
             zip(read.indices, read.stage.shape, box, strict=False)
         )
     ]

@@ -127,7 +127,7 @@ class Expr(Node):
 
 
 class Const(Expr):
-    """A scalar, kept as its bytes so that 0.0 and -0.0 stay apart."""
+    """A scalar, kept as its bytes so that 0.0 and -0.0 stay distinct."""
 
     data: bytes
 
@@ -260,18 +260,18 @@ class Ramp(Expr):
 
 
 class Shuffle(Expr):
-    """Lanes picked from two vectors laid end to end."""
+    """The lanes at `indices` of two vectors laid end to end."""
 
     left: Expr
     right: Expr
-    picks: tuple[int, ...]
+    indices: tuple[int, ...]
 
     @property
     def args(self) -> tuple[Expr, Expr]:
         return (self.left, self.right)
 
     def rebuild(self, args: Sequence[Expr]) -> Expr:
-        return shuffle(args[0], args[1], self.picks)
+        return shuffle(args[0], args[1], self.indices)
 
 
 def const(value: complex, dtype: DType) -> Expr:
@@ -383,8 +383,8 @@ def lane(vector: Expr, number: int) -> Expr:
     return op("lane", vector, const(number, INT64), dtype=vector.dtype.scalar)
 
 
-def shuffle(left: Expr, right: Expr, picks: Sequence[int]) -> Expr:
-    return Shuffle(left.dtype, left, right, tuple(picks))
+def shuffle(left: Expr, right: Expr, indices: Sequence[int]) -> Expr:
+    return Shuffle(left.dtype, left, right, tuple(indices))
 
 
 def index_value(p: Poly) -> Expr:

@@ -68,7 +68,7 @@ class Write:
 
 @dataclass(frozen=True)
 class Store:
-    """Independent writes, to be done side by side: every value is read before any is written."""
+    """Independent writes, which may be interleaved: every value is read before any is written."""
 
     writes: tuple[Write, ...]
     prefetches: tuple[Load, ...] = ()
@@ -84,7 +84,7 @@ class For:
     kind: Kind = "serial"
     reduces: bool = False  # whether its iterations fold into the same elements
     lanes: int = 1  # of a vector loop: the lanes in a vector,
-    vectors: int | None = None  # and how many vectors go side by side, if the schedule says
+    vectors: int | None = None  # and how many vectors are interleaved, if the schedule says
     least: int = 0  # bounds on the number of iterations, as far as they are known
     most: int | None = None
 
@@ -236,7 +236,7 @@ def as_statement(
 
 
 def as_one_reduction(body: Body) -> Body:
-    """The pieces of a reduction loop in a loop of one iteration, to share accumulators."""
+    """The subloops of a reduction loop in a loop of one iteration, to share accumulators."""
     return (For(Var("once"), ONE, body, reduces=True),)
 
 

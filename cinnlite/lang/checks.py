@@ -51,9 +51,9 @@ def checks(body: Expr) -> Iterator[Check]:
     """What can be wrong with the data that `body` meets, where its guards let it be evaluated."""
     indexed = [(i.atom, repr(r.stage.name)) for r in find(Read, [body]) for i in r.indices]
     indexed += [(i.atom, "its result") for s in find(Scatter, [body]) for i in s.places]
-    picks = {atom: tensor for atom, tensor in indexed if isinstance(atom, CheckedIndex)}
+    from_data = {atom: tensor for atom, tensor in indexed if isinstance(atom, CheckedIndex)}
     ranged = [node for node in find(Reduce, [body]) if node.where]
-    guard = guards([body], with_data=True) if picks or ranged else {}
+    guard = guards([body], with_data=True) if from_data or ranged else {}
     for limit in (limit for node in reversed(ranged) for limit in node.where):
         if ends := _ends([limit]):
             wrong = select(guard[limit], reduce(or_, (end.is_out_of_range for end in ends)), FALSE)
@@ -65,11 +65,11 @@ def checks(body: Expr) -> Iterator[Check]:
             wrong = select(guard[node], _is_empty(node), FALSE)
             message = f"takes the {node.reducer.name} of an empty range, which has no value"
             yield Check(_anywhere(wrong, ranged), ShapeError, message)
-    for pick, tensor in picks.items():
-        if (wrong := select(guard[pick], pick.is_out_of_range, FALSE)) is not FALSE:
-            what = f"{tensor} by data, along an axis of extent {show(pick.extent)}"
+    for checked, tensor in from_data.items():
+        if (wrong := select(guard[checked], checked.is_out_of_range, FALSE)) is not FALSE:
+            what = f"{tensor} by data, along an axis of extent {show(checked.extent)}"
             message = f"indexes {what}, and an index is out of range"
-            yield Check(_anywhere(wrong, ranged, _suspicion(pick, ranged)), BoundsError, message)
+            yield Check(_anywhere(wrong, ranged, _suspicion(checked, ranged)), BoundsError, message)
 
 
 def _ends(limits: Sequence[Poly]) -> list[CheckedIndex]:
@@ -102,16 +102,16 @@ def _anywhere(wrong: Expr, ranged: Sequence[Reduce], suspicion: Expr = TRUE) -> 
     return fold("any", select(wrong, const(1, flag), 0), over)._expr.ne(0)
 
 
-def _suspicion(pick: CheckedIndex, ranged: Sequence[Reduce]) -> Expr:
-    """Whether `pick` is out of range anywhere in the array that the rows of a range share.
+def _suspicion(checked: CheckedIndex, ranged: Sequence[Reduce]) -> Expr:
+    """Whether `checked` is out of range anywhere in the array that the rows of a range share.
 
     That is one long loop, where looking through the rows is many short ones.
     """
-    for index in (index for read in find(Read, [pick]) for index in read.indices):
+    for index in (index for read in find(Read, [checked]) for index in read.indices):
         for axis in (axis for node in ranged for axis in node.axes if axis in index.args):
             if isinstance((first := index - axis).atom, CheckedIndex):
                 whole = axis.twin()
-                wrong = substitute(pick.is_out_of_range, {index: poly(whole)})
+                wrong = substitute(checked.is_out_of_range, {index: poly(whole)})
                 if open_axes(wrong) == {whole} and first.atom not in find(CheckedIndex, [wrong]):
                     return _anywhere(wrong, ())
     return TRUE

@@ -76,14 +76,14 @@ class DataAxis(ReduceAxis):
             is_direct = index.atom is k and extent in extents
             if is_direct or k not in index.free or isinstance(index.atom, CheckedIndex):
                 return index
-            return _picked(index_value(index), extent)
+            return _checked(index_value(index), extent)
 
         def rule(node: Node) -> Node:
             if not isinstance(node, Read):
                 return node
             return node.rebuild(list(map(kept_inside, node.indices, node.stage.shape)))
 
-        first, stop = (_picked(end - least if least else end, room + 1) for end in self._ends)
+        first, stop = (_checked(end - least if least else end, room + 1) for end in self._ends)
         own = Axis(k.name, room)
         inner = Bound(rewrite(inner.items, rule), inner.axes, rewrite(inner.where, rule))
         return _around(inner, k, own, first + least + own, [stop - first - 1 - own])
@@ -124,7 +124,7 @@ def _around(inner: Bound, old: Axis, own: Axis, value: Poly, limits: Sequence[Po
     return Bound(substitute_all(inner.items, {old: value}), (own, *inner.axes), where)
 
 
-def _picked(value: Expr, extent: Poly) -> Poly:
+def _checked(value: Expr, extent: Poly) -> Poly:
     """`value` as an index from data, of which a negative one is out of range."""
     if constant_value(value) == 0:
         return ZERO

@@ -18,7 +18,7 @@ from cinnlite.lang.ranges import ReduceAxis, between, bind
 from cinnlite.lang.tensor import Scalar
 from cinnlite.maths import exact
 
-Axes = ReduceAxis | Sequence[ReduceAxis]
+ReduceAxes = ReduceAxis | Sequence[ReduceAxis]
 
 
 def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
@@ -31,7 +31,7 @@ def reduce_axis(extent: Any, name: str | None = None) -> ReduceAxis:
     return ReduceAxis(Axis(as_name(name, "k"), as_extent(extent)))
 
 
-def sum(expr: Any, axis: Axes) -> Scalar:
+def sum(expr: Any, axis: ReduceAxes) -> Scalar:
     """The sum of `expr` over `axis`. Bools and narrow integers are summed in 64 bits."""
     item = as_expr(expr)
     wide, count = _widened(item), _count(_axes(axis))
@@ -40,37 +40,37 @@ def sum(expr: Any, axis: Axes) -> Scalar:
     return Scalar(fold("sum", item.cast(INT32), axis)._expr.cast(wide.dtype))  # for more lanes
 
 
-def prod(expr: Any, axis: Axes) -> Scalar:
+def prod(expr: Any, axis: ReduceAxes) -> Scalar:
     """The product of `expr` over `axis`. Bools and narrow integers are multiplied in 64 bits."""
     return fold("prod", _widened(as_expr(expr)), axis)
 
 
-def max(expr: Any, axis: Axes) -> Scalar:
+def max(expr: Any, axis: ReduceAxes) -> Scalar:
     """The greatest value of `expr` over `axis`, or NaN if there is one."""
     return fold("max", as_expr(expr), axis)
 
 
-def min(expr: Any, axis: Axes) -> Scalar:
+def min(expr: Any, axis: ReduceAxes) -> Scalar:
     """The least value of `expr` over `axis`, or NaN if there is one."""
     return fold("min", as_expr(expr), axis)
 
 
-def all(expr: Any, axis: Axes) -> Scalar:
+def all(expr: Any, axis: ReduceAxes) -> Scalar:
     """Whether `expr` is true all along `axis`."""
     return fold("all", exact.convert(as_expr(expr), BOOL), axis)
 
 
-def any(expr: Any, axis: Axes) -> Scalar:
+def any(expr: Any, axis: ReduceAxes) -> Scalar:
     """Whether `expr` is true anywhere along `axis`."""
     return fold("any", exact.convert(as_expr(expr), BOOL), axis)
 
 
-def argmax(expr: Any, axis: Axes) -> Scalar:
+def argmax(expr: Any, axis: ReduceAxes) -> Scalar:
     """Where the first greatest value, or the first NaN, is. Several axes are flattened."""
     return _position("argmax", as_expr(expr), axis)
 
 
-def argmin(expr: Any, axis: Axes) -> Scalar:
+def argmin(expr: Any, axis: ReduceAxes) -> Scalar:
     """Where the first least value, or the first NaN, is. Several axes are flattened."""
     return _position("argmin", as_expr(expr), axis)
 
@@ -79,7 +79,7 @@ def reduce(
     combine: Callable[[Any, Any], Any],
     initial: Any,
     expr: Any,
-    axis: Axes,
+    axis: ReduceAxes,
     *,
     commutative: bool = False,
 ) -> Any:
@@ -118,7 +118,7 @@ def reduce(
     return wrapped(_reduce(reducer, items, axis))
 
 
-def fold(name: str, item: Expr, axis: Axes) -> Scalar:
+def fold(name: str, item: Expr, axis: ReduceAxes) -> Scalar:
     """A reducer of a single value, in the dtype of `item`. Narrow floats fold in float32."""
     if item.dtype.is_narrow:
         return Scalar(exact.convert(fold(name, exact.computable(item), axis)._expr, item.dtype))
@@ -156,7 +156,7 @@ def _position_reducer(name: str, dtype: DType, index: DType) -> Reducer:
     )
 
 
-def _position(name: str, item: Expr, axis: Axes) -> Scalar:
+def _position(name: str, item: Expr, axis: ReduceAxes) -> Scalar:
     flat, item = ZERO, exact.computable(_real(name, item))
     for k in (axes := _axes(axis)):
         if len(axes) > 1 and not k._is_plain:
@@ -171,7 +171,7 @@ def _position(name: str, item: Expr, axis: Axes) -> Scalar:
     return Scalar(_reduce(_position_reducer(name, item.dtype, index), items, axis)[1].cast(INT64))
 
 
-def _reduce(reducer: Reducer, items: Sequence[Expr], axis: Axes) -> tuple[Expr, ...]:
+def _reduce(reducer: Reducer, items: Sequence[Expr], axis: ReduceAxes) -> tuple[Expr, ...]:
     return Reduce(reducer, *bind(items, _axes(axis))).parts
 
 

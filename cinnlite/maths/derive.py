@@ -10,11 +10,11 @@ import mpmath as mp
 import numpy as np
 
 Real = Any
-Function = Callable[[Real], Real]
+RealFunction = Callable[[Real], Real]
 GRID = 600
 
 
-def minimax(f: Function, weight: Function, low: Real, high: Real, terms: int) -> list[Real]:
+def minimax(f: RealFunction, weight: RealFunction, low: Real, high: Real, terms: int) -> list[Real]:
     """The polynomial with the least greatest `weight * error` from `f`, by Remez exchange."""
     grid = [low + (high - low) * mp.sin(mp.pi * (i + 0.5) / (2 * GRID)) ** 2 for i in range(GRID)]
     values, weights = [f(x) for x in grid], [abs(weight(x)) for x in grid]
@@ -41,7 +41,7 @@ def minimax(f: Function, weight: Function, low: Real, high: Real, terms: int) ->
     return list(coefficients)
 
 
-def tail(f: Function, head: Function, power: int, reach: Real, terms: int) -> list[Real]:
+def tail(f: RealFunction, head: RealFunction, power: int, reach: Real, terms: int) -> list[Real]:
     """`P` with the least relative error in `f(x) = head(x) + x**power * P(x**2)` to `reach`."""
     return minimax(
         lambda z: (f(mp.sqrt(z)) - head(mp.sqrt(z))) / mp.sqrt(z) ** power,

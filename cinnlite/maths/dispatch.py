@@ -15,7 +15,9 @@ from cinnlite.maths import sequences
 from cinnlite.target import Target
 
 
-class Row(NamedTuple):
+class Fallback(NamedTuple):
+    """Operations that some targets have no vector form of, and what takes their place there."""
+
     primitives: str
     operand: str  # the dtypes of the last operand
     features: str  # each of which brings a vector form
@@ -49,36 +51,38 @@ _FLOATS = "float32 float64"
 _8, _16, _32, _64 = (f"int{bits} uint{bits}" for bits in (8, 16, 32, 64))
 
 TABLE = [
-    Row("muladd accumulate", _FLOATS, "fma neon", sequences.unfused),
-    Row("residual", _FLOATS, "fma neon", sequences.residual),
-    Row("floor ceil trunc rint", _FLOATS, "avx2 neon", sequences.rounded),
-    Row("from_half", "uint16", "f16c neon", sequences.from_half),
-    Row("from_half", "uint16", "neon", sequences.from_half, unless=_has_lanes(8)),
-    Row("from_half", "uint16", "", sequences.from_half, unless=_has_lanes(4)),
-    Row("to_half", "float32", "f16c neon", sequences.to_half),
-    Row("to_half", "float32", "neon", sequences.to_half, unless=_has_lanes(8)),
-    Row("to_half", "float32", "", sequences.to_half, unless=_has_lanes(4)),
-    Row(" ".join(C_LIBRARY), _FLOATS, ""),
-    Row("div", _64, "avx2"),
-    Row("div", _64, "", sequences.divided_by_constant, unless=lambda b: not _is_constant(b)),
-    Row("div", f"{_8} {_64}", ""),
-    Row("div", f"{_16} {_32}", "", unless=_is_constant),  # that is a product and shifts
-    Row("div", _16, "", unless=_has_lanes(8), only_on_arm=True),
-    Row(_BY_LANES, f"{_8} {_16}", "", sequences.roomier, unless=_has_64_bits, only_on_arm=True),
-    Row("mul", _8, "neon", sequences.roomier, unless=_has_lanes(16)),
-    Row("mul", _64, "", only_on_arm=True),
-    Row("shl shr", _8, "neon", sequences.shifted, unless=_is_constant),
-    Row("shl shr", _16, "avx512bw neon", sequences.shifted, unless=_is_uniform),
-    Row("shl shr", _32, "avx2 neon", sequences.shifted, unless=_is_uniform),
-    Row("shl shr", _64, "avx2 neon", unless=_is_uniform),
-    Row("lt le eq ne lesser greater", _64, "avx2 neon", sequences.compared),
-    Row("cast", _64, "avx512dq neon", sequences.float64_from_int64, result="float64"),
-    Row("cast", _64, "avx512dq", result="float32"),
-    Row("cast", _FLOATS, "avx512dq neon", result=_64),
+    Fallback("muladd accumulate", _FLOATS, "fma neon", sequences.unfused),
+    Fallback("residual", _FLOATS, "fma neon", sequences.residual),
+    Fallback("floor ceil trunc rint", _FLOATS, "avx2 neon", sequences.rounded),
+    Fallback("from_half", "uint16", "f16c neon", sequences.from_half),
+    Fallback("from_half", "uint16", "neon", sequences.from_half, unless=_has_lanes(8)),
+    Fallback("from_half", "uint16", "", sequences.from_half, unless=_has_lanes(4)),
+    Fallback("to_half", "float32", "f16c neon", sequences.to_half),
+    Fallback("to_half", "float32", "neon", sequences.to_half, unless=_has_lanes(8)),
+    Fallback("to_half", "float32", "", sequences.to_half, unless=_has_lanes(4)),
+    Fallback(" ".join(C_LIBRARY), _FLOATS, ""),
+    Fallback("div", _64, "avx2"),
+    Fallback("div", _64, "", sequences.divided_by_constant, unless=lambda b: not _is_constant(b)),
+    Fallback("div", f"{_8} {_64}", ""),
+    Fallback("div", f"{_16} {_32}", "", unless=_is_constant),  # that is a product and shifts
+    Fallback("div", _16, "", unless=_has_lanes(8), only_on_arm=True),
+    Fallback(
+        _BY_LANES, f"{_8} {_16}", "", sequences.roomier, unless=_has_64_bits, only_on_arm=True
+    ),
+    Fallback("mul", _8, "neon", sequences.roomier, unless=_has_lanes(16)),
+    Fallback("mul", _64, "", only_on_arm=True),
+    Fallback("shl shr", _8, "neon", sequences.shifted, unless=_is_constant),
+    Fallback("shl shr", _16, "avx512bw neon", sequences.shifted, unless=_is_uniform),
+    Fallback("shl shr", _32, "avx2 neon", sequences.shifted, unless=_is_uniform),
+    Fallback("shl shr", _64, "avx2 neon", unless=_is_uniform),
+    Fallback("lt le eq ne lesser greater", _64, "avx2 neon", sequences.compared),
+    Fallback("cast", _64, "avx512dq neon", sequences.float64_from_int64, result="float64"),
+    Fallback("cast", _64, "avx512dq", result="float32"),
+    Fallback("cast", _FLOATS, "avx512dq neon", result=_64),
 ]
 
 
-def lack(node: Op, target: Target) -> Row | None:
+def lack(node: Op, target: Target) -> Fallback | None:
     """The row by which `target` has no form of `node`."""
     operand = node.operands[-1]
     for row in TABLE:

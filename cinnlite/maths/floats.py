@@ -92,7 +92,7 @@ def leading_bits(x: Expr, count: int) -> Expr:
 
 
 def polynomial(x: Expr, table: Constants) -> Expr:
-    """The coefficients come lowest first. A long one runs as two chains, side by side."""
+    """The coefficients come lowest first. A long one runs as two interleaved chains."""
     coefficients = table[x.dtype.bits]
     if len(coefficients) < 8:
         return horner(x, coefficients)

@@ -20,7 +20,7 @@ from cinnlite.lang.tensor import Scalar, Tensor
 
 __all__ = ["broadcast_shape"]
 
-Shape = tuple[Poly, ...]
+SymbolicShape = tuple[Poly, ...]
 
 
 class Meeting:
@@ -43,7 +43,7 @@ class Meeting:
         self.requires.append(Requirement(equal(a, b), ShapeError, message))
         return a if b.constant is None else b
 
-    def broadcast(self, shapes: Sequence[Shape]) -> Shape:
+    def broadcast(self, shapes: Sequence[SymbolicShape]) -> SymbolicShape:
         """The shapes aligned on the right. A literal 1 stretches, and so does a slice of one."""
         rank = max(map(len, shapes))
         result = [ONE] * rank
@@ -64,7 +64,7 @@ class Meeting:
         return other
 
 
-def stretched(shape: Shape, axes: Sequence[Axis]) -> list[Poly]:
+def stretched(shape: SymbolicShape, axes: Sequence[Axis]) -> list[Poly]:
     """The indices into `shape` for the point `axes` of a shape that it broadcasts to."""
     aligned = zip(shape, axes[len(axes) - len(shape) :], strict=True)
     return [
@@ -116,7 +116,7 @@ def broadcast_shape(a: Any, b: Any, axis: int = -1) -> tuple[Any, ...]:
     return shape
 
 
-def _aligned(what: str, shapes: list[Shape], axis: int) -> list[Shape]:
+def _aligned(what: str, shapes: list[SymbolicShape], axis: int) -> list[SymbolicShape]:
     """`shapes` with ones after the shorter, so that it starts at `axis` of the longer."""
     if isinstance(axis, bool) or not isinstance(axis, int | np.integer):
         raise ArgumentError(f"{user_line()}: {what} takes an int as its axis, not {axis!r}.")

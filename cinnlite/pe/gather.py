@@ -29,8 +29,8 @@ def take(x: Tensor, indices: Any, axis: int | None = None, *, name: str | None =
     along, shape = as_axis(axis or 0, x.ndim, "take"), x._stage.shape
     ids = as_indices(indices, "take")._stage
     axes, end = new_axes(shape[:along] + ids.shape + shape[along + 1 :]), along + len(ids.shape)
-    picked = index_into(x, Scalar(ids.read(axes[along:end])), shape[along])
-    element = x._stage.read([*map(poly, axes[:along]), picked, *map(poly, axes[end:])])
+    index = index_into(x, Scalar(ids.read(axes[along:end])), shape[along])
+    element = x._stage.read([*map(poly, axes[:along]), index, *map(poly, axes[end:])])
     return define("take", name, axes, Scalar(element))
 
 

@@ -39,20 +39,20 @@ def subscript(x: Tensor, key: Any) -> Tensor | Scalar:
         return taken
     items = _one_per_axis(x, key if isinstance(key, tuple) else (key,))
     extents = iter(x._stage.shape)
-    # A pick is a start, and the step and number of the axis that runs from it.
-    shape, picks = [], []
+    # For each axis of `x`: a start, and the step and number of the axis that runs from it.
+    shape, runs = [], []
     for item in items:
         if item is None:
             shape.append(ONE)
         elif isinstance(item, slice):
             start, step, length = _slice(item, next(extents))
-            picks.append((start, step, len(shape)))
+            runs.append((start, step, len(shape)))
             shape.append(length)
         else:
-            picks.append((index_into(x, item, next(extents)), 0, 0))
+            runs.append((index_into(x, item, next(extents)), 0, 0))
     axes = new_axes(shape)
     element = x._stage.read(
-        [start + poly(axes[d]) * step if step else start for start, step, d in picks]
+        [start + poly(axes[d]) * step if step else start for start, step, d in runs]
     )
     if not axes:
         return Scalar(element)

@@ -23,7 +23,7 @@ from cinnlite.pe.reshaping import reshape
 __all__ = ["avg_pool2d", "conv2d", "max_pool2d"]
 
 
-class _Window(NamedTuple):
+class _FilterAxis(NamedTuple):
     """How a window goes along one axis."""
 
     size: Any
@@ -59,7 +59,9 @@ def conv2d(
     input = ranked("conv2d", "input", input, range(3, 5))
     w = widened("conv2d", ranked("conv2d", "weight", weight, range(4, 5)))
     strides, dilations = _pair("conv2d", "stride", stride), _pair("conv2d", "dilation", dilation)
-    windows = [_Window(*each, 0, 0) for each in zip(w.shape[2:], strides, dilations, strict=True)]
+    windows = [
+        _FilterAxis(*each, 0, 0) for each in zip(w.shape[2:], strides, dilations, strict=True)
+    ]
     if isinstance(padding, str) and padding == "same" and strides == [1, 1]:
         windows = [v._replace(before=(v.span - 1) // 2, after=v.span // 2) for v in windows]
     elif not (isinstance(padding, str) and padding == "valid"):
@@ -130,7 +132,7 @@ def avg_pool2d(
     windows = _pooling("avg_pool2d", kernel_size, stride, padding, 1)
     x, counts, taps = _patches("avg_pool2d", widened("avg_pool2d", input), windows, 0, ceil_mode)
 
-    def covered(window: _Window, extent: Any, place: Any) -> Any:
+    def covered(window: _FilterAxis, extent: Any, place: Any) -> Any:
         first, margin = place * window.stride - window.before, window.before * count_include_pad
         return binary.minimum(first + window.size, extent + margin) - binary.maximum(first, -margin)
 
@@ -154,7 +156,7 @@ def _pair(what: str, role: str, given: Any, least: int = 1, others: str = "") ->
     return [int(items[0]), int(items[-1])]
 
 
-def _pooling(what: str, size: Any, stride: Any, padding: Any, dilation: Any) -> list[_Window]:
+def _pooling(what: str, size: Any, stride: Any, padding: Any, dilation: Any) -> list[_FilterAxis]:
     sizes, widths = _pair(what, "kernel_size", size), _pair(what, "padding", padding, 0)
     if any(2 * width > n for width, n in zip(widths, sizes, strict=True)):
         raise ArgumentError(
@@ -162,11 +164,11 @@ def _pooling(what: str, size: Any, stride: Any, padding: Any, dilation: Any) -> 
             "It takes half of that at most."
         )
     strides = sizes if stride is None else _pair(what, "stride", stride)
-    return list(map(_Window, sizes, strides, _pair(what, "dilation", dilation), widths, widths))
+    return list(map(_FilterAxis, sizes, strides, _pair(what, "dilation", dilation), widths, widths))
 
 
 def _patches(
-    what: str, x: Tensor, windows: Sequence[_Window], fill: float, ceil_mode: bool = False
+    what: str, x: Tensor, windows: Sequence[_FilterAxis], fill: float, ceil_mode: bool = False
 ) -> tuple[Any, list[Any], list[Any]]:
     """`x` padded to hold every window, how many there are along each axis, and axes within one."""
     counts = [v.places(n, ceil_mode) for v, n in zip(windows, x.shape[-2:], strict=True)]
@@ -179,5 +181,5 @@ def _patches(
     return pad(x, [(0, 0)] * (x.ndim - 2) + widths, constant_values=fill), counts, taps
 
 
-def _under(windows: Sequence[_Window], place: Sequence[Any], taps: Sequence[Any]) -> list[Any]:
+def _under(windows: Sequence[_FilterAxis], place: Sequence[Any], taps: Sequence[Any]) -> list[Any]:
     return [i * v.stride + k * v.dilation for v, i, k in zip(windows, place, taps, strict=True)]

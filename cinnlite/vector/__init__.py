@@ -11,7 +11,7 @@ from cinnlite.vector.instructions import (
     shift_right,
 )
 from cinnlite.vector.masks import reset_mask, set_mask_count, set_mask_norm, set_vector_mask
-from cinnlite.vector.sweeps import UnaryRepeatParams
+from cinnlite.vector.patterns import UnaryRepeatParams
 from cinnlite.vector.tensor import LocalTensor, local
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""The instructions. Each checks its arguments, and adds the sweeps that it makes to the trace."""
+"""The instructions. Each checks its arguments, and adds its access patterns to the trace."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from cinnlite.lang.convert import as_number
 from cinnlite.lang.tensor import Scalar
 from cinnlite.pe import scalars as emitters
 from cinnlite.vector.masks import as_mask, lane_bits, total
-from cinnlite.vector.sweeps import BLOCK_BYTES, BLOCKS, Sweep, UnaryRepeatParams, repeated
+from cinnlite.vector.patterns import BLOCK_BYTES, BLOCKS, AccessPattern, UnaryRepeatParams, repeated
 from cinnlite.vector.tensor import LocalTensor
 from cinnlite.vector.trace import Instruction, Operation, Trace, active_trace, int_from
 
@@ -31,17 +31,17 @@ _MASK_FORM = ("mask", "repeat_times", "repeat_params", "is_set_mask")
 _FORMS = """After `scalar` come `count`, or else `mask, repeat_times, repeat_params`, \
 and last `is_set_mask=True`."""
 
-#: A sweep, and where it starts in dst and in src.
-Part = tuple[Sweep, tuple[int, int]]
+#: An access pattern, and where it starts in dst and in src.
+PatternAt = tuple[AccessPattern, tuple[int, int]]
 
 
-class WithScalar(Protocol):
+class ScalarInstruction(Protocol):
     def __call__(
         self, dst: LocalTensor, src: LocalTensor, scalar: Any, *form: Any, **named: Any
     ) -> None: ...
 
 
-def _instruction(emitter: Callable[..., Any], shifts: bool = False) -> WithScalar:
+def _instruction(emitter: Callable[..., Any], shifts: bool = False) -> ScalarInstruction:
     who = emitter.__name__
 
     def instruction(
@@ -52,21 +52,21 @@ def _instruction(emitter: Callable[..., Any], shifts: bool = False) -> WithScala
         if shifts and dtype.is_integer:
             scalar = int_from(0, dtype.bits, scalar, who, "scalar", f", the width of {dtype}")
         operation = _operation(trace, emitter, dtype, scalar)
-        shared = dst._memory is src._memory
-        apart = (shared and abs(dst._start - src._start)) or MAX_ELEMENTS
-        parts = _parts(trace, who, dtype, _bound(who, form, named), apart)
+        is_same_memory = dst._memory is src._memory
+        distance = (is_same_memory and abs(dst._start - src._start)) or MAX_ELEMENTS
+        parts = _parts(trace, who, dtype, _bound(who, form, named), distance)
         _check_bounds(who, parts, dst, src)
         if dst._argument is not None and dst._argument not in trace.written:
             trace.written[dst._argument] = f"{user_line()}: {who}"
-        for sweep, (into, out_of) in parts:
+        for pattern, (into, out_of) in parts:
             starts = dst._start + into, src._start + out_of
-            if shared and sweep.clashes(starts[0] - starts[1]):
+            if is_same_memory and pattern.clashes(starts[0] - starts[1]):
                 raise ArgumentError(
                     f"{user_line()}: {who} has a partial overlap of dst and src: within a repeat, "
                     "a lane writes an element that another reads. A lane may read only what it "
                     "writes itself, or what its repeat does not write. Go through a vector.local."
                 )
-            trace.add(Instruction(operation, sweep, dst._memory, src._memory, starts))
+            trace.add(Instruction(operation, pattern, dst._memory, src._memory, starts))
 
     instruction.__name__ = instruction.__qualname__ = who
     instruction.__doc__ = f"Write `pe.{who}(src, scalar)` into `dst`.\n\n{_FORMS}"
@@ -139,21 +139,23 @@ def _bound(who: str, form: tuple[Any, ...], named: dict[str, Any]) -> dict[str, 
     return given
 
 
-def _parts(trace: Trace, who: str, dtype: DType, given: dict[str, Any], apart: int) -> list[Part]:
+def _parts(
+    trace: Trace, who: str, dtype: DType, given: dict[str, Any], distance: int
+) -> list[PatternAt]:
     """What the call does. It also sets the current mask."""
     block = BLOCK_BYTES // dtype.bytes
     lanes, what = BLOCKS * block, "mask" if given["is_set_mask"] else "the current mask"
     if "count" in given and given["is_set_mask"]:
         trace.mask, trace.counting = None, False
         count = int_from(0, MAX_ELEMENTS, given["count"], who, "count")
-        return _counted(count, _DENSE, block, apart)
+        return _counted(count, _DENSE, block, distance)
     if "count" in given:
         if not trace.counting:
             raise ArgumentError(
                 f"{user_line()}: {who} got a count and is_set_mask = False, so it uses the current "
                 "counter mask. Call set_mask_count() and set_vector_mask(count) first."
             )
-        return _counted(total(trace.mask, who, what), _DENSE, block, apart)
+        return _counted(total(trace.mask, who, what), _DENSE, block, distance)
     if dtype.bits == 8:
         raise DTypeError(
             f"{user_line()}: {who} got a mask for {dtype}. An 8-bit type takes only count."
@@ -162,11 +164,11 @@ def _parts(trace: Trace, who: str, dtype: DType, given: dict[str, Any], apart: i
     if given["is_set_mask"]:
         trace.mask = as_mask(given["mask"], who, lanes)
     if trace.counting:
-        return _counted(total(trace.mask, who, what), params, block, apart)
+        return _counted(total(trace.mask, who, what), params, block, distance)
     bits = lane_bits(trace.mask, lanes, f"{who} on {dtype}", what)
     repeats = int_from(0, MAX_REPEATS, given["repeat_times"], who, "repeat_times")
     if not repeats or bits.bit_count() == lanes:
-        return _counted(repeats * lanes, params, block, apart)
+        return _counted(repeats * lanes, params, block, distance)
     return [(repeated(bits, repeats, params, block), (0, 0))]
 
 
@@ -183,14 +185,14 @@ def _params(who: str, params: Any) -> UnaryRepeatParams:
     return UnaryRepeatParams(*strides)
 
 
-def _counted(count: int, params: UnaryRepeatParams, block: int, apart: int) -> list[Part]:
+def _counted(count: int, params: UnaryRepeatParams, block: int, distance: int) -> list[PatternAt]:
     """`count` elements are full repeats, and then one for the rest.
 
-    Dense ones need no order, unless one writes what another reads, `apart` elements away.
+    Dense ones need no order, unless one writes what another reads, `distance` elements away.
     """
-    if params == _DENSE and 0 < count <= apart:
-        return [(Sweep.dense(count), (0, 0))]
-    (whole, rest), parts = divmod(count, BLOCKS * block), list[Part]()
+    if params == _DENSE and 0 < count <= distance:
+        return [(AccessPattern.dense(count), (0, 0))]
+    (whole, rest), parts = divmod(count, BLOCKS * block), list[PatternAt]()
     if whole:
         parts.append((repeated((1 << BLOCKS * block) - 1, whole, params, block), (0, 0)))
     if rest:
@@ -199,9 +201,9 @@ def _counted(count: int, params: UnaryRepeatParams, block: int, apart: int) -> l
     return parts
 
 
-def _check_bounds(who: str, parts: list[Part], *tensors: LocalTensor) -> None:
+def _check_bounds(who: str, parts: list[PatternAt], *tensors: LocalTensor) -> None:
     for side, (name, tensor) in enumerate(zip(("dst", "src"), tensors, strict=True)):
-        reach = max((starts[side] + sweep.reach(side) for sweep, starts in parts), default=0)
+        reach = max((starts[side] + pattern.reach(side) for pattern, starts in parts), default=0)
         if reach > tensor.size:
             has = f"elements 0 to {tensor.size - 1}" if tensor.size else "no elements"
             raise BoundsError(

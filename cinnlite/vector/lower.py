@@ -1,4 +1,4 @@
-"""From a trace to the loop IR: a vector loop for each span, and then the common passes."""
+"""From a trace to the loop IR: a vector loop for each run of lanes, and then the common passes."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from cinnlite.ir.verify import verify
 from cinnlite.ir.walk import find, postorder, substitute, substitute_all
 from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.passes.access import access
-from cinnlite.schedules.passes.cse import share
+from cinnlite.schedules.passes.cse import cse
 from cinnlite.schedules.passes.layout import cells
 from cinnlite.schedules.passes.legalize import legalize
 from cinnlite.schedules.passes.nest import expand_calls, loaded, stored
@@ -42,13 +42,13 @@ from cinnlite.schedules.passes.strip import strip
 from cinnlite.schedules.passes.unroll import unroll
 from cinnlite.schedules.passes.vectorize import vectorize
 from cinnlite.target import Target
-from cinnlite.vector.sweeps import BLOCK_BYTES, BLOCKS, Span
+from cinnlite.vector.patterns import BLOCK_BYTES, BLOCKS, LaneRun
 from cinnlite.vector.trace import Instruction, Memory, Trace
 
-MAX_SPANS = 2000
-#: With more spans, or more operations to an element, a span is a loop of one vector at a time.
+MAX_RUNS = 2000
+#: With more runs, or more operations to an element, a run is a loop of one vector at a time.
 MAX_WRITTEN_OUT, MAX_OPERATIONS = 250, 24
-CHUNK_BYTES = 16384  # the least that a thread takes of a long span
+CHUNK_BYTES = 16384  # the least that a thread takes of a long run
 LEAST_CHUNKS = 32
 
 
@@ -71,15 +71,15 @@ class Bit(Expr):
 def lower(
     name: str, trace: Trace, arguments: Sequence[Memory | Buffer], target: Target
 ) -> Function:
-    instructions = _with_shared_scratch(trace.instructions)
-    items = rolled([Item(i._replace(starts=(0, 0)), i.starts) for i in instructions], MAX_SPANS)
-    if (spans := sum(_spans(item.kind) for item in items)) > MAX_SPANS:
+    instructions = _with_scratch_reused(trace.instructions)
+    items = rolled([Item(i._replace(starts=(0, 0)), i.starts) for i in instructions], MAX_RUNS)
+    if (runs := sum(_count_runs(item.kind) for item in items)) > MAX_RUNS:
         raise TraceError(
-            f"{name} comes to over {MAX_SPANS:,} runs of lanes, which would take long to compile. "
+            f"{name} comes to over {MAX_RUNS:,} runs of lanes, which would take long to compile. "
             "A Python loop counts only once if its trips differ in nothing but offsets, "
             "and those grow evenly."
         )
-    nester = _Nester({i.dst for i in instructions}, written_out=spans <= MAX_WRITTEN_OUT)
+    nester = _Nester({i.dst for i in instructions}, written_out=runs <= MAX_WRITTEN_OUT)
     parameters = tuple(
         Parameter(nester.buffer(a), (poly(a.size),), (poly(1),))
         if isinstance(a, Memory)
@@ -95,7 +95,7 @@ def lower(
     body = access(body)
     body = legalize(body, target)
     body, scratch = assign_storage(body)
-    body = share(body)
+    body = cse(body)
     body = outline(body)
 
     function = Function((), parameters, (), body, scratch)
@@ -103,27 +103,27 @@ def lower(
     return function
 
 
-def _with_shared_scratch(instructions: Sequence[Instruction]) -> list[Instruction]:
+def _with_scratch_reused(instructions: Sequence[Instruction]) -> list[Instruction]:
     """Scratch takes the place of dead scratch from its line, so the trips of a loop are alike."""
     last = {memory: n for n, i in enumerate(instructions) for memory in (i.dst, i.src)}
     places: dict[Memory, Memory] = {}
     pools: dict[object, dict[Memory, int]] = {}  # each place, and when it is last used
-    shared = []
+    moved = []
     for n, i in enumerate(instructions):
         if i.dst.is_scratch and i.dst not in places:  # the first instruction zeroes it
             pool = pools.setdefault((i.dst.line, i.dst.dtype, i.dst.size), {})
-            free = (place for place, until in islice(pool.items(), MAX_SPANS) if until < n)
+            free = (place for place, until in islice(pool.items(), MAX_RUNS) if until < n)
             places[i.dst] = next(free, i.dst)
             pool[places[i.dst]] = last[i.dst]
-        shared.append(i._replace(dst=places.get(i.dst, i.dst), src=places.get(i.src, i.src)))
-    return shared
+        moved.append(i._replace(dst=places.get(i.dst, i.dst), src=places.get(i.src, i.src)))
+    return moved
 
 
-def _spans(kind: Hashable) -> int:
+def _count_runs(kind: Hashable) -> int:
     if isinstance(kind, Loop):
-        return sum(_spans(inner) for inner, _ in kind.body)
+        return sum(_count_runs(inner) for inner, _ in kind.body)
     assert isinstance(kind, Instruction)
-    return len(kind.sweep.spans)
+    return len(kind.pattern.runs)
 
 
 class _Nester:
@@ -146,38 +146,40 @@ class _Nester:
 
     def instruction(self, kind: Hashable, starts: Sequence[Poly]) -> Produce:
         assert isinstance(kind, Instruction)
-        sweep, repeat = kind.sweep, Var("repeat")
-        dst, src = (at + poly(repeat) * step for at, step in zip(starts, sweep.steps, strict=True))
-        spans = (self._span(kind, span, dst + span.dst, src + span.src) for span in sweep.spans)
-        return Produce(kind.operation.name, (For(repeat, poly(sweep.repeats), sum(spans, ())),))
+        pattern, repeat = kind.pattern, Var("repeat")
+        dst, src = (
+            at + poly(repeat) * step for at, step in zip(starts, pattern.steps, strict=True)
+        )
+        runs = (self._run(kind, run, dst + run.dst, src + run.src) for run in pattern.runs)
+        return Produce(kind.operation.name, (For(repeat, poly(pattern.repeats), sum(runs, ())),))
 
-    def _span(self, instruction: Instruction, span: Span, dst: Poly, src: Poly) -> Body:
+    def _run(self, instruction: Instruction, run: LaneRun, dst: Poly, src: Poly) -> Body:
         dtype = instruction.dst.dtype
         size = CHUNK_BYTES // dtype.bytes
-        if (chunks := span.length // size) >= LEAST_CHUNKS:
+        if (chunks := run.length // size) >= LEAST_CHUNKS:
             chunk, done = Var("chunk"), chunks * size
             at = poly(chunk) * size
-            whole = self._span(instruction, span._replace(length=size), dst + at, src + at)
-            rest = span._replace(length=span.length - done)
+            whole = self._run(instruction, run._replace(length=size), dst + at, src + at)
+            rest = run._replace(length=run.length - done)
             return (
                 For(chunk, poly(chunks), whole, "parallel"),
-                *self._span(instruction, rest, dst + done, src + done),
+                *self._run(instruction, rest, dst + done, src + done),
             )
-        lane, picked = Var("lane"), TRUE
-        if span.bits is not None:
-            picked = Bit(DType("i", min(dtype.bits, 64)), span.bits, poly(lane)).ne(0)
+        lane, is_active = Var("lane"), TRUE
+        if run.bits is not None:
+            is_active = Bit(DType("i", min(dtype.bits, 64)), run.bits, poly(lane)).ne(0)
         sources, targets = (
-            [cell.where(picked) for cell in cells(self.buffer(memory), start + lane, dtype)]
+            [cell.where(is_active) for cell in cells(self.buffer(memory), start + lane, dtype)]
             for memory, start in ((instruction.src, src), (instruction.dst, dst))
         )
         _, element, value = instruction.operation
         values = stored([substitute(value, {element: loaded(dtype, *sources)})])
         body = map_nodes(expand_calls((Store((Write(tuple(targets), values),)),)), self._hoisted)
         if not self.written_out or len(find(Op, all_nodes(body))) > MAX_OPERATIONS:
-            vectors = 1 if span.bits is None else span.length
+            vectors = 1 if run.bits is None else run.length
         else:  # a repeat takes all its vectors at once, however narrow they are
-            vectors = span.length if span.length * dtype.bytes <= BLOCKS * BLOCK_BYTES else 2
-        return (For(lane, poly(span.length), body, "vector", vectors=vectors),)
+            vectors = run.length if run.length * dtype.bytes <= BLOCKS * BLOCK_BYTES else 2
+        return (For(lane, poly(run.length), body, "vector", vectors=vectors),)
 
     def _hoisted(self, roots: Sequence[Node]) -> Sequence[Node]:
         """Whatever is computed from scalars alone gets a name at the start of the call."""

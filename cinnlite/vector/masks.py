@@ -43,7 +43,7 @@ def set_mask_count() -> None:
 
 
 def set_mask_norm() -> None:
-    """From here on a mask picks lanes of every repeat, as it does at first."""
+    """From here on a mask selects lanes of every repeat, as it does at first."""
     active_trace("set_mask_norm").counting = False
 
 
@@ -64,7 +64,7 @@ def as_mask(value: Any, who: str, lanes: int = MOST_LANES) -> Mask:
 
 
 def lane_bits(mask: Mask, lanes: int, who: str, what: str) -> int:
-    """A bit for each of the `lanes` of a repeat that `mask` picks."""
+    """A bit for each of the `lanes` of a repeat that `mask` selects."""
     if not isinstance(mask, tuple):
         count = lanes if mask is None else int_from(1, lanes, mask, who, what, ", a repeat's lanes")
         return (1 << count) - 1

@@ -12,7 +12,7 @@ from cinnlite.ir.expr import Temp
 from cinnlite.ir.index import MAX_ELEMENTS
 from cinnlite.lang.convert import as_dtype
 from cinnlite.pe.promotion import converted
-from cinnlite.vector.sweeps import Sweep
+from cinnlite.vector.patterns import AccessPattern
 from cinnlite.vector.trace import (
     Instruction,
     Memory,
@@ -85,5 +85,5 @@ def local(size: int, dtype: Any = "float32") -> LocalTensor:
     zeros = Operation("zeros", Temp(kind, "unused"), converted(0, kind))
     zeros = trace.operations.setdefault(kind, zeros)
     if size:
-        trace.add(Instruction(zeros, Sweep.dense(size), memory, memory, (0, 0)))
+        trace.add(Instruction(zeros, AccessPattern.dense(size), memory, memory, (0, 0)))
     return LocalTensor(trace, memory, 0, size, memory.name, None)

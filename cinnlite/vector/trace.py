@@ -15,7 +15,7 @@ from cinnlite.ir.expr import Expr, Temp
 from cinnlite.ir.stmt import Buffer
 
 if TYPE_CHECKING:
-    from cinnlite.vector.sweeps import Sweep
+    from cinnlite.vector.patterns import AccessPattern
 
 MAX_INSTRUCTIONS = 100_000
 
@@ -47,7 +47,7 @@ class Operation(NamedTuple):
 
 class Instruction(NamedTuple):
     operation: Operation
-    sweep: Sweep
+    pattern: AccessPattern
     dst: Memory
     src: Memory
     starts: tuple[int, int]  # in dst and in src

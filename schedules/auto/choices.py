@@ -18,7 +18,7 @@ class Choices:
     store_and_load: int = _choice(6, 0, 3, 12, 40)
     #: The operations in one pass over a strip, past which a maths function gets a pass of its own.
     longest_chain: int = _choice(56, 30, 100, 200)
-    vectors: int = _choice(0, 1, 2, 3, 4, 6)  # side by side
+    vectors: int = _choice(0, 1, 2, 3, 4, 6)  # interleaved in one iteration
     block: int = _choice(4096, 1024, 16384)  # elements of a row: a few stages of them stay in L1
     strip_rows: int = _choice(64, 16, 32, 128)  # of a stencil
     strip_columns: int = _choice(0, 256, 512, 1024, 4096)
@@ -30,6 +30,6 @@ class Choices:
     block_rows: int = _choice(48, 24, 96, 192)  # that a contraction makes for its readers
     packs_rows: bool = _choice(True, False)
     packs_columns: bool = _choice(True, False)
-    #: The share of the last cache that an output must pass, to be written past the caches.
+    #: The fraction of the last cache that an output must pass, to be written past the caches.
     streams_past: float = _choice(0.75, 0.2, 1000.0)
     prefetches: bool = _choice(True, False)

@@ -16,7 +16,7 @@ from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import FEW_TASKS
 from cinnlite.schedules.auto.registers import column_group, tile_shape
 from cinnlite.schedules.auto.tasks import arrange, task_shape
-from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.plan import LoopHandle
 
 #: An operand that this many tiles read is worth packing.
 REUSED = 3
@@ -27,7 +27,7 @@ def tile_contraction(loops: Loops, rows: Axis, columns: Axis) -> None:
     is_part = accesses.extents[columns] < loops.pipeline.typical(columns.extent)
     height, vectors = tile_shape(accesses, choices, divides=is_part)
     width = vectors * accesses.lanes
-    group, within = column_group(accesses, width), list[Loop]()
+    group, within = column_group(accesses, width), list[LoopHandle]()
     outer = [loops.of[a] for a in accesses.data if a not in (rows, columns)]
     folded = [loops.of[a] for a in accesses.folded]
     (io, ii), (jo, ji) = loops.split(loops.of[rows], height), loops.split(loops.of[columns], width)
@@ -71,7 +71,7 @@ def tile_contraction(loops: Loops, rows: Axis, columns: Axis) -> None:
         _pack(loops, rows, height, reused_along=columns)
 
 
-def _unroll_steps(loops: Loops, folded: list[Loop]) -> None:
+def _unroll_steps(loops: Loops, folded: list[LoopHandle]) -> None:
     """Where a step is as short as its loop's own work, take a few in each iteration."""
     steps, count = loops.accesses.folded[-1].extent.constant, loops.choices.steps
     if loops.accesses.operations > 2 or steps is None:

@@ -116,7 +116,7 @@ class Accesses:
 
     def _usual_step(self, read: Read, axis: Axis, run: int) -> int:
         """The stride of a read through a reshape or a repeat, if it holds for a `run`."""
-        if any(axis in pick.free for pick in find(CheckedIndex, read.indices)):
+        if any(axis in checked.free for checked in find(CheckedIndex, read.indices)):
             return SCATTERED
         strides = dense_strides([poly(max(1, self._typical(n))) for n in read.stage.shape])
         offset = total(i * n for i, n in zip(read.indices, strides, strict=True))
@@ -155,7 +155,7 @@ class Accesses:
         ]
 
     def channel(self, lanes: Axis) -> Axis | None:
-        """A short axis to fold side by side, as its steps share their loads."""
+        """A short axis to unroll and jam, as its steps share their loads."""
         for axis in reversed(self.data) if lanes in self.folded else ():
             if (count := axis.extent.constant) in range(2, MAX_INTERLEAVE + 1):
                 strides = {(self.stride(r, lanes), self.stride(r, axis)) for r in self.reads}

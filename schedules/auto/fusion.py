@@ -69,7 +69,7 @@ class _Fuser:
                 [h for h, _ in reads],
                 bool(find(Call, plan.body)),
             )
-            # Only a short pass has the registers for several vectors side by side.
+            # Only a short pass has the registers to interleave several vectors.
             is_crowded = is_maths and any(
                 host in with_maths and size[host] + own > self.choices.longest_chain
                 for host in hosts

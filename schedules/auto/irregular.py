@@ -1,7 +1,7 @@
 """The loops of scatters, of scans, and of reductions over ranges that vary.
 
-Their steps cannot be shared out as a plain reduction's are, so lanes and threads go to the axes
-that the steps leave alone.
+Their steps must run in order, unlike a plain reduction's, so lanes and threads go to the other
+axes.
 """
 
 from __future__ import annotations
@@ -19,9 +19,9 @@ from cinnlite.schedules.auto.partials import SUM_RUN
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, Pipeline
 from cinnlite.schedules.auto.placing import choose_place
 from cinnlite.schedules.auto.tasks import arrange
-from cinnlite.schedules.auto.tiling import MAX_SQUARE, ROWS_ABREAST, tile
+from cinnlite.schedules.auto.tiling import JAMMED_ROWS, MAX_SQUARE, tile
 from cinnlite.schedules.language.inlining import expand
-from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.plan import LoopHandle
 from cinnlite.schedules.language.primitives import StageSchedule
 from cinnlite.schedules.placement.regions import Placement
 
@@ -38,14 +38,14 @@ TILE_VECTORS = 8
 def serves(stage: Stage, pipeline: Pipeline) -> bool:
     plan, is_given = pipeline.state.plans[stage], stage in pipeline.state.definition.names
     is_ranged = plan.reduce is not None and bool(plan.reduce.where)
-    return bool(plan.swept) or (is_given and (is_ranged or _is_ragged(stage)))
+    return bool(plan.filled) or (is_given and (is_ranged or _is_ragged(stage)))
 
 
 def schedule(stage: Stage, pipeline: Pipeline, placement: Placement) -> list[Stage]:
     """Schedule and place `stage`. Return the stages that this adds and leaves to be scheduled."""
     plan, done, left = pipeline.state.plans[stage], list[Stage](), list[Stage]()
-    if plan.swept:
-        done = _Sweep(pipeline, stage, pipeline.whole(stage)).run()
+    if plan.filled:
+        done = _ScanOrScatter(pipeline, stage, pipeline.whole(stage)).run()
     elif plan.reduce is not None and plan.reduce.where:
         done = _Range(pipeline, stage, _place(stage, pipeline, placement)).run()
     else:
@@ -85,14 +85,14 @@ class _Fold(Loops):
         #: The innermost axis of the result that has some length.
         self.last = next((a for a in stage.axes[::-1] if self.accesses.extents[a] > 1), None)
 
-    def _widen(self, loop: Loop, axis: Axis) -> None:
+    def _widen(self, loop: LoopHandle, axis: Axis) -> None:
         if (axis.extent.constant or self.lanes) < min(self.lanes, 4):
             self.s.unroll(loop)
         else:
             self.s.vectorize(loop)
 
 
-class _Sweep(_Fold):
+class _ScanOrScatter(_Fold):
     def run(self) -> list[Stage]:
         """Schedule the loops, and return the stages that this adds, readers first."""
         if self.reduce.reducer.commutative and (block := self._block()):
@@ -119,11 +119,11 @@ class _Sweep(_Fold):
         arrange(self, outer, [*self.steps, run])
         self._widen(run, axis)
 
-    def _across_rows(self, rows: Loop) -> None:
+    def _across_rows(self, rows: LoopHandle) -> None:
         """Each row has a lane, and square tiles are transposed on their way in and out."""
         outer = [loop for loop in self.data if loop is not rows]
         is_square = self.lanes <= min(self.extent[rows], MAX_SQUARE)
-        groups, rows = self.split(rows, self.lanes if is_square else ROWS_ABREAST)
+        groups, rows = self.split(rows, self.lanes if is_square else JAMMED_ROWS)
         if not is_square:
             arrange(self, [*outer, groups], [*self.steps, rows])
             self.s.unroll(rows)
@@ -163,7 +163,7 @@ class _Sweep(_Fold):
 
     def _block(self) -> int:
         """How many steps each copy of the result takes, or 0 if copies are not worth it."""
-        size = product(self.stage.shape[d] for d in self.plan.swept).constant
+        size = product(self.stage.shape[d] for d in self.plan.filled).constant
         if size is None or self.count(self.data) >= FEW_TASKS * LEAST_RUN:
             return 0
         block = max(BLOCK_STEPS, STEPS_PER_ELEMENT * size)
@@ -179,7 +179,10 @@ class _Sweep(_Fold):
         *others, last = (loop for loop in self.s.loops if loop is not blocks)
         self.s.reorder(*others, blocks, last)
         self.s.vectorize(last)
-        return [partial, *_Sweep(self.pipeline, partial, self.pipeline.whole(partial)).run()]
+        return [
+            partial,
+            *_ScanOrScatter(self.pipeline, partial, self.pipeline.whole(partial)).run(),
+        ]
 
 
 class _Range(_Fold):
@@ -202,7 +205,9 @@ class _Range(_Fold):
         )
         return self._fold(outer, run, False)
 
-    def _fold(self, outer: Sequence[Loop], run: Loop | None, has_lanes: bool) -> list[Stage]:
+    def _fold(
+        self, outer: Sequence[LoopHandle], run: LoopHandle | None, has_lanes: bool
+    ) -> list[Stage]:
         """The lanes go along `run`, a row of results, or else along the range if it `has_lanes`."""
         blocks, row = self.steps[0], [run] if run else []
         if has_lanes:

@@ -9,7 +9,7 @@ from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Axis
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.auto.pipeline import Pipeline
-from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.plan import LoopHandle
 from cinnlite.schedules.language.primitives import StageSchedule
 
 
@@ -32,7 +32,7 @@ class Loops:
         self.of = dict(self.plan.roots)
         self.extent = {loop: self.accesses.extents[axis] for axis, loop in self.of.items()}
 
-    def count(self, loops: Iterable[Loop]) -> int:
+    def count(self, loops: Iterable[LoopHandle]) -> int:
         return math.prod(self.extent[loop] for loop in loops)
 
     @property
@@ -40,13 +40,13 @@ class Loops:
         """Operations for each element, its producers' counted."""
         return self.pipeline.work[self.stage] / math.prod(self.pipeline.whole(self.stage))
 
-    def split(self, loop: Loop, factor: int) -> tuple[Loop, Loop]:
+    def split(self, loop: LoopHandle, factor: int) -> tuple[LoopHandle, LoopHandle]:
         outer, inner = self.s.split(loop, factor)
         self.extent[outer] = -(-self.extent[loop] // factor)
         self.extent[inner] = min(factor, self.extent[loop])
         return outer, inner
 
-    def fuse(self, outer: Loop, inner: Loop) -> Loop:
+    def fuse(self, outer: LoopHandle, inner: LoopHandle) -> LoopHandle:
         fused = self.s.fuse(outer, inner)
         self.extent[fused] = self.count([outer, inner])
         return fused

@@ -18,7 +18,7 @@ from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto.cost import operations
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import Pipeline
-from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.plan import LoopHandle
 from cinnlite.schedules.language.primitives import StageSchedule
 from cinnlite.schedules.passes.cse import CACHE_LINE
 from cinnlite.schedules.placement.regions import Placement, Site
@@ -56,7 +56,7 @@ def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
             StageSchedule(placement.state, stage).stream()
 
 
-def prefetch_short_rows(loops: Loops, groups: Loop) -> None:
+def prefetch_short_rows(loops: Loops, groups: LoopHandle) -> None:
     """A reduction down rows that end before the processor sees a stream asks for the next group.
 
     Rows that lie a multiple of a page apart would push one another out of L1.
@@ -73,7 +73,7 @@ def prefetch_short_rows(loops: Loops, groups: Loop) -> None:
             loops.s.prefetch(Tensor(read.stage), groups)
 
 
-def prefetch_columns(loops: Loops, lanes: Axis, squares: Loop) -> None:
+def prefetch_columns(loops: Loops, lanes: Axis, squares: LoopHandle) -> None:
     """What is read down its columns comes a part of a line at a time: ask for the next lines."""
     for read in loops.accesses.reads if loops.choices.prefetches else ():
         is_far = abs(loops.accesses.stride(read, lanes)) * read.dtype.bytes >= MIN_ROW_BYTES
@@ -81,7 +81,7 @@ def prefetch_columns(loops: Loops, lanes: Axis, squares: Loop) -> None:
             loops.s.prefetch(Tensor(read.stage), squares, SQUARES_AHEAD)
 
 
-def prefetch_beyond_runs(loops: Loops, lanes: Loop, rows: int) -> None:
+def prefetch_beyond_runs(loops: Loops, lanes: LoopHandle, rows: int) -> None:
     """Short runs from many `rows` are more streams than the processor follows."""
     for read in loops.accesses.reads if loops.choices.prefetches and rows > 2 * MAX_STREAMS else ():
         if _bytes(read.stage, loops.pipeline.typical) >= MIN_TENSOR_BYTES:
@@ -158,5 +158,5 @@ def _is_tiled_reduction(site: Site) -> bool:
     return site.first_reduction < len(site.data_levels)
 
 
-def _runs_in(site: Site, loop: Loop) -> bool:
+def _runs_in(site: Site, loop: LoopHandle) -> bool:
     return any(level.loop is loop for level in site.outer + site.levels)

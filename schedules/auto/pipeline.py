@@ -14,7 +14,7 @@ from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.cost import Accesses, operations
 from cinnlite.schedules.auto.fusion import Access, Readers
 from cinnlite.schedules.auto.registers import column_group, tile_shape
-from cinnlite.schedules.language.plan import Loop, Plan
+from cinnlite.schedules.language.plan import LoopHandle, Plan
 from cinnlite.schedules.language.state import State
 from cinnlite.target import Target
 
@@ -37,7 +37,7 @@ class Pipeline:
         self, state: State, stored: Readers, typical: Typical, target: Target, choices: Choices
     ) -> None:
         self.state, self.typical, self.target, self.choices = state, typical, target, choices
-        #: Operations, with its share of its producers'.
+        #: Operations, with its part of its producers'.
         self.work: dict[Stage, float] = {}
         #: The extents of the axes along which a stencil reads a stored stage.
         self.halos: dict[Stage, set[Poly]] = {}
@@ -45,7 +45,7 @@ class Pipeline:
         #: The axes along which a reduction before the stage is broadcast.
         self.spread: defaultdict[Stage, set[Axis]] = defaultdict(set)
         #: The loops whose iterations are too short to compute a producer in.
-        self.too_short: set[Loop] = set()
+        self.too_short: set[LoopHandle] = set()
         #: The reductions that are blocks of a longer one.
         self.blocked: set[Stage] = set()
         #: The stages that add up such blocks of a contraction, one by one.

@@ -86,19 +86,19 @@ def place_in_lanes(placement: Placement, stage: Stage, pipeline: Pipeline) -> bo
 def _join_an_output(placement: Placement, stage: Stage, pipeline: Pipeline) -> list[int] | None:
     """Put an output in the loop of a later one, unless its producers need loops of their own."""
     state, plan = placement.state, placement.state.plans[stage]
-    if stage not in state.definition.outputs or stage in pipeline.blocks or plan.swept:
+    if stage not in state.definition.outputs or stage in pipeline.blocks or plan.filled:
         return None
     accesses = pipeline.accesses(stage, pipeline.whole(stage))
     if accesses.partner or any(pipeline.halos.get(source) for source in plan.sources):
         return None
     sites = (placement.sites.get(output) for output in reversed(state.definition.outputs))
-    for host in [s for s in sites if s and not s.outer and not s.plan.swept][:MAX_PARTNERS]:
+    for host in [s for s in sites if s and not s.outer and not s.plan.filled][:MAX_PARTNERS]:
         for depth in range(host.first_reduction, 0, -1):
             outer = host.levels[:depth]
             if outer[-1].loop in pipeline.too_short or _loses_threads(stage, outer, pipeline):
                 continue
             with suppress(ScheduleError):
-                region = placement.share(stage, host.plan.stage, outer)
+                region = placement.partner_region(stage, host.plan.stage, outer)
                 shape = [max(1, n) for n in _Visits(outer, pipeline.typical).shape(region)]
                 if _runs_well(accesses, region, shape, pipeline.choices.block_rows):
                     StageSchedule(state, stage).compute_with(host.plan.name, outer[-1].loop)

@@ -1,4 +1,4 @@
-"""The outer loops of a stage: the blocks that threads share, and that its producers are made in."""
+"""The outer loops of a stage: the blocks that go to threads, and that hold its producers."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from cinnlite.ir.index import Size, unclamped
 from cinnlite.ir.walk import find
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, MANY_TASKS, WORTH_THREADS
-from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.language.plan import LoopHandle
 
 TASK_WORK = 2**16
 #: A producer is no use in a loop with fewer operations to an iteration: its latency would show.
@@ -18,16 +18,16 @@ LONG_RUN = 512
 WINDOW_ROWS = 4
 
 
-def share_out(
+def arrange_blocks(
     loops: Loops,
-    outer: list[Loop],
-    lanes: Loop | None,
-    inside: Sequence[Loop],
-    around: Sequence[Loop] = (),
+    outer: list[LoopHandle],
+    lanes: LoopHandle | None,
+    inside: Sequence[LoopHandle],
+    around: Sequence[LoopHandle] = (),
     period: int = 1,
 ) -> None:
     """Order the loops as `outer, around, lanes, inside`. A root's `outer` and `lanes` are cut."""
-    within: list[Loop] = []
+    within: list[LoopHandle] = []
     if not loops.is_root:
         pass
     elif blocks := _for_contraction(loops, outer, lanes):
@@ -47,7 +47,7 @@ def share_out(
     arrange(loops, outer, [*within, *around, *filter(None, [lanes]), *inside])
 
 
-def arrange(loops: Loops, outer: Sequence[Loop], inner: Sequence[Loop]) -> None:
+def arrange(loops: Loops, outer: Sequence[LoopHandle], inner: Sequence[LoopHandle]) -> None:
     """Put the loops in this order, and give the `outer` ones of a root to threads."""
     order = (*outer, *inner)
     if order != loops.s.loops:
@@ -87,8 +87,8 @@ def task_shape(
 
 
 def _for_contraction(
-    loops: Loops, outer: list[Loop], lanes: Loop | None
-) -> tuple[list[Loop], list[Loop], Loop | None] | None:
+    loops: Loops, outer: list[LoopHandle], lanes: LoopHandle | None
+) -> tuple[list[LoopHandle], list[LoopHandle], LoopHandle | None] | None:
     """Blocks in which a contraction before this stage can be made, and stay in the cache."""
     blocks, height = loops.pipeline.blocks.get(loops.stage), loops.choices.block_rows
     if blocks is None or (rows := loops.of[blocks.rows]) not in outer:
@@ -106,8 +106,8 @@ def _for_contraction(
 
 
 def _for_producers(
-    loops: Loops, outer: list[Loop], lanes: Loop | None
-) -> tuple[list[Loop], list[Loop], int]:
+    loops: Loops, outer: list[LoopHandle], lanes: LoopHandle | None
+) -> tuple[list[LoopHandle], list[LoopHandle], int]:
     """The loops over tasks, those within one, and the longest run of `lanes` to leave whole."""
     choices = loops.choices
     if rows := _stencil_rows(loops, outer):
@@ -116,11 +116,11 @@ def _for_producers(
         return [*outer[:at], strips], [row, *outer[at + 1 :]], 2 * _strip_columns(loops)
     # A reduction before this stage is made once for all of the loops that it is broadcast along.
     spread = {loops.of[axis] for axis in loops.pipeline.spread[loops.stage]}
-    apart, within = ([k for k in outer if (k in spread) == inner] for inner in (False, True))
+    outside, within = ([k for k in outer if (k in spread) == inner] for inner in (False, True))
     runs = loops.extent[lanes] // LONG_RUN if lanes else 1
-    if within and loops.count(apart) * max(1, runs) >= FEW_TASKS:
+    if within and loops.count(outside) * max(1, runs) >= FEW_TASKS:
         run = loops.pipeline.target.caches.l2 // 8 // loops.count(within) // LONG_RUN * LONG_RUN
-        return apart, within, 2 * max(LONG_RUN, min(choices.block, run))
+        return outside, within, 2 * max(LONG_RUN, min(choices.block, run))
     return outer, [], 2 * choices.block
 
 
@@ -132,7 +132,9 @@ def _strip_columns(loops: Loops) -> int:
     return loops.choices.strip_columns or max(LONG_RUN // 2, columns // 64 * 64)
 
 
-def _run(loops: Loops, outer: Sequence[Loop], lanes: Loop, folds_rows: bool, longest: int) -> int:
+def _run(
+    loops: Loops, outer: Sequence[LoopHandle], lanes: LoopHandle, folds_rows: bool, longest: int
+) -> int:
     """The length to cut rows to, if they are too few for threads or too long for the cache."""
     few, run = loops.count(outer) < 2 * FEW_TASKS, longest // 2
     while (
@@ -149,7 +151,7 @@ def _run(loops: Loops, outer: Sequence[Loop], lanes: Loop, folds_rows: bool, lon
     return min(run, -(-length // (64 * count)) * 64) if count < FEW_TASKS else run  # evenly
 
 
-def _short_rows(loops: Loops, outer: Sequence[Loop], rest: Sequence[Loop]) -> int:
+def _short_rows(loops: Loops, outer: Sequence[LoopHandle], rest: Sequence[LoopHandle]) -> int:
     """How many rows to take at a time, where one is too little for its producers."""
     work = _work(loops, rest)
     has_producers = any(not read.stage.is_input for read in loops.accesses.reads)
@@ -159,13 +161,13 @@ def _short_rows(loops: Loops, outer: Sequence[Loop], rest: Sequence[Loop]) -> in
     return height if has_producers and is_short else 0
 
 
-def _work(loops: Loops, inner: Sequence[Loop]) -> float:
-    """The operations of the loops `inner`, with their share of the producers'."""
+def _work(loops: Loops, inner: Sequence[LoopHandle]) -> float:
+    """The operations of the loops `inner`, with their part of the producers'."""
     folded = loops.count(loop for loop in inner if loop.reduces) / loops.accesses.depth
     return loops.work_per_point * loops.count(k for k in inner if not k.reduces) * min(folded, 1)
 
 
-def _stencil_rows(loops: Loops, outer: Sequence[Loop]) -> Loop | None:
+def _stencil_rows(loops: Loops, outer: Sequence[LoopHandle]) -> LoopHandle | None:
     """The outermost loop along which a stencil reads a stored stage."""
     halos = [unclamped(n) for s in loops.plan.sources for n in loops.pipeline.halos.get(s, ())]
     for axis, loop in loops.of.items():
@@ -179,7 +181,7 @@ def _stencil_rows(loops: Loops, outer: Sequence[Loop]) -> Loop | None:
     return None
 
 
-def _is_guessed(loops: Loops, loop: Loop) -> bool:
+def _is_guessed(loops: Loops, loop: LoopHandle) -> bool:
     """Whether nothing tells its extent, which may then well be 1."""
     extents = [axis.extent for axis, own in loops.of.items() if own is loop]
     return any(size.estimate is None for size in find(Size, extents))

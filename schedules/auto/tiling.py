@@ -1,4 +1,4 @@
-"""The inner loops of one stage: which takes the lanes, and what goes side by side."""
+"""The inner loops of one stage: which takes the lanes, and which are unrolled and jammed."""
 
 from __future__ import annotations
 
@@ -20,17 +20,17 @@ from cinnlite.schedules.auto.memory import (
     prefetch_short_rows,
 )
 from cinnlite.schedules.auto.partials import cut_long_reduction
-from cinnlite.schedules.auto.tasks import arrange, share_out
-from cinnlite.schedules.language.plan import Loop
+from cinnlite.schedules.auto.tasks import arrange, arrange_blocks
+from cinnlite.schedules.language.plan import LoopHandle
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
 from cinnlite.schedules.passes.index_splitting import SHORT_RUN
 
-MAX_CODE = 320  # operations in the vectors that go side by side
-#: Shares of a body that are one chain. A body of many independent operations keeps a core busy with
-#: few vectors, and more would spill its values. A serial one needs many to hide its latency.
+MAX_CODE = 320  # operations in all the interleaved vectors
+#: Fractions of a body that are one chain. A body of many independent operations keeps a core busy
+#: with few vectors, and more would spill its values. A serial one needs many to hide its latency.
 INDEPENDENT, SERIAL = 0.6, 0.7
-#: How many rows go side by side, where one alone would leave the core idle.
-ROWS_ABREAST = 4
+#: How many rows are unrolled and jammed, where one alone would leave the core idle.
+JAMMED_ROWS = 4
 LONG_CHAIN = 12  # operations, one after another
 MAX_SQUARE = 16
 MAX_PERIOD = 16384
@@ -45,7 +45,7 @@ def tile(loops: Loops) -> None:
     outer = [loops.of[a] for a in accesses.data if a is not axis]
     folded = [loops.of[a] for a in accesses.folded if a is not axis]
     if axis is None:
-        share_out(loops, outer, None, folded)
+        arrange_blocks(loops, outer, None, folded)
     elif axis in accesses.folded:
         _along_reduction(loops, axis, outer, folded)
     elif accesses.partner is not None:
@@ -75,9 +75,11 @@ def _turn_operands(loops: Loops) -> None:
         loops.look(lanes)
 
 
-def _along_reduction(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]) -> None:
-    """Channels, or a few rows that share an operand, are folded side by side."""
-    accesses, lanes, channels = loops.accesses, loops.of[axis], list[Loop]()
+def _along_reduction(
+    loops: Loops, axis: Axis, outer: list[LoopHandle], folded: list[LoopHandle]
+) -> None:
+    """Channels, or a few rows that share an operand, are unrolled and jammed."""
+    accesses, lanes, channels = loops.accesses, loops.of[axis], list[LoopHandle]()
     if channel := accesses.channel(axis):
         outer.remove(loops.of[channel])
         channels = [loops.of[channel]]
@@ -85,14 +87,16 @@ def _along_reduction(loops: Loops, axis: Axis, outer: list[Loop], folded: list[L
         shared = [read for read in accesses.reads if accesses.data[-1] not in read.free]
         is_lone = all(read.stage.is_input or read in shared for read in accesses.reads)
         if is_lone and any(axis in read.free for read in shared):
-            outer[-1], *channels = loops.split(outer[-1], ROWS_ABREAST)
-    share_out(loops, outer, None, [*folded, lanes, *channels])
+            outer[-1], *channels = loops.split(outer[-1], JAMMED_ROWS)
+    arrange_blocks(loops, outer, None, [*folded, lanes, *channels])
     loops.s.vectorize(lanes, min(_vectors(loops, lanes), 2 if channels else 16))
     for loop in channels:
         loops.s.unroll(loop)
 
 
-def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]) -> None:
+def _across_data(
+    loops: Loops, axis: Axis, outer: list[LoopHandle], folded: list[LoopHandle]
+) -> None:
     accesses, lanes = loops.accesses, loops.of[axis]
     after = accesses.data[accesses.data.index(axis) + 1 :]
     short = [loops.of[a] for a in after] if is_short(after) else []
@@ -116,26 +120,26 @@ def _across_data(loops: Loops, axis: Axis, outer: list[Loop], folded: list[Loop]
         vectors = turn * max(1, vectors // turn)  # each lane's remainder is then a constant
         period = turn * accesses.lanes
     is_merge = loops.stage in loops.pipeline.merges
-    around, inside = list[Loop](), folded + short
+    around, inside = list[LoopHandle](), folded + short
     is_long = accesses.depth > SHORT and loops.extent[lanes] > vectors * accesses.lanes
     if is_long and not is_merge and _goes_down_rows(accesses):
         rows, at_once = loops.split(folded[-1], loops.choices.rows_at_once)
         around, inside = [*folded[:-1], rows], [at_once, *short]
         prefetch_short_rows(loops, rows)
-    elif outer and not inside and (height := _rows_abreast(loops, outer[-1], lanes)) > 1:
+    elif outer and not inside and (height := _rows_to_jam(loops, outer[-1], lanes)) > 1:
         outer[-1], row = loops.split(outer[-1], height)
         inside = [row]
         loops.s.unroll(row)
     loops.s.vectorize(lanes, vectors)
-    share_out(loops, outer, lanes, inside, around, period)
+    arrange_blocks(loops, outer, lanes, inside, around, period)
     for loop in short + folded * (accesses.is_brief and not is_merge):
         if loops.extent[loop] > 1:
             loops.s.unroll(loop)
 
 
-def _unmerge(loops: Loops, axis: Axis, outer: list[Loop]) -> bool:
+def _unmerge(loops: Loops, axis: Axis, outer: list[LoopHandle]) -> bool:
     """Where `axis` interleaves a few rows or joins short ones, give those their loops again."""
-    lanes, phases, inside = loops.of[axis], loops.accesses.phases(axis), list[Loop]()
+    lanes, phases, inside = loops.of[axis], loops.accesses.phases(axis), list[LoopHandle]()
     run = loops.accesses.short_run(axis, phases)
     if phases > 1:
         lanes, *inside = loops.split(lanes, phases)
@@ -146,11 +150,13 @@ def _unmerge(loops: Loops, axis: Axis, outer: list[Loop]) -> bool:
         prefetch_beyond_runs(loops, lanes, phases * loops.extent[rows])
     if inside or run:
         loops.s.vectorize(lanes, 1 if inside else _vectors(loops, lanes))
-        share_out(loops, outer, lanes, inside)
+        arrange_blocks(loops, outer, lanes, inside)
     return bool(inside or run)
 
 
-def _in_squares(loops: Loops, outer: list[Loop], across: Loop, lanes: Loop) -> Loop:
+def _in_squares(
+    loops: Loops, outer: list[LoopHandle], across: LoopHandle, lanes: LoopHandle
+) -> LoopHandle:
     """Squares of as many vectors as lanes, which `access` transposes in registers.
 
     The result is the loop that goes from square to square across the lanes.
@@ -167,14 +173,14 @@ def _in_squares(loops: Loops, outer: list[Loop], across: Loop, lanes: Loop) -> L
     return tiles
 
 
-def _continues(loops: Loops, loop: Loop, lanes: Axis) -> bool:
+def _continues(loops: Loops, loop: LoopHandle, lanes: Axis) -> bool:
     """Whether each iteration of `loop` reads on from where the last one's lanes ended."""
     accesses, (axis,) = loops.accesses, (a for a, own in loops.of.items() if own is loop)
     return any(accesses.stride(read, axis) == accesses.extents[lanes] for read in accesses.reads)
 
 
-def _vectors(loops: Loops, lanes: Loop) -> int:
-    """Enough vectors side by side to hide a chain's latency, and no more code than that."""
+def _vectors(loops: Loops, lanes: LoopHandle) -> int:
+    """Enough interleaved vectors to hide a chain's latency, and no more code than that."""
     accesses = loops.accesses
     steps = accesses.operations + len(accesses.reads)
     serial = longest_chain(accesses.body) / max(steps, 1)
@@ -191,15 +197,15 @@ def _vectors(loops: Loops, lanes: Loop) -> int:
     return min(wanted, -(-loops.extent[lanes] // accesses.lanes))
 
 
-def _rows_abreast(loops: Loops, rows: Loop, lanes: Loop) -> int:
-    """Where a row is too short to hide the latency of a long chain, several go side by side."""
+def _rows_to_jam(loops: Loops, rows: LoopHandle, lanes: LoopHandle) -> int:
+    """Where a row is too short to hide the latency of a long chain, several are interleaved."""
     accesses = loops.accesses
-    count = max(1, ROWS_ABREAST // -(-loops.extent[lanes] // accesses.lanes))
+    count = max(1, JAMMED_ROWS // -(-loops.extent[lanes] // accesses.lanes))
     is_long = longest_chain(accesses.body) >= LONG_CHAIN and count * accesses.operations <= MAX_CODE
     return count if is_long and loops.extent[rows] >= SHORT else 1
 
 
-def _transposed_axis(loops: Loops, lanes: Axis, outer: Sequence[Loop]) -> Loop | None:
+def _transposed_axis(loops: Loops, lanes: Axis, outer: Sequence[LoopHandle]) -> LoopHandle | None:
     """A loop along which memory is dense where it is far apart along the lanes."""
     accesses = loops.accesses
     every = (*accesses.reads, accesses.write)
@@ -224,7 +230,7 @@ def _start_of_run(accesses: Accesses, axis: Axis) -> Axis:
 
 
 def _is_one_run(accesses: Accesses, axes: Sequence[Axis]) -> bool:
-    """Whether `axes` together run through every array as one axis would, piece by piece."""
+    """Whether `axes` run through every array as one axis would, until a remainder wraps."""
     reads = rewrite(accesses.reads, _within_a_period)
     return (
         accesses.counted.isdisjoint(axes[1:])

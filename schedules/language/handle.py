@@ -11,10 +11,10 @@ import numpy as np
 from cinnlite.errors import ScheduleError, user_line
 from cinnlite.ir.graph import Stage
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.schedules.language.plan import Loop, Plan
-from cinnlite.schedules.language.state import State, Step
+from cinnlite.schedules.language.plan import LoopHandle, Plan
+from cinnlite.schedules.language.state import ScheduleStep, State
 
-LoopLike = Loop | str
+LoopLike = LoopHandle | str
 TensorLike = Tensor | str
 
 
@@ -45,7 +45,7 @@ class StageHandle:
         return self._plan.name
 
     @property
-    def loops(self) -> tuple[Loop, ...]:
+    def loops(self) -> tuple[LoopHandle, ...]:
         """Its loops, outermost first."""
         return self._plan.loops
 
@@ -73,32 +73,36 @@ class StageHandle:
 
     def _record(self, primitive: str, *arguments: Any) -> None:
         names = (
-            a.name if isinstance(a, Loop) else self._state.names[a] if isinstance(a, Stage) else a
+            a.name
+            if isinstance(a, LoopHandle)
+            else self._state.names[a]
+            if isinstance(a, Stage)
+            else a
             for a in arguments
         )
-        self._state.steps.append(Step(primitive, self.name, tuple(names)))
+        self._state.steps.append(ScheduleStep(primitive, self.name, tuple(names)))
 
-    def _enclosing_loops(self) -> list[Loop]:
-        loops, at = list[Loop](), self._plan.computed_at
+    def _enclosing_loops(self) -> list[LoopHandle]:
+        loops, at = list[LoopHandle](), self._plan.computed_at
         while at is not None and (host := self._state.owner(at)) is not None and at not in loops:
             loops += host.loops[: host.loops.index(at) + 1]
             at = host.computed_at
         return loops
 
-    def _path(self, loop: Loop) -> str:
+    def _path(self, loop: LoopHandle) -> str:
         """How another stage's loop is named."""
         owner = self._state.owner(loop)
         return f"{owner.name if owner else ''}.{loop.name}"
 
-    def _refuse(self, primitive: str, loop: Loop | None, reason: str) -> NoReturn:
+    def _refuse(self, primitive: str, loop: LoopHandle | None, reason: str) -> NoReturn:
         subject = f"loop {loop.name!r} of {self.name!r}" if loop else repr(self.name)
         raise ScheduleError(f"{user_line()}: {primitive} cannot take {subject}: {reason}.")
 
-    def _loop(self, primitive: str, key: Any) -> Loop:
+    def _loop(self, primitive: str, key: Any) -> LoopHandle:
         for loop in self.loops:
             if loop is key or (isinstance(key, str) and loop.name == key):
                 return loop
-        if not isinstance(key, Loop):
+        if not isinstance(key, LoopHandle):
             reason = f"{key!r} is not one of its loops"
         elif (owner := self._state.owner(key)) is None:
             reason = f"the loop {key.name!r} is of another schedule, or an earlier step replaced it"
@@ -108,7 +112,9 @@ class StageHandle:
             reason = f"the loop {key.name!r} belongs to {owner.name!r}"
         self._refuse(primitive, None, f"{reason}. Choose from {self._loop_names}")
 
-    def _count(self, primitive: str, loop: Loop | None, what: str, value: Any, most: int) -> int:
+    def _count(
+        self, primitive: str, loop: LoopHandle | None, what: str, value: Any, most: int
+    ) -> int:
         if (
             isinstance(value, bool)
             or not isinstance(value, int | np.integer)

@@ -17,7 +17,7 @@ from cinnlite.ir.stmt import Kind
 MAX_PADDED = 4096
 
 
-class Loop:
+class LoopHandle:
     """A handle on one loop of a schedule. It goes stale when the loop is split or fused."""
 
     def __init__(self, name: str, reduces: bool) -> None:
@@ -30,16 +30,16 @@ class Loop:
 
 
 class Split(NamedTuple):
-    whole: Loop
-    outer: Loop
-    inner: Loop
+    whole: LoopHandle
+    outer: LoopHandle
+    inner: LoopHandle
     factor: int
 
 
 class Fuse(NamedTuple):
-    outer: Loop
-    inner: Loop
-    whole: Loop
+    outer: LoopHandle
+    inner: LoopHandle
+    whole: LoopHandle
 
 
 class Mark(NamedTuple):
@@ -49,7 +49,7 @@ class Mark(NamedTuple):
 
 class Prefetch(NamedTuple):
     source: Stage
-    loop: Loop
+    loop: LoopHandle
     distance: int
 
 
@@ -57,35 +57,41 @@ class Unfolded(NamedTuple):
     """A stage's axes in terms of its loops."""
 
     values: dict[Axis, Poly]
-    extents: dict[Loop, Poly]
+    extents: dict[LoopHandle, Poly]
     limits: list[tuple[Poly, bool]]  # each must not be negative; with whether it is of a reduction
     implied: list[Poly]  # these then are not negative either
 
 
 @dataclass(frozen=True)
 class Plan:
+    """One stage's loops, their marks, and where the stage is computed and stored."""
+
     stage: Stage
     name: str
     body: tuple[Expr, ...]  # the stage's own, unless a step has rewritten it
-    roots: Mapping[Axis, Loop]  # the loop that each axis began as
-    loops: tuple[Loop, ...]
+    roots: Mapping[Axis, LoopHandle]  # the loop that each axis began as
+    loops: tuple[LoopHandle, ...]
     cuts: tuple[Split | Fuse, ...] = ()
-    marks: Mapping[Loop, Mark] = field(default_factory=dict)
+    marks: Mapping[LoopHandle, Mark] = field(default_factory=dict)
     prefetches: tuple[Prefetch, ...] = ()
     streams: bool = False
     inlined: bool = False
-    computed_at: Loop | None = None
+    computed_at: LoopHandle | None = None
     partner: Stage | None = None  # of an output: the one whose loop it is computed at
-    stored_at: Loop | Literal["root"] | None = None
+    stored_at: LoopHandle | Literal["root"] | None = None
 
     @classmethod
-    def plain(cls, stage: Stage, name: str, kept: Mapping[Axis, Loop] = {}) -> Plan:
-        """A serial loop for each axis that is not swept. Those in `kept` have theirs already."""
-        reduce, roots, swept = reduction_of(stage.body), dict[Axis, Loop](), filled_axes(stage.body)
-        data = tuple(axis for d, axis in enumerate(stage.axes) if d not in swept)
+    def plain(cls, stage: Stage, name: str, kept: Mapping[Axis, LoopHandle] = {}) -> Plan:
+        """A serial loop for each axis but the `filled` ones. Those in `kept` have theirs."""
+        reduce, roots, filled = (
+            reduction_of(stage.body),
+            dict[Axis, LoopHandle](),
+            filled_axes(stage.body),
+        )
+        data = tuple(axis for d, axis in enumerate(stage.axes) if d not in filled)
         for axis in data + (reduce.axes if reduce else ()):
             taken = [loop.name for loop in (*roots.values(), *kept.values())]
-            roots[axis] = kept.get(axis) or Loop(
+            roots[axis] = kept.get(axis) or LoopHandle(
                 fresh_name(axis.name, taken), axis not in stage.axes
             )
         return cls(stage, name, stage.body, roots, tuple(roots.values()))
@@ -95,7 +101,8 @@ class Plan:
         return reduction_of(self.body)
 
     @cached_property
-    def swept(self) -> tuple[int, ...]:
+    def filled(self) -> tuple[int, ...]:
+        """The axes that a scan or a scatter writes along by itself, so they have no loops."""
         return filled_axes(self.body)
 
     @cached_property
@@ -103,12 +110,12 @@ class Plan:
         return producers(self.body)
 
     @property
-    def every_loop(self) -> list[Loop]:
+    def every_loop(self) -> list[LoopHandle]:
         """The loops that it has, and those that it had."""
-        made = [loop for cut in self.cuts for loop in cut if isinstance(loop, Loop)]
+        made = [loop for cut in self.cuts for loop in cut if isinstance(loop, LoopHandle)]
         return list(dict.fromkeys([*self.roots.values(), *made]))
 
-    def mark(self, loop: Loop) -> Mark:
+    def mark(self, loop: LoopHandle) -> Mark:
         return self.marks.get(loop, Mark())
 
     def unfold(self, shape: Sequence[Poly]) -> Unfolded:

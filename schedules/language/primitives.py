@@ -24,7 +24,7 @@ from cinnlite.schedules.language.handle import (
     find_stage,
 )
 from cinnlite.schedules.language.inlining import expand
-from cinnlite.schedules.language.plan import Fuse, Loop, Mark, Plan, Prefetch, Split
+from cinnlite.schedules.language.plan import Fuse, LoopHandle, Mark, Plan, Prefetch, Split
 
 MAX_FACTOR = 2**24
 MAX_LOOPS = 48  # in one stage
@@ -35,7 +35,7 @@ MAX_VECTORS = 16
 class StageSchedule(StageHandle):
     """The loops of one stage: `s[tensor]`. Loops and tensors may be given by name."""
 
-    def split(self, loop: LoopLike, factor: int) -> tuple[Loop, Loop]:
+    def split(self, loop: LoopLike, factor: int) -> tuple[LoopHandle, LoopHandle]:
         """Cut `loop` in two. The factor need not divide the extent.
 
         for i in range(n):   ->   for io in range(ceil(n / 8)):
@@ -48,7 +48,7 @@ class StageSchedule(StageHandle):
 
     def tile(
         self, x: LoopLike, y: LoopLike, x_factor: int, y_factor: int
-    ) -> tuple[Loop, Loop, Loop, Loop]:
+    ) -> tuple[LoopHandle, LoopHandle, LoopHandle, LoopHandle]:
         """Split two loops, and put the four in the order `xo, yo, xi, yi`."""
         (x, x_factor), (y, y_factor) = (
             self._cuttable("tile", x, x_factor),
@@ -68,7 +68,7 @@ class StageSchedule(StageHandle):
         self._record("tile", x, y, x_factor, y_factor)
         return xo, yo, xi, yi
 
-    def fuse(self, outer: LoopLike, inner: LoopLike) -> Loop:
+    def fuse(self, outer: LoopLike, inner: LoopLike) -> LoopHandle:
         """Make one loop of two neighbours.
 
         for i in range(n):         ->   for i_j in range(n * m):
@@ -146,7 +146,7 @@ class StageSchedule(StageHandle):
         self._mark("unroll", loop, Mark("unrolled"))
 
     def vectorize(self, loop: LoopLike, vectors: int | None = None) -> None:
-        """Run the iterations of `loop` in the lanes of vectors, `vectors` of them side by side.
+        """Run the iterations of `loop` in the lanes of vectors, and interleave `vectors` of them.
 
         Any loop of any extent will do. On a reduction loop each lane keeps its own accumulator.
         By default a loop of up to 8 vectors is written out, and a longer one takes one at a time.
@@ -164,7 +164,7 @@ class StageSchedule(StageHandle):
                 )
         if loop.reduces:
             self._need_any_order("vectorize", loop)
-        if loop.reduces and self._plan.swept:
+        if loop.reduces and self._plan.filled:
             self._refuse(
                 "vectorize",
                 loop,
@@ -173,9 +173,9 @@ class StageSchedule(StageHandle):
         self._mark("vectorize", loop, Mark("vector", vectors), *([vectors] if vectors else []))
 
     def parallel(self, loop: LoopLike) -> None:
-        """Share the iterations of `loop` among threads, in calls that have enough work."""
+        """Divide the iterations of `loop` among threads, in calls that have enough work."""
         loop = self._loop("parallel", loop)
-        if loop.reduces and self._plan.swept:
+        if loop.reduces and self._plan.filled:
             self._need_any_order("parallel", loop)
         if loop.reduces:
             others = [other.name for other in self.loops if not other.reduces]
@@ -345,7 +345,7 @@ class StageSchedule(StageHandle):
             *rewrites.rfactor(self._plan, loop, self._state.new_name(f"{self.name}_partial"))
         )
 
-    def _mark(self, primitive: str, loop: Loop, mark: Mark, *arguments: int) -> None:
+    def _mark(self, primitive: str, loop: LoopHandle, mark: Mark, *arguments: int) -> None:
         self._change(marks={**self._plan.marks, loop: mark})
         self._record(primitive, loop, *arguments)
 
@@ -353,10 +353,12 @@ class StageSchedule(StageHandle):
         self._state.update(changed, new)
         return Tensor(new.stage)
 
-    def _new_loop(self, name: str, like: Loop) -> Loop:
-        return Loop(fresh_name(name, [loop.name for loop in self._plan.every_loop]), like.reduces)
+    def _new_loop(self, name: str, like: LoopHandle) -> LoopHandle:
+        return LoopHandle(
+            fresh_name(name, [loop.name for loop in self._plan.every_loop]), like.reduces
+        )
 
-    def _split(self, whole: Loop, factor: int) -> tuple[Loop, Loop]:
+    def _split(self, whole: LoopHandle, factor: int) -> tuple[LoopHandle, LoopHandle]:
         plan, stem = (
             self._plan,
             whole.name if re.fullmatch(r".\d*[oi]*", whole.name) else f"{whole.name}_",
@@ -371,7 +373,7 @@ class StageSchedule(StageHandle):
         self._forward({whole: inner})
         return outer, inner
 
-    def _forward(self, successors: Mapping[Any, Loop]) -> None:
+    def _forward(self, successors: Mapping[Any, LoopHandle]) -> None:
         """Move what hangs on loops that are gone to the loops that took their place."""
         for plan in list(self._state.plans.values()):
             if plan.computed_at in successors or plan.stored_at in successors or plan.prefetches:
@@ -386,11 +388,11 @@ class StageSchedule(StageHandle):
                     )
                 )
 
-    def _reordered(self, chosen: Sequence[Loop]) -> tuple[Loop, ...]:
+    def _reordered(self, chosen: Sequence[LoopHandle]) -> tuple[LoopHandle, ...]:
         rest = iter(chosen)
         return tuple(next(rest) if loop in chosen else loop for loop in self.loops)
 
-    def _cuttable(self, primitive: str, key: LoopLike, factor: int) -> tuple[Loop, int]:
+    def _cuttable(self, primitive: str, key: LoopLike, factor: int) -> tuple[LoopHandle, int]:
         loop = self._loop(primitive, key)
         if len(self._plan.cuts) + len(self._plan.roots) >= MAX_LOOPS:
             self._refuse(
@@ -403,13 +405,13 @@ class StageSchedule(StageHandle):
         return loop, factor
 
     def _keep_fold_order(
-        self, primitive: str, before: Sequence[Loop], after: Sequence[Loop]
+        self, primitive: str, before: Sequence[LoopHandle], after: Sequence[LoopHandle]
     ) -> None:
         for old, new in zip(*([k for k in ks if k.reduces] for ks in (before, after)), strict=True):
             if old is not new:
                 self._need_any_order(primitive, new)
 
-    def _need_any_order(self, primitive: str, loop: Loop) -> None:
+    def _need_any_order(self, primitive: str, loop: LoopHandle) -> None:
         reduce = self._plan.reduce
         if isinstance(reduce, ScanOrScatter) and not reduce.reducer.commutative:
             others = [other.name for other in self.loops if not other.reduces]
@@ -436,7 +438,9 @@ class StageSchedule(StageHandle):
                 "and schedule the new tensor",
             )
 
-    def _place(self, primitive: str, consumer: TensorLike, loop: LoopLike) -> tuple[Stage, Loop]:
+    def _place(
+        self, primitive: str, consumer: TensorLike, loop: LoopLike
+    ) -> tuple[Stage, LoopHandle]:
         self._need_producer(primitive)
         state, host = self._state, find_stage(self._state, consumer)
         if host is self._stage or self._stage not in state.before([host]):
@@ -449,7 +453,7 @@ class StageSchedule(StageHandle):
             )
         return host, StageSchedule(state, host)._loop(f"{primitive} of {self.name!r}", loop)
 
-    def _layout(self, layout: Any, rank: int) -> rewrites.Layout:
+    def _layout(self, layout: Any, rank: int) -> rewrites.CacheAxes:
         if layout is None:
             return [(d, None) for d in range(rank)]
         axes: list[tuple[Any, int | None]] = [

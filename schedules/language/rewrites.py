@@ -13,13 +13,13 @@ from cinnlite.ir.index import ZERO, Axis, Poly, maximum, poly, twins
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import rewrite, substitute_all
 from cinnlite.lang.reducers import simple_reducer
-from cinnlite.schedules.language.plan import Loop, Plan
+from cinnlite.schedules.language.plan import LoopHandle, Plan
 
 #: One axis of a layout: an axis of the source, and the size of the block if it runs within one.
-Layout = Sequence[tuple[int, int | None]]
+CacheAxes = Sequence[tuple[int, int | None]]
 
 
-def rfactor(plan: Plan, loop: Loop, name: str) -> tuple[Plan, Plan]:
+def rfactor(plan: Plan, loop: LoopHandle, name: str) -> tuple[Plan, Plan]:
     """A stage that merges partial results, and one with one of those for each step of `loop`."""
     reduce, stage = plan.reduce, plan.stage
     assert reduce is not None
@@ -83,7 +83,7 @@ def cache_write(plan: Plan, name: str) -> tuple[Plan, Plan]:
     work = Plan.plain(new, name, {axis: k for axis, k in plan.roots.items() if k.reduces})
     work = replace(
         work,
-        loops=work.loops[: len(own) - len(plan.swept)] + tuple(k for k in plan.loops if k.reduces),
+        loops=work.loops[: len(own) - len(plan.filled)] + tuple(k for k in plan.loops if k.reduces),
         cuts=tuple(cut for cut in plan.cuts if cut.whole.reduces),
         marks=plan.marks,
         prefetches=plan.prefetches,
@@ -92,7 +92,7 @@ def cache_write(plan: Plan, name: str) -> tuple[Plan, Plan]:
     return replace(_without_reduction(plan, copy), prefetches=()), work
 
 
-def cache_read(plan: Plan, source: Stage, layout: Layout, name: str) -> tuple[Plan, Plan]:
+def cache_read(plan: Plan, source: Stage, layout: CacheAxes, name: str) -> tuple[Plan, Plan]:
     """A copy of `source` in `layout`, its last blocks padded with zeros, for `plan` to read."""
     blocks = {d: size for d, size in layout if size}
     own, indices = [], [ZERO] * len(source.axes)
@@ -129,15 +129,15 @@ def _stage(name: str, axes: Sequence[Axis], body: Sequence[Expr], origin: Stage)
 
 
 def _without_reduction(plan: Plan, body: Sequence[Expr]) -> Plan:
-    """The axes that were swept get loops, inside the others."""
-    swept: dict[Axis, Loop] = {}
-    for axis in (plan.stage.axes[d] for d in plan.swept):
-        taken = [loop.name for loop in (*plan.every_loop, *swept.values())]
-        swept[axis] = Loop(fresh_name(axis.name, taken), reduces=False)
+    """The axes that a scan or a scatter filled get loops, inside the others."""
+    filled: dict[Axis, LoopHandle] = {}
+    for axis in (plan.stage.axes[d] for d in plan.filled):
+        taken = [loop.name for loop in (*plan.every_loop, *filled.values())]
+        filled[axis] = LoopHandle(fresh_name(axis.name, taken), reduces=False)
     return replace(
         plan,
         body=tuple(body),
-        roots={axis: swept.get(axis) or plan.roots[axis] for axis in plan.stage.axes},
-        loops=(*(loop for loop in plan.loops if not loop.reduces), *swept.values()),
+        roots={axis: filled.get(axis) or plan.roots[axis] for axis in plan.stage.axes},
+        loops=(*(loop for loop in plan.loops if not loop.reduces), *filled.values()),
         cuts=tuple(cut for cut in plan.cuts if not cut.whole.reduces),
     )

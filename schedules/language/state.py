@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from cinnlite.ir.definition import Definition, fresh_name
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.walk import postorder
-from cinnlite.schedules.language.plan import Loop, Plan
+from cinnlite.schedules.language.plan import LoopHandle, Plan
 
 
-class Step(NamedTuple):
+class ScheduleStep(NamedTuple):
     """One call of a primitive, as plain data: stages and loops go by their names."""
 
     primitive: str
@@ -28,7 +28,7 @@ class State:
         }
         self.names = dict(definition.names)
         self.by_name = {name: stage for stage, name in self.names.items()}
-        self.steps: list[Step] = []
+        self.steps: list[ScheduleStep] = []
 
     def copy(self) -> State:
         other = object.__new__(State)
@@ -60,5 +60,5 @@ class State:
     def in_order(self) -> list[Plan]:
         return [self.plans[s] for s in self.before(self.definition.roots) if not s.is_input]
 
-    def owner(self, loop: Loop) -> Plan | None:
+    def owner(self, loop: LoopHandle) -> Plan | None:
         return next((plan for plan in self.plans.values() if loop in plan.every_loop), None)

@@ -1,8 +1,12 @@
 """Turn strided vector loads and stores into dense ones and shuffles.
 
+    r = x[0:12:3]        v0, v1, v2 = x[0:4], x[4:8], x[8:12]
+    g = x[1:12:3]   ->   r = shuffle(v0, v1, v2, lanes 0, 3, 6, 9)
+    b = x[2:12:3]        ... and g and b from the same three
+
 - A stride of -1 is a dense vector, reversed.
-- Small strides, as of the channels of pixels, share the dense vectors that span them.
-- As many strided vectors as lanes, side by side, are a square tile to transpose.
+- Accesses with a small stride, as to the channels of pixels, use the dense vectors that span them.
+- As many adjacent strided vectors as there are lanes make a square tile, which is transposed.
 
 What is left goes a lane at a time.
 """
@@ -44,7 +48,7 @@ def _store(store: Store) -> Stmt:
 
 
 def _runs(loads: Sequence[Load]) -> Iterator[list[Load]]:
-    """`loads` in groups that lie side by side, each in the order of memory."""
+    """`loads` in groups that are adjacent, each in the order of memory."""
     families: dict[tuple[object, ...], list[Load]] = {}
     for load in loads:
         family = (
@@ -85,7 +89,7 @@ def _load(run: list[Load]) -> Sequence[Expr]:
             channels = _unzipped(vectors)
             return [channels[start] for start in starts]
         return [
-            _pick(vectors, [(e // lanes, e - at[e // lanes]) for e in wanted])
+            _shuffle_from(vectors, [(e // lanes, e - at[e // lanes]) for e in wanted])
             for wanted in elements
         ]
     if len(run) == lanes:
@@ -130,7 +134,7 @@ def _unzipped(vectors: Sequence[Expr]) -> list[Expr]:
     lanes = vectors[0].dtype.lanes
     for _ in range(2):
         vectors = [
-            _pick(vectors[at : at + 2], [divmod(2 * n + odd, lanes) for n in range(lanes)])
+            _shuffle_from(vectors[at : at + 2], [divmod(2 * n + odd, lanes) for n in range(lanes)])
             for odd in (0, 1)
             for at in (0, 2)
         ]
@@ -144,35 +148,35 @@ def _zipped(channels: Sequence[Expr]) -> list[Expr]:
         halves = zip(_zipped(channels[::2]), _zipped(channels[1::2]), strict=True)
         return [vector for pair in halves for vector in _zipped(pair)]
     return [
-        _pick(channels, [(e % count, e // count) for e in range(at, at + lanes)])
+        _shuffle_from(channels, [(e % count, e // count) for e in range(at, at + lanes)])
         for at in range(0, count * lanes, lanes)
     ]
 
 
-def _pick(vectors: Sequence[Expr], picks: Sequence[tuple[int, int]]) -> Expr:
-    """The vector whose lanes are `picks`, each the number of a vector and of a lane in it."""
-    lanes = len(picks)
-    first, *others = sorted({source for source, _ in picks})
+def _shuffle_from(vectors: Sequence[Expr], origins: Sequence[tuple[int, int]]) -> Expr:
+    """The vector whose lanes are `origins`, each the number of a vector and of a lane in it."""
+    lanes = len(origins)
+    first, *others = sorted({source for source, _ in origins})
     result = vectors[first]
-    if len({at for _, at in picks}) == lanes:  # no two share a lane: blend, then permute once
-        owner = {at: source for source, at in picks}
+    if len({at for _, at in origins}) == lanes:  # no two share a lane: blend, then permute once
+        owner = {at: source for source, at in origins}
         for other in others:
             result = shuffle(
                 result, vectors[other], [n + lanes * (owner[n] == other) for n in range(lanes)]
             )
-        return shuffle(result, result, [at for _, at in picks])
+        return shuffle(result, result, [at for _, at in origins])
     block = 128 // result.dtype.bits
-    order = sorted(picks, key=lambda pick: (pick[1] // block, pick))
+    order = sorted(origins, key=lambda origin: (origin[1] // block, origin))
     if len(others) == 1 and all(at // block == n // block for n, (_, at) in enumerate(order)):
         # Gather within 128-bit blocks, which is cheap everywhere, and then permute once.
         result = shuffle(result, vectors[others[0]], [at + lanes * (s != first) for s, at in order])
-        return shuffle(result, result, list(map(order.index, picks)))
-    where = [at for _, at in picks]
+        return shuffle(result, result, list(map(order.index, origins)))
+    where = [at for _, at in origins]
     for other in others or [first]:
         result = shuffle(
             result,
             vectors[other],
-            [lanes + at if source == other else where[n] for n, (source, at) in enumerate(picks)],
+            [lanes + at if source == other else where[n] for n, (source, at) in enumerate(origins)],
         )
         where = list(range(lanes))
     return result

@@ -1,4 +1,4 @@
-"""Keep accumulators in variables across reduction loops, and spell out each fold.
+"""Scalar replacement: keep a reduction's running results in variables until its loops end.
 
     for k: c[i] += v   ->   acc = c[i]
                             for k: acc = acc + v

@@ -1,9 +1,10 @@
-"""Join the written-out steps of a scan into one `Store`, whose accesses can then be transposed.
+"""Forward the state of a scan through its unrolled steps, and merge them into one `Store`.
 
-s = s + x[i, 0]; y[i, 0] = s         s, y[i, 0], y[i, 1] = (s + x[i, 0] + x[i, 1],
-s = s + x[i, 1]; y[i, 1] = s    ->       s + x[i, 0], s + x[i, 0] + x[i, 1])
+    s = s + x[i, 0]; y[i, 0] = s        s, y[i, 0], y[i, 1] = (s + x[i, 0] + x[i, 1],
+    s = s + x[i, 1]; y[i, 1] = s   ->       s + x[i, 0], s + x[i, 0] + x[i, 1])
 
-Rows too few for a tile would move a lane at a time, under masks. They go one by one instead.
+`access` can then transpose that statement's loads and stores as a tile. Rows too few for a tile
+would move a lane at a time, under masks, so their loop becomes serial.
 """
 
 from __future__ import annotations
@@ -53,7 +54,7 @@ def _joined(first: Stmt, second: Stmt) -> Store | None:
     if not carried or any(load not in before or load.predicate is not TRUE for load in carried):
         return None
     others = (load for load in find(Load, own_nodes(second)) if load not in before)
-    if not all(_is_apart(a, b) for a in others for b in before):
+    if not all(_are_disjoint(a, b) for a in others for b in before):
         return None
     values = substitute_all(list(after.values()), before)
     both = before | dict(zip(after, values, strict=True))
@@ -65,5 +66,5 @@ def _assigned(store: Store) -> dict[Load, Expr]:
     return {t: v for w in store.writes for t, v in zip(w.targets, w.values, strict=True)}
 
 
-def _is_apart(a: Load, b: Load) -> bool:
+def _are_disjoint(a: Load, b: Load) -> bool:
     return a.buffer is not b.buffer or bool((a.offset - b.offset).constant)

@@ -1,8 +1,12 @@
-"""Name what is used twice, and put the work of each `Store` in order, one write to a statement.
+"""Common subexpression elimination, with loop-invariant code motion for indices.
 
-Independent writes take turns, step by step: a long chain of dependent operations leaves a core
-idle, and C compilers do not interleave chains themselves. Divisions, minima and maxima of indices,
-and the starts of rows, move out to the loop that they depend on.
+    y[i] = (a[i] + 1) * (a[i] + 1)   ->   t = a[i] + 1
+                                          y[i] = t * t
+
+Divisions, minima and maxima of indices, and the starts of rows, move out to the loop that they
+depend on. A `Store` of several writes becomes one statement for each, with their operations
+interleaved: a long chain of dependent operations leaves a core idle, and C compilers do not
+interleave chains themselves.
 """
 
 from __future__ import annotations
@@ -45,7 +49,7 @@ from cinnlite.ir.stmt import (
 )
 from cinnlite.ir.walk import find, is_rarely, nodes, postorder, rebuilt, rewrite, usual_nodes
 
-SIDE_BY_SIDE = 6  # more chains at once would only spill registers
+MAX_CHAINS = 6  # more chains at once would only spill registers
 MAX_NESTING = 2  # of operations in one statement
 MAX_CONDITION_NESTING = 16
 CACHE_LINE = 64
@@ -66,7 +70,7 @@ class _Scope:
         return scope
 
 
-def share(body: Body) -> Body:
+def cse(body: Body) -> Body:
     return _scoped(body, [_Scope(None)])
 
 
@@ -182,7 +186,7 @@ def _in_order(store: Store) -> Body:
         named.update(value for _, value in pairs if constant_value(value) is None)
     namer = _Namer(named)
     longest = max((len(namer.steps(value)) for _, value in pairs), default=0)
-    size = len(pairs) if tangled else SIDE_BY_SIDE if longest > 1 else 1
+    size = len(pairs) if tangled else MAX_CHAINS if longest > 1 else 1
     for group in (pairs[at : at + size] for at in range(0, len(pairs), size)):
         ends = postorder([value for _, value in group], _shuffled)
         chains = [namer.steps(end) for end in ends if not _shuffled(end)]

@@ -1,4 +1,10 @@
-"""What `fast_math` allows: a product fuses with a sum, and a repeated divisor is inverted."""
+"""Fast-math rewrites: contract into fused multiply-adds, and invert loop-invariant divisors.
+
+    a[i] * b[i] + c[i]   ->   muladd(a[i], b[i], c[i])
+    a[i] / total         ->   a[i] * (1 / total)
+
+Both change the rounding, so they run only under `fast_math`.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +18,7 @@ from cinnlite.ir.stmt import Body, For, Stmt, Store, map_bodies, own_nodes, with
 from cinnlite.ir.walk import nodes, rewrite
 
 
-def relax(body: Body, loop: For | None = None) -> Body:
+def apply_fast_math(body: Body, loop: For | None = None) -> Body:
     """`loop` is the vector loop around `body`, or else the innermost."""
     return tuple(_statement(stmt, loop) for stmt in body)
 
@@ -23,7 +29,7 @@ def _statement(stmt: Stmt, loop: For | None) -> Stmt:
         return with_nodes(stmt, _fused(roots))
     if isinstance(stmt, For) and not (loop and loop.kind == "vector"):
         loop = stmt
-    return map_bodies(stmt, lambda body: relax(body, loop))
+    return map_bodies(stmt, lambda body: apply_fast_math(body, loop))
 
 
 def _inverted(roots: Sequence[Node], var: Var) -> Sequence[Node]:

@@ -1,4 +1,4 @@
-"""Cut loops where their accesses change course, so that each piece is dense and has no choices.
+"""Index-set splitting: cut a loop's range into subloops that have no select and no division.
 
     for j in range(n + m):                        for j in range(n): ... a[j]
         ... select(j < n, a[j], b[j - n])    ->   for j in range(m): ... b[j]
@@ -6,8 +6,8 @@
     for j in range(n * m):                        for jp in range(n):
         ... a[j // m, j % m]                 ->       for j in range(m): ... a[jp, j]
 
-Only vector loops are cut. A choice that all of such a loop makes alike becomes an `If` around it.
-Thin borders are left for `partition`, which needs less code for them.
+Only vector loops are split. A select that is the same for all of such a loop is unswitched: it
+becomes an `If` around the loop. Thin borders are left to `partition`, which needs less code.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ from cinnlite.schedules.passes.unroll import with_own_buffers
 
 #: Up to this many iterations are a thin border, or a period too short to have a loop of its own.
 SHORT_RUN = 16
-#: How many operations the pieces of a loop nest may add to it.
+#: How many operations the subloops of a loop nest may add to it.
 MAX_GROWTH = 400
 MAX_WRITTEN_OUT = 3  # periods
 MAX_STEP = 4  # of an index that goes through periods: a longer one may step over whole periods
@@ -70,11 +70,11 @@ class _Choice(NamedTuple):
     joins: bool  # whether it chooses between two tensors, and is no mere guard
 
 
-def cut_into_pieces(body: Body, facts: Facts) -> Body:
-    return tuple(new for stmt in body for new in _Cutter(stmt).statement(stmt, facts, ()))
+def split_index_sets(body: Body, facts: Facts) -> Body:
+    return tuple(new for stmt in body for new in _Splitter(stmt).statement(stmt, facts, ()))
 
 
-class _Cutter:
+class _Splitter:
     def __init__(self, nest: Stmt) -> None:
         sizes = find(Size, all_nodes((nest,)))
         self.typical = Typical({size: size.estimate or DEFAULT_GUESS for size in sizes})
@@ -102,8 +102,10 @@ class _Cutter:
             if stmt.kind == "unrolled" or (stmt.kind == "vector" and _is_in_tile(stmt, around)):
                 return (stmt,)
             if stmt.kind == "vector":
-                pieces = self._pieces(stmt, (), facts, around)
-                return as_one_reduction(pieces) if stmt.reduces and len(pieces) > 1 else pieces
+                subloops = self._split(stmt, (), facts, around)
+                return (
+                    as_one_reduction(subloops) if stmt.reduces and len(subloops) > 1 else subloops
+                )
             facts, around = facts.inside(stmt.var, stmt.stop), (*around, stmt)
         return (map_bodies(stmt, lambda body: self.body(body, facts, around)),)
 
@@ -126,7 +128,7 @@ class _Cutter:
         body = prune(body, facts) if is_new else body
         return tuple(new for stmt in body for new in self._enter(stmt, facts, around))
 
-    def _pieces(
+    def _split(
         self, loop: For, margins: tuple[Poly, ...], facts: Facts, around: tuple[For, ...]
     ) -> Body:
         """The iterations of `loop` where none of `margins`, each linear in it, is negative."""
@@ -140,19 +142,21 @@ class _Cutter:
                 if not (sides := self._sides(loop.body, choice)):
                     break
                 then, otherwise = (
-                    self._pieces(replace(loop, body=side), (*margins, limit), facts, around)
+                    self._split(replace(loop, body=side), (*margins, limit), facts, around)
                     for side, limit in zip(sides, (margin, -1 - margin), strict=True)
                 )
-                pieces = otherwise + then if _slope(margin, loop) > 0 else then + otherwise
-                is_many = len(list(statements(pieces))) > 8  # then one test skips them all
+                subloops = otherwise + then if _slope(margin, loop) > 0 else then + otherwise
+                is_many = len(list(statements(subloops))) > 8  # then one test skips them all
                 return (
-                    _provided(nonnegative(stop - first - 1), pieces, facts) if is_many else pieces
+                    _provided(nonnegative(stop - first - 1), subloops, facts)
+                    if is_many
+                    else subloops
                 )
         if (quotient := self._slowest(loop, inside)) is not None:
             divisors = [op.operands[1] for op in find(IndexOp, [quotient]) if _quotient(op)]
             runs = conjunction([nonnegative(d - 1) for d in divisors if inside.is_positive(d)])
-            pieces = self._periods(loop, margins, quotient, facts.assuming(runs), around)
-            return _provided(runs, pieces, facts)
+            subloops = self._periods(loop, margins, quotient, facts.assuming(runs), around)
+            return _provided(runs, subloops, facts)
         if not margins:
             return (loop,)
         body = substitute_in(prune(loop.body, inside), {loop.var: first + loop.var})
@@ -178,7 +182,7 @@ class _Cutter:
         facts: Facts,
         around: tuple[For, ...],
     ) -> Body:
-        """The same iterations, in a piece for each value of `quotient`."""
+        """The same iterations, in a subloop for each value of `quotient`."""
         (a, b), (first, stop) = quotient.operands, _range(loop, margins, facts)
         rises = _slope(facts.without_quotients(a, loop.var), loop) > 0
         low, high = (
@@ -195,7 +199,7 @@ class _Cutter:
             ends = (a - value * b, (value + 1) * b - 1 - a)
             limits = (*margins, *(facts.without_quotients(end, loop.var) for end in ends))
             body = substitute_in(loop.body, known)
-            return self._pieces(replace(loop, body=body), limits, facts, around)
+            return self._split(replace(loop, body=body), limits, facts, around)
 
         count = high - low + 1
         growth = (count.offset - 1) * _size(loop.body)

@@ -32,14 +32,14 @@ from cinnlite.ir.walk import substitute
 from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.passes.cse import CACHE_LINE
-from cinnlite.schedules.placement.regions import Level, Site, Span, ranges
+from cinnlite.schedules.placement.regions import Interval, Level, Site, ranges
 
 #: A buffer gets constant extents, even beyond the tensor's own, up to this many elements.
 MAX_ROUNDED_UP = 2**20
 
 
 class Layout(NamedTuple):
-    """A complex value lies in its buffer as two reals, side by side."""
+    """A complex value lies in its buffer as two adjacent reals."""
 
     buffers: tuple[Buffer, ...]  # one for each value of the stage
     shape: tuple[Poly, ...]
@@ -71,7 +71,7 @@ class Layout(NamedTuple):
         is_ring = d is not None and d < len(box) - 1  # a ring of elements would break up vectors
         if d is not None and not is_ring:
             var, last = site.outer[-1].loop._var, site.outer[-1].stop - 1
-            box[d] = Span(
+            box[d] = Interval(
                 substitute(box[d].first, {var: ZERO}), substitute(box[d].last, {var: last})
             )
         shape = _bounded([span.extent for span in box], stage.shape, site.outer, site.facts)

@@ -1,4 +1,10 @@
-"""Replace each primitive that the target lacks with its sequence, or else with scalar code."""
+"""Legalization: replace each vector operation that the target lacks.
+
+    muladd(a, b, c)   ->   a * b + c, on a target with no fused multiply-add
+    v // w of int64   ->   (v[0] // w[0], v[1] // w[1], ...), a lane at a time
+
+`maths/dispatch.py` says what each target lacks, and which operations have a vector expansion.
+"""
 
 from __future__ import annotations
 

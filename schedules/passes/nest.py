@@ -1,4 +1,11 @@
-"""From placed stages to loops, loads and stores."""
+"""Build the loop nests: from placed stages to the first loop IR, with flat loads and stores.
+
+    c[i] = sum(a[i, k], axis=k)   ->   for i in range(n):
+                                           c[i] = 0
+                                           for k in range(m): c[i] += a[i * a_stride + k]
+
+A stage that is computed at a loop of another goes at the start of that loop's body.
+"""
 
 from __future__ import annotations
 
@@ -46,7 +53,7 @@ from cinnlite.ir.update import Window
 from cinnlite.ir.walk import N, find, rebuilt, rewrite, substitute, substitute_all
 from cinnlite.maths import division, exact
 from cinnlite.schedules.analysis.facts import Facts
-from cinnlite.schedules.language.plan import Loop, Mark
+from cinnlite.schedules.language.plan import LoopHandle, Mark
 from cinnlite.schedules.passes.layout import Layout, accumulators, cells
 from cinnlite.schedules.placement.regions import Level, Levels, Placement, Site
 
@@ -71,7 +78,7 @@ class Nester:
         for sites in placement.stored_in.values():
             self.layouts.update({site.plan.stage: Layout.of_site(site) for site in sites})
 
-    def stages_in(self, loop: Loop | None) -> Body:
+    def stages_in(self, loop: LoopHandle | None) -> Body:
         """The stages that are stored or computed at `loop`, or at the root."""
         kept, computed = self.placement.stored_in[loop], self.placement.computed_in[loop]
         here = set(kept).intersection(computed)
@@ -111,7 +118,7 @@ class Nester:
         if reduce is None:
             return self._loops(site.levels, (self._store(site, targets, site.body, facts),))
         if isinstance(reduce, ScanOrScatter):
-            return self._sweep(site, reduce, targets, facts)
+            return self._scan_or_scatter(site, reduce, targets, facts)
 
         # A result that needs no finishing accumulates in place, unless a variable would be better.
         inner = site.data_levels[first:]
@@ -135,31 +142,31 @@ class Nester:
             )
         return self._loops(site.levels[:first], body)
 
-    def _sweep(
-        self, site: Site, sweep: ScanOrScatter, targets: Sequence[Load], facts: Facts
+    def _scan_or_scatter(
+        self, site: Site, reduce: ScanOrScatter, targets: Sequence[Load], facts: Facts
     ) -> Body:
         """Its steps are plain assignments, which no pass takes out of their order."""
-        first, reducer = site.first_reduction, sweep.reducer
+        first, reducer = site.first_reduction, reduce.reducer
         inner, allocations = site.data_levels[first:], list[Allocate]()
-        if isinstance(sweep, Scan):
-            state = accumulators(site, sweep)
+        if isinstance(reduce, Scan):
+            state = accumulators(site, reduce)
             starts = [cell for own in state for cell in own]
             allocations, targets = [Allocate(own[0].buffer) for own in state], [*starts, *targets]
         else:
             state, point = [list(targets)], list(site.point)
-            for d, level in zip(sweep.along, site.swept, strict=True):
+            for d, level in zip(reduce.along, site.fill_levels, strict=True):
                 point[d] = poly(level.loop._var)
-            starts, inner = self._cells(site, point), _filling(site, sweep)
-        old = [loaded(part.dtype, *own) for part, own in zip(sweep.parts, state, strict=True)]
-        given = dict(zip(reducer.state + reducer.item, (*old, *sweep.items), strict=True))
+            starts, inner = self._cells(site, point), _filling(site, reduce)
+        old = [loaded(part.dtype, *own) for part, own in zip(reduce.parts, state, strict=True)]
+        given = dict(zip(reducer.state + reducer.item, (*old, *reduce.items), strict=True))
         values = substitute_all(rewrite(reducer.combined, _without_routine), given)
-        if isinstance(sweep, Scan):
-            values += substitute_all(site.body, dict(zip(sweep.parts, values, strict=True)))
-        start = self._loops(inner, (self._store(site, starts, sweep.start, facts),), hosts=False)
+        if isinstance(reduce, Scan):
+            values += substitute_all(site.body, dict(zip(reduce.parts, values, strict=True)))
+        start = self._loops(inner, (self._store(site, starts, reduce.start, facts),), hosts=False)
         body = (
             *allocations,
             *(() if isinstance(site.plan.stage, Window) else start),
-            *self._fold(site, sweep, targets, values),
+            *self._fold(site, reduce, targets, values),
         )
         return self._loops(site.levels[:first], body)
 
@@ -199,7 +206,7 @@ class Nester:
             indices = substitute_all(indices, {r: loads[r] for r in find(Read, indices)})
             bounds = [within(i, unclamped(n)) for i, n in zip(indices, shape, strict=True)]
             bounds = [] if read in unguarded else bounds
-            bounds += [nonnegative(pick.extent - 1) for pick in find(CheckedIndex, indices)]
+            bounds += [nonnegative(checked.extent - 1) for checked in find(CheckedIndex, indices)]
             layout = self.layouts[read.stage]
             own = cells(layout.buffers[read.part], layout.offset(indices), read.dtype)
             own = [load.where(conjunction(bounds)) for load in own]
@@ -232,13 +239,13 @@ class Nester:
             and not any(_is_a_row_on(other, load) for other in loads_here)
         ]
         writes = [Write(tuple(targets), values, reducer)]
-        if site.plan.swept:  # the targets of one write move alike, and a scan's state stands still
+        if site.plan.filled:  # the targets of one write move alike, and a scan's state stands still
             writes = [Write((t,), (value,)) for t, value in zip(targets, values, strict=True)]
         return Store(tuple(writes), tuple(ahead))
 
 
-def _ahead(offset: Poly, loop: Loop, distance: int, mark: Mark) -> Poly:
-    """Along lanes it goes straight on: a new quotient would cut their loop into pieces."""
+def _ahead(offset: Poly, loop: LoopHandle, distance: int, mark: Mark) -> Poly:
+    """Along lanes it goes straight on: a new quotient would have their loop's range split."""
     if mark.kind == "vector":
         return offset + offset.divided(poly(loop._var))[0] * distance
     return substitute(offset, {loop._var: poly(loop._var) + distance})
@@ -261,8 +268,8 @@ def _filling(site: Site, scatter: ScanOrScatter) -> Levels:
     """The loops that start a scatter. A plain copy or fill is left to the C compiler."""
     inner = site.data_levels[site.first_reduction :]
     if len(site.point) - 1 not in scatter.along:
-        return site.swept + inner
-    *outer, last = site.swept
+        return site.fill_levels + inner
+    *outer, last = site.fill_levels
     is_plain = isinstance(scatter.start[0], Read | Const)
     return (*inner, *outer, last if is_plain else last._replace(mark=Mark("vector")))
 

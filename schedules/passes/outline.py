@@ -1,6 +1,11 @@
-"""Make each parallel loop a task for the thread pool, and each loop over register tiles a function.
+"""Outlining: move each parallel loop, and each loop over register tiles, into its own function.
 
-Inside a larger one, C compilers keep the outer loops' values in the registers that a tile needs.
+    parallel for i in range(n):        def task(begin, end, x, y):
+        y[i] = f(x[i])            ->       for i in range(begin, end): y[i] = f(x[i])
+                                       launch(task, n, captures=(x, y), work=...)
+
+The thread pool uses the estimate of work to decide how many threads to wake. Tiles are outlined
+because, in a larger function, C compilers keep outer loops' values in the registers that they need.
 """
 
 from __future__ import annotations

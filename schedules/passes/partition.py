@@ -1,11 +1,11 @@
-"""Give the interior of a loop nest a copy of its own, free of guards.
+"""Loop partitioning: give the interior of a loop nest a copy of its own, free of guards.
 
     for io in range(ceil(n / 8)):            for io in range(ceil(n / 8)):
         for ii in range(min(8, n - 8 * io)):     if 1 <= io and 8 * io + 8 <= n:
             ... select(8 * io + ii >= 1, ...)        for ii in range(8): ... with no select
                                                  else: ... as it was
 
-Split tails, stencil borders and padding are all served alike. One test for each tile costs next to
+Split tails, stencil borders and padding are all handled alike. One test for each tile costs next to
 nothing, keeps a parallel loop whole, and needs two copies however many sides have edges.
 """
 

@@ -1,4 +1,10 @@
-"""Simplify indices and conditions by what the loops around them show, and bound each loop."""
+"""Simplification: use the ranges of the enclosing loops to simplify indices and drop dead code.
+
+    for i in range(8):
+        if i < 10: y[i % 8] = x[min(i, 9)]   ->   for i in range(8): y[i] = x[i]
+
+It also removes empty loops and loops of one iteration, and notes bounds on the others' lengths.
+"""
 
 from __future__ import annotations
 

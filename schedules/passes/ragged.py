@@ -1,8 +1,10 @@
-"""Give the short rows of a range from data a plain loop. Lanes pay only in the long ones.
+"""Loop versioning for ranges from data: short rows get a scalar copy of the loop.
 
-for ko in range(ceil(n / 512)):              if 0 < n < 48:
-    vector for ki in range(...):      ->         for ki in range(n): ...
+    for ko in range(ceil(n / 512)):          if 0 < n < 48:
+        vector for ki in range(...):   ->        for ki in range(n): ...
                                              else: ... as it was
+
+Folding the lanes of a vector takes longer than such a row.
 """
 
 from __future__ import annotations
@@ -32,7 +34,7 @@ def _statement(stmt: Stmt) -> Stmt:
         not end.free.isdisjoint(starts) for end in find(CheckedIndex, [row.stop])
     ):
         return map_bodies(stmt, spare_short_rows)
-    gathers = any(row.var in pick.free for pick in find(CheckedIndex, all_nodes(row.body)))
+    gathers = any(row.var in checked.free for checked in find(CheckedIndex, all_nodes(row.body)))
     length, long = substitute(row.stop, starts), LONG_GATHER if gathers else LONG_ROW
     is_short = Facts().simplify(nonnegative(length - 1) & nonnegative(long - 1 - length))
     serial = transform(

@@ -1,4 +1,4 @@
-"""Call a library's routines on strips that stay in the cache.
+"""Loop fission around calls of MKL, each of which takes a strip that stays in the cache.
 
     for j in range(n):                  for js in range(ceil(n / 1024)):
         y[j] = g(exp(f(x[j])))    ->        for j in range(count): strip[j] = f(x[1024 * js + j])
@@ -110,7 +110,7 @@ def _in_passes(loops: Sequence[For], store: Store, length: int) -> Body:
 
 
 def _where_it_lies(value: Expr, loops: Sequence[For]) -> Load | None:
-    """The first element of `value`, if its elements are side by side in memory already."""
+    """The first element of `value`, if its elements are consecutive in memory already."""
     if not isinstance(value, Load) or value.predicate is not TRUE or len(loops) != 1:
         return None
     offset = value.offset - loops[0].var

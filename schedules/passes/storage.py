@@ -1,6 +1,11 @@
-"""Decide where each buffer lives: small ones on the stack, the rest in one block of scratch memory.
+"""Storage allocation: small buffers go on the stack, and the rest in one block of scratch memory.
 
-Buffers whose lives do not overlap share their bytes. In a parallel loop, each thread has its own.
+    allocate a[n]; a = f(x)        a at scratch + 0
+    allocate b[n]; b = g(a)   ->   b at scratch + 4 * n, rounded up to 64 bytes
+    allocate c[n]; c = h(b)        c at scratch + 0, as a is dead by then
+
+Buffers whose lifetimes do not overlap reuse the same bytes. In a parallel loop, each thread has
+its own.
 """
 
 from __future__ import annotations
@@ -51,7 +56,7 @@ def _place(body: Body, base: Poly, on_heap: set[Buffer]) -> tuple[Body, Poly]:
 
     def place_inside(stmt: Stmt, inner: Body) -> Body:
         if isinstance(stmt, For) and stmt.kind == "parallel":
-            start = Var("start")  # stands for the thread's own share until its size is known
+            start = Var("start")  # stands for the thread's own offset until its size is known
             inner, size = _place(inner, poly(start), on_heap)
             inner_sizes.append(size * THREADS)
             return (

@@ -1,4 +1,4 @@
-"""Give each vector loop its lanes, and cut the long ones into strips of whole vectors.
+"""Strip-mining: choose each vector loop's lanes, and cut it into whole vectors and a tail.
 
     vector for j in range(n):   ->   for jv in range(n // 32):
                                          vector for j in range(32): ...
@@ -99,7 +99,7 @@ def widest(loop: For) -> int:
     private = any(isinstance(stmt, Allocate) for stmt in statements(loop.body))
     stores = writes(loop.body)
     roots = [value for write in stores for value in write.targets + write.values]
-    roots += [pick.value for pick in find(CheckedIndex, roots)]
+    roots += [checked.value for checked in find(CheckedIndex, roots)]
     values = [
         value
         for value in postorder(roots, operands)

@@ -1,10 +1,11 @@
-"""End a row without a mask. A masked store can cost more than all the rest of a short row.
+"""Overlapping tails: end a row with a whole vector that is shifted inwards, not a masked one.
 
     vector for j in range(11): b[j] = ...   ->   vector for j in range(8): b[j] = ...
                                                  vector for j in range(8): b[3 + j] = ...
 
-A copy shorter than a vector takes narrower ones. If its length is unknown it becomes a serial loop,
-which C compilers know for a `memcpy`.
+A masked store can cost more than all the rest of a short row. A copy shorter than a vector takes
+narrower ones. If its length is unknown it becomes a serial loop, which C compilers turn into a
+`memcpy`.
 """
 
 from __future__ import annotations

@@ -1,8 +1,12 @@
-"""Write out unrolled loops.
+"""Unroll-and-jam: write out unrolled loops, and merge their independent iterations.
 
-Iterations that are each one independent store become one `Store`, through any vector loop
-between, so that they share their loads and run side by side. If the number of iterations varies,
-the later ones are predicated: an edge tile keeps the shape, and the registers, of a whole one.
+    unrolled for i in range(2):             vector for j in range(8):
+        vector for j in range(8):      ->       y[0, j], y[1, j] = a[0] * b[j], a[1] * b[j]
+            y[i, j] = a[i] * b[j]
+
+Iterations that are each one independent store become one `Store`, so that their common loads are
+done once and their operations can be interleaved. If the number of iterations varies, the later
+ones are predicated: an edge tile keeps the shape, and the registers, of a whole one.
 """
 
 from __future__ import annotations

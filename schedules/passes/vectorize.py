@@ -1,4 +1,7 @@
-"""Replace each vector loop, by now a few vectors long, with vector statements.
+"""Vectorization: replace each vector loop, by now a few vectors long, with vector statements.
+
+    vector for j in range(min(n, 8)):   ->   mask = (0, 1, ..., 7) < n
+        y[j] = x[j] + s                      y[0:8 if mask] = x[0:8 if mask] + broadcast(s)
 
 Where the loop may end early or an `If` differs between lanes, a mask predicates the loads and
 stores. So a tail runs the same operations as the body, and gives the same bits.
@@ -153,11 +156,13 @@ class _Vectorizer:
 
     def _write(self, write: Write, slot: int, active: Expr) -> list[Write]:
         vector = self.vectors[slot]
-        write = replace(write, targets=self._picked(write.targets, vector, active))
+        write = replace(write, targets=self._with_index_vectors(write.targets, vector, active))
         first = write.targets[0]
         values = [
             to_vector(v, v.dtype.with_lanes(self.lanes))
-            for v in self._values(self._picked(write.values, vector, active), vector, active)
+            for v in self._values(
+                self._with_index_vectors(write.values, vector, active), vector, active
+            )
         ]
         running = self._values([first.predicate & active & vector.tail], vector, TRUE)[0]
         if first.buffer in vector.variables:
@@ -185,7 +190,9 @@ class _Vectorizer:
             ]
         return [Write(tuple(targets), tuple(values), write.reducer, slot)]
 
-    def _picked(self, values: Sequence[E], vector: _Vector, active: Expr) -> tuple[E, ...]:
+    def _with_index_vectors(
+        self, values: Sequence[E], vector: _Vector, active: Expr
+    ) -> tuple[E, ...]:
         """`values` with each index from data as a vector, of which an iteration takes a lane."""
         own = index_value(poly(self.var) - vector.start)
 

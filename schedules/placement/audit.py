@@ -58,7 +58,7 @@ def _require(holds: bool, site: Site, fault: str) -> None:
 
 
 def _unswept(site: Site, per_axis: Sequence[T]) -> tuple[T, ...]:
-    return tuple(item for d, item in enumerate(per_axis) if d not in site.plan.swept)
+    return tuple(item for d, item in enumerate(per_axis) if d not in site.plan.filled)
 
 
 def _is_possible(conditions: Sequence[Expr]) -> bool:

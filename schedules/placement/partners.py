@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from cinnlite.ir.index import Axis
-from cinnlite.schedules.language.plan import Loop, Plan, Split
+from cinnlite.schedules.language.plan import LoopHandle, Plan, Split
 
 
-def block_shape(host: Plan, outer: Collection[Loop]) -> dict[Axis, int] | None:
+def block_shape(host: Plan, outer: Collection[LoopHandle]) -> dict[Axis, int] | None:
     """The extent of an iteration of `outer` along each axis that they cut.
 
     None unless the iterations are boxes: each axis is outside, inside, or first split in between.
     """
-    is_outer: dict[Loop, bool | None] = {loop: loop in outer for loop in host.loops}
-    factors: dict[Loop, int] = {}
+    is_outer: dict[LoopHandle, bool | None] = {loop: loop in outer for loop in host.loops}
+    factors: dict[LoopHandle, int] = {}
     for cut in reversed(host.cuts):
         if isinstance(cut, Split):
             sides = is_outer[cut.outer], is_outer[cut.inner]

@@ -19,7 +19,7 @@ from cinnlite.lang.ranges import FARTHEST
 from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.language.inlining import expand
-from cinnlite.schedules.language.plan import Loop, Mark, Plan, Unfolded
+from cinnlite.schedules.language.plan import LoopHandle, Mark, Plan, Unfolded
 from cinnlite.schedules.language.primitives import MAX_UNROLL
 from cinnlite.schedules.language.state import State
 from cinnlite.schedules.placement.partners import block_shape
@@ -30,7 +30,7 @@ MAX_DEPTH = 64  # of loops in loops, through all the stages
 class Level(NamedTuple):
     """One loop, in its place."""
 
-    loop: Loop
+    loop: LoopHandle
     owner: str
     mark: Mark
     stop: Poly
@@ -41,7 +41,7 @@ class Level(NamedTuple):
 Levels = tuple[Level, ...]
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     """The indices from `first` to `last`, both included."""
 
     first: Poly
@@ -52,10 +52,12 @@ class Span(NamedTuple):
         return self.last - self.first + 1
 
 
-Box = tuple[Span, ...]
+Box = tuple[Interval, ...]
 
 
-class Window(NamedTuple):
+class SlidingWindow(NamedTuple):
+    """Storage that keeps what the last iteration computed and this one needs again."""
+
     axis: int  # that it slides along
     needed: Box
     fresh: Box  # the part that the last iteration has not left behind
@@ -79,13 +81,13 @@ class Site:
     outer: Levels  # of other stages
     levels: Levels
     data_levels: Levels  # the same without the reduction, to start and to finish one
-    swept: Levels  # over the axes that a scatter fills, to start it
+    fill_levels: Levels  # over the axes that a scatter fills, to start it
     facts: Facts  # what holds outside its own loops
     region: Box  # what it computes each time
     point: tuple[Poly, ...]
     folded: tuple[Poly, ...]  # the same for the axes of its reduction
     body: tuple[Expr, ...]
-    window: Window | None
+    window: SlidingWindow | None
     store_depth: int
     uncut: Site | None = None
 
@@ -108,7 +110,7 @@ class Site:
             (reduce.start, reduce.places) if isinstance(reduce, ScanOrScatter) else ((), ())
         )
         steps = find(Read, reduce.items + places if reduce else ())
-        levels = self.outer + self.data_levels + self.swept
+        levels = self.outer + self.data_levels + self.fill_levels
         reach = len(self.outer) + self.first_reduction
         return [
             *(Use(name, read, inside, len(inside), self.uncut) for read in steps),
@@ -133,8 +135,8 @@ class Placement:
         self.facts = Facts([r.condition for r in state.definition.requirements])
         self.sites: dict[Stage, Site] = {}
         #: The sites in each loop, or at the root, in order. Outputs need no storage.
-        self.computed_in: defaultdict[Loop | None, list[Site]] = defaultdict(list)
-        self.stored_in: defaultdict[Loop | None, list[Site]] = defaultdict(list)
+        self.computed_in: defaultdict[LoopHandle | None, list[Site]] = defaultdict(list)
+        self.stored_in: defaultdict[LoopHandle | None, list[Site]] = defaultdict(list)
         self.uses: defaultdict[Stage, list[Use]] = defaultdict(list)
         self._unslid_uses: defaultdict[Stage, list[Use]] = defaultdict(list)
 
@@ -159,7 +161,7 @@ class Placement:
         """The box around what is read of `stage` in one iteration of the last of `outer`."""
         return _hull(self.state.plans[stage], self.uses[stage], outer)
 
-    def share(self, stage: Stage, partner: Stage, outer: Levels) -> Box:
+    def partner_region(self, stage: Stage, partner: Stage, outer: Levels) -> Box:
         """The box of an output that falls to an iteration of `outer`, which are `partner`'s."""
         host, facts = self.sites[partner], outer[-1].facts
         blocks = block_shape(host.plan, [level.loop for level in outer])
@@ -172,12 +174,14 @@ class Placement:
 
         if blocks is None or any(level.mark.kind == "vector" for level in outer):
             refuse("its iterations are not blocks of the data, one after another")
-        box = [Span(ZERO, unclamped(extent) - 1) for extent in stage.shape]
+        box = [Interval(ZERO, unclamped(extent) - 1) for extent in stage.shape]
         inner = {level.loop._var: ZERO for level in host.levels[len(outer) :]}
         for d, axis in enumerate(partner.axes):
             if axis in blocks and stage.shape[d : d + 1] == (axis.extent,):
                 first = substitute(host.point[d], inner)
-                box[d] = Span(first, facts.simplify(minimum(first + blocks[axis] - 1, box[d].last)))
+                box[d] = Interval(
+                    first, facts.simplify(minimum(first + blocks[axis] - 1, box[d].last))
+                )
             elif axis in blocks and axis.extent is not ONE:
                 refuse(f"the two differ along axis {d}, which the loop runs through")
             elif stage.shape[d : d + 1] != (axis.extent,) and not facts.proves(axis.extent - 1):
@@ -188,13 +192,13 @@ class Placement:
             )
             read = zip(_hull(self.state.plans[stage], [use], outer), box, strict=True)
             if not is_inside or not all(
-                facts.proves(span.first - own.first) and facts.proves(own.last - span.last)
-                for span, own in read
+                facts.proves(interval.first - own.first) and facts.proves(own.last - interval.last)
+                for interval, own in read
             ):
                 refuse(f"{use.reader!r} reads it outside the part that an iteration computes")
         return tuple(box)
 
-    def window(self, stage: Stage, outer: Levels) -> Window | None:
+    def window(self, stage: Stage, outer: Levels) -> SlidingWindow | None:
         """How `stage` can slide along the last of `outer`.
 
         Behind other windows it follows what those would read if they did not slide, which keeps
@@ -204,8 +208,8 @@ class Placement:
         whole = _hull(self.state.plans[stage], self._unslid_uses[stage], outer)
         margins = (
             margin
-            for inner, span in zip(read, whole, strict=True)
-            for margin in (inner.first - span.first, span.last - inner.last)
+            for inner, interval in zip(read, whole, strict=True)
+            for margin in (inner.first - interval.first, interval.last - inner.last)
         )
         return _slide(whole if all(map(outer[-1].facts.proves, margins)) else read, outer[-1])
 
@@ -223,7 +227,7 @@ class Placement:
         window = self.window(stage, outer) if store_depth < len(outer) else None
         body = expand(plan, self.state.plans)
         if plan.partner:
-            region = self.share(stage, plan.partner, outer)
+            region = self.partner_region(stage, plan.partner, outer)
         else:
             region = window.fresh if window else self.region(stage, outer)
         site = unslid = self._site(plan, body, outer, region, window, store_depth)
@@ -243,7 +247,7 @@ class Placement:
     def _partner_levels(self, plan: Plan) -> Levels:
         host = self.sites[plan.partner or plan.stage]
         loops = [level.loop for level in host.levels]
-        if plan.computed_at not in loops or host.outer or host.plan.swept or plan.swept:
+        if plan.computed_at not in loops or host.outer or host.plan.filled or plan.filled:
             raise ScheduleError(
                 f"{plan.name!r} cannot be computed with {host.plan.name!r}, which must be a plain "
                 "compute at the root, and still have that loop. Use compute_root."
@@ -304,21 +308,23 @@ class Placement:
         body: Sequence[Expr],
         outer: Levels,
         region: Box,
-        window: Window | None,
+        window: SlidingWindow | None,
         store_depth: int,
     ) -> Site:
         facts = outer[-1].facts if outer else self.facts
-        unfolded = plan.unfold(facts.simplify_all([span.extent for span in region]))
-        swept = {a: Loop(a.name, False) for a in (plan.stage.axes[d] for d in plan.swept)}
-        values = unfolded.values | {axis: poly(loop._var) for axis, loop in swept.items()}
-        for axis, span in zip(plan.stage.axes, region, strict=True):
-            values[axis] += span.first
+        unfolded = plan.unfold(facts.simplify_all([interval.extent for interval in region]))
+        filled = {a: LoopHandle(a.name, False) for a in (plan.stage.axes[d] for d in plan.filled)}
+        values = unfolded.values | {axis: poly(loop._var) for axis, loop in filled.items()}
+        for axis, interval in zip(plan.stage.axes, region, strict=True):
+            values[axis] += interval.first
         given, body = body, substitute_all(body, values)
         reduce = reduction_of(body)
 
         data = [p for p, reduces in unfolded.limits if not reduces]
         data_levels = _levels(plan, unfolded, [k for k in plan.loops if not k.reduces], data, facts)
-        whole = Unfolded({}, {loop: unclamped(axis.extent) for axis, loop in swept.items()}, [], [])
+        whole = Unfolded(
+            {}, {loop: unclamped(axis.extent) for axis, loop in filled.items()}, [], []
+        )
         within = data_levels[-1].facts if data_levels else facts
         first = next((d for d, loop in enumerate(plan.loops) if loop.reduces), len(plan.loops))
         rest, levels = plan.loops[first:], data_levels[:first]
@@ -328,12 +334,14 @@ class Placement:
         _check_unrolling(outer + levels)
         _check_ends(levels, where)
         places = dict(
-            zip(plan.swept, reduce.places if isinstance(reduce, ScanOrScatter) else (), strict=True)
+            zip(
+                plan.filled, reduce.places if isinstance(reduce, ScanOrScatter) else (), strict=True
+            )
         )
         point = tuple(places.get(d, values[axis]) for d, axis in enumerate(plan.stage.axes))
         folded = tuple(values[axis] for axis in (reduce.axes if reduce else ()))
         uncut = None
-        if plan.cuts and outer and not swept and not find(Read, where):
+        if plan.cuts and outer and not filled and not find(Read, where):
             plain = replace(plan, loops=tuple(plan.roots.values()), cuts=(), marks={})
             uncut = self._site(plain, given, outer, region, window, store_depth)
         return Site(
@@ -341,7 +349,7 @@ class Placement:
             outer,
             levels,
             data_levels,
-            _levels(plan, whole, list(swept.values()), [], within),
+            _levels(plan, whole, list(filled.values()), [], within),
             facts,
             region,
             point,
@@ -354,7 +362,11 @@ class Placement:
 
 
 def _levels(
-    plan: Plan, unfolded: Unfolded, loops: Sequence[Loop], limits: Sequence[Poly], facts: Facts
+    plan: Plan,
+    unfolded: Unfolded,
+    loops: Sequence[LoopHandle],
+    limits: Sequence[Poly],
+    facts: Facts,
 ) -> Levels:
     """`loops` in turn. Each limit goes to the first that can test it, if possible as its stop."""
     levels, pending = [], list(limits)
@@ -378,7 +390,7 @@ def _levels(
     return tuple(levels)
 
 
-def _at_their_starts(limits: Sequence[Poly], loops: Sequence[Loop]) -> Iterator[Poly]:
+def _at_their_starts(limits: Sequence[Poly], loops: Sequence[LoopHandle]) -> Iterator[Poly]:
     """What `limits` imply for outer loops, where inner ones only use them up."""
     for limit in limits:
         for var in (loop._var for loop in reversed(loops) if loop._var in limit.free):
@@ -424,11 +436,11 @@ def _hull(plan: Plan, uses: Sequence[Use], outer: Levels) -> Box:
     box = []
     for d, extent in enumerate(plan.stage.shape):
         first, last = ZERO, unclamped(extent) - 1
-        if outer and d not in plan.swept:
+        if outer and d not in plan.filled:
             reads = [reach for use in uses for reach in _reaches(use, d, len(outer))]
             first = -_top([(-index, loops) for index, loops in reads], -first, outer[-1].facts)
             last = _top(reads, last, outer[-1].facts)
-        box.append(Span(first, last))
+        box.append(Interval(first, last))
     return tuple(box)
 
 
@@ -455,25 +467,25 @@ def _top(reads: Sequence[tuple[Poly, list[tuple[Var, Poly]]]], limit: Poly, fact
     return top if facts.proves(limit - top) else facts.simplify(minimum(top, limit))
 
 
-def _slide(needed: Box, level: Level) -> Window | None:
+def _slide(needed: Box, level: Level) -> SlidingWindow | None:
     """The window, if `needed` moves forward along one axis as `level` runs, and overlaps itself."""
     var, facts = level.loop._var, level.facts
-    moving = [d for d, span in enumerate(needed) if any(var in end.free for end in span)]
+    moving = [d for d, interval in enumerate(needed) if any(var in end.free for end in interval)]
     if len(moving) != 1 or level.guards:
         return None
     (d,), later = moving, facts.assuming(nonnegative(poly(var) - 1))
-    span = needed[d]
-    before = Span(*substitute_all(span, {var: poly(var) - 1}))
-    window = facts.greatest(span.extent)
-    if window is None or window < 1 or later.proves(span.first - before.last - 1):
+    interval = needed[d]
+    before = Interval(*substitute_all(interval, {var: poly(var) - 1}))
+    window = facts.greatest(interval.extent)
+    if window is None or window < 1 or later.proves(interval.first - before.last - 1):
         return None
-    if not all(later.proves(now - then) for now, then in zip(span, before, strict=True)):
+    if not all(later.proves(now - then) for now, then in zip(interval, before, strict=True)):
         return None
     # Nothing is kept for the first iteration: the second term of the min sees to that.
-    moved = span.first - substitute(span.first, {var: ZERO})
-    kept = minimum(before.last + 1 - span.first, poly(var) * window - moved)
-    fresh = Span(span.first + facts.simplify(maximum(kept, 0)), span.last)
-    return Window(d, needed, (*needed[:d], fresh, *needed[d + 1 :]))
+    moved = interval.first - substitute(interval.first, {var: ZERO})
+    kept = minimum(before.last + 1 - interval.first, poly(var) * window - moved)
+    fresh = Interval(interval.first + facts.simplify(maximum(kept, 0)), interval.last)
+    return SlidingWindow(d, needed, (*needed[:d], fresh, *needed[d + 1 :]))
 
 
 def _places(levels: Sequence[Level], root: bool = True) -> str:

@@ -133,7 +133,7 @@ def test_softmax_is_short(name, tmp_path):
     assert TARGETS[name].is_arm == ("arm_neon.h" in source.read_text())
 
 
-def test_a_step_is_printed_once_for_vectors_side_by_side(rng):
+def test_a_step_is_printed_once_for_interleaved_vectors(rng):
     values = random_array(rng, 256)
     (x,) = like(values)
     kernels = []

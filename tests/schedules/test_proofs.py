@@ -8,7 +8,7 @@ import cinnlite as cl
 from cinnlite.schedules.language import plan
 from cinnlite.schedules.placement import regions
 from cinnlite.schedules.placement.audit import audit
-from cinnlite.schedules.placement.regions import Placement, Span
+from cinnlite.schedules.placement.regions import Interval, Placement
 from tests.support import fenced
 
 H, W = cl.var("h"), cl.var("w")
@@ -105,7 +105,7 @@ def test_the_audit_finds_a_region_that_is_too_small(monkeypatch):
 
     def shrunk(self, stage, outer):
         first, *rest = region(self, stage, outer)
-        return (Span(first.first, first.last - bool(outer)), *rest)
+        return (Interval(first.first, first.last - bool(outer)), *rest)
 
     monkeypatch.setattr(regions.Placement, "region", shrunk)
     with pytest.raises(cl.ScheduleError, match="'p' does not cover what 'c' reads"):

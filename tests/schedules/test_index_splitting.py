@@ -56,7 +56,7 @@ def test_a_short_period_is_a_constant_pattern_of_lanes(rng):
     assert {load.offset.constant for load in reads} >= set(range(7))
 
 
-def test_a_sum_runs_through_the_pieces(target, rng):
+def test_a_sum_runs_through_the_subloops(target, rng):
     def sums(xp, x, total):
         joined = xp.concatenate([x, xp.tile(x[:, :41], (1, 4)), x[:, :3]], 1)
         return [total(joined, 1), total(joined, 0), total(xp.reshape(x[:, 1:], -1), 0)]
