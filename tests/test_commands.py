@@ -182,7 +182,7 @@ def test_mistakes(command, status, message, cinnlite, tmp_path):
 def test_the_cache_is_shown_and_cleared(cinnlite, tmp_path, monkeypatch):
     output(cinnlite("info"))
     monkeypatch.setenv("CINNLITE_CACHE_DIR", "~")
-    cl.cache.fetch("key", lambda: bytes(500_000))
+    cl.runtime.cache.fetch("key", lambda: bytes(500_000))
     assert output(cinnlite("cache")) == f"{tmp_path}: 1 file, 0.5 MB of at most 256 MB\n"
     assert "0 files" in output(cinnlite("cache Clear"))
     assert [path.name for path in tmp_path.iterdir()] == ["m.py"]

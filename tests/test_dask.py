@@ -201,7 +201,7 @@ def test_a_task_keeps_to_its_own_thread(monkeypatch):
 
     real = tasks._kernel
     monkeypatch.setattr(tasks, "_kernel", lambda recipe: Spy(**vars(real(recipe))))
-    monkeypatch.setattr(cl.threads, "_chosen", 4)
+    monkeypatch.setattr(cl.runtime.threads, "_chosen", 4)
     apply(cl.jit(CASES["steps"]), CHUNKED).compute(scheduler="threads")
     assert set(seen) == {1} and cl.get_num_threads() == 4
 
