@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: test-dask test-avx512 test-neon test-install demo minilm test lint bench sweep fuzz fuzz-sanitized fuzz-writes
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench sweep fuzz fuzz-sanitized fuzz-writes
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -13,18 +13,23 @@ unexport PICTURE
 minilm: .venv/minilm/ready
 	.venv/minilm/bin/python examples/minilm.py
 
-test: .venv/test/ready
-	.venv/test/bin/python -m pytest -q -n auto
+test: .venv/test/ready  ## the quick suite, which needs only gcc and light packages
+	.venv/test/bin/python -m pytest -q -n auto -m "not long"
+
+test-long: .venv/test-all/ready  ## the rest: slow cases, torch, MKL, Dask, zig, clang and qemu
+	.venv/test-all/bin/python -m pytest -q -n auto -m long
+
+test-all: test test-long
 
 test-avx512: .venv/test/ready  ## under Bochs
 	.venv/test/bin/python -m pytest -q -n auto tests/slow/avx512.py
 
-test-neon: .venv/test/ready  ## under qemu; ARM_CC=clang for the other compiler
-	.venv/test/bin/python -m pytest -q -n auto -p tests.codegen.emulating -k neon
+test-neon: .venv/test-all/ready  ## under qemu; ARM_CC=clang for the other compiler
+	.venv/test-all/bin/python -m pytest -q -n auto -p tests.codegen.emulating -k neon
 
-test-dask: .venv/test/ready  ## more than the workers can hold, a killed worker, and random chunks
-	.venv/test/bin/python -m pytest -q -s tests/slow/clusters.py
-	.venv/test/bin/python -m tests.fuzz.chunks 0 300
+test-dask: .venv/test-all/ready  ## more than the workers can hold, a killed worker, and random chunks
+	.venv/test-all/bin/python -m pytest -q -s tests/slow/clusters.py
+	.venv/test-all/bin/python -m tests.fuzz.chunks 0 300
 
 test-install: .venv/test/ready  ## from a wheel and from the last commit, into clean environments
 	.venv/test/bin/python -m pytest -q tests/slow/installs.py

@@ -1,4 +1,6 @@
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,27 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+#: These import torch or Dask, so they are long, and the quick suite must not even collect them.
+HEAVY_FILES = {
+    Path(__file__).parent / name
+    for name in ("pe/test_nn.py", "test_dask.py", "test_minilm.py", "vector/test_jit.py")
+}
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (collection_path in HEAVY_FILES and config.option.markexpr == "not long") or None
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` reads the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        programs = {program for mark in item.iter_markers("needs") for program in mark.args}
+        if missing := sorted(program for program in programs if not shutil.which(program)):
+            item.add_marker(pytest.mark.skip(reason=f"needs {', '.join(missing)}"))
+        is_wide = hasattr(item, "callspec") and item.callspec.params.get("target") == "wide"
+        if programs - {"gcc"} or is_wide or item.path in HEAVY_FILES:
+            item.add_marker(pytest.mark.long)
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -32,7 +55,7 @@ def _quiet_numpy():
 
 @pytest.fixture(params=RUNNABLE)
 def target(request, monkeypatch):
-    """Each target that this machine can run."""
+    """Each target that this machine can run. The cases for `wide` are long."""
     if request.param == "wide" and "CC" not in os.environ:  # it compiles slowly, and no user has it
         monkeypatch.setenv("CC", "cc -Og")
     return request.param

@@ -6,12 +6,14 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
-import en_dtypes
 import ml_dtypes
 import numpy as np
+import pytest
 
 import cinnlite as cl
 from cinnlite import pe
@@ -30,17 +32,23 @@ FLOATS = ["float32", "float64"]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
 NARROW = [
     np.dtype(t)
-    for t in (
-        np.float16,
-        ml_dtypes.bfloat16,
-        ml_dtypes.float8_e4m3fn,
-        ml_dtypes.float8_e5m2,
-        en_dtypes.hifloat8,
-    )
+    for t in (np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
 ]
+if find_spec("en_dtypes"):  # the reference for hifloat8, which has no wheel from Python 3.13 on
+    NARROW.append(np.dtype(import_module("en_dtypes").hifloat8))
 #: The emitters under NumPy's names, for the benchmarks' functions.
 EMITTERS = SimpleNamespace(exp=pe.exp, tanh=pe.tanh, max=pe.reduce_max, sum=pe.reduce_sum)
 COMPLEX = ["complex64", "complex128"]
+
+
+def long(*values):
+    """A case of a parametrized test that is left to the long suite."""
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
+def long_except(quick, values):
+    """The cases of a parametrized test, of which the quick suite takes only those in `quick`."""
+    return [value if value in quick else long(value) for value in values]
 
 
 def corners(dtype):

@@ -15,7 +15,7 @@ from benchmarks.suites import WORKLOADS
 from cinnlite.runtime.timing import check_agreement
 from docs import emitters
 from examples.corners import detect
-from tests.support import ROOT, assert_same, random_array
+from tests.support import ROOT, assert_same, long, random_array
 
 
 def run_example(name, *arguments):
@@ -23,6 +23,7 @@ def run_example(name, *arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "steps"), [("matmul_tutorial.py", 6), ("blur_tutorial.py", 5)])
 def test_tutorials_show_loops_and_a_time_for_each_step(name, steps):
     done = run_example(name, 101)
@@ -30,6 +31,7 @@ def test_tutorials_show_loops_and_a_time_for_each_step(name, steps):
     assert len(re.findall(r"for \w+ in range(?s:.*?)\n\d\. .*: [\d.]+ ms", done.stdout)) == steps
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("length", "tail"), [(10_003, 19), (64, 0), (0, 0)])
 def test_the_tiled_operator_and_the_manuals_picture(length, tail):
     done = run_example("masked_tiles.py", length)
@@ -39,6 +41,7 @@ def test_the_tiled_operator_and_the_manuals_picture(length, tail):
     assert len(drawn) == 8 and drawn == shown
 
 
+@pytest.mark.long  # the photograph is scikit-image's
 def test_the_demo_on_its_photograph(tmp_path):
     done = run_example("corners.py", "--out", tmp_path)
     assert "1411x1411" in done.stdout and "bit for bit" in done.stdout, done.stderr
@@ -49,7 +52,7 @@ def test_the_demo_on_its_photograph(tmp_path):
     ("name", "options", "picture", "size"),
     [
         ("ripples.py", ["--size", 40], "ripples.png", (40, 40)),
-        ("equalize.py", [], "equalized.png", (2822, 1411)),
+        long("equalize.py", [], "equalized.png", (2822, 1411)),
     ],
 )
 def test_the_programs_that_draw(name, options, picture, size, tmp_path):
@@ -59,6 +62,7 @@ def test_the_programs_that_draw(name, options, picture, size, tmp_path):
     assert drawn.size == size and np.asarray(drawn).std() > 10
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mode", ["L", "RGBA", "P", "I;16"])
 def test_the_demo_finds_the_corners_of_a_square(mode, tmp_path):
     square = np.pad(np.full((20, 20), 200, "uint8"), 23)
@@ -82,6 +86,7 @@ def test_one_demo_kernel_serves_every_size(rng, target):
         assert_same(kernel(values), detect(np, values))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_the_benchmarks_kernels_are_right(name):
     workload = WORKLOADS[name]
@@ -99,9 +104,10 @@ def test_the_page_of_emitters_is_current():
     assert emitters.page() == (ROOT / "docs/emitters.md").read_text()
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
-)
+PAGES = ["README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", [long(p) if p == "docs/dask.md" else p for p in PAGES])
 def test_the_manual(page, tmp_path, monkeypatch):
     text = (ROOT / page).read_text()
     for link in re.findall(r"\]\(([^)#]+)", text):

@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
-import torch
 
 import cinnlite as cl
 from cinnlite import pe
 from cinnlite.target import TARGETS, Target
-from tests.support import assert_same, python, random_array, run
+from tests.support import assert_same, long, python, random_array, run
 
 N, M = cl.var("n"), cl.var("m")
 
@@ -94,7 +93,13 @@ class OnlyDLPack:
         self.__dlpack__, self.__dlpack_device__ = source.__dlpack__, source.__dlpack_device__
 
 
-@pytest.mark.parametrize("wrap", [torch.from_numpy, OnlyDLPack, memoryview])
+def as_torch(source):
+    import torch
+
+    return torch.from_numpy(source)
+
+
+@pytest.mark.parametrize("wrap", [long(as_torch), OnlyDLPack, memoryview])
 def test_dlpack_and_buffer_objects_are_not_copied(wrap, doubled, rng):
     x, y = random_array(rng, (500, 600))[:, :500], np.zeros((500, 500), "float32")
     source, out = wrap(x), wrap(y)
@@ -106,9 +111,15 @@ def test_dlpack_and_buffer_objects_are_not_copied(wrap, doubled, rng):
     assert_same(y, x * 2)
 
 
-def test_buffers_and_tensors_are_checked_like_arrays(doubled):
+def test_a_buffer_is_taken_like_an_array():
     x = cl.placeholder(2, "int16")
     assert cl.build([x], x + 1)(array.array("h", [1, 2])).tolist() == [2, 3]
+
+
+@pytest.mark.long
+def test_tensors_are_checked_like_arrays(doubled):
+    import torch
+
     with pytest.raises(cl.DTypeError, match="'x' takes float32, and got float64"):
         doubled(torch.ones(2, 3, dtype=torch.float64))
     for tensor in (torch.ones(2, 3, requires_grad=True), torch.ones(2, 3, device="meta")):
@@ -116,8 +127,11 @@ def test_buffers_and_tensors_are_checked_like_arrays(doubled):
             doubled(tensor)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
 def test_narrow_arrays_tensors_and_numbers(name):
+    import torch
+
     x, scale = cl.placeholder(N, name), cl.placeholder((), name)
     kernel, values = cl.build([x, scale], x * scale), np.float32([1, -2, 0.5]).astype(x.dtype)
     tensor = torch.tensor([1, -2, 0.5]).to(getattr(torch, name))

@@ -11,6 +11,7 @@ from tests.inspection import parallel_loops, scratch_bytes, statements_in
 from tests.maths.references import UNARY, by_numpy, samples
 from tests.support import FLOATS, assert_same, fenced, like, python, steps_apart
 
+pytestmark = pytest.mark.long
 needs_wheel = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="the extra has no MKL here"
 )

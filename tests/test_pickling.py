@@ -47,6 +47,7 @@ def test_another_processor_compiles_for_itself(tmp_path):
     assert pickling.loads(pickling.dumps(TARGETS["portable"])) == TARGETS["portable"]
 
 
+@pytest.mark.long
 def test_a_long_chain_is_interned_again():
     y = x = cl.placeholder(cl.var("n"))
     for _ in range(5000):

@@ -1,7 +1,6 @@
 """An exported kernel in a C program of its own, which may be sanitized or emulated."""
 
 import platform
-import shutil
 import struct
 import subprocess
 
@@ -38,12 +37,15 @@ int main(void) {{
 
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
+needs = pytest.mark.needs
 
 
-def installed(*programs):
-    """Marks a test that needs what `.ci/run` installs."""
-    missing = [program for program in programs if not shutil.which(program)]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+def with_each_compiler(*values):
+    """A case for gcc and one for clang. Each needs only its own."""
+    return [pytest.param(cc, *values, marks=needs(cc)) for cc in ("gcc", "clang")]
+
+
+each_compiler = pytest.mark.parametrize("cc", with_each_compiler())
 
 
 def succeeds(*command, given=b""):

@@ -9,15 +9,11 @@ import cinnlite as cl
 from benchmarks.workloads import softmax
 from cinnlite import pe
 from cinnlite.codegen import _ffi, loader
-from tests.codegen.standalone import STRICT, on_x86, succeeds
+from tests.codegen.standalone import STRICT, each_compiler, needs, on_x86, succeeds
 from tests.support import DTYPES, EMITTERS, assert_same, like, random_array
 
 
-@pytest.fixture(params=["gcc", "clang"])
-def cc(request):
-    return shutil.which(request.param) or pytest.skip(f"{request.param} is not installed")
-
-
+@each_compiler
 def test_the_exported_c_compiles_alone_and_gives_the_same_bits(cc, tmp_path, rng):
     x, scale = (
         cl.placeholder((cl.var("n"), cl.var("m")), name="x"),
@@ -47,7 +43,9 @@ def test_the_exported_c_compiles_alone_and_gives_the_same_bits(cc, tmp_path, rng
     assert_same(out, kernel(values, 0.5))
 
 
+@pytest.mark.long
 @on_x86
+@each_compiler
 @pytest.mark.parametrize("name", ["avx512", "avx2", "portable"])
 def test_every_builtin_compiles_for_every_target(name, cc, tmp_path):
     inputs = [cl.placeholder(cl.var("n"), dtype) for dtype in DTYPES]
@@ -64,12 +62,13 @@ def test_every_builtin_compiles_for_every_target(name, cc, tmp_path):
     ).read_text()
 
 
+@needs("clang")
 def test_clang_builds_kernels_too(monkeypatch, rng):
     values = random_array(rng, (33, 77))
     (x,) = like(values)
     outputs = [softmax(EMITTERS, x), x.T + 1, x @ x.T]
     expected = cl.build([x], outputs)(values)
-    monkeypatch.setenv("CC", shutil.which("clang") or pytest.skip("clang is not installed"))
+    monkeypatch.setenv("CC", "clang")
     for got, wanted in zip(cl.build([x], outputs)(values), expected, strict=True):
         assert_same(got, wanted)
 
@@ -98,6 +97,7 @@ NAMES = [
     "scratch",
     "heap",
     "imin",
+    "checked_index",
     "f32x8",
     "load_f32x8",
     "INT64_MIN",

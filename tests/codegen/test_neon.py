@@ -13,15 +13,20 @@ from tests.codegen.standalone import (
     ARM_EMULATOR,
     STRICT,
     Standalone,
-    installed,
+    needs,
     on_x86,
     succeeds,
 )
 from tests.inspection import is_all_vectors, scalar_operations
 from tests.support import EMITTERS, assert_same, corners, like, random_array
 
-pytestmark = installed("aarch64-linux-gnu-gcc", "clang", "qemu-aarch64")
-each_compiler = pytest.mark.parametrize("cc", ARM_COMPILERS.values(), ids=ARM_COMPILERS)
+each_compiler = pytest.mark.parametrize(
+    "cc",
+    [  # clang takes its linker and its libraries from gcc
+        pytest.param(cc, id=name, marks=needs(cc[0], "aarch64-linux-gnu-gcc", "qemu-aarch64"))
+        for name, cc in ARM_COMPILERS.items()
+    ],
+)
 
 CASES = [
     ("float32", lambda xp, a, b: xp.maximum(a, b + 1)),

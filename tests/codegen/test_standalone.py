@@ -11,11 +11,16 @@ import cinnlite as cl
 from benchmarks import exported, workloads
 from cinnlite import pe
 from cinnlite.target import TARGETS
-from tests.codegen.standalone import STRICT, Standalone, installed, on_x86, succeeds
+from tests.codegen.standalone import (
+    STRICT,
+    Standalone,
+    each_compiler,
+    needs,
+    on_x86,
+    succeeds,
+    with_each_compiler,
+)
 from tests.support import ROOT, assert_same, like, random_array
-
-pytestmark = installed("gcc", "clang")
-each_compiler = pytest.mark.parametrize("cc", ["gcc", "clang"])
 
 
 def softmax(**options):
@@ -58,8 +63,9 @@ def test_flags_do_not_change_the_bits(name, flags, cc, tmp_path, rng):
 @pytest.mark.parametrize(
     ("cc", "flag"),
     [
-        *((cc, flag) for cc in ("gcc", "clang") for flag in ("-Ofast", "-ffinite-math-only")),
-        ("gcc", "-funsafe-math-optimizations"),
+        *with_each_compiler("-Ofast"),
+        *with_each_compiler("-ffinite-math-only"),
+        pytest.param("gcc", "-funsafe-math-optimizations", marks=needs("gcc")),
     ],
 )
 def test_unsafe_flags_are_refused(cc, flag, tmp_path):
@@ -69,7 +75,7 @@ def test_unsafe_flags_are_refused(cc, flag, tmp_path):
 
 
 @on_x86
-@installed("qemu-x86_64")
+@needs("gcc", "qemu-x86_64")
 @pytest.mark.parametrize(("name", "processor"), [("avx2", "Nehalem"), ("avx512", "max,-avx512f")])
 def test_a_processor_without_the_features_gets_a_code(name, processor, tmp_path):
     x = cl.placeholder(64)
@@ -81,7 +87,7 @@ def test_a_processor_without_the_features_gets_a_code(name, processor, tmp_path)
     assert not out.any()
 
 
-@installed("g++")
+@needs("gcc", "g++")
 def test_kernels_link_into_one_cpp_program_with_one_pool(tmp_path, monkeypatch):
     x = cl.placeholder(cl.var("n"))
     for name, y, target in (("exp", pe.exp(x), "host"), ("total", pe.reduce_sum(x), "portable")):
@@ -109,6 +115,7 @@ def test_kernels_link_into_one_cpp_program_with_one_pool(tmp_path, monkeypatch):
     assert b"Threads:\t1\n" in succeeds("taskset", "-c", str(min(os.sched_getaffinity(0))), main)
 
 
+@needs("gcc")
 def test_each_failure_has_a_code_of_its_own(tmp_path):
     x, ends = cl.placeholder(cl.var("n"), name="x"), cl.placeholder(3, "int64", name="ends")
     k = [cl.reduce_axis((0, ends[n])) for n in range(2)]
@@ -146,7 +153,7 @@ def test_a_step_is_printed_once_for_interleaved_vectors(rng):
     assert_same(four(values), one(values))
 
 
-@installed("aarch64-linux-gnu-gcc", "qemu-aarch64")
+@needs("gcc", "aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_the_manuals_commands_build_and_run_the_example(tmp_path, monkeypatch):
     manual = (ROOT / "docs/export.md").read_text()
     monkeypatch.chdir(tmp_path)
@@ -160,6 +167,7 @@ def test_the_manuals_commands_build_and_run_the_example(tmp_path, monkeypatch):
         assert run.returncode and words in run.stderr
 
 
+@needs("gcc")
 def test_the_benchmark_runs():
     name, *times = exported.measure("blur", scale=0.05, seconds=0.01)
-    assert name == "blur" and len(times) == 3
+    assert name == "blur" and len(times) == 1 + len(exported.COMPILERS) > 1

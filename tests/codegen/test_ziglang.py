@@ -3,11 +3,14 @@
 import sys
 
 import numpy as np
+import pytest
 
 import cinnlite as cl
 from cinnlite import pe
 from tests.codegen.standalone import STRICT, Standalone, on_x86, succeeds
 from tests.support import assert_same, like, python, random_array
+
+pytestmark = pytest.mark.long
 
 
 def test_a_machine_with_no_compiler(tmp_path):

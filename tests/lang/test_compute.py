@@ -97,6 +97,7 @@ def test_select_keeps_numbers_weak_and_where_does_not():
         x + cl.select(x > 1, 300, 0)
 
 
+@pytest.mark.long
 def test_guards_of_every_kind():
     n = cl.var("n")
     x, k, r = cl.placeholder(n, "int64"), cl.reduce_axis(n), cl.reduce_axis(3)

@@ -97,6 +97,7 @@ def test_casts_and_promotion(dtype):
         assert (like(z)[0] * cl.placeholder(70, other)).dtype == np.result_type(dtype, other)
 
 
+@pytest.mark.long
 @each_type
 def test_sums_and_matrix_products(dtype, rng):
     a, b = (joined(*rng.standard_normal((2, *shape)), dtype) for shape in [(37, 300), (300, 41)])

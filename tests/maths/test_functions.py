@@ -57,6 +57,7 @@ def test_float32_is_within_2_steps(target, rng):
         assert_within(2, computed(name, target, *arrays), by_numpy(name, *arrays), name)
 
 
+@pytest.mark.long
 def test_float64_holds_its_bound_against_mpmath(rng):
     for name in EVERY:
         arrays = operands(name, rng, "float64", 100 if name in BINARY else 400)
@@ -174,5 +175,6 @@ def test_a_reducer_may_use_them(rng):
     np.testing.assert_allclose(cl.build([x], y)(values), np.logaddexp.reduce(values, 1), 1e-14)
 
 
+@pytest.mark.long
 def test_the_coefficients_are_those_that_the_script_derives():
     assert derive.module_text() == Path(coefficients.__file__).read_text()

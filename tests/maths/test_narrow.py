@@ -8,10 +8,11 @@ import pytest
 import cinnlite as cl
 from cinnlite import pe
 from tests.maths.references import UNARY
-from tests.support import DTYPES, NARROW, assert_same, corners, like, python, run
+from tests.support import DTYPES, NARROW, assert_same, corners, like, long_except, python, run
 
-HALF, BRAIN, E4M3, E5M2, HIFLOAT = NARROW
+HALF, BRAIN, E4M3, E5M2 = NARROW[:4]
 each_type = pytest.mark.parametrize("dtype", NARROW, ids=str)
+each_type_at_length = pytest.mark.parametrize("dtype", long_except([BRAIN], NARROW), ids=str)
 
 
 def every_code(dtype):
@@ -22,7 +23,7 @@ def midpoints(dtype):
     """Those between neighbours, as float64, and the one past which it overflows."""
     values = every_code(dtype).astype("float64")
     sizes = np.unique(abs(values[np.isfinite(values)]))
-    step = sizes[-1] / 2 if dtype == HIFLOAT else sizes[-1] - sizes[-2]
+    step = sizes[-1] / 2 if dtype.name == "hifloat8" else sizes[-1] - sizes[-2]
     return (sizes + np.append(sizes[1:], sizes[-1] + step)) / 2
 
 
@@ -104,7 +105,7 @@ def test_integers_round_once():
         assert_same(run(lambda x: x.astype(BRAIN), np.array(whole, dtype)), expected)
 
 
-@each_type
+@each_type_at_length
 def test_casts_to_and_from_the_other_types(dtype):
     x = np.resize(np.float32([0, -0.0, 1, 2.5, 7, 96, 0.3]), 70).astype(dtype)
     others = [np.dtype(t) for t in (*DTYPES, *NARROW, "complex64")]
@@ -116,7 +117,7 @@ def test_casts_to_and_from_the_other_types(dtype):
         assert_same(back, there.real.astype("float32").astype(dtype))
 
 
-@each_type
+@each_type_at_length
 def test_a_fused_chain_rounds_at_every_step(dtype, target, rng):
     def chain(a, b, c):
         return [(a * b + c) / (a - c) - b, a + b, a * b, a / b, -a, abs(a), a < b, a == b]
@@ -134,6 +135,7 @@ def test_no_step_is_kept_wider():
     assert run(lambda x, y: (x + y) - x, np.float16([2048]), np.float16([1])).tolist() == [0]
 
 
+@pytest.mark.long
 def test_their_maths_is_that_of_float32_rounded():
     unary = [*UNARY, "floor", "ceil", "round", "trunc", "sign", "isnan", "isinf", "isfinite"]
     binary = ["pow", "atan2", "mod", "floor_divide", "maximum", "minimum", "copysign"]

@@ -17,6 +17,7 @@ from tests.support import (
     assert_same,
     corners,
     like,
+    long_except,
     random_array,
     run,
     steps_apart,
@@ -115,7 +116,7 @@ def check(cases, arrays, **options):
         assert_same(got, wanted)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", long_except(["int8", "uint32", "int64", *FLOATS], DTYPES))
 @pytest.mark.parametrize("target", [*RUNNABLE, "scalar"], indirect=True)
 def test_every_emitter_on_all_pairs_of_corner_values(dtype, target):
     arrays = [np.resize(a, max(len(a), 131)) for a in all_pairs(dtype, dtype)]
@@ -132,7 +133,7 @@ def test_promotion_between_dtypes(left):
     check(cases, [array for pair in pairs for array in pair])
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", long_except(["uint8", "int32", "float32"], DTYPES))
 def test_python_numbers_are_weak_and_numpy_scalars_are_not(dtype):
     constants = [0, 1, 3, 8, -1, -7, 300, 2**40, 2.5, True, np.float64(2), np.int16(5)]
     cases = [
@@ -349,6 +350,7 @@ expressions = st.recursive(
 )
 
 
+@pytest.mark.long
 @settings(max_examples=40)
 @given(
     st.lists(expressions, min_size=5, max_size=5),

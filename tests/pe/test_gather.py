@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import cinnlite as cl
 from cinnlite import pe
 from tests.fuzz.schedules import RandomSchedule
-from tests.support import INTEGERS, assert_same, fenced, like, random_array, run
+from tests.support import INTEGERS, assert_same, fenced, like, long_except, random_array, run
 
 
 def test_take_along_each_axis(rng, target):
@@ -81,7 +81,7 @@ def programs(xp, x, ids):
     ]
 
 
-@pytest.mark.parametrize("which", range(7))
+@pytest.mark.parametrize("which", long_except([0, 3], range(7)))
 @settings(max_examples=4)
 @given(st.integers(0, 2**32), st.integers(1, 70), st.sampled_from([1, 5, 33]))
 def test_gathers_among_other_stages_under_any_schedule(which, seed, count, width):

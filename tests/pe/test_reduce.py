@@ -5,12 +5,12 @@ import pytest
 
 import cinnlite as cl
 from cinnlite import pe
-from tests.support import DTYPES, FLOATS, assert_same, random_array, run
+from tests.support import DTYPES, FLOATS, assert_same, long_except, random_array, run
 
 NAMES = ["sum", "prod", "mean", "max", "min", "all", "any"]
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", long_except(["bool", "uint8", "int64", "float32"], DTYPES))
 @pytest.mark.parametrize("axis", [None, 0, -1, (0, 2), ()])
 def test_reductions_agree_with_numpy(dtype, axis, rng):
     x, keepdims = random_array(rng, (19, 3, 37), dtype), axis == 0

@@ -13,6 +13,7 @@ bounds = st.none() | st.integers(-12, 12)
 slices = st.builds(slice, bounds, bounds, st.sampled_from([None, 1, 2, 3, 5, -1, -2, -4]))
 
 
+@pytest.mark.long
 @settings(max_examples=25)
 @given(st.lists(st.tuples(slices, slices), min_size=4, max_size=4))
 def test_slices_of_a_symbolic_extent_are_numpys_at_every_size(pairs):

@@ -86,6 +86,7 @@ def many_inputs(count):
     return inputs, sum(inputs)
 
 
+@pytest.mark.long
 def test_long_and_wide_definitions_grow_linearly():
     values = squared = np.arange(37, dtype="int32")
     for _ in range(60):

@@ -7,7 +7,7 @@ import pytest
 
 import cinnlite as cl
 from tests.inspection import parallel_loops, scratch_bytes, steps_of, stored_shape
-from tests.support import assert_same, fenced
+from tests.support import assert_same, fenced, long, long_except
 
 EXTENTS = [1, 3, 10, 13, 37, 64, 100, 257, 401, 515, 1100]
 
@@ -47,12 +47,12 @@ def check_random_sizes(seed):
     check_exactly(function, letters, extents, dtype, rng)
 
 
-@pytest.mark.parametrize("seed", range(2 * len(PROGRAMS)))
+@pytest.mark.parametrize("seed", long_except(range(len(PROGRAMS)), range(2 * len(PROGRAMS))))
 def test_random_sizes(seed):
     check_random_sizes(seed)
 
 
-@pytest.mark.parametrize("n", [96, 149, 401])
+@pytest.mark.parametrize("n", [96, long(149), long(401)])
 def test_a_product_with_its_own_transpose(n, rng):
     def grams(x):
         y = x.copy()

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import cinnlite as cl
 from tests.inspection import is_all_vectors, scratch_bytes
 from tests.schedules.test_auto_blocks import check_exactly
-from tests.support import assert_same
+from tests.support import assert_same, long_except
 
 
 def forces(a):
@@ -59,7 +59,7 @@ def check_random_sizes(seed):
     check_exactly(function, letters, extents, dtype, rng)
 
 
-@pytest.mark.parametrize("seed", range(2 * len(PROGRAMS)))
+@pytest.mark.parametrize("seed", long_except(range(len(PROGRAMS)), range(2 * len(PROGRAMS))))
 def test_random_sizes(seed):
     check_random_sizes(seed)
 

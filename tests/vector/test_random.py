@@ -9,7 +9,7 @@ import pytest
 import cinnlite as cl
 from cinnlite import vector
 from cinnlite.ir.dtype import DTYPES
-from tests.support import RUNNABLE, assert_same, fenced
+from tests.support import RUNNABLE, assert_same, fenced, long_except
 from tests.vector.model import ARITHMETIC, Model, Refused
 
 SIZE = 1200
@@ -62,7 +62,7 @@ def random_step(choose, dtype, counting):
     return step
 
 
-@pytest.mark.parametrize("seed", range(len(REAL) + 5))
+@pytest.mark.parametrize("seed", long_except(range(6), range(len(REAL) + 5)))
 def test_random_programs(seed):
     choose, dtype = random.Random(seed), REAL[(seed + 8) % len(REAL)]
     # gcc takes a minute over narrow floats in vectors that are wider than the processor's.
