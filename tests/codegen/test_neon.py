@@ -13,14 +13,20 @@ from tests.codegen.standalone import (
     ARM_EMULATOR,
     STRICT,
     Standalone,
-    installed,
+    needs,
     on_x86,
     succeeds,
 )
+from tests.inspection import is_all_vectors, scalar_operations
 from tests.support import EMITTERS, assert_same, corners, like, random_array
 
-pytestmark = installed("aarch64-linux-gnu-gcc", "clang", "qemu-aarch64")
-each_compiler = pytest.mark.parametrize("cc", ARM_COMPILERS.values(), ids=ARM_COMPILERS)
+each_compiler = pytest.mark.parametrize(
+    "cc",
+    [  # clang takes its linker and its libraries from gcc
+        pytest.param(cc, id=name, marks=needs(cc[0], "aarch64-linux-gnu-gcc", "qemu-aarch64"))
+        for name, cc in ARM_COMPILERS.items()
+    ],
+)
 
 CASES = [
     ("float32", lambda xp, a, b: xp.maximum(a, b + 1)),
@@ -75,10 +81,10 @@ def test_maths_sums_and_threads(cc, tmp_path, rng):
     assert b"\tfmla\tv" in succeeds("aarch64-linux-gnu-objdump", "-d", tmp_path / "main")
 
 
-def test_explain_names_what_neon_lacks():
+def test_only_what_neon_lacks_goes_a_lane_at_a_time():
     x = cl.placeholder(99, "int64")
-    assert "mul of int64 goes a lane at a time" in cl.build([x], x * x, target="neon").explain()
-    assert "lane at a time" not in cl.build([x], x >> x, target="neon").explain()
+    assert scalar_operations(cl.build([x], x * x, target="neon")) == {("mul", "int64")}
+    assert is_all_vectors(cl.build([x], x >> x, target="neon"))
 
 
 @on_x86

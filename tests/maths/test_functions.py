@@ -7,7 +7,11 @@ import pytest
 
 import cinnlite as cl
 from cinnlite import pe
+from cinnlite.ir.expr import LaneByLane
+from cinnlite.ir.stmt import all_nodes
+from cinnlite.ir.walk import usual_nodes
 from cinnlite.maths import coefficients, derive
+from tests.inspection import loop_ir, scalar_operations
 from tests.maths.references import (
     BINARY,
     UNARY,
@@ -53,6 +57,7 @@ def test_float32_is_within_2_steps(target, rng):
         assert_within(2, computed(name, target, *arrays), by_numpy(name, *arrays), name)
 
 
+@pytest.mark.long
 def test_float64_holds_its_bound_against_mpmath(rng):
     for name in EVERY:
         arrays = operands(name, rng, "float64", 100 if name in BINARY else 400)
@@ -132,10 +137,9 @@ def test_huge_and_ordinary_angles_in_one_vector(target):
 
 
 def test_the_c_library_is_off_the_common_path():
-    source = cl.build(x := like(np.zeros(999))[0], pe.sin(x) + x**x).source
-    calls = [line for line in source.splitlines() if "_lanes_" in line and "cold" not in line]
-    assert calls
-    assert all("RARELY" in line for line in calls)
+    kernel = cl.build(x := like(np.zeros(999))[0], pe.sin(x) + x**x)
+    usual = usual_nodes(all_nodes(loop_ir(kernel).body))
+    assert scalar_operations(kernel) and not any(isinstance(node, LaneByLane) for node in usual)
 
 
 def test_tanh_where_it_is_hardest(target):
@@ -171,5 +175,6 @@ def test_a_reducer_may_use_them(rng):
     np.testing.assert_allclose(cl.build([x], y)(values), np.logaddexp.reduce(values, 1), 1e-14)
 
 
+@pytest.mark.long
 def test_the_coefficients_are_those_that_the_script_derives():
     assert derive.module_text() == Path(coefficients.__file__).read_text()
