@@ -13,7 +13,7 @@ import numpy as np
 
 import cinnlite as cl
 from benchmarks.suites import WORKLOADS, Workload
-from cinnlite.runtime.timing import check_agreement
+from cinnlite.tuning.timing import check_agreement
 
 Call = Callable[[], Any]
 #: Seconds after a call, in which idle threads may still take a core.

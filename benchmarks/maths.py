@@ -20,7 +20,7 @@ from benchmarks.processes import apart
 from benchmarks.report import table
 from cinnlite import pe
 from cinnlite.pe import functions
-from cinnlite.runtime.timing import check_agreement
+from cinnlite.tuning.timing import check_agreement
 
 COUNT = 16384
 BINARY = ["atan2", "pow"]

@@ -22,7 +22,7 @@ import cinnlite as cl
 from benchmarks import programs, report
 from benchmarks.processes import apart
 from benchmarks.suites import Input
-from cinnlite.runtime.timing import check_agreement
+from cinnlite.tuning.timing import check_agreement
 
 
 def _arrays(*shapes: tuple[int, ...], dtype: str = "float64", most: float = 1) -> list[Input]:

@@ -33,10 +33,10 @@ from cinnlite.pe.scans import scan
 from cinnlite.runtime import controller as _controller
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.runtime.threads import get_num_threads, set_num_threads
-from cinnlite.runtime.timing import benchmark
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.tracing.function import jit
 from cinnlite.tuning import tune
+from cinnlite.tuning.timing import benchmark
 from cinnlite.version import VERSION
 
 __version__ = VERSION

@@ -56,13 +56,13 @@ def also(error: Error, kind: type[Exception]) -> Error:
     return error if isinstance(error, kind) else _of_both(type(error), kind, str(error))
 
 
-def _of_both(ours: type[Error], theirs: type[Exception], message: str) -> Error:
+def _of_both(ours: Any, theirs: Any, message: str) -> Error:
     error: Error = _both(ours, theirs)(message)
     return error
 
 
 @cache
-def _both(ours: type[Error], theirs: type[Exception]) -> Any:
+def _both(ours: Any, theirs: Any) -> Any:
     def reduced(error: Error) -> Any:
         return _of_both, (ours, theirs, str(error))
 

@@ -43,7 +43,7 @@ def branching(x):
     return x if x[0] > 0 else -x
 
 def unsteady(x):
-    return x + np.random.random()
+    return x + np.random.default_rng().random()
 
 if __name__ == "__main__":
     raise SystemExit("this is not for the command line")
@@ -161,7 +161,7 @@ def test_tune_saves_a_schedule_that_loads(cinnlite):
         ("bench m.py:fixed x=float32[4,8]", 2, "by position"),
         ("explain m.py:bump float32[8] 1.5", 2, "has no schedule"),
         ("tune m.py:fixed --out absent/s.json", 2, "there is no folder absent"),
-        ("emit m.py:scaled", 1, "cinnlite: scaled() missing 1 required"),
+        ("emit m.py:scaled", 1, "cinnlite: scaled(): missing a required"),
         ("bench m.py:scaled float32[99999999999,99999999999]", 1, "cannot be made"),
         ("bench m.py:fixed float32[8,4]", 1, "'x' has shape (8, 4), and must have (4, 8)"),
         ("bench m.py:unsteady float64[2]", 1, "If that is only rounding, use --alone."),

@@ -12,7 +12,7 @@ import cinnlite as cl
 from benchmarks import limits
 from benchmarks.engines import with_cinnlite
 from benchmarks.suites import WORKLOADS
-from cinnlite.runtime.timing import check_agreement
+from cinnlite.tuning.timing import check_agreement
 from docs import emitters
 from examples.corners import detect
 from tests.support import ROOT, assert_same, long, random_array

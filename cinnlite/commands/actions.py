@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import platform
 import shlex
@@ -48,13 +47,12 @@ def bench(options: Namespace) -> None:
     examples = Examples(options.arguments, filled=True)
     with opened(options.subject) as subject, np.errstate(all="ignore"):
         kernel, against = kernel_of(subject, examples), {}
-        args, kwargs = given = arguments_of(subject, examples), examples.kwargs
+        args, kwargs = arguments_of(subject, examples), examples.kwargs
         if isinstance(subject, Jitted) and not options.alone:
-            own_args, own_kwargs = copy.deepcopy(given)  # it may write to them
-            against["numpy"] = partial(subject._function, *own_args, **own_kwargs)
+            against["numpy"] = partial(subject._function, **kwargs)
         try:
             timings = cl.benchmark(
-                partial(subject, *args, **kwargs), against=against, seconds=options.seconds
+                partial(subject, **kwargs), *args, against=against, seconds=options.seconds
             )
         except cl.Error as error:
             raise cl.Error(str(error).replace("pass a larger tolerance=", "use --alone")) from None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cinnlite import pe
+from cinnlite.tracing.constants import ConstantArray
 from cinnlite.tracing.memory import View
 from cinnlite.tracing.operands import cast
 from cinnlite.tracing.registry import CREATORS, Gives, Implementation
@@ -22,7 +23,7 @@ def _made(name: str, function: Callable[..., Any]) -> Any:
     return one_operation(own)(lambda *args, **kwargs: call(own, f"np.{name}", its, args, kwargs))
 
 
-def _filled(name: str, value: int) -> Callable[..., Any]:
+def _filled(name: str, value: int) -> Any:
     return _made(name, lambda shape, dtype=None: pe.full(shape, value, np.dtype(dtype)))
 
 
@@ -38,11 +39,7 @@ def _array(
     ndmin: int = 0,
     **keywords: Any,
 ) -> Any:
-    x = (
-        object._now()
-        if isinstance(object, np.ndarray) and type(object) is not np.ndarray
-        else object
-    )
+    x = object._now() if type(object) is ConstantArray else object
     is_same = type(x) is Traced and isinstance(x, np.ndarray) and x.dtype == (dtype or x.dtype)
     if str(order).upper() == "F":
         refuse("cl.jit makes arrays in C order. Leave out order='F'.")
@@ -78,7 +75,7 @@ def _contiguous(a: Any, dtype: Any = None) -> Any:
     return _asarray(a, dtype, order="C", ndmin=1)
 
 
-CREATORS |= {
+_CREATORS: dict[Any, Any] = {
     np.zeros: _filled("zeros", 0),
     np.empty: _filled("empty", 0),
     np.ones: _filled("ones", 1),
@@ -94,3 +91,4 @@ CREATORS |= {
     np.ascontiguousarray: _contiguous,
     **dict.fromkeys([np.eye, np.identity, np.tri, np.indices, np.linspace, np.fromfunction]),
 }
+CREATORS |= _CREATORS

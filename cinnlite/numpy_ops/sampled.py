@@ -14,7 +14,16 @@ from cinnlite.lang.compute import compute
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import elementwise, gathering, reductions, shapes
 from cinnlite.pe.choice import select
-from cinnlite.tracing.operands import along, array, axes_of, cast, operand, requiring, widened
+from cinnlite.tracing.operands import (
+    along,
+    array,
+    axes_of,
+    cast,
+    operand,
+    requiring,
+    result_type,
+    widened,
+)
 from cinnlite.tracing.registry import implements
 
 
@@ -102,7 +111,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
 
 @implements("linspace")
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Tensor:
-    dtype = elementwise.result_type(operand(start), operand(stop), 1.0)
+    dtype = result_type(operand(start), operand(stop), 1.0)
     first, last, count = cast(start, dtype), cast(stop, dtype), operator.index(num)
     if count < 0:
         raise ValueError(f"the number of samples must be 0 or more, not {count}")

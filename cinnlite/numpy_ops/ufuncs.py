@@ -48,7 +48,7 @@ def _half_turn(x: Any) -> tuple[Any, Any]:
 
 
 #: The ufuncs that are a line over the emitters. Each gets its operands in the dtypes of its loop.
-FORMULAS |= special.FORMULAS | {
+_FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
     np.positive: pe.identity,
     np.fabs: pe.abs,
     np.rint: pe.round,
@@ -66,6 +66,8 @@ FORMULAS |= special.FORMULAS | {
     **dict.fromkeys([np.deg2rad, np.radians], lambda x: x * np.divide(*_half_turn(x))),
     **dict.fromkeys([np.rad2deg, np.degrees], lambda x: x * np.divide(*_half_turn(x)[::-1])),
 }
+
+FORMULAS.update([*_FORMULAS.items(), *special.FORMULAS.items()])
 
 #: The formulas that a reduction can fold by.
 IN_SCALARS = np.logaddexp, np.logaddexp2

@@ -20,7 +20,7 @@ def as_one_step(graph: Graph, outputs: Sequence[Stage]) -> list[Stage]:
     by_key: dict[Hashable, Stage] = {}
 
     def rule(node: Node) -> Node:
-        if not isinstance(node, Read):
+        if not isinstance(node, Read) or node.stage not in first:  # or a select folded to it
             return node
         if isinstance(source := first[node.stage], Number):
             return source.body[0]

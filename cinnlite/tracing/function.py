@@ -94,7 +94,7 @@ class Jitted(Wrapper):
         update_wrapper(self, function, updated=())
         self._function, self._options = function, (static, dynamic, fast_math)
         self._name = getattr(getattr(function, "func", function), "__name__", "kernel").strip("<>")
-        self._parameters = Parameters(function, static, dynamic)
+        self._parameters = Parameters(function, self._name, static, dynamic)
         self._history, self._traces = History(), 0
         self._variants: list[Variant] = []  # the newest first
         self._tuned: list[Variant] = []  # which go before any other
@@ -126,7 +126,7 @@ class Jitted(Wrapper):
 
     @cached_property
     def _handles(self) -> Any:
-        return pickles.handles(self._function, self.__module__, self.__qualname__)
+        return pickles.handles(self._function, self.__module__, vars(self)["__qualname__"])
 
     def __repr__(self) -> str:
         return f"<jitted function {self._name}>"
@@ -147,7 +147,7 @@ class Jitted(Wrapper):
             journal = Journal() if journal is EMPTY else journal
             try:
                 with self._lock:
-                    if tried.issuperset(filter(_serves_calls, self._variants)):
+                    if all(v in tried or not _serves_calls(v) for v in self._variants):
                         self._add(self._trace(args, kwargs, journal, self._history, Assumptions()))
             except _Failed as failed:
                 error = failed.error
@@ -246,8 +246,6 @@ class Jitted(Wrapper):
                     given, named = self._parameters.lifted(trace, args, kwargs)
                     result = trace.root(self._function, self._name)(*given, **named)
                     variant = Variant(trace, result, self._function, self._build)
-                if variant.has_work:
-                    variant.kernel  # noqa: B018
             except Restart:
                 continue
             except Exception as error:
@@ -259,6 +257,11 @@ class Jitted(Wrapper):
                     raise
                 raise _Failed(error) from None
             trace.remember()
+            try:
+                variant.build()
+            except BaseException:
+                journal.undo()
+                raise
             return variant
 
     def _build(self, traced: Graphed) -> Kernel:
@@ -267,7 +270,12 @@ class Jitted(Wrapper):
         make: Callable[[], Kernel]
         if isinstance(program, Program):
             compilation: Compilation = ProgramCompilation(program, *options)
-            make = partial(ProgramKernel, compilation, traced.several, traced.reshaped)
+            make = partial(
+                ProgramKernel,
+                compilation,  # type: ignore[arg-type]
+                traced.several,
+                traced.reshaped,
+            )
         else:
             definition = Definition(traced.inputs, program or [as_tensor(False)._stage])
             compilation = Compilation(definition, None, *options)

@@ -1,4 +1,4 @@
-"""Python's ints under a trace. They never wrap: what 64 bits might not hold, the script computes."""
+"""Python's ints under a trace. They never wrap: the script computes those that might."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from cinnlite.lang.tensor import Tensor
 from cinnlite.tracing.constants import ConstantArray
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.selection import Selection
-from cinnlite.tracing.state.proxy import StandIn
+from cinnlite.tracing.state.proxy import StandIn, class_of
 from cinnlite.tracing.state.spelling import Speller, refuse_to_keep
 from cinnlite.tracing.trace import Trace
 from cinnlite.tracing.traced import Traced, value_of
@@ -56,16 +56,16 @@ class Outputs:
             self.lines.append(f"{name} = {self._code(value)}")
 
     def _code(self, value: Any) -> str:
-        if not isinstance(value, np.ndarray):
+        if class_of(value) is not np.ndarray:
             return self._output(value)
         if type(value) is Traced:
             value_of(value)  # which refuses a view that may be stale
         is_shared = id(_root(value)) in self._shared
         given = self.trace.given.get(id(value))
-        if self.trace.assumptions.is_standalone:
-            if not (given and type(value) is Traced and value._held.memory.written_at):
-                self.has_copies |= is_shared
-                return self._output(value)
+        is_written = given and type(value) is Traced and value._held.memory.written_at  # type: ignore[union-attr]
+        if self.trace.assumptions.is_standalone and not is_written:
+            self.has_copies |= is_shared
+            return self._output(value)
         if given:
             return given[1]
         if id(value) not in self._defined:

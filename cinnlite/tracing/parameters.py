@@ -20,7 +20,7 @@ class _Given(NamedTuple):
 
 
 class Parameters:
-    def __init__(self, function: Any, static: Any, dynamic: Any) -> None:
+    def __init__(self, function: Any, title: str, static: Any, dynamic: Any) -> None:
         try:
             self._static = [static] if isinstance(static, str) else list(static)
             self._dynamic = {
@@ -32,7 +32,8 @@ class Parameters:
                 f"{user_line()}: cl.jit takes options such as static=['alpha'] and "
                 f"dynamic={{'x': [0]}}, not static={static!r} and dynamic={dynamic!r}."
             ) from None
-        self._function, special = function, [*self._static, *self._dynamic]
+        self._function, self._title = function, title
+        special = [*self._static, *self._dynamic]
         names = list(self._signature(bool(special)).parameters) if special else []
         for name in special:
             if name not in names or (name in self._static and name in self._dynamic):
@@ -50,7 +51,7 @@ class Parameters:
         try:
             bound = signature.bind(*by_position, **by_name)
         except TypeError as error:
-            raise ArgumentError(f"{user_line()}: {error}.") from None
+            raise ArgumentError(f"{user_line()}: {self._title}(): {error}.") from None
         if not (self._static or self._dynamic) or not hasattr(
             self._function, "__wrapped__"
         ):  # else the defaults may not be these

@@ -35,7 +35,7 @@ def reduced(jitted: Any) -> Any:
     return _found_or_blank, (type(jitted), identity), state, None, None, _filled
 
 
-def _found_or_blank(kind: type, identity: Any) -> Any:
+def _found_or_blank(kind: Any, identity: Any) -> Any:
     if identity:
         own = _find(identity.__module__, identity.__qualname__.removesuffix("._handles.identity"))
         if type(own) is kind and own._handles.identity is identity:

@@ -140,7 +140,7 @@ def refuse_unsupported(name: str) -> NoReturn:
 def check_arguments(
     name: str, its: Implementation, args: Any, keywords: dict[str, Any]
 ) -> dict[str, Any]:
-    """The keywords to give an implementation. One that it lacks is refused, unless it asks for nothing."""
+    """The keywords to pass on. One that it lacks is refused, unless it asks for nothing."""
     asked = {
         key: value
         for key, value in keywords.items()

@@ -189,7 +189,7 @@ def current() -> Trace:
 def one_operation(in_numpy: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Make a function one operation of the trace, whatever others it is made of.
 
-    `in_numpy` is the same operation on real arrays. If the function fails, that says how NumPy does.
+    `in_numpy` is the same operation on real arrays, which shows how NumPy fails.
     """
 
     def decorate(function: Callable[..., Any]) -> Any:

@@ -463,11 +463,11 @@ def call(
     views = _wrap(result, Gives.VIEW, partial(_view, function, list(arrays)))
     several = isinstance(views, list | tuple)
     for n, view in enumerate(views if several else [views]):
-        memory = view._held.memory if isinstance(view, np.ndarray) else None
-        for held, source in arrays.items() if memory else ():
-            if held.memory is memory or (memory.sources and len(arrays) == 1):
+        memory = view._held.memory if class_of(view) is np.ndarray else None
+        for held, source in arrays.items():
+            if memory and (held.memory is memory or (memory.sources and len(arrays) == 1)):
                 kept = _kept((given, named), source)
-                view._origin = Origin(source, function, *kept, n if several else None)
+                view._origin = Origin(source, function, kept[0], kept[1], n if several else None)
     return views
 
 

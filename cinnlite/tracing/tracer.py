@@ -1,4 +1,4 @@
-"""The trace of `cl.jit`: which of the caller's values are data, and how NumPy's calls are traced."""
+"""The trace of `cl.jit`: which values are data, and how NumPy's calls are traced."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import ABSENT, has_contents, is_constant, is_number
 from cinnlite.tracing.trace import MAX_PRINTED, Input, Restart, Trace
 from cinnlite.tracing.traced import Traced, number_of, scalar_input, value_of, with_data
+
+_ARRAY_LIBRARIES = "numpy", "scipy", "ml_dtypes"
 
 
 class Tracer(Trace):
@@ -82,7 +84,7 @@ class Tracer(Trace):
             return ABSENT
         if kind in (float, complex) or (issubclass(kind, np.generic) and _is_supported(value)):
             self._guard_class(value, place)
-            given = place.title, (), np.result_type(value), place.code, value, frozenset()
+            given: Any = place.title, (), np.result_type(value), place.code, value, frozenset()
             return self._given(
                 scalar_input(self.new_input(*given, place.parameter).tensor, kind), place
             )
@@ -170,27 +172,27 @@ class Tracer(Trace):
         owner = getattr(function, "__self__", None)
         owner = owner if isinstance(owner, np.ufunc) else function
         module = module_of(function).partition(".")[0]
-        if not isinstance(owner, np.ufunc) and module not in ("numpy", "scipy", "ml_dtypes"):
-            if not any(type(x) is np.ndarray for x in args) or module != "_operator":
-                return super().call_pure(function, args, kwargs)
+        is_operator = module == "_operator" and any(type(x) is np.ndarray for x in args)
+        if not (is_operator or isinstance(owner, np.ufunc) or module in _ARRAY_LIBRARIES):
+            return super().call_pure(function, args, kwargs)
         args, kwargs = all_plain((tuple(args), kwargs))
         found = list(leaves((args, kwargs)))
-        if any(isinstance(handler_of(x), Foreign) and not callable(x) for x in found):
-            if first_traced([x for x in found if type(x) is not Number]) is None:
-                place = Place("", getattr(function, "__name__", "np"), "array")
-                return self.call_foreign(function, args, kwargs, place)
+        is_foreign = any(isinstance(handler_of(x), Foreign) and not callable(x) for x in found)
+        if is_foreign and first_traced([x for x in found if type(x) is not Number]) is None:
+            place = Place("", getattr(function, "__name__", "np"), "array")
+            return self.call_foreign(function, args, kwargs, place)
         if any(type(x) is Number for x in found):
             is_scalar = all(type(x) is Number or is_constant(x) for x in found)
             if is_scalar and function not in CREATORS and is_number(_tried(function, args, kwargs)):
                 return computed(function, *args, **kwargs)
             is_supported = function in FUNCTIONS or CREATORS.get(function) or owner is not function
-            takes_data = is_supported or isinstance(owner, np.ufunc) or module == "_operator"
+            takes_data = is_supported or isinstance(owner, np.ufunc) or is_operator
             args, kwargs = (
                 with_data(owner, (args, kwargs)) if takes_data else settled((args, kwargs))
             )
         args, kwargs = self.as_operand((args, kwargs))
         if (traced := first_traced((args, kwargs))) is None:
-            empty = {np.empty: np.zeros, np.empty_like: np.zeros_like}
+            empty: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
             return run(empty.get(function, function), *args, **kwargs)
         if create := CREATORS.get(function):
             return create(*args, **kwargs)
@@ -203,12 +205,10 @@ class Tracer(Trace):
         method = handler.value if (handler := handler_of(function)) else None
         name, owner = getattr(method, "__name__", ""), getattr(method, "__self__", None)
         is_array = len(args) == 1 and not kwargs and class_of(args[0]) is np.ndarray
-        if name in ("shuffle", "permutation") and is_generator(owner) and is_array and args[0].ndim:
-            if hasattr(owner, "permutation"):
-                shuffled = args[0][function.__self__.permutation(len(args[0]))]
-                return (
-                    shuffled if name == "permutation" else operator.setitem(args[0], ..., shuffled)
-                )
+        is_numpys = is_generator(owner) and hasattr(owner, "permutation")
+        if name in ("shuffle", "permutation") and is_numpys and is_array and args[0].ndim:
+            shuffled = args[0][function.__self__.permutation(len(args[0]))]
+            return shuffled if name == "permutation" else operator.setitem(args[0], ..., shuffled)
         return super().call_foreign(function, args, kwargs, place)
 
     def callee(self, function: Any) -> Any:
@@ -272,7 +272,8 @@ class Tracer(Trace):
             self.script.call(has_contents, place.code, self.script.constant(snapshot))
         )
         self.note(f"the contents of {place.label}", hash(snapshot.tobytes()))
-        self.titles[id(snapshot)] = place.title
+        if place.label == place.title:
+            self.titles[id(snapshot)] = place.title
         original = partial(self._input, value, place, frozenset([place.label]))
         stand_in: ConstantArray = self._given(ConstantArray(snapshot, original), place)
         return stand_in

@@ -78,6 +78,7 @@ class Variant:
         self.serves_calls = not self.is_standalone or not (
             outputs.has_copies or (trace.sees_identity and len(trace.arrays) > 1)
         )
+        self.has_captured = any(x.memory and x.labels for x in inputs)
         self.has_frozen = any(type(x) is ConstantArray for _, x, _ in trace.arrays)
 
         recovery = Recovery(trace, function, inputs, can_fail=bool(graph.checks))
@@ -96,6 +97,10 @@ class Variant:
     @cached_property
     def kernel(self) -> Kernel:
         return self._build()
+
+    def build(self) -> None:
+        if self.has_work:
+            self.kernel = self._build()
 
     @property
     def call(self) -> Callable[..., Any]:

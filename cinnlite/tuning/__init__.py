@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import reprlib
 import sys
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from cinnlite.errors import ArgumentError, user_line
+from cinnlite.errors import ArgumentError, TraceError, user_line
 from cinnlite.lang.compute import as_definition
 from cinnlite.lang.tensor import Tensor
 from cinnlite.runtime.arguments import Signature
@@ -65,9 +66,20 @@ def tune(*arguments: Any, seconds: float = 30, **keywords: Any) -> Schedule:
 
 def _tune_jitted(jitted: Jitted, args: Any, kwargs: Any, seconds: float) -> Schedule:
     variant, inputs = jitted._standalone(args, kwargs)
+    if not seconds and variant.has_captured and not _is_recorded(variant.kernel, inputs):
+        # The first release's records are of traces in which every captured array is a constant.
+        with suppress(TraceError):
+            old, its_inputs = jitted._standalone(args, kwargs, freezes_all=True)
+            if _is_recorded(old.kernel, its_inputs):
+                variant, inputs = old, its_inputs
     kernel = _tuned(variant.kernel, inputs, seconds)
     jitted._adopt(variant, kernel)
     return kernel.schedule
+
+
+def _is_recorded(kernel: Kernel, arguments: tuple[Any, ...]) -> bool:
+    old = kernel._compilation
+    return not isinstance(old, ProgramCompilation) and bool(_fastest(old, arguments, 0))
 
 
 def _tuned(kernel: Kernel, arguments: tuple[Any, ...], seconds: float) -> Kernel:

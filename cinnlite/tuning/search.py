@@ -19,12 +19,12 @@ from cinnlite.errors import CompileError, Error, OutOfMemoryError, ScheduleError
 from cinnlite.runtime.arguments import Sizes
 from cinnlite.runtime.compilation import Compilation
 from cinnlite.runtime.kernel import Kernel
-from cinnlite.runtime.timing import check_agreement, race
 from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.auto import schedule_automatically
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.language.state import State
 from cinnlite.tuning.records import Records, digest
+from cinnlite.tuning.timing import check_agreement, race
 
 #: The share of the budget that one race may take, and that is kept for the last.
 RACE_SHARE = 0.05

@@ -79,7 +79,8 @@ def test_a_record_of_a_jitted_function(name, install):
 
 
 @pytest.mark.parametrize("name", cases.JITTED)
-def test_a_schedule_of_a_jitted_function_fits_its_trace(name):
+def test_a_schedule_of_a_jitted_function_fits_its_trace(name, install):
+    install(name)
     function, arguments, keywords, options = cases.JITTED[name]
     traced = cl.tune(cl.jit(function, **options), *arguments, **keywords, seconds=0)
     definition, path = traced._state.definition, SAVED / "jit_schedules" / f"{name}.json"

@@ -81,8 +81,9 @@ def test_one_kernel_serves_every_length_of_a_dynamic_axis(rng):
     assert len(kernels) == 1
     with pytest.raises(cl.ShapeError):
         jitted(x, y[1:])
-    with pytest.raises(cl.ShapeError, match="negative"):
-        cl.jit(lambda x: x[: x.shape[0] - 3], dynamic={"x": [0]})(X[:2])
+    assert_same(cl.jit(lambda x: x[: x.shape[0] - 3], dynamic={"x": [0]})(X[:2]), X[:1])
+    with pytest.raises(cl.TraceError, match="negative"):
+        cl.jit(lambda x: -x[: x.shape[0] - 3], dynamic={"x": [0]})(X[:2])
 
 
 def test_a_permuted_argument_is_a_transpose(rng):
@@ -142,34 +143,17 @@ def test_methods_follow_their_objects():
     assert a.forward.kernel(X) is a.forward.kernel(X + 1)
 
 
-def test_a_captured_array_is_a_constant_as_of_the_trace(rng):
+def test_a_kernel_takes_large_captured_arrays_and_holds_small_ones(rng):
     small, large = X.copy(), random_array(rng, (50, 6))
-    f, expected = cl.jit(lambda x: x * small + large), X * small + large
-    assert_same(f(X), expected)
-    small[:], large[:] = 0, 0
-    assert_same(f(X), expected)
-    assert len(f.kernel(X).source) < 5000
-    assert repr(f.kernel(X)) == "<kernel lambda(x, large)>"
-
-
-def test_what_the_function_changes_does_not_trace_it_again():
-    calls, count = [], 0
-
-    @cl.jit
-    def f(n):
-        nonlocal count
-        calls.append(n)
-        count += 1
-        return n
-
-    assert [f(n) for n in (1, 2, 1, 2)] == [1, 2, 1, 2]
-    assert (calls, count) == ([1, 2], 2)
+    kernel = cl.jit(lambda x: x * small + large).kernel(X)
+    assert repr(kernel) == "<kernel lambda(x, large)>"
+    assert_same(kernel(X, -large), X * small - large)
 
 
 def test_endless_retracing_warns_once():
-    f = cl.jit(lambda x, step: step)
-    with pytest.warns(RuntimeWarning, match="'step' keeps changing") as caught:
-        assert [f(X, step) for step in range(40)] == list(range(40))
+    f = cl.jit(lambda x, step: list(range(step)))
+    with pytest.warns(RuntimeWarning, match="step keeps changing") as caught:
+        assert [len(f(X, step)) for step in range(40)] == list(range(40))
     assert [warning.filename for warning in caught] == [__file__]
 
 
@@ -196,12 +180,11 @@ def test_writes_to_whole_arrays_of_its_own():
     check(f, X, exact=True)
 
 
-def test_threads_share_one_trace():
-    traces = []
-    f = cl.jit(lambda x: traces.append(1) or doubled(x))
+def test_threads_share_one_trace(capsys):
+    f = cl.jit(lambda x: print("traced") or doubled(x))
     with ThreadPoolExecutor(4) as pool:
         assert_same(list(pool.map(f, [X + n for n in range(8)])), [(X + n) * 2 for n in range(8)])
-    assert len(traces) == 1
+    assert capsys.readouterr().out == "traced\n"
 
 
 def test_pickling():

@@ -12,7 +12,7 @@ import pytest
 import cinnlite as cl
 from benchmarks import programs
 from benchmarks.time_programs import ARGUMENTS, arguments, outcome
-from cinnlite.runtime.timing import check_agreement
+from cinnlite.tuning.timing import check_agreement
 from tests.support import assert_same, python, random_array
 from tests.tracing.test_writes import check_writes
 

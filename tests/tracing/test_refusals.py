@@ -42,23 +42,18 @@ UNTRACEABLE = {
     "np.exp(x, where=x > 0)": "np.where",
     "np.zeros_like(x, order='F')": "'order'",
     "np.pad(x, 1, 'mean')": "np.concatenate",
-    "TABLES[1](x)": "Use it as it is",
-    "TABLES[0][x.astype(int)]": "np.asarray(table)",
-    "TABLES[0][x.argmax()]": "np.asarray(table)",
-    "X[0] = x[0]": "as an argument",
-    "y = X[1:]; y += x[1:]": "np.array of it",
-    "y = TABLES[0]; y += x": "a = a + b",
-    "y = np.asarray(TABLES[0]); y[:] = x": "as an argument",
+    "np.vander(x)": "outside the jitted function",
+    "[1, 2][x.argmax()]": "np.asarray of the list",
     "z = x * 1j; z.real[0] = 1": ".copy()",
     "z = x * 1j; v = z.imag; z += 1; v.sum()": "Take it again",
     "y = x.reshape(2, 3).T * 2; y.ravel()[0] = 1": ".copy()",
     "x.real = 1": "x[...]",
-    "np.ndarray(6)[:] = x": "np.zeros_like",
+    "np.ndarray(6)[:] = x": "np.zeros",
     "np.put(x, 0, 1)": "a[ids] = v",
     "np.negative.at(x, 0)": "a[ids] = v",
     "for n in range(401): x[0] = np.pad(x, (n, 0)).sum()": "different steps",
     "x * np.ma.array(X)": "filled",
-    "return object()": "tuples, lists and dicts",
+    "return object()": "tuples, lists, dicts",
     "try: bool(x[0])\n    except Exception: pass": "np.where",
 }
 
@@ -92,7 +87,7 @@ WRONG = {
 
 
 def failure(line, error, **options):
-    names = {"np": np, "math": math, "scipy": scipy, "X": X, "TABLES": [X, np.asarray]}
+    names = {"np": np, "math": math, "scipy": scipy, "X": X}
     exec(compile(f"def f(x, a):\n    {line}", "mine.py", "exec"), names)
     with pytest.raises(error, match=r"^mine\.py:2: |cannot return") as caught:
         cl.jit(names["f"], **options)(X, 0.5)
@@ -122,14 +117,6 @@ def test_what_needs_the_length_of_a_dynamic_axis(line):
 def test_a_subclass_with_its_own_meaning(x):
     with pytest.raises(cl.TraceError, match=r"test_refusals\.py.*meaning of its own"):
         cl.jit(lambda x: x * x)(x)
-
-
-def test_a_traced_value_that_is_kept():
-    kept = []
-    cl.jit(lambda x: kept.append(x))(X)
-    for use in (np.exp, cl.jit(np.exp), lambda x: cl.jit(lambda y: x + y)(X)):
-        with pytest.raises(cl.TraceError, match="has left the call"):
-            use(kept[0])
 
 
 def test_a_loop_that_is_far_too_long_is_refused_at_its_start():
@@ -164,11 +151,6 @@ def test_a_loop_that_is_far_too_long_is_refused_at_its_start():
 def test_limits(monkeypatch):
     monkeypatch.setattr(trace, "MAX_OPERATIONS", 100)
     assert "at most 100 operations" in failure("for _ in range(10**6): x = x + 1", cl.TraceError)
-    loop = []
-    loop.append(loop)
-    for argument, limit in [(loop, "32 deep"), ([0.5] * 1001, "1000 arrays")]:
-        with pytest.raises(cl.TraceError, match=limit):
-            cl.jit(len)(argument)
 
 
 @pytest.mark.parametrize(

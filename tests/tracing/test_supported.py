@@ -131,7 +131,8 @@ def test_every_ufunc_on_corner_values(dtype):
         except (TypeError, ValueError):
             return False
 
-    chosen = [*ufuncs.FORMULAS, *ufuncs.EMITTERS] if dtype == "float32" else ufuncs.FORMULAS
+    formulas = [ufunc for ufunc in ufuncs.FORMULAS if isinstance(ufunc, np.ufunc)]
+    chosen = [*formulas, *ufuncs.EMITTERS] if dtype == "float32" else formulas
     chosen = list(filter(takes, chosen))
     if dtype in ("bool", "int8", "uint32"):
         chosen.remove(np.reciprocal)  # NumPy's of 0 is whatever C makes of an infinity

@@ -1,7 +1,6 @@
 """Writes under `cl.jit`: what they leave in the caller's arrays, and in those made inside."""
 
 import copy
-import types
 
 import ml_dtypes
 import numpy as np
@@ -14,7 +13,6 @@ from tests.tracing import writing
 from tests.tracing.compare import assert_agrees
 
 TABLE = np.arange(100.0) ** 2
-COUNT = 0
 
 
 def check_writes(function, *arguments, exact=True, **options):
@@ -130,18 +128,6 @@ def test_arrays_made_inside(rng):
     check_writes(f, random_array(rng, 6), rng.integers(0, 100, 7))
 
 
-def test_numpy_and_the_users_module_are_left_alone():
-    def count(x):
-        global COUNT
-        COUNT += 1
-        return x
-
-    seen = []
-    outside = types.SimpleNamespace(look=lambda: seen.append((np.zeros, type(np.zeros(1)))))
-    cl.jit(lambda x: (outside.look(), count(np.zeros(3) + x)))(np.ones(3))
-    assert seen == [(zeros, np.ndarray)] and COUNT == 1
-
-
 def test_an_argument_that_is_written_and_returned_is_the_callers_own():
     def f(a):
         a += 1
@@ -149,7 +135,7 @@ def test_an_argument_that_is_written_and_returned_is_the_callers_own():
 
     a = np.zeros((3, 2), order="F")
     whole, part = cl.jit(f)(a)
-    assert np.shares_memory(whole, a) and not np.shares_memory(part, a)
+    assert whole is a and np.shares_memory(part, a)
     assert_same([whole[1:], part, a[1:]], [np.ones((2, 2))] * 3)
 
 

@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from cinnlite.runtime import timing
-from cinnlite.tuning import records, search
+from cinnlite.tuning import records, search, timing
 from tests.support import python
 
 X = cl.placeholder((cl.var("n"), 64), name="x")

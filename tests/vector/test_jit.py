@@ -159,9 +159,8 @@ def test_scratch_starts_as_zeros_in_every_call_and_thread():
 
 def test_what_a_trace_cannot_do():
     x, kept = np.zeros(8, "float32"), []
-    vector.jit(lambda x: kept.append(x))(x)
     for function, words in [
-        (lambda x, a: vector.adds(x, kept[0], a, 1), "a LocalTensor of this call"),
+        (lambda x, a: kept.append(x), "cannot return <LocalTensor"),
         (lambda x, a: x, "returns nothing"),
         (lambda x, a: a > 0 and None, "no value until the kernel runs"),
         (lambda x, a: np.sum(x), "no values until the kernel runs"),

@@ -49,9 +49,9 @@ class Container(Handler):
 
     def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         lazy = getattr(self, f"lazy_{name.strip('_')}", None)
-        if lazy and self.copy is None and not kwargs:
-            if (result := lazy(*args)) is not NotImplemented:
-                return result
+        is_lazy = self.copy is None and not kwargs
+        if lazy and is_lazy and (result := lazy(*args)) is not NotImplemented:
+            return result
         if function := {"__bool__": bool, "__copy__": copy.copy}.get(name):
             return function(self.opened())  # type: ignore[operator]
         if name == "__deepcopy__":

@@ -7,6 +7,7 @@ import dis
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -123,10 +124,10 @@ class Uses(NamedTuple):
 @lru_cache(maxsize=4096)
 def uses_of(code: CodeType) -> Uses:
     steps = [step for inner in source.codes_in(code) for step in dis.get_instructions(inner)]
-    rights = [a for a, b in zip(steps, steps[1:], strict=False) if b.opname == "IS_OP"]
+    rights = [a for a, b in pairwise(steps) if b.opname == "IS_OP"]
     return Uses(
         any(right.opname != "LOAD_CONST" for right in rights),
-        any(right.opname != "LOAD_CONST" or type(right.argval) is bool for right in rights),
+        any(right.opname == "LOAD_CONST" and type(right.argval) is bool for right in rights),
         any(step.opname == "DELETE_GLOBAL" for step in steps),
     )
 

@@ -48,7 +48,7 @@ class Journal:
             return self._results[number]
         for generator in generators:
             if id(generator) not in self._states:
-                self._states[id(generator)] = _saved(generator)
+                self._states[id(generator)] = saved(generator)
         snapshots = [value.copy() for value in inputs]
         try:
             result = function(*args, **kwargs)
@@ -86,7 +86,7 @@ def _is_unchanged(value: Any, snapshot: Any) -> bool:
     return len(now) == len(then) and (type(value) is set or all(map(operator.is_, now, then)))
 
 
-def _saved(generator: Any) -> tuple[Callable[[Any], Any], Any]:
+def saved(generator: Any) -> tuple[Callable[[Any], Any], Any]:
     if isinstance(generator, random.Random):
         return generator.setstate, generator.getstate()
     if isinstance(generator, np.random.RandomState):

@@ -88,8 +88,8 @@ class Foreign(Handler):
         self._stores: list[Store] = []
 
     def attribute(self, name: str) -> Any:
-        if is_logging(method := getattr(type(self.value), name, None)):
-            return partial(method, self.value)  # type: ignore[arg-type]
+        if is_logging(getattr(type(self.value), name, None)):
+            return getattr(self.value, name)
         if self._stores and self._stores[-1].values[:1] == (name,):
             return self._stores[-1].values[-1]
         place = self.place.attribute("", name)
@@ -189,7 +189,8 @@ def call_foreign(
                 f"{place.label} is library code, where cl.jit cannot follow {handler.place.label}. "
                 "Pass it plain numbers and arrays, or call it outside the function."
             )
-    codes = [script.let(speller(x)) for x in (function, *args, *kwargs.values())]
+    codes = [speller(function) if handler_of(function) else script.constant(function)]
+    codes += [script.let(speller(x)) for x in (*args, *kwargs.values())]
     values = list(map(script.evaluate, codes))
     pairs = list(zip(codes, values, strict=True))
     touched = _touched(world, values, place) if is_call or _is_pending(world, values[1]) else []
@@ -198,7 +199,7 @@ def call_foreign(
     if is_generator(getattr(values[0], "__self__", None)):
         generators.append(f"{codes[0]}.__self__")
     elif module_of(values[0]).startswith(("numpy.random", "scipy")):
-        generators.append(script.constant(np.random.mtrand._rand))  # type: ignore[attr-defined]
+        generators.append(script.constant(np.random.mtrand._rand))
     world.guard_identities()
     if not world.foreign_calls:
         empty = script.constant(EMPTY)

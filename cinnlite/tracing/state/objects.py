@@ -60,12 +60,12 @@ def _is_native(found: Any) -> bool:
 
 
 class Object(Handler):
-    """An instance. One that the function made has no `place.code`, and is built only if it is kept."""
+    """An instance. One that the function made has no code, and is built only if it is kept."""
 
     def __init__(self, world: World, value: Any, place: Place, items: Any = None) -> None:
         super().__init__(world, value, place)
-        self._class = type(value)
-        self._base = next((base for base in self._class.__mro__ if base in KINDS), None)
+        self._class: Any = type(value)
+        self._base: Any = next((base for base in self._class.__mro__ if base in KINDS), None)
         self._own_items = items
         self._slots: dict[str, Any] = {}  # as they were read
         self._set_slots: dict[str, Any] = {}
@@ -164,7 +164,7 @@ class Object(Handler):
         if name in self._set_slots:
             return self._set_slots[name]
         if self._base is tuple and name in getattr(self._class, "_fields", ()):
-            return self.items[self._class._fields.index(name)]  # type: ignore[attr-defined]
+            return self.items[self._class._fields.index(name)]
         if name not in self._slots:
             code = self.script.call(_slot_of, self.code, self.script.constant(name))
             value = _slot_of(self.value, name)
@@ -212,7 +212,7 @@ class Object(Handler):
 
     def _inherited_init(self, *args: Any, **kwargs: Any) -> None:
         if self._base not in (None, tuple):
-            self.items.__init__(*args, **kwargs)
+            getattr(self.items, "__init__")(*args, **kwargs)  # noqa: B009
         elif issubclass(self._class, SimpleNamespace):
             self.fields.update(*args, **kwargs)
         elif (args or kwargs) and self._class.__new__ is object.__new__:
@@ -315,9 +315,9 @@ class Module(Handler):
         names = self.world.globals_of(vars(self.value))
         if name == "__dict__":
             return names.proxy
-        if name not in vars(self.value) and "__getattr__" in vars(self.value):
-            if name not in names.stored:
-                return self.world.call_foreign(getattr, (self.proxy, name), {}, self.place)
+        is_lazy = name not in vars(self.value) and "__getattr__" in vars(self.value)
+        if is_lazy and name not in names.stored:
+            return self.world.call_foreign(getattr, (self.proxy, name), {}, self.place)
         if (found := names.get(name)) is ABSENT:
             raise AttributeError(f"module {self.value.__name__!r} has no attribute {name!r}")
         return found

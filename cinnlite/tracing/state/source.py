@@ -78,7 +78,9 @@ def _parsed(text: str) -> tuple[Any, ...]:
 def _compiled(statements: tuple[ast.stmt, ...], file: str, flags: int) -> CodeType:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return compile(ast.Module(list(statements), []), file, "exec", flags, dont_inherit=True)
+            module = ast.Module(list(statements), [])
+            code: CodeType = compile(module, file, "exec", flags, dont_inherit=True)
+            return code
     except (SyntaxError, RecursionError):
         return compile("", file, "exec")
 

@@ -81,7 +81,7 @@ class Speller:
         if kind is MethodType:
             return call(MethodType, self(value.__func__), self(value.__self__))
         if is_named_tuple(kind):
-            return call(kind._make, listed(map(self, value)))  # type: ignore[attr-defined]
+            return call(kind._make, listed(map(self, value)))
         if kind is frozenset:
             return call(kind, listed(map(self, value)))
         if kind in (list, deque, set):
@@ -102,7 +102,7 @@ class Speller:
 
 def refuse_to_keep(value: Any) -> str:
     refuse(
-        f"cl.jit cannot make {reprlib.repr(value)} again on each call, to return it, store it or "
-        "pass it to a library. Use arrays and numbers, alone or in tuples, lists, dicts and "
-        "objects of a class that is defined outside the function."
+        f"cl.jit cannot return {reprlib.repr(value)}, store it or pass it to a library. Use "
+        "arrays and numbers, alone or in tuples, lists, dicts and objects of a class that is "
+        "defined outside the function."
     )

@@ -32,7 +32,7 @@ _ATOMS = {int, bool, str, bytes, type(None)}
 _BY_IDENTITY: tuple[type, ...] = EllipsisType, NotImplementedType, CodeType, GenericAlias, UnionType
 _BY_IDENTITY += re.Pattern, np.finfo, np.iinfo, struct.Struct
 _BY_IDENTITY += operator.itemgetter, operator.attrgetter, MemberDescriptorType, GetSetDescriptorType
-_BY_IDENTITY += type(ABSENT), type(namedtuple("Pair", "first").first)
+_BY_IDENTITY += type(ABSENT), type(vars(namedtuple("Pair", "first"))["first"])
 _CODE = FunctionType, property, classmethod, staticmethod
 #: The methods that `namedtuple` and `Enum` put into a class.
 _MADE = {"__new__", "__repr__", "__getnewargs__", "__replace__", "_make", "_replace", "_asdict"}
@@ -109,8 +109,9 @@ def are_same(values: Iterable[Any], constants: tuple[Any, ...]) -> bool:
 
 
 def has_contents(array: Any, snapshot: Any) -> bool:
-    return bool(
-        array.dtype == snapshot.dtype
-        and array.shape == snapshot.shape
-        and array.tobytes() == snapshot.tobytes()
-    )
+    """Whether it has the same bits."""
+    if array.dtype != snapshot.dtype or array.shape != snapshot.shape:
+        return False
+    if array.nbytes < 4096 or array.itemsize not in (1, 2, 4, 8) or array.dtype.hasobject:
+        return bool(array.tobytes() == snapshot.tobytes())
+    return np.array_equal(array.view(f"u{array.itemsize}"), snapshot.view(f"u{array.itemsize}"))

@@ -1,4 +1,4 @@
-"""The caller's side of one trace: every value enters through `lift`, and `stores` are what leave."""
+"""The caller's side of one trace: values enter through `lift`, and leave as `stores`."""
 
 from __future__ import annotations
 
@@ -86,6 +86,7 @@ class World:
         self._guarded: dict[str, Any] = {}
         self._lifted: dict[int, tuple[Any, Any, str]] = {}  # by id: a value, its proxy, its code
         self._namespaces: dict[int, Dict] = {}
+        self._classes: dict[type, Dict] = {}
         self._cells: dict[int, Cell] = {}
         self._depth = 0
 
@@ -194,9 +195,9 @@ class World:
         """Objects that the trace took to be two must be two."""
         groups: defaultdict[Any, list[str]] = defaultdict(list)
         for value, proxy, code in self._lifted.values():
-            if not isinstance(handler_of(proxy), Pure | Class | Module):
-                if type(value) is not FunctionType or self.sees_identity:
-                    groups[type(value)].append(code)
+            is_fixed = isinstance(handler_of(proxy), Pure | Class | Module)
+            if not is_fixed and (type(value) is not FunctionType or self.sees_identity):
+                groups[type(value)].append(code)
         for cell in self._cells.values():
             if next(cell.stores(), None):
                 groups[CellType] = [other.place.code for other in self._cells.values()]
@@ -227,10 +228,10 @@ class World:
         return self._namespaces[id(names)]
 
     def namespace(self, kind: type) -> Dict:
-        if id(kind) not in self._namespaces:
+        if kind not in self._classes:
             place = Place(self.script.constant(names := vars(kind)), kind.__name__, "")
-            self._namespaces[id(kind)] = Dict(self, names, place, owner=kind)
-        return self._namespaces[id(kind)]
+            self._classes[kind] = Dict(self, names, place, owner=kind)
+        return self._classes[kind]
 
     def cell(self, real: CellType, place: Place) -> CellType:
         place = place._replace(code=self.script.let(place.code))

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from cinnlite.errors import ArgumentError, Error
+from cinnlite.tracing.state.values import is_number
+from cinnlite.tuning.snapshot import Snapshot, array_of, reached
 
 ROUNDS = 5
 
@@ -43,7 +45,8 @@ def benchmark(
     """Check that `f` and the functions `against` agree on `arguments`, then time them in turn.
 
     Each runs for about `seconds`. Floats agree within `tolerance` of the largest finite value, by
-    default the square root of their epsilon; other dtypes must be equal.
+    default the square root of their epsilon; other dtypes must be equal. What the functions write
+    is compared too. Each starts from the same state, which is put back afterwards.
     """
     against = {} if against is None else against
     if (
@@ -55,15 +58,45 @@ def benchmark(
             'call cl.benchmark(f, *arguments, against={"name": function}), '
             'with names other than "cinnlite".'
         )
-    ours = f(*arguments)
-    for name, other in against.items():
-        check_agreement(ours, other(*arguments), str(name), tolerance)
     functions = {"cinnlite": f, **{str(name): other for name, other in against.items()}}
     samples: dict[str, list[float]] = {name: [] for name in functions}
-    for _ in range(ROUNDS):
-        for name, function in functions.items():
-            samples[name] += _sample(function, arguments, seconds / ROUNDS)
+    snapshot = Snapshot([arguments, *functions.values()])
+    try:
+        for name, other in against.items():
+            shared = _shared_state(f, other, arguments)
+            ours, theirs = (_outcome(g, arguments, shared, snapshot) for g in (f, other))
+            check_agreement(ours[0], theirs[0], str(name), tolerance)
+            if differing := ours[1].keys() ^ theirs[1].keys():
+                raise Error(f"only one of {name} and cinnlite leaves a value in {min(differing)}.")
+            for path, value in ours[1].items():
+                check_agreement(value, theirs[1][path], f"in {path}, {name}", tolerance)
+        f(*arguments)  # which may build it
+        for _ in range(ROUNDS):
+            for name, function in functions.items():
+                snapshot.restore()
+                samples[name] += _sample(function, arguments, seconds / ROUNDS)
+    finally:
+        snapshot.restore()
     return Timings({name: float(np.median(times)) for name, times in samples.items()})
+
+
+def _shared_state(f: Any, other: Any, arguments: tuple[Any, ...]) -> list[tuple[str, Any]]:
+    """The arguments, and the arrays and dicts of attributes that both functions can reach."""
+    theirs = {id(value) for _, value in reached([("", other)])}
+    both = [pair for pair in reached([("what it captures", f)]) if id(pair[1]) in theirs]
+    shared = [(path, x) for path, x in both if type(x) is dict or isinstance(x, np.ndarray)]
+    return [*((f"argument {n}", x) for n, x in enumerate(arguments, 1)), *shared]
+
+
+def _outcome(
+    function: Any, arguments: tuple[Any, ...], state: list[tuple[str, Any]], snapshot: Snapshot
+) -> tuple[list[Any], dict[str, Any]]:
+    """Copies of a call's results, and of the numbers and arrays that it leaves in `state`."""
+    results = list(map(np.array, map(np.asarray, _leaves(function(*arguments)))))
+    left = {path: x if is_number(x) else array_of(x) for path, x in reached(state)}
+    left = {path: np.array(x) for path, x in left.items() if x is not None}
+    snapshot.restore()
+    return results, {path: x for path, x in left.items() if x.dtype.kind != "O"}
 
 
 def race(
