@@ -1,71 +1,92 @@
-"""From a program, and the loop IR of its segments, to one function that calls them in order."""
+"""From a program, and the loop IR of its definitions, to one function that calls them in order."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
 from cinnlite.ir.dtype import UINT8, DType
-from cinnlite.ir.index import ZERO, Poly, maximum, poly
-from cinnlite.ir.rolling import Item, rolled
-from cinnlite.ir.stmt import Allocate, Body, Buffer, Function, Parameter, Run, as_statement
+from cinnlite.ir.index import ZERO, Poly, counters, greatest, maximum, poly
+from cinnlite.ir.program import Block, Loop, Program, Slot, Step, steps
+from cinnlite.ir.stmt import Allocate, Buffer, For, Function, Parameter, Run, Stmt
 from cinnlite.ir.verify import verify
 from cinnlite.ir.walk import substitute
-from cinnlite.programs.program import Program
 from cinnlite.schedules.analysis.overflow import overflow_check
 from cinnlite.schedules.passes.cse import cse
 from cinnlite.schedules.passes.layout import Layout
 from cinnlite.schedules.passes.storage import assign_storage
 
-_WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the segment that is running
+_WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the step that is running
 
 
 def link(program: Program, functions: Sequence[Function]) -> Function:
+    """`functions` has the loop IR of each definition."""
+    if program.is_one_step:
+        return functions[0]
     interface, parameters = program.interface, _parameters(program)
-    temporaries = [Buffer(name, t.storage, n * _cells(t)) for name, t, n in program.temporaries]
-    tables = [
-        Buffer("table", t.storage, poly(len(data) // t.storage.bytes), "in", bytes(data))
-        for t, data in program.tables.items()
-    ]
-    buffers = {
-        "parameter": [p.buffer for p in parameters],
-        "temporary": temporaries,
-        "table": tables,
-    }
-
-    def run(kind: Hashable, starts: Sequence[Poly]) -> Run:
-        assert isinstance(kind, tuple)
-        number, homes, sized = kind
-        definition = program.segments[number]
-        extents, starts = starts[: -len(homes)], starts[-len(homes) :]
-        operands = zip(definition.inputs + definition.outputs, homes, sized, starts, strict=True)
-        loads = [
-            buffers[home.kind][home.number].at((rest + start) * _cells(stage.dtypes[0]))
-            for stage, home, rest, start in operands
-        ]
-        loads += [_WORK.at()] * (functions[number].scratch is not ZERO)
-        return Run(number, (*map(poly, interface.sizes), *extents), tuple(loads))
-
-    items = [
-        Item((segment, homes, tuple(p - p.offset for p in at)), (*extents, *(p.offset for p in at)))
-        for segment, extents, homes, at in program.calls
-    ]
-    body: Body = tuple(as_statement(item, "step", run) for item in rolled(items, len(items)))
-    body, scratch = assign_storage((*map(Allocate, temporaries), *body))
-    shapes = dict.fromkeys((call.segment, call.extents) for call in program.calls)
-    needs = dict.fromkeys(_scratch(functions[number], extents) for number, extents in shapes)
+    linker = _Linker(program, functions, parameters)
+    body, scratch = assign_storage(tuple(linker.block(program.body)))
+    needs = dict.fromkeys(_scratch(functions[s.definition], s) for s in steps(program.body))
     if (work := reduce(maximum, needs, ZERO)) is not ZERO:
         body, scratch = (Allocate(_WORK, scratch), *body), scratch + work
 
     # Whatever sizes can get wrong is found before anything is written.
-    sized = (function for function in functions if function.sizes == interface.sizes)
+    sized = (f for f in functions if {*f.sizes} <= {*interface.sizes, *counters(*f.sizes)})
     checks = tuple(dict.fromkeys(check for function in sized for check in function.checks))
     checks = cse(overflow_check(interface, body, scratch)) + checks
     segments = tuple(replace(function, checks=()) for function in functions)
-    linked = Function(interface.sizes, parameters, checks, body, scratch, tuple(tables), segments)
+    tables = tuple(buffer for slot, buffer in linker.buffers.items() if slot.kind == "table")
+    linked = Function(interface.sizes, parameters, checks, body, scratch, tables, segments)
     verify(linked)
     return linked
+
+
+class _Linker:
+    def __init__(
+        self, program: Program, functions: Sequence[Function], parameters: Sequence[Parameter]
+    ) -> None:
+        self._program, self._functions = program, functions
+        self.buffers = {s: p.buffer for s, p in zip(program.parameters, parameters, strict=True)}
+        self._uses = _uses(program.body)
+
+    def block(self, body: Block) -> Iterator[Stmt]:
+        """A temporary is allocated at its first use, in the innermost block that has them all."""
+        for statement in body:
+            inside = _uses(statement.body) if isinstance(statement, Loop) else Counter[Slot]()
+            for slot in _uses((statement,)):
+                if slot not in self.buffers and not _is_local(slot, inside, self._uses):
+                    buffer = self.buffers[slot] = _buffer(slot)
+                    yield from [Allocate(buffer)] * (slot.kind == "temporary")
+            if isinstance(statement, Step):
+                yield self._run(statement)
+            else:
+                counter = statement.counter
+                yield For(counter, counter.trips, tuple(self.block(statement.body)))
+
+    def _run(self, step: Step) -> Run:
+        definition = self._program.definitions[step.definition]
+        operands = zip(definition.inputs + definition.outputs, step.operands, strict=True)
+        loads = [self.buffers[s].at(at * _cells(stage.dtypes[0])) for stage, (s, at) in operands]
+        loads += [_WORK.at()] * (self._functions[step.definition].scratch is not ZERO)
+        return Run(step.definition, step.sizes, tuple(loads))
+
+
+def _uses(body: Block) -> Counter[Slot]:
+    return Counter(operand.slot for step in steps(body) for operand in step.operands)
+
+
+def _is_local(slot: Slot, inside: Counter[Slot], uses: Counter[Slot]) -> bool:
+    """What a loop carries has a use before it too, where it gets its first value."""
+    return inside[slot] == uses[slot]
+
+
+def _buffer(slot: Slot) -> Buffer:
+    size, dtype = slot.size * _cells(slot.dtype), slot.dtype.storage
+    if slot.kind == "table":
+        return Buffer(slot.name, dtype, size, "in", slot.data)
+    return Buffer(slot.name, dtype, size)
 
 
 def _parameters(program: Program) -> tuple[Parameter, ...]:
@@ -79,8 +100,9 @@ def _parameters(program: Program) -> tuple[Parameter, ...]:
     return tuple(parameters)
 
 
-def _scratch(segment: Function, extents: Sequence[int]) -> Poly:
-    return substitute(segment.scratch, dict(zip(segment.sizes, map(poly, extents), strict=False)))
+def _scratch(segment: Function, step: Step) -> Poly:
+    sizes = dict(zip(segment.sizes, step.sizes, strict=True))
+    return greatest(substitute(segment.scratch, sizes)) if segment.scratch.args else segment.scratch
 
 
 def _cells(dtype: DType) -> int:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from cinnlite import mkl
 from cinnlite.ir.stmt import Function
 from cinnlite.ir.verify import verify
-from cinnlite.schedules.analysis.intervals import Typical
 from cinnlite.schedules.analysis.overflow import overflow_check
 from cinnlite.schedules.analysis.proofs import checks
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.language.state import State
 from cinnlite.schedules.passes.access import access
 from cinnlite.schedules.passes.accumulate import accumulate
@@ -32,7 +32,9 @@ from cinnlite.target import Target
 
 
 def lower(state: State, target: Target, fast_math: bool = False) -> Function:
-    entry_checks = legalize(expand_calls(checks(state.definition)), target)
+    entry_checks, trip_checks = (
+        legalize(expand_calls(c), target) for c in checks(state.definition)
+    )
     placement = Placement.of(state)
     audit(placement)
     nester, facts = Nester(placement), placement.facts
@@ -54,7 +56,7 @@ def lower(state: State, target: Target, fast_math: bool = False) -> Function:
     body, scratch = assign_storage(body)
     entry_checks = cse(overflow_check(state.definition, body, scratch) + entry_checks)
     body = cse(body)
-    body = outline(body)
+    body = cse(trip_checks) + outline(body)
 
     function = Function(
         state.definition.sizes, nester.parameters, entry_checks, body, scratch, nester.tables

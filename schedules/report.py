@@ -25,7 +25,7 @@ from cinnlite.ir.stmt import (
 )
 from cinnlite.ir.text import show, show_all
 from cinnlite.ir.walk import find, nodes, substitute, substitute_all
-from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.cost import cost
 from cinnlite.schedules.language.plan import LoopHandle
 from cinnlite.schedules.language.state import State

@@ -20,10 +20,21 @@ from cinnlite.dask.chunks import Grid, is_split, loops_of
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import CheckedIndex, Expr
 from cinnlite.ir.graph import Read, Reduce, Stage, producers
-from cinnlite.ir.index import ZERO, Axis, Poly, Size, evaluate, maximum, minimum, poly, unclamped
+from cinnlite.ir.index import (
+    ZERO,
+    Axis,
+    Poly,
+    Size,
+    evaluate,
+    lower,
+    maximum,
+    minimum,
+    poly,
+    unclamped,
+    upper,
+)
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, nodes, postorder, rebuilt, rewrite, substitute_all
-from cinnlite.schedules.analysis import intervals
 
 Place = tuple[int, ...]  # of a chunk in its grid
 
@@ -120,7 +131,7 @@ class Tile:
         for read in find(Read, stage.body):
             box, guessed = [], []
             for d, (index, extent) in enumerate(zip(read.indices, read.stage.shape, strict=True)):
-                low, high = intervals.lower(index, loops), intervals.upper(index, loops)
+                low, high = lower(index, loops), upper(index, loops)
                 roams = not roaming.isdisjoint(index.free)
                 if low is None or high is None or find(Expr, [index]):
                     box.append(ChunkRange(ZERO, extent))

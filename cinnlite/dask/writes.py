@@ -7,11 +7,11 @@ from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Expr, conjunction, equal, select, within
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ZERO, Axis, Poly, poly
+from cinnlite.ir.program import Program
 from cinnlite.ir.update import Update
 from cinnlite.ir.walk import find, substitute
 from cinnlite.lang.compute import new_axes
 from cinnlite.programs.graph import Graph, reading, rewired
-from cinnlite.programs.program import Program
 
 #: Each is fused into the one kernel of a chunk.
 MAX_WRITES = 32
@@ -23,7 +23,7 @@ def without_writes(program: Program, name: str) -> Definition:
             f"{user_line()}: {name} writes to {program.interface.inputs[program.written[0]].name!r}"
             ", and a Dask array never changes. Write to a .copy(), and return that."
         )
-    inputs, results = program.traced or ((), ())
+    inputs, results = program.graph or ((), ())
     if not results or len((graph := Graph(results)).updates) > MAX_WRITES:
         raise ArgumentError(
             f"{user_line()}: {name} has a long loop or over {MAX_WRITES} writes, so it runs in "

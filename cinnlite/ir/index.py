@@ -46,6 +46,20 @@ class UnnamedSize(Size):
     interned = False
 
 
+class LoopIndex(UnnamedSize):
+    """The counter of a program's loop, in `range(trips)`. It is a size to the steps inside."""
+
+    trips: Poly
+
+    @classmethod
+    def over(cls, name: str, trips: Poly) -> LoopIndex:
+        return cls(name, max(0, likely(trips, 1024) - 1) // 2, trips)
+
+    @property
+    def last(self) -> Poly:
+        return unclamped(self.trips) - 1
+
+
 class Axis(Var):
     """A variable that runs over `range(extent)`."""
 
@@ -106,8 +120,13 @@ class Poly(Node):
 
     @cached_property
     def is_nonnegative(self) -> bool:
-        """Whether its form alone shows that it is never negative."""
-        return all(c > 0 and all(map(_is_nonnegative, monomial)) for monomial, c in self.terms)
+        """Whether its form, and the ranges of its counters, show that it is never negative."""
+        if all(c > 0 and all(map(_is_nonnegative, monomial)) for monomial, c in self.terms):
+            return True
+        for counter in counters(self)[-1:]:
+            least = _bound(self, counter, counter.last, -1)
+            return least is not None and least.is_nonnegative
+        return False
 
     @property
     def offset(self) -> int:
@@ -265,19 +284,87 @@ def evaluate(p: Poly, values: Mapping[Node, int]) -> int:
     return sum(c * math.prod(map(value, monomial)) for monomial, c in p.terms)
 
 
+def likely(p: Poly, size: int) -> int:
+    """Its value halfway through each loop, where every size is `size`."""
+    halfway: dict[Node, int] = {counter: counter.estimate or 0 for counter in counters(p)}
+    return evaluate(p, {**dict.fromkeys(p.free, size), **halfway})
+
+
+def counters(*nodes: Node) -> list[LoopIndex]:
+    """Those in `nodes`, outermost first."""
+    found = {var for node in nodes for var in node.free if isinstance(var, LoopIndex)}
+    return sorted(found, key=lambda counter: counter.serial)
+
+
+def greatest(p: Poly) -> Poly:
+    """A bound on `p` over every trip of its loops."""
+    while inner := counters(p)[-1:]:
+        p = _bound(p, inner[0], inner[0].last, 1) or magnitude(p)
+    return p
+
+
+def upper(p: Poly, loops: Iterable[tuple[Var, Poly]]) -> Poly | None:
+    """A bound on `p` while each `var` runs over `range(stop)`, outermost first. None if unknown."""
+    bound: Poly | None = p
+    for var, stop in reversed(list(loops)):
+        bound = None if bound is None else _bound(bound, var, stop - 1, 1)
+    return bound
+
+
+def lower(p: Poly, loops: Iterable[tuple[Var, Poly]]) -> Poly | None:
+    bound = upper(-p, loops)
+    return None if bound is None else -bound
+
+
+def _bound(p: Poly, var: Var, last: Poly, side: int) -> Poly | None:
+    """The upper bound for a `side` of 1, and the lower for -1."""
+    if var not in p.free:
+        return p
+    extrema = [(op, c) for op, c in p.extrema() if var in op.free]
+    if 0 < len(extrema) <= 2:  # case by case, so that `8 * i + min(8, n - 8 * i)` stops at `n`
+        op, c = extrema[0]
+        cases = [_bound(p + (operand - op) * c, var, last, side) for operand in op.operands]
+        known = [case for case in cases if case is not None]
+        is_max = (op.name == "max") == (c > 0)
+        if not known or (len(known) < len(cases) and is_max == (side > 0)):
+            return None
+        return maximum(*known) if is_max else minimum(*known)
+    terms = []
+    for monomial, c in p.terms:
+        moving = [atom for atom in monomial if var in atom.free]
+        factor = Poly(((tuple(atom for atom in monomial if var not in atom.free), 1),))
+        if len(moving) > 1 or (moving and not factor.is_nonnegative):
+            return None
+        end = _atom_bound(moving[0], var, last, side if c > 0 else -side) if moving else ONE
+        if end is None:
+            return None
+        terms.append(end * factor * c)
+    return total(terms)
+
+
+def _atom_bound(atom: Node, var: Var, last: Poly, side: int) -> Poly | None:
+    if not isinstance(atom, IndexOp):
+        return None if atom is not var else last if side > 0 else ZERO
+    if atom.name in ("min", "max"):
+        return _bound(poly(atom), var, last, side)
+    a, b = atom.operands
+    if var in b.free or not b.is_nonnegative:
+        return None
+    if atom.name == "mod":
+        return maximum(b - 1, 0) if side > 0 else ZERO
+    end = _bound(a, var, last, side)
+    return None if end is None else end // b
+
+
 @lru_cache(maxsize=_REMEMBERED)
 def magnitude(p: Poly) -> Poly:
     """A bound on `|p|`, with positive terms in sizes alone. Unknown atoms count for nothing."""
 
     def bound(atom: Node) -> Poly:
+        if isinstance(atom, Axis | LoopIndex):
+            return magnitude(atom.extent if isinstance(atom, Axis) else atom.trips)
         if not isinstance(atom, IndexOp):
-            return (
-                magnitude(atom.extent)
-                if isinstance(atom, Axis)
-                else poly(atom)
-                if isinstance(atom, Var)
-                else ZERO
-            )
+            return poly(atom) if isinstance(atom, Var) else ZERO
         a, b, *_ = operands = [magnitude(operand) for operand in atom.operands]
         if atom.name == "floordiv":
             divisor = atom.operands[1].constant or 1

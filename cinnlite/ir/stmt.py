@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, Literal
 
 from cinnlite.ir.dtype import UINT8, DType
 from cinnlite.ir.expr import TRUE, Expr, Temp
 from cinnlite.ir.graph import Reducer, Requirement
-from cinnlite.ir.index import ONE, ZERO, Poly, Var, poly
+from cinnlite.ir.index import ONE, ZERO, Poly, Var
 from cinnlite.ir.node import Node
-from cinnlite.ir.rolling import Item, Loop
 from cinnlite.ir.walk import find, substitute_all
 
 Kind = Literal["serial", "unrolled", "vector", "parallel"]
@@ -217,22 +215,6 @@ class Function:
 
 def assign(target: Load, value: Expr) -> Store:
     return Store((Write((target,), (value,)),))
-
-
-def as_statement(
-    item: Item, counter: str, step: Callable[[Hashable, Sequence[Poly]], Stmt]
-) -> Stmt:
-    """A rolled `item` as loops, where `step` makes the statement of a kind that is no loop."""
-
-    def nest(kind: Hashable, starts: Sequence[Poly], depth: int) -> Stmt:
-        if not isinstance(kind, Loop):
-            return step(kind, starts)
-        trip = Var(f"{counter}_{depth}" if depth > 1 else counter)
-        moved = (at + poly(trip) * by for at, by in zip(starts, kind.steps, strict=True))
-        body = tuple(nest(inner, [*islice(moved, count)], depth + 1) for inner, count in kind.body)
-        return For(trip, poly(kind.trips), body)
-
-    return nest(item.kind, [*map(poly, item.starts)], 1)
 
 
 def as_one_reduction(body: Body) -> Body:

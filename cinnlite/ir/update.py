@@ -1,14 +1,15 @@
-"""The stages that writes leave in a graph. It stays pure: a write makes a new tensor."""
+"""The stages that writes and loops leave in a graph. It stays pure: a write makes a new tensor."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cinnlite.errors import BoundsError
 from cinnlite.ir.expr import TRUE, CheckedIndex, within
 from cinnlite.ir.graph import Part, Read, Requirement, Scatter, Stage, producers
-from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, evaluate, poly, twins
+from cinnlite.ir.index import ONE, ZERO, Axis, LoopIndex, Poly, likely, poly, twins
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, substitute, substitute_all
 
@@ -35,6 +36,44 @@ class Update(Stage):
     @property
     def old(self) -> Stage:
         return self.target.stage
+
+
+@dataclass(eq=False, repr=False)
+class Recurrence:
+    """A loop in a graph. Its body is the stages made between its entries and its exits."""
+
+    counter: LoopIndex
+    line: str
+    exits: dict[Entry, Exit] = field(default_factory=dict)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The serials of its first entry and its first exit."""
+        entry, exit_ = next(iter(self.exits.items()))
+        return entry.serial, exit_.serial
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Entry(Stage):
+    """What a loop carries, as a trip starts: `initial`, and then the `final` of the trip before.
+
+    It takes over the memory of `initial`.
+    """
+
+    loop: Recurrence
+    initial: Stage
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Exit(Stage):
+    """What a loop carries, after its last trip."""
+
+    entry: Entry
+    final: Stage
+
+    @cached_property
+    def is_in_place(self) -> bool:
+        return origin(self.final) is self.entry
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,14 +140,30 @@ def stride(offset: Poly, axis: Axis) -> int:
     """How far `offset` moves with each step of `axis`, where every size is large."""
     slope = offset.slope(axis)
     assert slope is not None
-    return evaluate(slope, dict.fromkeys(find(Size, [slope]), 2**20))
+    return likely(slope, 2**20)
 
 
 def needs(stage: Stage) -> list[Stage]:
     """The stages that must have their values first, the checks of its indices among them."""
     if isinstance(stage, Update):
         return [stage.old, stage.value]
+    if isinstance(stage, Entry | Exit):
+        return [stage.initial] if isinstance(stage, Entry) else [stage.entry, stage.final]
     return producers([*(r.condition for r in stage.requires), *stage.body])
+
+
+def depends_on(stage: Stage) -> list[Stage]:
+    """What it `needs`, and for an entry what the trip before has left. This goes in circles."""
+    if isinstance(stage, Entry) and stage in stage.loop.exits:
+        return [stage.initial, stage.loop.exits[stage]]
+    return needs(stage)
+
+
+def origin(stage: Stage) -> Stage:
+    """The stage whose memory it has, through updates and through whole loops of them."""
+    while isinstance(stage, Update) or (isinstance(stage, Exit) and stage.is_in_place):
+        stage = stage.old if isinstance(stage, Update) else stage.entry.initial
+    return stage
 
 
 def viewed(stage: Stage) -> Read | None:

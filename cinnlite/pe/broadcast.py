@@ -10,7 +10,7 @@ import numpy as np
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.expr import FALSE, equal
 from cinnlite.ir.graph import Requirement
-from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, evaluate, poly, unclamped
+from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Size, counters, evaluate, poly, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show, show_shape
 from cinnlite.ir.walk import find
@@ -76,6 +76,7 @@ def stretched(shape: SymbolicShape, axes: Sequence[Axis]) -> list[Poly]:
 def is_thin(extent: Poly) -> bool:
     """Whether it is 1 at large sizes, as the length of `x[:1]` or `x[-1:]` is."""
     large: dict[Node, int] = {size: 2**50 * 3**n for n, size in enumerate(find(Size, [extent]))}
+    large |= {counter: 2**20 * 3**n for n, counter in enumerate(counters(extent))}
     return evaluate(extent, large) == 1
 
 

@@ -8,13 +8,13 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from cinnlite.ir.expr import Const
-from cinnlite.ir.graph import Read, Reducer, ScanOrScatter, Stage, producers
-from cinnlite.ir.index import ZERO, Axis, Poly, Size
+from cinnlite.ir.graph import Read, Reducer, ScanOrScatter, Stage
+from cinnlite.ir.index import ZERO, Axis, LoopIndex, Poly, Size, counters
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import at
 from cinnlite.ir.walk import nodes, postorder
-from cinnlite.programs.graph import Graph
-from cinnlite.programs.steps import Step
+from cinnlite.programs.graph import Graph, is_on_sizes
+from cinnlite.programs.steps import Task
 
 Corner = tuple[int, ...]
 
@@ -32,9 +32,9 @@ class Form:
     """Steps of one key compute the same thing, and list what is open in one order."""
 
     def __init__(
-        self, step: Step, graph: Graph, stored: Collection[Stage], slices: dict[Stage, Read]
+        self, task: Task, graph: Graph, stored: Collection[Stage], slices: dict[Stage, Read]
     ) -> None:
-        self.step, self.slices, update = step, slices, step.update
+        self.task, self.slices, update = task, slices, task.update
 
         def is_inside(stage: Stage) -> bool:
             return not stage.is_input and (stage not in stored or stage in own)
@@ -42,20 +42,22 @@ class Form:
         def sources(stage: Stage) -> list[Stage]:
             return [slices[stage].stage] if stage in slices else graph.needs[stage]
 
-        own = set(() if update else step.outputs)
-        roots = filter(is_inside, step.outputs)
+        own = set(() if update else task.outputs)
+        roots = filter(is_inside, task.outputs)
         #: The stages that it computes, each after those that it reads.
         self.members = postorder(roots, lambda stage: filter(is_inside, sources(stage)))
         self.uses: list[Use] = []
         self.constants: list[tuple[Stage, Const]] = []
         #: The constant extents above 1, each with its number.
         self.extents: dict[Poly, int] = {}
+        #: The counters of the loops that it depends on, each with its number.
+        self.counters: dict[LoopIndex, int] = {}
         self._pinned: set[Poly] = set()  # those that some index depends on
         self._numbers = {stage: n for n, stage in enumerate(self.members)}
         tokens = [self._of_stage(stage) for stage in self.members]
-        tokens += map(self._of_source, step.outputs)
+        tokens += map(self._of_source, task.outputs)
         if update:
-            tokens += [self._numbers.get(update.old), self.strides]
+            tokens += [self._numbers.get(update.old), self._of(self.strides, {})]
             if not self.members:
                 tokens.append(self._of_use(Use(update, update.value, 0, None)))
         self.key = (*tokens, *(n if n in self._pinned else None for n in self.extents))
@@ -63,7 +65,7 @@ class Form:
     @property
     def strides(self) -> tuple[Poly, ...]:
         """Of the window that is written."""
-        update = self.step.update
+        update = self.task.update
         return tuple(update.offset.slope(a) or ZERO for a in update.value.axes) if update else ()
 
     def _is_outside(self, stage: Stage) -> bool:
@@ -73,6 +75,8 @@ class Form:
         return self._numbers.setdefault(stage, len(self._numbers)), stage.dtypes
 
     def _of_extent(self, extent: Poly) -> Hashable:
+        if counters(extent):
+            return self._of(extent, {})
         is_open = (extent.constant or 0) > 1
         return self.extents.setdefault(extent, len(self.extents)) if is_open else extent
 
@@ -98,7 +102,7 @@ class Form:
                 start = tuple(index.offset for index in read.indices)
                 read = read.stage.read([index - index.offset for index in read.indices], read.part)
             body = (read,)
-        checks = [r for r in stage.requires if producers([r.condition])]
+        checks = [r for r in stage.requires if not is_on_sizes(r)]
         roots = (*body, *(r.condition for r in checks))
         tokens, seen = list[Hashable](), dict[Node, int]()
         for node in nodes(roots):
@@ -116,6 +120,9 @@ class Form:
 
     def _of(self, value: Any, seen: dict[Node, int]) -> Hashable:
         """A node by its fields the first time, and by its number after that."""
+        if isinstance(value, LoopIndex):
+            trips = None if value in self.counters else self._of(value.trips, {})
+            return LoopIndex, self.counters.setdefault(value, len(self.counters)), trips
         if isinstance(value, Node) and not isinstance(value, Size):
             if value in seen:
                 return (seen[value],)

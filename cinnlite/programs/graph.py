@@ -10,10 +10,10 @@ from typing import Any
 
 from cinnlite.ir.expr import Const, Op
 from cinnlite.ir.graph import Read, Requirement, Stage, producers
-from cinnlite.ir.index import Poly, Size, evaluate, product
+from cinnlite.ir.index import Poly, counters, likely, product
 from cinnlite.ir.node import Node
-from cinnlite.ir.update import Update, needs, viewed
-from cinnlite.ir.walk import find, postorder, rewrite
+from cinnlite.ir.update import Entry, Exit, Update, depends_on, needs, viewed
+from cinnlite.ir.walk import postorder, rewrite
 
 _A_LONG_AXIS = 1024
 
@@ -23,17 +23,28 @@ class Graph:
 
     def __init__(self, roots: Sequence[Stage]) -> None:
         self.needs: dict[Stage, list[Stage]] = {}
-        reached = postorder(roots, lambda stage: self.needs.setdefault(stage, needs(stage)))
+
+        def sources(stage: Stage) -> list[Stage]:
+            found = self.needs[stage] = needs(stage)
+            return depends_on(stage) if isinstance(stage, Entry) else found
+
+        reached = postorder(roots, sources)
         #: In the order of the trace.
         self.stages = sorted(reached, key=attrgetter("serial"))
         self.updates = [stage for stage in self.stages if isinstance(stage, Update)]
+        self.exits = [stage for stage in self.stages if isinstance(stage, Exit)]
+        #: Each before those inside it.
+        self.loops = sorted({x.entry.loop for x in self.exits}, key=attrgetter("span"))
 
     @cached_property
     def origins(self) -> dict[Stage, Stage]:
-        """For each update, the stage whose memory it has."""
+        """For each stage that is made in place, the first stage in that memory."""
         found: dict[Stage, Stage] = {}
-        for update in self.updates:
-            found[update] = found.get(update.old, update.old)
+        for stage in self.stages:
+            if isinstance(stage, Update):
+                found[stage] = found.get(stage.old, stage.old)
+            elif isinstance(stage, Entry) and (after := stage.loop.exits[stage]).is_in_place:
+                found[stage] = found[after] = found.get(stage.initial, stage.initial)
         return found
 
     @cached_property
@@ -49,7 +60,7 @@ class Graph:
     def requirements(self) -> tuple[Requirement, ...]:
         """Those on sizes alone."""
         every = {r.condition: r for stage in reversed(self.stages) for r in stage.requires}
-        return tuple(r for r in reversed(every.values()) if not producers([r.condition]))
+        return tuple(r for r in reversed(every.values()) if is_on_sizes(r))
 
     @cached_property
     def free(self) -> set[Stage]:
@@ -73,8 +84,12 @@ def volume(stage: Stage) -> int:
 
 @lru_cache(maxsize=1024)
 def _volume(shape: tuple[Poly, ...]) -> int:
-    count = product(shape)
-    return evaluate(count, dict.fromkeys(find(Size, [count]), _A_LONG_AXIS))
+    return likely(product(shape), _A_LONG_AXIS)
+
+
+def is_on_sizes(requirement: Requirement) -> bool:
+    """Whether no data and no loop's counter has a say in it."""
+    return not producers([requirement.condition]) and not counters(requirement.condition)
 
 
 def rewired(stage: Stage, rule: Callable[[Any], Node]) -> Stage:

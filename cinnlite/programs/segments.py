@@ -21,7 +21,7 @@ from cinnlite.programs.graph import rewired
 from cinnlite.programs.overlap import progression
 
 
-class Operand(NamedTuple):
+class Place(NamedTuple):
     """A window of one value of a stage, by the element at which it starts."""
 
     stage: Stage
@@ -37,10 +37,10 @@ class Sharing:
     ) -> None:
         first = forms[0]
         #: For each form, what it has for each input and output,
-        self.operands: list[list[Operand | Const]] = [[] for _ in forms]
-        #: and for each size that the segment has beyond `sizes`.
+        self.operands: list[list[Place | Const]] = [[] for _ in forms]
+        #: and for each size that stands for extents which differ.
         self.extents: list[list[int]] = [[] for _ in forms]
-        self._old = first.step.update and first.step.update.old
+        self._old = first.task.update and first.task.update.old
         self._inputs: list[Window] = []
         self._sizes: dict[Poly, Size] = {}
         self._axes: dict[Axis, Axis] = {}
@@ -64,8 +64,8 @@ class Sharing:
             self._new[stage] = rewired(plain, partial(self._moved, stage))
         *others, last = self._outputs(forms)
         last = replace(last, requires=(*requires, *last.requires))  # its proofs may need them
-        arguments: list[Stage | Size] = [*sizes, *self._sizes.values(), *self._inputs]
-        self.definition = Definition(arguments, [*others, last])
+        sizes = [*sizes, *self._sizes.values(), *first.counters]
+        self.definition = Definition([*sizes, *self._inputs], [*others, last])
 
     def _add_size(self, extents: Sequence[Poly]) -> None:
         if len(set(extents)) > 1:
@@ -98,7 +98,7 @@ class Sharing:
         self._replaced[use.reader, use.reader] = window.read(axes)
         for form, operands in zip(forms, self.operands, strict=True):
             reader, source, part, _ = form.uses[number]
-            operands.append(Operand(source, part, poly(_offset(form.slices[reader]).offset)))
+            operands.append(Place(source, part, poly(_offset(form.slices[reader]).offset)))
 
     def _add_window(self, forms: Sequence[Form], numbers: Sequence[int]) -> None:
         first = forms[0]
@@ -112,7 +112,7 @@ class Sharing:
         for form, operands in zip(forms, self.operands, strict=True):
             use = form.uses[numbers[0]]
             corner = zip(low, _shift(use, uses[0]), strides, strict=True)
-            operands.append(Operand(use.source, part, total(s * (a + b) for a, b, s in corner)))
+            operands.append(Place(use.source, part, total(s * (a + b) for a, b, s in corner)))
 
     def _add_constant(self, forms: Sequence[Form], number: int) -> None:
         stage, constant = forms[0].constants[number]
@@ -140,13 +140,13 @@ class Sharing:
 
     def _outputs(self, forms: Sequence[Form]) -> list[Stage]:
         for form, operands in zip(forms, self.operands, strict=True):
-            if update := form.step.update:
+            if update := form.task.update:
                 start = substitute(update.offset, dict.fromkeys(update.value.axes, ZERO))
-                operands.append(Operand(update, 0, start))
+                operands.append(Place(update, 0, start))
             else:
-                stages = form.step.outputs
-                operands += [Operand(s, n, ZERO) for s in stages for n in range(len(s.dtypes))]
-        outputs, update = forms[0].step
+                stages = form.task.outputs
+                operands += [Place(s, n, ZERO) for s in stages for n in range(len(s.dtypes))]
+        outputs, update = forms[0].task
         if not update:
             return [each for stage in outputs for each in self._new[stage].one_for_each_value()]
         overlaps = any(window.overlaps for window in self._inputs)

@@ -3,6 +3,7 @@
 Updates run in the order of the trace, each in a step of its own. Any other stage is computed as
 late as it can be, which fuses it with its readers, but before what it reads is overwritten.
 Steps go by times: an update has an odd one, and what must be ready for it has the even one before.
+A loop's entries and exits have odd times too. A stage is computed in no loop but its own.
 """
 
 from __future__ import annotations
@@ -14,23 +15,28 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.update import Update
+from cinnlite.ir.update import Entry, Exit, Recurrence, Update
 from cinnlite.programs.graph import Graph
-from cinnlite.programs.loops import Span
 from cinnlite.programs.overlap import to_set_aside
 
 _END = math.inf
 
 
-class Step(NamedTuple):
-    """It computes `outputs`, or with an `update` writes its one output into that one's window."""
+class Task(NamedTuple):
+    """A step to be. It computes `outputs`, or writes its one output into the `update`'s window."""
 
     outputs: tuple[Stage, ...]
     update: Update | None = None
 
 
-def plan(graph: Graph, results: Sequence[Stage], spans: Sequence[Span]) -> list[Step]:
-    deadlines, overwrites = _deadlines(graph, spans)
+class Nest(NamedTuple):
+    loop: Recurrence
+    body: list[Task | Nest]
+
+
+def plan(graph: Graph, results: Sequence[Stage], cuts: Sequence[int]) -> list[Task | Nest]:
+    """`cuts` has the serials before which all that was made earlier is computed."""
+    deadlines, overwrites = _deadlines(graph, cuts)
     stored = _stored(graph, results, deadlines, overwrites, ())
     if aside := {s for update in graph.updates for s in to_set_aside(graph, update, stored)}:
         aside |= graph.free.intersection(stored)  # which the search took to be out of the way
@@ -38,37 +44,55 @@ def plan(graph: Graph, results: Sequence[Stage], spans: Sequence[Span]) -> list[
     outputs: defaultdict[float, list[Stage]] = defaultdict(list)
     for stage, time in reversed(stored.items()):
         outputs[time].append(stage)
-    steps = {time: Step(tuple(stages)) for time, stages in outputs.items()}
-    steps |= {_time(update): Step((update.value,), update) for update in graph.updates}
-    return [steps[time] for time in sorted(steps)]
+    events: dict[float, Task | Nest | None] = {t: Task(tuple(s)) for t, s in outputs.items()}
+    events |= {_time(update): Task((update.value,), update) for update in graph.updates}
+    for loop in graph.loops:
+        begin, end = _times(loop)
+        events |= {begin: Nest(loop, []), end: None}
+    bodies: list[list[Task | Nest]] = [[]]
+    for time in sorted(events):
+        if (event := events[time]) is None:
+            bodies.pop()
+        else:
+            bodies[-1].append(event)
+            bodies += [event.body] if isinstance(event, Nest) else []
+    return bodies[0]
 
 
-def _time(update: Update) -> int:
-    return 2 * update.serial + 1
+def _times(loop: Recurrence) -> tuple[int, int]:
+    first, last = loop.span
+    return 2 * first + 1, 2 * last + 1
 
 
-def _deadlines(graph: Graph, spans: Sequence[Span]) -> tuple[dict[Stage, float], set[Stage]]:
-    """The last time at which each stage can be computed, and the stages that updates take over."""
-    taken = {update.old: update for update in graph.updates}
-    ends: dict[Stage, set[Update]] = {}  # for each stage, the updates that end what it shows
+def _time(stage: Stage) -> int:
+    """When an update, an entry or an exit takes over the memory of another stage."""
+    if isinstance(stage, Entry | Exit):
+        return _times(stage.loop)[0] if isinstance(stage, Entry) else _times(stage.entry.loop)[1]
+    return 2 * stage.serial + 1
+
+
+def _deadlines(graph: Graph, cuts: Sequence[int]) -> tuple[dict[Stage, float], set[Stage]]:
+    """The last time at which each stage can be computed, and the stages that others take over."""
+    taken: dict[Stage, Stage] = {update.old: update for update in graph.updates}
+    taken |= {x.final: x for x in graph.exits} | {x.entry.initial: x.entry for x in graph.exits}
+    ends: dict[Stage, set[int]] = {}  # for each stage, the times that end what it shows
     deadlines: dict[Stage, float] = {}
     visible = [_time(update) for update in graph.updates if graph.origins[update].is_input]
-    pending, around = sorted(spans, reverse=True), list[Span]()
     for stage in graph.stages:
-        late = (s for s in graph.needs[stage] if s in taken and taken[s].serial < stage.serial)
-        assert not any(late), f"{stage.line}: {stage.name} reads what an update has taken over"
-        threats = {update for source in graph.needs[stage] for update in ends[source]}
-        threats = {update for update in threats if update.serial > stage.serial}
+        late = (s for s in graph.needs[stage] if s in taken and _time(taken[s]) < 2 * stage.serial)
+        assert not (stage.body and any(late)), f"{stage.line}: it reads what has been taken over"
+        threats = {t for source in graph.needs[stage] for t in ends[source] if t > 2 * stage.serial}
         is_free = stage in graph.free and stage not in taken
-        ends[stage] = threats if is_free else {taken[stage]} if stage in taken else set()
-        while pending and pending[-1].first <= stage.serial:
-            around.append(pending.pop())
-        around = [span for span in around if span.end > stage.serial]
-        cuts = [] if is_free else [2 * span.end for span in around]
+        ends[stage] = threats if is_free else {_time(taken[stage])} if stage in taken else set()
+        limits = [] if is_free else [2 * at for at in _next(cuts, stage.serial)]
         if not graph.checks.isdisjoint(graph.needs[stage]):  # a bad index stops later writes
-            cuts += visible[bisect(visible, 2 * stage.serial) :][:1]
-        deadlines[stage] = min([*map(_time, threats), *cuts], default=_END)
+            limits += _next(visible, 2 * stage.serial)
+        deadlines[stage] = min([*threats, *limits], default=_END)
     return deadlines, set(taken)
+
+
+def _next(ordered: Sequence[int], after: int) -> Sequence[int]:
+    return ordered[(at := bisect(ordered, after)) : at + 1]
 
 
 def _stored(
@@ -81,12 +105,15 @@ def _stored(
     """The computed stages that outlive their step, each with its time. The last comes first."""
     wanted: defaultdict[Stage, set[float]] = defaultdict(set, {s: {_END} for s in results})
     stored, kept = dict[Stage, float](), {*results, *taken, *aside}
+    loops = list(map(_times, graph.loops))
     for stage in reversed(graph.stages):
         times = wanted.pop(stage, set())
-        if isinstance(stage, Update):
+        if isinstance(stage, Update | Entry | Exit):
             times = {_time(stage)}
         elif stage.body:
             time = min(deadlines[stage], *times)
+            around = (begin for begin, end in loops if 2 * stage.serial < begin < time <= end)
+            time = next(around, time)
             if stage in kept or max(times) > (deadlines[stage] if stage in graph.free else time):
                 stored[stage] = time if time == _END else time - time % 2
                 times = {stored[stage]}

@@ -20,8 +20,8 @@ from cinnlite.target import TARGETS, Target, cpu_features
 
 if TYPE_CHECKING:
     from cinnlite.codegen.printer import Printer
+    from cinnlite.ir.program import Program
     from cinnlite.ir.stmt import Function
-    from cinnlite.programs.program import Program
     from cinnlite.schedules.language.state import State
 
 _process: dict[str, Any] = {}  # holds the one runtime library
@@ -131,7 +131,7 @@ class ProgramCompilation(Compilation):
     def __init__(self, program: Program, name: str, target: Target, fast_math: bool) -> None:
         super().__init__(program.interface, None, name, target, fast_math)
         self.program = program
-        self.segments = list(map(self.of, program.segments))
+        self.segments = list(map(self.of, program.definitions))
 
     def on(self, target: Target) -> Compilation:
         return ProgramCompilation(self.program, self.name, target, self.fast_math)

@@ -14,9 +14,7 @@ from typing import Any, overload
 import numpy as np
 
 from cinnlite.errors import ArgumentError, Error, TraceError, user_line
-from cinnlite.ir.definition import Definition
-from cinnlite.lang.compute import as_tensor
-from cinnlite.programs.program import Program, cut
+from cinnlite.programs.assembly import Recorded, assemble
 from cinnlite.runtime.compilation import Compilation, ProgramCompilation
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.target import find_target
@@ -28,7 +26,7 @@ from cinnlite.tracing.state.journal import EMPTY, Journal
 from cinnlite.tracing.state.world import ACTIVE, History
 from cinnlite.tracing.trace import Assumptions, Restart
 from cinnlite.tracing.tracer import Tracer
-from cinnlite.tracing.variants import Graphed, Variant
+from cinnlite.tracing.variants import Variant
 
 #: A function warns at this many traces, and keeps this many.
 MANY_TRACES, MAX_VARIANTS = 16, 256
@@ -264,11 +262,11 @@ class Jitted(Wrapper):
                 raise
             return variant
 
-    def _build(self, traced: Graphed) -> Kernel:
-        program = cut(traced.inputs, traced.outputs, traced.written)
+    def _build(self, traced: Recorded) -> Kernel:
+        program = assemble(traced)
         options = self._name, find_target("host"), self._options[2]
         make: Callable[[], Kernel]
-        if isinstance(program, Program):
+        if not program.is_one_step:
             compilation: Compilation = ProgramCompilation(program, *options)
             make = partial(
                 ProgramKernel,
@@ -277,8 +275,7 @@ class Jitted(Wrapper):
                 traced.reshaped,
             )
         else:
-            definition = Definition(traced.inputs, program or [as_tensor(False)._stage])
-            compilation = Compilation(definition, None, *options)
+            compilation = Compilation(program.interface, None, *options)
             make = partial(TracedKernel, compilation, traced.several)
         key = _key(compilation, traced.several)
         kernel = self._kernels[key] = self._kernels.get(key) or make()

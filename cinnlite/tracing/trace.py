@@ -59,6 +59,8 @@ class Assumptions:
     joins_twins: bool = False
     #: Whether the script takes a slice whose bounds change, and passes it to the kernel.
     slices_early: bool = True
+    #: Whether every loop is unrolled, and a graph with no writes is one definition however long.
+    unrolls_all: bool = False
 
 
 @dataclass(eq=False)

@@ -9,12 +9,12 @@ import operator
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from cinnlite.errors import ArgumentError, Error, OutOfMemoryError, TraceError, also
-from cinnlite.ir.graph import Stage
+from cinnlite.programs.assembly import Recorded
 from cinnlite.programs.graph import Graph
 from cinnlite.runtime.aliasing import elements_of, first_overlap
 from cinnlite.runtime.kernel import Kernel
@@ -32,21 +32,11 @@ from cinnlite.tracing.trace import Input, Restart
 from cinnlite.tracing.tracer import Tracer
 
 
-class Graphed(NamedTuple):
-    """What there is to compile."""
-
-    inputs: list[Stage]
-    outputs: list[Stage]
-    written: dict[Stage, Stage]  # the last value of each input that is written
-    reshaped: list[int]  # the inputs whose reshapes the trace took to be views
-    several: bool
-
-
 class Variant:
     """`run(args, kwargs, journal, kernel)` gives the result, or a journal if it does not apply."""
 
     def __init__(
-        self, trace: Tracer, result: Any, function: Any, build: Callable[[Graphed], Kernel]
+        self, trace: Tracer, result: Any, function: Any, build: Callable[[Recorded], Kernel]
     ) -> None:
         script, outputs, after = trace.script, Outputs(trace), list[str]()
         speller = Speller(trace, after, outputs)
@@ -70,8 +60,10 @@ class Variant:
         several = len(results) != 1 or not isinstance(result, np.ndarray | np.generic)
         several |= id(result) in trace.given and bool(written)
         reshaped = [n for n, x in enumerate(inputs) if x.memory and x.memory.is_reshaped]
-        stages = [x.tensor._stage for x in inputs]
-        self._build = partial(build, Graphed(stages, results, written, reshaped, several))
+        stages, is_whole = [x.tensor._stage for x in inputs], trace.assumptions.unrolls_all
+        self._build = partial(
+            build, Recorded(stages, results, written, reshaped, several, is_whole)
+        )
         self.has_work = bool(results or written)
         #: Whether its kernel is what `kernel()` gives, and whether it is right for plain calls.
         self.is_standalone = trace.assumptions.is_standalone

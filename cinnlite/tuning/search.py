@@ -19,7 +19,7 @@ from cinnlite.errors import CompileError, Error, OutOfMemoryError, ScheduleError
 from cinnlite.runtime.arguments import Sizes
 from cinnlite.runtime.compilation import Compilation
 from cinnlite.runtime.kernel import Kernel
-from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto import schedule_automatically
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.language.state import State

@@ -11,7 +11,6 @@ from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import TRUE, Expr, Op, Temp, const
 from cinnlite.ir.index import Poly, Var, poly
 from cinnlite.ir.node import Node
-from cinnlite.ir.rolling import Item, Loop, rolled
 from cinnlite.ir.stmt import (
     Allocate,
     Body,
@@ -24,7 +23,6 @@ from cinnlite.ir.stmt import (
     Store,
     Write,
     all_nodes,
-    as_statement,
     map_nodes,
 )
 from cinnlite.ir.verify import verify
@@ -43,6 +41,7 @@ from cinnlite.schedules.passes.unroll import unroll
 from cinnlite.schedules.passes.vectorize import vectorize
 from cinnlite.target import Target
 from cinnlite.vector.patterns import BLOCK_BYTES, BLOCKS, LaneRun
+from cinnlite.vector.rolling import Item, Loop, as_statement, rolled
 from cinnlite.vector.trace import Instruction, Memory, Trace
 
 MAX_RUNS = 2000

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from cinnlite.ir.expr import FALSE, TRUE, CheckedIndex, Expr, NonNegative, Op
-from cinnlite.ir.index import IndexOp, Monomial, Poly, Var, poly
+from cinnlite.ir.index import IndexOp, LoopIndex, Monomial, Poly, Var, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import postorder
 
@@ -102,6 +102,8 @@ class System:
 
     def _meaning(self, x: str, monomial: Monomial) -> str:
         match monomial:
+            case (LoopIndex(last=last),):
+                return f"0 <= {x} <= {self._affine(last)}"
             case (Var(),):
                 return f"{x} >= 0"
             case (IndexOp(name="min" | "max") as op,):

@@ -9,23 +9,35 @@ from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import TRUE, CheckedIndex, Expr, conjunction, nonnegative
 from cinnlite.ir.graph import Read, Requirement, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads, guards, without_data
-from cinnlite.ir.index import MAX_ELEMENTS, Axis, IndexOp, Poly, Size, poly, product, unclamped
-from cinnlite.ir.stmt import Body, Fail, For, If
+from cinnlite.ir.index import (
+    MAX_ELEMENTS,
+    Axis,
+    IndexOp,
+    Poly,
+    Size,
+    counters,
+    lower,
+    poly,
+    product,
+    unclamped,
+)
+from cinnlite.ir.stmt import Body, Fail, For, If, all_nodes
 from cinnlite.ir.text import show_all, show_shape
 from cinnlite.ir.walk import find
-from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.analysis.isl import System, Undecided
 
 
-def checks(definition: Definition) -> Body:
-    """Prove every read in bounds, and return what is left to check at the start of a call.
+def checks(definition: Definition) -> tuple[Body, Body]:
+    """Prove every read in bounds. What is left is checked at the call, or on each trip of a loop.
 
     A read such as `x[3]`, which fails only for small sizes, is left to the call. So is one that
     isl cannot decide. Any other that can fail raises `BoundsError`, with an example.
+    A requirement on a loop's counter follows from one on sizes, and is only assumed.
     """
     facts = Facts([requirement.condition for requirement in definition.requirements])
-    body: list[If | For] = [If(~r.condition, (Fail(r),)) for r in definition.requirements]
+    body = [If(~r.condition, (Fail(r),)) for r in definition.requirements]
+    body, late = [check for check in body if not counters(check.condition)], list[If]()
     for stage in definition.stages:
         for read, axes, guard in _reads(stage):
             pairs = [
@@ -54,8 +66,9 @@ def checks(definition: Definition) -> Body:
                 fails = without_data(guard) & ~conjunction(
                     [nonnegative(margin) for margin in unproved]
                 )
-                body.append(_search(fails, axes, Requirement(~fails, BoundsError, message)))
-    return tuple(body)
+                search = _search(fails, axes, Requirement(~fails, BoundsError, message))
+                (late if counters(*all_nodes((search,))) else body).append(search)
+    return tuple(body), tuple(late)
 
 
 def _reads(stage: Stage) -> Iterator[tuple[Read, tuple[Axis, ...], Expr]]:
@@ -76,7 +89,7 @@ def _spans(index: Poly, extent: Poly) -> bool:
 
 def _proves(margin: Poly, axes: Sequence[Axis], domain: Facts, guard: Expr) -> bool:
     loops = [(axis, unclamped(axis.extent)) for axis in axes]
-    least = intervals.lower(margin, loops)
+    least = lower(margin, loops)
     if least is not None and least.is_nonnegative:
         return True
     known = domain.assuming(guard)
@@ -89,12 +102,14 @@ def _proves(margin: Poly, axes: Sequence[Axis], domain: Facts, guard: Expr) -> b
     known = known.assuming(*(nonnegative(divisor - 1) for divisor in divisors))
     for axis in axes:
         margin = known.without_quotients(margin, axis)
-    bounds = (margin, intervals.lower(margin, loops)) if divisors else ()
+    bounds = (margin, lower(margin, loops)) if divisors else ()
     return any(bound is not None and known.proves(bound) for bound in bounds)
 
 
 def _refute(failing: Sequence[Expr], axes: Sequence[Axis], message: str, name: str) -> None:
     """Raise, if there is an example of `failing` and no sizes are large enough to rule one out."""
+    if counters(*failing):
+        return
     sizes = find(Size, failing)
     try:
         large = System([*failing, *(nonnegative(poly(size) - MAX_ELEMENTS) for size in sizes)])

@@ -9,7 +9,7 @@ arranges its own loops for the region that it has there, with `partials`, `contr
 from __future__ import annotations
 
 from cinnlite.ir.definition import Definition
-from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto import irregular
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.fusion import fuse

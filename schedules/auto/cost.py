@@ -13,7 +13,7 @@ from cinnlite.ir.graph import Read, reduction_of
 from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, product, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, substitute, substitute_all, usual_nodes
-from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.cycles import best_cover
 from cinnlite.schedules.language.inlining import expand
 from cinnlite.schedules.language.plan import Plan

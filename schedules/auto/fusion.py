@@ -9,7 +9,7 @@ from cinnlite.ir.expr import Call, NonNegative, Op
 from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.index import Poly
 from cinnlite.ir.walk import find
-from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.cost import operations
 from cinnlite.schedules.language.inlining import at_point

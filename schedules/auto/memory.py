@@ -14,7 +14,7 @@ from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp
 from cinnlite.ir.update import Window
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
-from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.cost import operations
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import Pipeline

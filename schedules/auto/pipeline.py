@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Axis, Poly
-from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.cost import Accesses, operations
 from cinnlite.schedules.auto.fusion import Access, Readers

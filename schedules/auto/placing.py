@@ -12,7 +12,7 @@ from cinnlite.ir.expr import CheckedIndex
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ONE, ZERO, Size
 from cinnlite.ir.walk import find
-from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.cost import OFTEN, Accesses
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS, Pipeline
 from cinnlite.schedules.auto.tasks import LONG_RUN

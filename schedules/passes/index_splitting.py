@@ -30,6 +30,7 @@ from cinnlite.ir.index import (
     maximum,
     minimum,
     poly,
+    upper,
 )
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
@@ -46,9 +47,8 @@ from cinnlite.ir.stmt import (
     substitute_in,
 )
 from cinnlite.ir.walk import find, nodes, postorder, substitute
-from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.analysis.facts import Facts
-from cinnlite.schedules.analysis.intervals import DEFAULT_GUESS, Typical
+from cinnlite.schedules.analysis.typical import DEFAULT_GUESS, Typical
 from cinnlite.schedules.passes.prune import prune
 from cinnlite.schedules.passes.unroll import with_own_buffers
 
@@ -228,7 +228,7 @@ class _Splitter:
 
     def _is_worth(self, choice: _Choice, loops: Sequence[For]) -> bool:
         ranges = [(loop.var, loop.stop) for loop in loops]
-        reaches = (intervals.upper(p, ranges) for p in (choice.margin + 1, -choice.margin))
+        reaches = (upper(p, ranges) for p in (choice.margin + 1, -choice.margin))
         return choice.joins or all(p and self.typical(p) > SHORT_RUN for p in reaches)
 
     def _sides(self, body: Body, choice: _Choice) -> tuple[Body, ...]:

@@ -24,12 +24,12 @@ from cinnlite.ir.index import (
     product,
     total,
     unclamped,
+    upper,
 )
 from cinnlite.ir.stmt import Buffer, Load
 from cinnlite.ir.table import Table
 from cinnlite.ir.update import Window
 from cinnlite.ir.walk import substitute
-from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.passes.cse import CACHE_LINE
 from cinnlite.schedules.placement.regions import Interval, Level, Site, ranges
@@ -126,7 +126,7 @@ def _bounded(
         if most is not None and round_up:
             shape.append(poly(max(most, 0)))
         else:
-            bound = intervals.upper(extent, ranges(levels)) if most is None else poly(most)
+            bound = upper(extent, ranges(levels)) if most is None else poly(most)
             known = bound is not None and all(isinstance(var, Size) for var in bound.free)
             shape.append(maximum(minimum(bound, unclamped(limit)), 0) if bound and known else limit)
     return shape

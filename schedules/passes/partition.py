@@ -14,12 +14,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, conjunction, nonnegative
-from cinnlite.ir.index import IndexOp, Poly, Var, poly
+from cinnlite.ir.index import IndexOp, Poly, Var, lower, poly
 from cinnlite.ir.stmt import Body, For, If, Stmt, Store, bodies, map_bodies, own_nodes, statements
 from cinnlite.ir.walk import find, nodes
-from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.analysis.facts import Facts
-from cinnlite.schedules.analysis.intervals import Typical
+from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.passes.prune import prune
 from cinnlite.schedules.passes.tails import unmask_tails
 
@@ -82,7 +81,7 @@ def _wishes(
     elif isinstance(stmt, Store) or (isinstance(stmt, If) and (tile or not _has_loops(stmt))):
         margins = list(_likely(stmt, typical, {var for var, _ in tile}))
     for margin in margins:
-        least = intervals.lower(margin, tile)
+        least = lower(margin, tile)
         if least is not None and (isinstance(stmt, For) or typical(least) >= 0):
             yield least if long.isdisjoint(least.free) else None
     if isinstance(stmt, For):

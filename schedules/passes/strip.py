@@ -12,7 +12,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cinnlite.ir.expr import CheckedIndex, Index, Op
-from cinnlite.ir.index import ZERO, Poly, Var, maximum, poly
+from cinnlite.ir.index import ZERO, Poly, Var, maximum, poly, upper
 from cinnlite.ir.stmt import (
     Allocate,
     Body,
@@ -27,7 +27,6 @@ from cinnlite.ir.stmt import (
     writes,
 )
 from cinnlite.ir.walk import find, postorder
-from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.passes.lanes import operands
 from cinnlite.schedules.passes.tails import may_repeat, overlapping, running_results
 from cinnlite.target import Target
@@ -91,7 +90,7 @@ def _sets_outer_variable(loop: For) -> bool:
 def _bounds_inner_loops(loop: For) -> bool:
     """Whether each loop inside has a stop that will do for every lane."""
     inner = (stmt for stmt in statements(loop.body) if isinstance(stmt, For))
-    return all(intervals.upper(other.stop, [(loop.var, loop.stop)]) for other in inner)
+    return all(upper(other.stop, [(loop.var, loop.stop)]) for other in inner)
 
 
 def widest(loop: For) -> int:

@@ -28,7 +28,7 @@ from cinnlite.ir.expr import (
     op,
     select,
 )
-from cinnlite.ir.index import ONE, ZERO, Poly, Var, poly
+from cinnlite.ir.index import ONE, ZERO, Poly, Var, poly, upper
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Allocate,
@@ -46,7 +46,6 @@ from cinnlite.ir.stmt import (
     writes,
 )
 from cinnlite.ir.walk import rewrite, substitute
-from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.passes.lanes import to_vector, widen
 from cinnlite.schedules.passes.strip import widest
 
@@ -135,7 +134,7 @@ class _Vectorizer:
                     otherwise, active & ~condition
                 )
             case For() if self.var in stmt.stop.free:
-                stop = intervals.upper(stmt.stop, [(self.var, self.loop.stop)])
+                stop = upper(stmt.stop, [(self.var, self.loop.stop)])
                 assert stop is not None
                 body = self._body(stmt.body, active & nonnegative(stmt.stop - 1 - stmt.var))
                 return (replace(stmt, stop=stop, body=body),)

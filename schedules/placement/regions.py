@@ -12,11 +12,10 @@ from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import CheckedIndex, Expr, nonnegative
 from cinnlite.ir.graph import Read, ScanOrScatter, Stage, reduction_of
 from cinnlite.ir.guards import guarded_reads
-from cinnlite.ir.index import ONE, ZERO, Poly, Var, maximum, minimum, poly, unclamped
+from cinnlite.ir.index import ONE, ZERO, Poly, Var, maximum, minimum, poly, unclamped, upper
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.lang.ranges import FARTHEST
-from cinnlite.schedules.analysis import intervals
 from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.language.inlining import expand
 from cinnlite.schedules.language.plan import LoopHandle, Mark, Plan, Unfolded
@@ -460,7 +459,7 @@ def _reaches(use: Use, d: int, depth: int) -> list[tuple[Poly, list[tuple[Var, P
 
 def _top(reads: Sequence[tuple[Poly, list[tuple[Var, Poly]]]], limit: Poly, facts: Facts) -> Poly:
     """A bound on each index over its loops, and `limit` at most."""
-    bounds = [intervals.upper(index, loops) for index, loops in reads]
+    bounds = [upper(index, loops) for index, loops in reads]
     if None in bounds or find(CheckedIndex, filter(None, bounds)):
         return limit
     top = facts.simplify(maximum(*filter(None, bounds)))

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from cinnlite.ir import index
 from cinnlite.ir.expr import nonnegative
-from cinnlite.ir.index import Var, evaluate, poly
-from cinnlite.schedules.analysis import intervals
+from cinnlite.ir.index import Var, evaluate, lower, poly, upper
 from cinnlite.schedules.analysis.facts import Facts
 
 I, J, N = VARS = Var("i"), Var("j"), Var("n")  # noqa: E741
@@ -50,7 +49,7 @@ def test_the_canonical_form_keeps_pythons_value(tree, at):
 def test_intervals_bound_every_iteration(tree, n):
     loops = [(I, poly(N)), (J, index.minimum(4, poly(N) - I))]
     values = [in_python(tree, {I: i, J: j, N: n}) for i in range(n) for j in range(min(4, n - i))]
-    low, high = intervals.lower(as_poly(tree), loops), intervals.upper(as_poly(tree), loops)
+    low, high = lower(as_poly(tree), loops), upper(as_poly(tree), loops)
     assert low is None or evaluate(low, {N: n}) <= min(values)
     assert high is None or evaluate(high, {N: n}) >= max(values)
 

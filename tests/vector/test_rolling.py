@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import cinnlite as cl
 from cinnlite import vector
-from cinnlite.ir.rolling import Item, Loop, rolled
 from cinnlite.vector import trace
+from cinnlite.vector.rolling import Item, Loop, rolled
 from tests.support import assert_same, random_array
 
 

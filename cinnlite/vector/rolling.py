@@ -7,11 +7,15 @@ adds(x[128:], ...)
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from itertools import islice
 from operator import sub
 from typing import NamedTuple
 
 import numpy as np
+
+from cinnlite.ir.index import Poly, Var, poly
+from cinnlite.ir.stmt import For, Stmt
 
 MAX_PERIOD = 256  # steps and inner loops in one trip
 
@@ -47,6 +51,22 @@ def rolled(items: list[Item], most: int) -> list[Item]:
             done = begin + period * trips
         items = shorter + items[done:]
     return items
+
+
+def as_statement(
+    item: Item, counter: str, step: Callable[[Hashable, Sequence[Poly]], Stmt]
+) -> Stmt:
+    """A rolled `item` as loops, where `step` makes the statement of a kind that is no loop."""
+
+    def nest(kind: Hashable, starts: Sequence[Poly], depth: int) -> Stmt:
+        if not isinstance(kind, Loop):
+            return step(kind, starts)
+        trip = Var(f"{counter}_{depth}" if depth > 1 else counter)
+        moved = (at + poly(trip) * by for at, by in zip(starts, kind.steps, strict=True))
+        body = tuple(nest(inner, [*islice(moved, count)], depth + 1) for inner, count in kind.body)
+        return For(trip, poly(kind.trips), body)
+
+    return nest(item.kind, [*map(poly, item.starts)], 1)
 
 
 def _tightest(items: Sequence[Item]) -> list[tuple[int, int, int]]:

@@ -1,0 +1,137 @@
+"""The program: the one thing that gets compiled. Its statements run in order, over slots of memory.
+
+    for k in range(99):                          Loop
+        t0 = definition0(k, a + 101 * k)         Step, with a size and operands
+        a + 101 * k + 1 = definition1(k, t0)     Step
+
+A step calls a definition, which is scheduled by itself. What `cl.build` makes has one step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from cinnlite.ir.definition import Definition
+from cinnlite.ir.dtype import DType
+from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import ZERO, LoopIndex, Poly, Size, poly, product
+from cinnlite.ir.node import Node
+from cinnlite.ir.text import show
+from cinnlite.ir.walk import substitute
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Slot:
+    """`size` elements of memory. A table has its `data`."""
+
+    name: str
+    dtype: DType
+    size: Poly
+    kind: Literal["parameter", "temporary", "table"] = "temporary"
+    data: bytes = b""
+
+
+class Operand(NamedTuple):
+    """The elements of a slot from `offset` on."""
+
+    slot: Slot
+    offset: Poly = ZERO
+
+
+class Step(NamedTuple):
+    """Calls the definition of that number, with its sizes, and then its inputs and outputs."""
+
+    definition: int
+    sizes: tuple[Poly, ...]
+    operands: tuple[Operand, ...]
+    line: str
+
+
+class Loop(NamedTuple):
+    """`for counter in range(counter.trips)`."""
+
+    counter: LoopIndex
+    body: Block
+    line: str
+
+
+Statement = Step | Loop
+Block = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Program:
+    #: Its arguments and results. With several steps, a definition that computes nothing of note.
+    interface: Definition
+    #: A slot for each input of the interface, and then for each output.
+    parameters: tuple[Slot, ...]
+    definitions: tuple[Definition, ...]
+    body: Block
+    several: bool = False  # whether a call gives a tuple
+    #: The numbers of the inputs that it writes to, and of those whose reshapes it takes for views.
+    written: tuple[int, ...] = ()
+    reshaped: tuple[int, ...] = ()
+    #: The inputs and results of the graph that it was cut from, unless that has loops.
+    graph: tuple[Sequence[Stage], Sequence[Stage]] | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def of(cls, definition: Definition, several: bool = False) -> Program:
+        """The program of one step."""
+        slots = parameters_of(definition)
+        sizes, line = tuple(map(poly, definition.sizes)), definition.outputs[-1].line
+        step = Step(0, sizes, tuple(map(Operand, slots)), line)
+        return cls(definition, slots, (definition,), (step,), several)
+
+    @property
+    def is_one_step(self) -> bool:
+        """Whether it is its interface's own definition."""
+        return self.definitions == (self.interface,)
+
+    @cached_property
+    def used(self) -> tuple[int, ...]:
+        """The numbers of the inputs that some step has among its operands."""
+        slots = {operand.slot for step in steps(self.body) for operand in step.operands}
+        return tuple(n for n, _ in enumerate(self.interface.inputs) if self.parameters[n] in slots)
+
+    @cached_property
+    def fingerprint(self) -> object:
+        """All that its C depends on, and the same in every process."""
+        numbers = {slot: n for n, slot in enumerate(self.parameters)}
+
+        def encoded(body: Block, counters: Mapping[Node, Node]) -> Iterator[Any]:
+            def text(p: Poly) -> str:
+                return show(substitute(p, counters) if p.args else p)
+
+            for statement in body:
+                match statement:
+                    case Step(definition, sizes, operands):
+                        yield definition, *map(text, sizes)
+                        for slot, offset in operands:
+                            if slot not in numbers:
+                                yield slot.name, slot.dtype, text(slot.size), slot.data
+                            yield numbers.setdefault(slot, len(numbers)), text(offset)
+                    case Loop(counter, inner):
+                        own = {**counters, counter: Size(f"#{len(counters)}", None)}
+                        yield counter.name, text(counter.trips), list(encoded(inner, own))
+
+        definitions = dict.fromkeys((self.interface, *self.definitions))
+        return [d.fingerprint for d in definitions], list(encoded(self.body, {})), self.written
+
+
+def parameters_of(definition: Definition) -> tuple[Slot, ...]:
+    return tuple(
+        Slot(definition.names[stage], stage.dtypes[0], product(stage.shape), "parameter")
+        for stage in definition.inputs + definition.outputs
+    )
+
+
+def steps(body: Block) -> Iterator[Step]:
+    """Every step, those in loops too."""
+    for statement in body:
+        if isinstance(statement, Loop):
+            yield from steps(statement.body)
+        else:
+            yield statement

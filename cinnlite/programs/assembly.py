@@ -1,0 +1,142 @@
+"""From a traced graph to a program. Nothing here schedules, so a program's key is cheap to find."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from cinnlite.errors import TraceError
+from cinnlite.ir.definition import Definition
+from cinnlite.ir.expr import Const, const
+from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import Poly, Size, dense_strides, poly
+from cinnlite.ir.program import Block, Loop, Program, Step, parameters_of
+from cinnlite.ir.table import Table
+from cinnlite.ir.update import Exit, Window, copy_of, origin
+from cinnlite.lang.compute import as_tensor
+from cinnlite.programs.cuts import cuts
+from cinnlite.programs.forms import Form, slices_of
+from cinnlite.programs.graph import Graph
+from cinnlite.programs.segments import Place, Sharing
+from cinnlite.programs.slots import Slots
+from cinnlite.programs.steps import Nest, Task, plan
+from cinnlite.programs.whole import as_one_step
+
+#: Each is scheduled and compiled by itself.
+MAX_DEFINITIONS = 400
+#: Steps that differ in their extents get a definition for each shape, if there are this few.
+FEW_SHAPES = 4
+
+
+class Recorded(NamedTuple):
+    """What there is to compile."""
+
+    inputs: Sequence[Stage]
+    outputs: Sequence[Stage]
+    written: Mapping[Stage, Stage]  # the last value of each input that is written
+    reshaped: Sequence[int]  # the inputs whose reshapes the trace took to be views
+    several: bool
+    is_whole: bool = False  # whether it is one step, however long, unless it has writes or loops
+
+
+class _Call(NamedTuple):
+    definition: int
+    sizes: tuple[Poly, ...]
+    operands: list[Place | Const]
+
+
+def assemble(traced: Recorded) -> Program:
+    inputs, written = traced.inputs, traced.written
+    graph = Graph([*traced.outputs, *written.values()])
+    serials = [] if traced.is_whole else cuts(graph)
+    if not (serials or graph.updates or graph.loops):
+        outputs = as_one_step(graph, traced.outputs) or [as_tensor(False)._stage]
+        return Program.of(Definition(inputs, outputs), traced.several)
+    results = _owned(traced.outputs, {*inputs, *written.values()})
+    if results != list(traced.outputs):
+        graph = Graph([*results, *written.values()])
+    interface, planned = _interface(inputs, results), plan(graph, results, serials)
+    definitions, calls = _shared(graph, list(_tasks(planned)), interface.sizes)
+    parameters = parameters_of(interface)
+    operands = [operand for call in calls.values() for operand in call.operands]
+    slots = Slots(graph, dict(zip([*inputs, *results], parameters, strict=True)), operands)
+
+    def block(body: Sequence[Task | Nest]) -> Block:
+        return tuple(
+            Loop(x.loop.counter, block(x.body), x.loop.line)
+            if isinstance(x, Nest)
+            else Step(*calls[x][:2], tuple(map(slots.operand, calls[x].operands)), _line(x))
+            for x in body
+        )
+
+    return Program(
+        interface,
+        parameters,
+        definitions,
+        block(planned),
+        traced.several,
+        tuple(map(inputs.index, written)),
+        tuple(traced.reshaped),
+        graph=None if graph.loops else (inputs, results),
+    )
+
+
+def _owned(outputs: Sequence[Stage], taken: set[Stage]) -> list[Stage]:
+    """The outputs, with a copy for each whose memory cannot be the result's."""
+    results = []
+    for stage in outputs:
+        is_shared = stage in taken or isinstance(origin(stage), Table | Exit)
+        results.append(copy_of(stage, stage.line) if is_shared else stage)
+        taken.add(stage)
+    return results
+
+
+def _tasks(body: Sequence[Task | Nest]) -> Iterator[Task]:
+    for item in body:
+        yield from _tasks(item.body) if isinstance(item, Nest) else [item]
+
+
+def _line(task: Task) -> str:
+    return (task.update or task.outputs[-1]).line
+
+
+def _shared(
+    graph: Graph, tasks: Sequence[Task], sizes: Sequence[Size]
+) -> tuple[tuple[Definition, ...], dict[Task, _Call]]:
+    """A definition for each group of tasks that are alike, and how each task calls its own."""
+    stored = {stage for task in tasks if not task.update for stage in task.outputs}
+    slices = slices_of(graph, stored)
+    groups: list[list[Form]] = []
+    for alike in _grouped([Form(task, graph, stored, slices) for task in tasks], lambda f: f.key):
+        by_shape = _grouped(alike, lambda form: tuple(form.extents))
+        is_symbolic = sizes or alike[0].counters
+        groups += by_shape if is_symbolic or len(by_shape) <= FEW_SHAPES else [alike]
+    if len(groups) > MAX_DEFINITIONS:
+        raise TraceError(
+            f"{_line(groups[MAX_DEFINITIONS][0].task)}: a jitted function has at most "
+            f"{MAX_DEFINITIONS} different steps, and this loop has new ones on each trip. Keep "
+            "its shapes and shifts the same, or jit its body and call that from the loop."
+        )
+    shared, calls = [Sharing(group, sizes, graph.requirements) for group in groups], {}
+    for number, (group, its) in enumerate(zip(groups, shared, strict=True)):
+        for form, extents, operands in zip(group, its.extents, its.operands, strict=True):
+            values = tuple(map(poly, (*sizes, *extents, *form.counters)))
+            calls[form.task] = _Call(number, values, operands)
+    return tuple(its.definition for its in shared), calls
+
+
+def _grouped(forms: Sequence[Form], key: Callable[[Form], Hashable]) -> list[list[Form]]:
+    groups = defaultdict(list)
+    for form in forms:
+        groups[key(form)].append(form)
+    return list(groups.values())
+
+
+def _interface(inputs: Sequence[Stage], results: Sequence[Stage]) -> Definition:
+    dense = [
+        Window(x.name, x.axes, x.dtypes, (), x.line, x.named, strides=dense_strides(x.shape))
+        for x in inputs
+    ]
+    blank = [Stage("out", y.axes, y.dtypes, (const(0, y.dtypes[0]),), y.line) for y in results]
+    return Definition(dense, blank)
