@@ -1,0 +1,152 @@
+"""Closing a loop whose body has been traced once.
+
+What is the same on every trip moves before the loop. The rest becomes whole-array stages if it can
+(`raising.py`), and else is made again between the entries and the exits of a `Recurrence`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import TypeGuard
+
+from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, nonnegative
+from cinnlite.ir.graph import Requirement, Stage, producers
+from cinnlite.ir.guards import with_each_test
+from cinnlite.ir.index import LoopIndex, counters, lower, unclamped
+from cinnlite.ir.update import Entry, Exit, Recurrence, Update, copy_of, depends_on, needs, origin
+from cinnlite.ir.walk import postorder
+from cinnlite.programs.graph import counters_of, remade
+from cinnlite.programs.raising import Carry, raised
+
+
+class UnprovedError(Exception):
+    """A requirement that may fail on some trip."""
+
+
+def close(
+    loop: Recurrence,
+    begin: int,
+    carries: Sequence[Carry],
+    unchanged: Mapping[Stage, Stage],
+    holds: Callable[[Expr], bool],
+) -> list[Stage]:
+    """The value of each carry after the loop, whose stages have serials from `begin` on.
+
+    `unchanged` has the initial value of each entry that no trip changes.
+    """
+    body = _body([carry.final for carry in carries], begin)
+    variant, new = _variant(loop.counter, body, carries), dict(unchanged)
+    for stage in body:
+        if stage not in variant and not new.keys().isdisjoint(needs(stage)):
+            new[stage] = remade(stage, new)
+    body = [stage for stage in body if stage in variant]
+    requires = {r: _on_every_trip(r, loop.counter, holds) for r in _own_requirements(body)}
+    results = raised(loop.counter, body, carries, dict(new), requires)
+    needed = tuple(r for r in requires.values() if r.condition is not TRUE)
+    return results or _in_order(loop, body, carries, new, needed)
+
+
+def _body(finals: Sequence[Stage], begin: int) -> list[Stage]:
+    def inside(stages: Sequence[Stage]) -> Iterator[Stage]:
+        for stage in stages:
+            is_closed = isinstance(stage, Entry) and bool(stage.loop.exits)
+            is_computed = stage.body or isinstance(stage, Update | Exit) or is_closed
+            yield from [stage] * bool(stage.serial >= begin and is_computed)
+
+    reached = postorder(inside(finals), lambda stage: inside(depends_on(stage)))
+    return sorted(reached, key=attrgetter("serial"))
+
+
+def _variant(counter: LoopIndex, body: Sequence[Stage], carries: Sequence[Carry]) -> set[Stage]:
+    """The stages that differ from trip to trip, are written to, or could fail."""
+    found = {carry.entry for carry in carries}
+    found |= {s.old if isinstance(s, Update) else s.initial for s in body if _takes_over(s)}
+    found.intersection_update([*body, *(carry.entry for carry in carries)])
+    may_be_empty = not counter.last.is_nonnegative
+    for stage in body:
+        conditions = [requirement.condition for requirement in stage.requires]
+        if (
+            stage.is_input
+            or not found.isdisjoint(needs(stage))
+            or any(other.serial >= counter.serial for other in counters_of(stage))
+            or producers(conditions)
+            or (may_be_empty and counters(*conditions))
+        ):
+            found.add(stage)
+    return found
+
+
+def _takes_over(stage: Stage) -> TypeGuard[Update | Entry]:
+    return isinstance(stage, Update | Entry)
+
+
+def _own_requirements(body: Sequence[Stage]) -> Iterator[Requirement]:
+    """Those on counters. An inner loop has put its own, for all its trips, on its exits."""
+    resume = 0
+    for stage in body:
+        resume = max(resume, stage.loop.span[1]) if isinstance(stage, Entry) else resume
+        for requirement in stage.requires if stage.serial >= resume else ():
+            if counters(requirement.condition):
+                yield requirement
+
+
+def _on_every_trip(
+    requirement: Requirement, counter: LoopIndex, holds: Callable[[Expr], bool]
+) -> Requirement:
+    """A requirement without the counter that implies this one."""
+
+    def at_worst(test: Expr) -> Expr:
+        if counter not in test.free:
+            return test
+        trips = [(counter, unclamped(counter.trips))]
+        least = lower(test.poly, trips) if isinstance(test, NonNegative) else None
+        return FALSE if least is None else nonnegative(least)
+
+    condition = with_each_test(requirement.condition, at_worst)
+    if condition is not TRUE and holds(requirement.condition):
+        condition = TRUE
+    if condition is FALSE:
+        raise UnprovedError(requirement.message)
+    return requirement._replace(condition=condition | nonnegative(-unclamped(counter.trips)))
+
+
+def _in_order(
+    traced: Recurrence,
+    body: Sequence[Stage],
+    carries: Sequence[Carry],
+    new: dict[Stage, Stage],
+    requires: tuple[Requirement, ...],
+) -> list[Stage]:
+    """One that is not written in place starts as a copy, and each trip leaves it in a new stage."""
+    loop, line = Recurrence(traced.counter, traced.line), traced.line
+    starts = [c.initial if c.is_in_place else copy_of(c.initial, line) for c in carries]
+    entries = [
+        replace(carry.entry, loop=loop, initial=start)
+        for carry, start in zip(carries, starts, strict=True)
+    ]
+    new |= {carry.entry: entry for carry, entry in zip(carries, entries, strict=True)}
+    inner: dict[Recurrence, Recurrence] = {}
+    for stage in body:
+        made = remade(stage, new)
+        if isinstance(made, Entry):
+            own = inner.setdefault(made.loop, replace(made.loop, exits={}))
+            made = replace(made, loop=own)
+        elif isinstance(made, Exit):
+            made.entry.loop.exits[made.entry] = made
+        new[stage] = made
+    free = {*entries, *(new[stage] for stage in body if stage.body)}
+    free -= {entry for entry, carry in zip(entries, carries, strict=True) if carry.is_in_place}
+    finals = []
+    for carry in carries:
+        final = new.get(carry.final, carry.final)
+        if carry.is_in_place or (origin(final) in free and len(final.dtypes) == 1):
+            free.discard(origin(final))
+        else:
+            final = copy_of(final, line)
+        finals.append(final)
+    for entry, final in zip(entries, finals, strict=True):
+        parts = entry.name, entry.axes, entry.dtypes, (), line, False, requires
+        loop.exits[entry] = Exit(*parts, entry=entry, final=final)
+    return list(loop.exits.values())

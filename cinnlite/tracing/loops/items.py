@@ -1,0 +1,119 @@
+"""What a loop can run over with a symbolic counter, and Python's ints that depend on one."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cinnlite.ir.expr import index_value
+from cinnlite.ir.index import MAX_ELEMENTS, Poly, maximum, minimum, poly
+from cinnlite.lang.convert import polynomial
+from cinnlite.lang.tensor import Scalar
+from cinnlite.tracing.operands import is_fixed
+from cinnlite.tracing.state.numbers import settled
+from cinnlite.tracing.state.proxy import StandIn, class_of
+from cinnlite.tracing.traced import Traced, number_of
+
+
+class Items(NamedTuple):
+    """`at` gives the item at a position, and `plain` what Python itself would iterate over."""
+
+    length: Poly
+    at: Callable[[Poly], Any]
+    plain: Callable[[], Iterable[Any]]
+
+
+def as_int(value: Poly) -> Any:
+    return number_of(index_value(value))
+
+
+def as_poly(value: Any) -> Poly | None:
+    """The polynomial of one of Python's ints, or of one of NumPy's that is a constant."""
+    if type(value) is Traced:
+        held = value._value
+        return polynomial(held) if value._class is int and isinstance(held, Scalar) else None
+    return poly(int(value)) if issubclass(type(value), int | np.integer) else None
+
+
+def items_of(value: Any) -> Items | None:
+    if type(value) is Items:
+        return value
+    if type(value) is range:
+        return _range(value.start, value.stop, value.step)
+    if issubclass(type(value), StandIn) and hasattr(type(value), "_length"):
+        length = as_poly(value._length()) if class_of(value) in (np.ndarray, list) else None
+        return length and Items(length, lambda at: value[as_int(at)], lambda: value)
+    return None
+
+
+def plain(value: Any) -> Any:
+    return value.plain() if type(value) is Items else value
+
+
+def sequence(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A call in the head of a `for`."""
+    make = next((own for kind, own in _MAKERS if kind is function), None)
+    try:
+        items = make and make(*args, **kwargs)
+    except TypeError:  # Python's own has the better message
+        items = None
+    return items or function(*map(plain, args), **kwargs)
+
+
+def _range(*given: Any) -> Items | None:
+    bounds = [as_poly(x) for x in settled(given)]
+    known = [bound for bound in bounds if bound and is_fixed(Scalar(index_value(bound)))]
+    if not 0 < len(known) == len(bounds) <= 3 or any(abs(p.offset) > MAX_ELEMENTS for p in known):
+        return None
+    start, stop, by = (*[poly(0)] * (len(known) == 1), *known, poly(1))[:3]
+    if not (step := by.constant):
+        return None
+    length = maximum(((stop - start) * (1 if step > 0 else -1)).ceildiv(abs(step)), 0)
+    return Items(length, lambda at: as_int(start + at * step), partial(range, *given))
+
+
+def _enumerate(iterable: Any, start: Any = 0) -> Items | None:
+    if not (items := items_of(iterable)) or not (first := as_poly(settled(start))):
+        return None
+    if abs(first.offset) > MAX_ELEMENTS:
+        return None
+    return Items(
+        items.length,
+        lambda at: (as_int(first + at), items.at(at)),
+        lambda: enumerate(items.plain(), operator.index(start)),
+    )
+
+
+def _zip(*iterables: Any, strict: bool = False) -> Items | None:
+    each = [items for items in map(items_of, iterables) if items]
+    lengths = {items.length for items in each}
+    if not 0 < len(each) == len(iterables) or (strict and len(lengths) > 1):
+        return None
+    return Items(
+        minimum(*(items.length for items in each)),
+        lambda at: tuple([items.at(at) for items in each]),
+        lambda: zip(*(items.plain() for items in each), strict=strict),
+    )
+
+
+def _reversed(iterable: Any, /) -> Items | None:
+    def backwards() -> Iterator[Any]:
+        return reversed(plain(iterable))
+
+    if not (items := items_of(iterable)):
+        return None
+    if type(iterable) is Items and getattr(items.plain, "func", None) is not range:
+        return None  # which Python cannot reverse
+    return Items(items.length, lambda at: items.at(items.length - 1 - at), backwards)
+
+
+_MAKERS: list[tuple[Any, Callable[..., Items | None]]] = [
+    (range, _range),
+    (enumerate, _enumerate),
+    (zip, _zip),
+    (reversed, _reversed),
+]

@@ -1,0 +1,133 @@
+"""All that a loop's body could change in Python, by paths from its variables and from the world."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from cinnlite.tracing.state.functions import Type, contents
+from cinnlite.tracing.state.origins import is_logging, is_pure_callable
+from cinnlite.tracing.state.proxy import StandIn, handler_of
+from cinnlite.tracing.state.values import ABSENT, is_constant, is_named_tuple
+from cinnlite.tracing.state.world import World
+
+Path = tuple[Hashable, ...]
+
+MAX_DEPTH = 64
+_DICTS = dict, OrderedDict, defaultdict, Counter
+
+
+class OpaqueError(Exception):
+    """The body can reach a value, such as an iterator, whose changes could not be seen."""
+
+
+class Alias(NamedTuple):
+    """A container that was first reached by another path."""
+
+    path: Path
+
+
+class Snapshot(NamedTuple):
+    leaves: dict[Path, Any]
+    containers: dict[Path, Any]
+
+
+class Variables:
+    def __init__(self, world: World, closures: Iterable[Callable[[], Any]]) -> None:
+        """`closures` have the cells of the variables that matter."""
+        self._world = world
+        self._cells = {
+            name: cell
+            for closure in closures
+            for name, cell in zip(
+                closure.__code__.co_freevars, closure.__closure__ or (), strict=True
+            )
+        }
+
+    def snapshot(self) -> Snapshot:
+        found, seen = Snapshot({}, {}), dict[int, Path]()
+        pending: list[tuple[Path, Any]] = [((k,), x) for k, x in reversed(self._roots().items())]
+        while pending:
+            path, value = pending.pop()
+            if id(value) in seen:
+                found.leaves[path] = Alias(seen[id(value)])
+            elif (inside := _parts(value, path)) is None:
+                found.leaves[path] = value
+            else:
+                found.containers[path] = value
+                seen |= {} if is_tuple(value) else {id(value): path}
+                pending += [((*path, key), item) for key, item in reversed(inside.items())]
+        return found
+
+    def get(self, path: Path) -> Any:
+        value = self._roots().get(path[0], ABSENT)
+        for key in path[1:]:
+            value = (_parts(value, path) or {}).get(key, ABSENT)
+        return value
+
+    def set(self, path: Path, value: Any) -> None:
+        holder, key = self.get(path[:-1]), path[-1]
+        if is_tuple(holder):
+            items = [value if n == key else item for n, item in enumerate(holder)]
+            self.set(path[:-1], getattr(type(holder), "_make", tuple)(items))
+        elif type(holder) is CellType:
+            holder.cell_contents = value
+        else:
+            holder[key] = value
+
+    def _roots(self) -> dict[Hashable, Any]:
+        roots: dict[Hashable, Any] = dict(self._cells.items())
+        counts = Counter[str]()
+        for label, holding in self._world.holdings():
+            counts[label] += 1
+            roots[label, counts[label]] = holding
+        return roots
+
+
+def is_tuple(value: Any) -> bool:
+    return type(value) is tuple or is_named_tuple(type(value))
+
+
+def title(path: Path) -> str:
+    """A variable in the user's words."""
+    root = path[0][0] if type(path[0]) is tuple else path[0]
+    keys = [key for key in path[1:] if key is not None]
+    return (str(root) + "".join(f".{k}" if type(k) is str else f"[{k}]" for k in keys)).lstrip(".")
+
+
+def _parts(value: Any, path: Path) -> Mapping[Any, Any] | None:
+    """What is in a container. None for any other value that traced code may hold."""
+    kind = type(value)
+    if len(path) > MAX_DEPTH:
+        raise OpaqueError(path[:2])
+    if kind in (list, deque) or is_tuple(value):
+        return dict(enumerate(value))
+    if kind in _DICTS:
+        return {k: x for k, x in value.items() if type(k) is not str or k[:2] + k[-2:] != "____"}
+    if handler := handler_of(value):
+        return None if handler.code else dict(enumerate(handler.holdings()))
+    if issubclass(kind, StandIn) or value is Type or is_constant(value):
+        return None
+    if kind is CellType:
+        return {None: contents(value)}
+    if kind is FunctionType:
+        return dict(enumerate((value.__closure__, value.__defaults__, vars(value))))
+    if kind in _FIELDS and not is_logging(value) and not is_pure_callable(value):
+        return {name: getattr(value, name) for name in _FIELDS[kind]}
+    if kind is set:
+        return dict.fromkeys(value)
+    if is_logging(value) or is_pure_callable(value):
+        return None
+    raise OpaqueError(path)
+
+
+_FIELDS: dict[type, list[str]] = {
+    MethodType: ["__func__", "__self__"],
+    BuiltinMethodType: ["__self__"],
+    partial: ["func", "args", "keywords"],
+    slice: ["start", "stop", "step"],
+    SimpleNamespace: ["__dict__"],
+}
