@@ -27,6 +27,7 @@ _BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 _OTHERS = "lt le gt ge eq ne neg pos abs invert contains index"
 _BUILTINS = divmod, len, bool, int, float, complex, round, repr, str, format
 _RESHAPING = "shape", "strides", "dtype", "resize"
+_OF_MEMORY = "base", "ctypes", "data", "flags", "strides"  # which a copy does not share
 
 #: From the array that a result is a view of, a function that takes that view again.
 Again = Callable[["ConstantArray"], Callable[[], Any]]
@@ -90,6 +91,8 @@ class ConstantArray(StandIn):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and self._is_traced():
             raise AttributeError(name)
+        if name in ("tofile", "dump") or (name in _OF_MEMORY and _is_captured(self)):
+            refuse(f"cl.jit does not support .{name}. Use it outside the function.")
         if not callable(getattr(np.ndarray, name, None)):
             return run(getattr, self, name)
         if name in _RESHAPING:

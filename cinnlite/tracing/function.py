@@ -25,10 +25,12 @@ from cinnlite.tracing.kernels import ProgramKernel, TracedKernel
 from cinnlite.tracing.parameters import Parameters
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
+from cinnlite.tracing.state.proxy import MARK, leaves
+from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.state.world import ACTIVE, History
 from cinnlite.tracing.trace import Assumptions, Restart
 from cinnlite.tracing.tracer import Tracer
-from cinnlite.tracing.variants import Graphed, Variant
+from cinnlite.tracing.variants import Graphed, Variant, unrepeatable
 
 #: A function warns at this many traces, and keeps this many.
 MANY_TRACES, MAX_VARIANTS = 16, 256
@@ -76,7 +78,7 @@ class _Inputs(BaseException):
 class _Failed(Exception):
     """The function has raised `error`, and what Python would have done by then is not yet done."""
 
-    def __init__(self, error: Exception) -> None:
+    def __init__(self, error: BaseException) -> None:
         self.error = error
 
 
@@ -167,7 +169,7 @@ class Jitted(Wrapper):
         if variant.is_standalone or not self._tuned:
             self._last = variant.run, variant.call
 
-    def _fail_as_python(self, error: Exception, args: Any, kwargs: Any) -> Any:
+    def _fail_as_python(self, error: BaseException, args: Any, kwargs: Any) -> Any:
         """The plain function makes the changes that come before its error, and raises that."""
         try:
             result = self._function(*args, **kwargs)
@@ -248,13 +250,15 @@ class Jitted(Wrapper):
                     variant = Variant(trace, result, self._function, self._build)
             except Restart:
                 continue
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 if trace.can_do_better():
                     continue
                 journal.undo()
-                is_done = isinstance(error, Error) or trace.has_acted
+                is_done = isinstance(error, Error) or (trace.acted_at and _is_plain(error))
                 if isinstance(error, TraceError) or (is_done and not trace.has_changes()):
                     raise
+                if trace.acted_at:
+                    raise unrepeatable(trace.acted_at, error) from None
                 raise _Failed(error) from None
             trace.remember()
             try:
@@ -283,6 +287,12 @@ class Jitted(Wrapper):
         key = _key(compilation, traced.several)
         kernel = self._kernels[key] = self._kernels.get(key) or make()
         return kernel
+
+
+def _is_plain(error: BaseException) -> bool:
+    """Whether it holds no stand-in, and does not speak of one."""
+    held = leaves((error.args, vars(error)))
+    return all(is_constant(x) and MARK not in repr(x) for x in held)
 
 
 def _key(compilation: Compilation, several: bool) -> str:

@@ -58,6 +58,7 @@ class Parameters:
             for name, parameter in signature.parameters.items():
                 if name not in bound.arguments and parameter.default is not parameter.empty:
                     default = _Given(parameter.default, script.constant(parameter.default))
+                    self._guard_default(world, parameter)
                     if parameter.kind is not parameter.POSITIONAL_ONLY:
                         by_name[name] = bound.arguments[name] = default
         made = {
@@ -66,6 +67,14 @@ class Parameters:
             for given, place in self._places(name, bound.arguments.get(name, ()))
         }
         return [made[id(x)] for x in by_position], {k: made[id(x)] for k, x in by_name.items()}
+
+    def _guard_default(self, world: World, parameter: inspect.Parameter) -> None:
+        own, function = world.script.constant, self._function
+        if parameter.name in (getattr(function, "__kwdefaults__", None) or ()):
+            default = f"{own(function)}.__kwdefaults__[{own(parameter.name)}]"
+            world.script.guard(f"{default} is {own(function.__kwdefaults__[parameter.name])}")
+        elif hasattr(function, "__defaults__"):
+            world.script.guard(f"{own(function)}.__defaults__ is {own(function.__defaults__)}")
 
     def _places(self, name: str, given: Any) -> Iterator[tuple[_Given, Place]]:
         role = Role.STATIC if name in self._static else Role.ARGUMENT

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.errors import ArgumentError, DTypeError, user_line
+from cinnlite.errors import ArgumentError, DTypeError, TraceError, also, user_line
 from cinnlite.lang.compute import var
 from cinnlite.lang.convert import as_dtype, as_expr, polynomial
 from cinnlite.runtime.aliasing import elements_of, memory_order
@@ -34,7 +34,7 @@ from cinnlite.tracing.state.proxy import (
     leaves,
     mapped,
 )
-from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.state.refusal import noted, refuse
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import ABSENT, has_contents, is_constant, is_number
 from cinnlite.tracing.trace import MAX_PRINTED, Input, Restart, Trace
@@ -56,6 +56,7 @@ class Tracer(Trace):
         """After a failure, whether another attempt has something new to assume."""
         assumed = self.assumptions
         has_twins = len({id(value) for value, _, _ in self.arrays}) < len(self.arrays)
+        has_twins |= self.has_twin_tuples
         if has_twins and self.sees_identity and not (assumed.joins_twins or assumed.is_standalone):
             assumed.joins_twins = True
             return True
@@ -99,6 +100,9 @@ class Tracer(Trace):
     def may_vary(self, label: str) -> bool:
         return label not in self.assumptions.frozen and not self.assumptions.freezes_all
 
+    def joins_twins(self) -> bool:
+        return self.assumptions.joins_twins
+
     def code_of(self, value: Any) -> str:
         if issubclass(type(value), StandIn) and value.__class__ is np.ndarray:
             self.sees_identity = True
@@ -107,6 +111,8 @@ class Tracer(Trace):
 
     def early_array(self, value: Any) -> str:
         if type(value) is ConstantArray and not value._is_traced():
+            if id(value) in self.given:
+                return self.script.call(_read_only, self.given[id(value)][1])
             value = value._array
         if type(value) is np.ndarray:
             return self.script.constant(_read_only(value.copy("K")))
@@ -134,7 +140,7 @@ class Tracer(Trace):
     def guard_identities(self) -> None:
         super().guard_identities()
         if self.sees_identity and not self.assumptions.is_standalone:
-            if len({id(value) for value, _, _ in self.arrays}) < len(self.arrays):
+            if self.has_twin_tuples or len({id(x) for x, _, _ in self.arrays}) < len(self.arrays):
                 self.assumptions.joins_twins = True
                 raise Restart
             self.guard_distinct([place.code for _, _, place in self.arrays])
@@ -209,13 +215,17 @@ class Tracer(Trace):
         if name in ("shuffle", "permutation") and is_numpys and is_array and args[0].ndim:
             shuffled = args[0][function.__self__.permutation(len(args[0]))]
             return shuffled if name == "permutation" else operator.setitem(args[0], ..., shuffled)
+        if name.endswith(("shares_memory", "share_memory")) and not all(
+            map(self.code_of, args[:2])
+        ):
+            refuse(f"np.{name} takes only the caller's own arrays. Call it outside the function.")
         return super().call_foreign(function, args, kwargs, place)
 
     def callee(self, function: Any) -> Any:
         is_class = type(function) is type
         if is_class and (function in (int, float, complex) or issubclass(function, np.number)):
             return partial(self._converted, function)
-        return partial(run, function) if function is np.ndarray else function
+        return partial(run, function) if function is np.ndarray else super().callee(function)
 
     def _converted(self, kind: type, /, *args: Any, **kwargs: Any) -> Any:
         value = args[0] if len(args) == 1 and not kwargs else None
@@ -279,6 +289,10 @@ class Tracer(Trace):
         return stand_in
 
     def _input(self, value: Any, place: Place, labels: frozenset[str]) -> Traced:
+        try:
+            as_dtype(value.dtype)
+        except DTypeError as error:
+            raise noted(also(error, TraceError)) from None
         order = self._guard_layout(value, place)
         code, lying = place.code, value.transpose(order) if order else value
         if order:

@@ -76,7 +76,8 @@ class Variant:
         #: Whether its kernel is what `kernel()` gives, and whether it is right for plain calls.
         self.is_standalone = trace.assumptions.is_standalone
         self.serves_calls = not self.is_standalone or not (
-            outputs.has_copies or (trace.sees_identity and len(trace.arrays) > 1)
+            outputs.has_copies
+            or (trace.sees_identity and (len(trace.arrays) > 1 or trace.has_twin_tuples))
         )
         self.has_captured = any(x.memory and x.labels for x in inputs)
         self.has_frozen = any(type(x) is ConstantArray for _, x, _ in trace.arrays)
@@ -173,6 +174,7 @@ class Recovery:
         self, trace: Tracer, function: Any, inputs: Sequence[Input], can_fail: bool
     ) -> None:
         self._function, self._handled_at = function, trace.handled_at if can_fail else ""
+        self._acted_at = trace.acted_at
         self._lines = [x.memory.written_at if x.memory else "" for x in inputs]
         self._reruns, early, saved = False, list[str](), list[Input]()
         if can_fail and trace.checkpoints:
@@ -211,15 +213,25 @@ class Recovery:
         if isinstance(error, UnwritableError):
             error = ArgumentError(f"{self._lines[error.number]}: {error}")
         elif error.is_from_data and self._handled_at:
-            error = type(error)(
+            error = TraceError(  # no IndexError, or a `try` around the call would hide it
                 f"{self._handled_at}: cl.jit cannot hand this error to `try`, so test the indices "
                 f"first. {error}"
             )
+        elif error.is_from_data and self._acted_at:
+            error = unrepeatable(self._acted_at, error)
         elif error.is_from_data:
             with suppress(IndexError, ValueError):
                 return self._function(*args, **kwargs)
             raise error
         raise (error if isinstance(error, OutOfMemoryError) else also(error, TraceError)) from None
+
+
+def unrepeatable(line: str, error: BaseException) -> TraceError:
+    """The refusal where only the plain function could leave what comes before `error`."""
+    return TraceError(
+        f"{line}: cl.jit cannot make this call a second time, as it must to fail as Python does. "
+        f"Make it outside the function. The failure is {error!r}"
+    )
 
 
 def _are_alike(first: Store, last: Store) -> bool:

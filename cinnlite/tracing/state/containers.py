@@ -8,6 +8,7 @@ it. From then on it is a real copy with stand-ins in it, which is written back i
 from __future__ import annotations
 
 import copy
+import dis
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,10 @@ from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from cinnlite.errors import user_frame
+from cinnlite.tracing.state.journal import Watched
 from cinnlite.tracing.state.numbers import Number
-from cinnlite.tracing.state.proxy import Handler, Place, Role, Store, handler_of
+from cinnlite.tracing.state.proxy import Handler, Place, Role, Store, class_of, handler_of
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.values import ABSENT, are_same, is_constant, is_number
 
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 MAX_VARYING = 256
 _COMBINING = {"__add__", "__iadd__", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"}
 _COMBINING |= {f"__{s}{n}__" for n in ("or", "and", "xor", "sub") for s in ("", "r", "i")}
+_REFLECTED = {f"__r{n}__": n for n in ("add", "or", "and", "xor", "sub")}
 
 
 class Container(Handler):
@@ -41,6 +45,7 @@ class Container(Handler):
         self.copy: Any = None
         self._found: dict[Any, Any] = {}  # the items that have been read
         self._before: list[Any] = []  # the contents when it was opened
+        self._in_order: list[Any] = []  # a set's, as its copy may have another order
 
     def attribute(self, name: str) -> Any:
         if not callable(getattr(self.base, name)):
@@ -49,7 +54,7 @@ class Container(Handler):
 
     def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         lazy = getattr(self, f"lazy_{name.strip('_')}", None)
-        is_lazy = self.copy is None and not kwargs
+        is_lazy = self.copy is None and not kwargs and name != "__add__"
         if lazy and is_lazy and (result := lazy(*args)) is not NotImplemented:
             return result
         if function := {"__bool__": bool, "__copy__": copy.copy}.get(name):
@@ -60,8 +65,12 @@ class Container(Handler):
             return hash(self.opened())
         if name in _COMBINING and isinstance(other := handler_of(args[0]), Container):
             args = (other.opened(),)
-        if name == "__radd__":
-            return args[0] + self.opened()
+        if name in _REFLECTED:  # Python asks the right side of `[] += proxy` too
+            side = "i" if _is_in_place() else ""
+            return getattr(operator, f"__{side}{_REFLECTED[name]}__")(args[0], self.opened())
+        if name == "__iter__" and self.base is set and next(self.stores(), None) is None:
+            self.opened()
+            return iter(self._in_order)
         result = getattr(self.opened(), name)(*args, **kwargs)
         return self.proxy if result is self.copy else result
 
@@ -80,6 +89,9 @@ class Container(Handler):
             yield from self._held_back()
         elif not _are_identical(self._before, self._contents()):
             yield from self._write_back()
+
+    def watched(self) -> str:
+        return self.script.call(Watched, self.script.constant(_contents_of), self.code)
 
     def lazy_len(self) -> Any:
         return NotImplemented
@@ -159,7 +171,8 @@ class List(Container):
     def lazy_append(self, item: Any) -> None:
         self._added.append(item)
 
-    lazy_add = lazy_append
+    def lazy_add(self, item: Any) -> Any:
+        return NotImplemented if class_of(item).__hash__ is None else self._added.append(item)
 
     def lazy_len(self) -> Any:
         if self._added and self.base is not list:
@@ -192,7 +205,7 @@ class List(Container):
 
     def _read(self) -> Any:
         values = list(self.base.__iter__(self.value))
-        items = self._items(self._method("__iter__"), values, range(len(values)))
+        items = self._in_order = self._items(self._method("__iter__"), values, range(len(values)))
         if self.base is not deque:
             return self.base(items)
         self.world.expect(f"{self.code}.maxlen", self.value.maxlen, self.place.label)
@@ -248,6 +261,12 @@ class Dict(Container):
                 self.script.guard(f"not {self._contains(own)}")
                 self._found[key] = ABSENT
         return self._found[key]
+
+    def watched(self) -> str:
+        if self.copy is not None or self.owner is ABSENT:
+            return super().watched()
+        names = self.script.constant(tuple(self._found))
+        return self.script.call(Watched, self.script.constant(_values_of), self.code, names)
 
     def lazy_get(self, key: Any, default: Any = None) -> Any:
         return default if (item := self.get(key)) is ABSENT else item
@@ -349,6 +368,21 @@ class Dict(Container):
 #: The handler for each built-in container.
 KINDS: dict[type, type[Container]] = dict.fromkeys([list, deque, set, tuple], List)
 KINDS |= dict.fromkeys([dict, OrderedDict, defaultdict, Counter, MappingProxyType], Dict)
+
+
+def _contents_of(container: Any) -> list[Any]:
+    return [*container, *(container.values() if isinstance(container, dict) else ())]
+
+
+def _values_of(names: Any, keys: Sequence[str]) -> list[Any]:
+    return [names.get(key, ABSENT) for key in keys]
+
+
+def _is_in_place() -> bool:
+    """Whether the operator that the user's code is at is one such as `+=`."""
+    frame = user_frame()
+    step = next(x for x in dis.get_instructions(frame.f_code) if x.offset >= frame.f_lasti)
+    return step.opname == "BINARY_OP" and step.argrepr.endswith("=")
 
 
 def _are_identical(these: Sequence[Any], those: Sequence[Any]) -> bool:

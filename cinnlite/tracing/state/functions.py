@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from cinnlite.errors import LIBRARY_FRAME
 from cinnlite.tracing.state import source
 from cinnlite.tracing.state.containers import Container, Dict
+from cinnlite.tracing.state.journal import Watched
 from cinnlite.tracing.state.numbers import Number
 from cinnlite.tracing.state.objects import Object, Super
 from cinnlite.tracing.state.proxy import Place, StandIn, Store, class_of, handler_of, mapped
@@ -65,6 +66,10 @@ class Cell:
         self._before = self.world.lift(value, self.place._replace(code=code))
         if value is not ABSENT:
             self.copy.cell_contents = self._before
+
+    def watched(self) -> str:
+        script = self.world.script
+        return script.call(Watched, script.constant(lambda x: [contents(x)]), self.place.code)
 
     def stores(self) -> Iterator[Store]:
         if (value := contents(self.copy)) is ABSENT and self._before is not ABSENT:
@@ -171,8 +176,18 @@ class Builtins(dict[str, Any]):
     def _id_of(self, value: Any) -> Any:
         code = handler.code if (handler := handler_of(value)) else self.world.code_of(value)
         if not code:
-            return id(value)
-        own = self.world.script.let(f"id({code})")
+            self.world.passing_ids.add(id(value))
+        return self._of_identity("id", code) if code else id(value)
+
+    def _hash_of(self, value: Any) -> Any:
+        handler = handler_of(value)
+        method: Any = class_of(value).__hash__
+        if handler and handler.code and method is object.__hash__:
+            return self._of_identity("hash", handler.code)
+        return hash(value)
+
+    def _of_identity(self, function: str, code: str) -> Number:
+        own = self.world.script.let(f"{function}({code})")
         return Number(self.world, self.world.script.evaluate(own), own, frozenset(["id()"]))
 
 
@@ -254,7 +269,6 @@ _HARMLESS = [
     "eval",
     "exec",
     "format",
-    "hash",
     "iter",
     "locals",
     "max",

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import operator
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,16 @@ from cinnlite.tracing.state.values import has_contents
 
 class Raised(NamedTuple):
     error: Exception
+
+
+class Watched:
+    """The values that `read(*given)` lists, which a call must leave as they are."""
+
+    def __init__(self, read: Callable[..., list[Any]], *given: Any) -> None:
+        self.copy = partial(read, *given)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.copy())
 
 
 class Journal:
@@ -56,7 +67,7 @@ class Journal:
             result = Raised(error)
         if inputs and not all(map(_is_unchanged, inputs, snapshots)):
             raise TraceError(
-                f"{line}: this call has changed its argument, or an array that the function read "
+                f"{line}: this call has changed its argument, or something that the function read "
                 "before it. Use what the call returns, or make it outside the jitted function."
             )
         self._results.append(result)

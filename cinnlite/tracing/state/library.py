@@ -6,6 +6,7 @@ call, before the kernel runs, and what it gives is an input.
 
 from __future__ import annotations
 
+import copy
 import gc
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -21,7 +22,7 @@ from cinnlite.tracing.state.functions import traced_copy
 from cinnlite.tracing.state.journal import EMPTY, Journal, Raised, is_generator
 from cinnlite.tracing.state.numbers import Number
 from cinnlite.tracing.state.objects import Class, Object, new_object
-from cinnlite.tracing.state.origins import is_logging, is_standard, module_of
+from cinnlite.tracing.state.origins import is_logging, is_standard, module_of, only_reads
 from cinnlite.tracing.state.proxy import (
     MARK,
     Handler,
@@ -69,7 +70,8 @@ class Pure(Handler):
         if isinstance(first, Class) and getattr(self.value, "__name__", "") == "__new__":
             is_tuple = self.value.__self__ is tuple
             return new_object(self.world, first.value, tuple(*args[1:]) if is_tuple else None).proxy
-        if isinstance(first, Object | Class) and module_of(self.value) == "dataclasses":
+        builds = module_of(self.value) == "dataclasses" or self.value is vars(copy).get("replace")
+        if isinstance(first, Object | Class) and builds:
             return traced_copy(self.world, self.value, self.place)(*args, **kwargs)
         if is_logging(self.value):
             return self.value(*args, **kwargs)
@@ -90,8 +92,10 @@ class Foreign(Handler):
     def attribute(self, name: str) -> Any:
         if is_logging(getattr(type(self.value), name, None)):
             return getattr(self.value, name)
-        if self._stores and self._stores[-1].values[:1] == (name,):
-            return self._stores[-1].values[-1]
+        setting = self.script.call(setattr, self.code, "{}", "{}")
+        for last in self._stores[-1:]:
+            if last.template == setting and last.values[0] == name:
+                return last.values[1]
         place = self.place.attribute("", name)
         return call_foreign(self.world, getattr, (self.proxy, name), {}, place, is_call=False)
 
@@ -193,7 +197,9 @@ def call_foreign(
     codes += [script.let(speller(x)) for x in (*args, *kwargs.values())]
     values = list(map(script.evaluate, codes))
     pairs = list(zip(codes, values, strict=True))
-    touched = _touched(world, values, place) if is_call or _is_pending(world, values[1]) else []
+    is_deep = is_call or _is_pending(world, values[1])
+    reached = list(_reached(values)) if is_deep else []
+    touched = _touched(world, reached, place) + world.watched(reached)
     touched += [code for code, value in pairs if type(value) in (list, dict, set)]
     generators = [code for code, value in pairs[1:] if is_call and is_generator(value)]
     if is_generator(getattr(values[0], "__self__", None)):
@@ -209,7 +215,8 @@ def call_foreign(
     given += [f"{{{', '.join(map(': '.join, named))}}}", listed(generators), listed(touched)]
     code = script.let(f"journal.call({', '.join(given)}, {script.constant(user_line())})")
     world.foreign_calls += 1
-    world.has_acted |= is_call and not generators
+    if is_call and not generators and not only_reads(values[0]):
+        world.acted_at = user_line()
     with world.suspended():
         result = script.evaluate(code)
     if type(result) is Raised:
@@ -231,11 +238,11 @@ def _is_pending(world: World, value: Any) -> bool:
     return any(store.target is value for store in world.stores())
 
 
-def _touched(world: World, values: Sequence[Any], place: Place) -> list[str]:
+def _touched(world: World, reached: Sequence[Any], place: Place) -> list[str]:
     """The code of the kernel's inputs that the call can reach. It must reach nothing held back."""
     pending, arrays = {id(store.target) for store in world.stores()}, world.outside_arrays()
     found = []
-    for item in _reached(values) if pending or arrays else ():
+    for item in reached:
         is_pending = id(item) in pending
         for code, array, is_written in arrays if type(item) is np.ndarray else ():
             if np.may_share_memory(item, array):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from types import GetSetDescriptorType, MemberDescriptorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cinnlite.tracing.state.containers import KINDS
+from cinnlite.tracing.state.journal import Watched
 from cinnlite.tracing.state.proxy import MARK, Handler, Place, Store, class_of, handler_of
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.values import ABSENT
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from cinnlite.tracing.state.world import World
 
 _IMMUTABLE_CLASS = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+#: In a subclass of one of the dicts of `collections`, these call the subclass's own methods.
+_COMPOUND = {"update", "subtract", "setdefault", "pop", "popitem", "copy", "__or__", "__ior__"}
 
 
 class Builtin(NamedTuple):
@@ -120,6 +124,8 @@ class Object(Handler):
             return bound(found, self.proxy, self.kind())
         if own := getattr(self, f"_inherited_{name.strip('_')}", None):
             return own
+        if name in _COMPOUND and self._base in (OrderedDict, Counter, defaultdict):
+            self._refuse_overrides(name)
         if found.base in KINDS:
             return getattr(self.items, name)
         if not callable(found.value):
@@ -135,6 +141,10 @@ class Object(Handler):
                 code = self.script.call(object.__setattr__, self.code, "{}", "{}")
                 yield Store(self.value, code, (name, value))
 
+    def watched(self) -> str:
+        given = self.script.constant(_slots_of), self.code, self.script.constant(tuple(self._slots))
+        return self.script.call(Watched, *given) if self._slots else ""
+
     def spell(self, speller: Speller) -> str:
         if self.code:
             return self.code
@@ -143,8 +153,15 @@ class Object(Handler):
         first = [speller(self.items)] if base is tuple else []
         made = call(base.__new__, self.script.constant(self._class), *first)
         name = speller.new(self.proxy, made)
-        if base not in (object, tuple):
-            speller.lines.append(call(base.__init__, name, speller(self.items)))
+        if issubclass(base, dict):
+            factory = [speller(self.items.default_factory)] if base is defaultdict else []
+            speller.lines.append(call(base.__init__, name, *factory))
+            setter = self._base.__setitem__
+            for pair in self.items.items():
+                speller.lines.append(call(setter, name, *map(speller, pair)))
+        elif base not in (object, tuple):
+            limit = [speller(self.items.maxlen)] if base is deque else []
+            speller.lines.append(call(base.__init__, name, speller(self.items), *limit))
         if self.fields:
             own = call(object.__getattribute__, name, "'__dict__'")
             speller.lines.append(f"{own}.update({speller.pairs(self.fields.items())})")
@@ -176,6 +193,22 @@ class Object(Handler):
 
     def _lacks(self, name: str) -> AttributeError:
         return AttributeError(f"{self._class.__name__!r} object has no attribute {name!r}")
+
+    def _has_own(self, name: str) -> bool:
+        found = look_up(self.world, self._class, name)
+        return found is not ABSENT and type(found) is not Builtin
+
+    def _refuse_overrides(self, name: str) -> None:
+        if any(map(self._has_own, ("__getitem__", "__setitem__", "__delitem__"))):
+            refuse(
+                f"cl.jit cannot follow {self._base.__name__}.{name} into the methods of "
+                f"{self._class.__name__}. Read and set its items one by one."
+            )
+
+    def _inherited_getitem(self, key: Any) -> Any:
+        if issubclass(self._base, dict) and self._has_own("__missing__") and key not in self.items:
+            return self.special("__missing__", key)
+        return self.items[key]
 
     def _inherited_getattribute(self, name: str) -> Any:
         self.absorb()
@@ -211,6 +244,8 @@ class Object(Handler):
             raise self._lacks(name)
 
     def _inherited_init(self, *args: Any, **kwargs: Any) -> None:
+        if self._base in (OrderedDict, Counter) and (args or kwargs):
+            self._refuse_overrides("__init__")
         if self._base not in (None, tuple):
             getattr(self.items, "__init__")(*args, **kwargs)  # noqa: B009
         elif issubclass(self._class, SimpleNamespace):
@@ -243,8 +278,7 @@ class Object(Handler):
 
     def _copy(self, memo: Any = None) -> Any:
         hooks = "__reduce_ex__", "__reduce__", "__getstate__", "__setstate__"
-        found = (look_up(self.world, self._class, name) for name in hooks)
-        if any(hook is not ABSENT and type(hook) is not Builtin for hook in found):
+        if any(map(self._has_own, hooks)):
             refuse(f"cl.jit cannot copy a {self._class.__name__}. Call the class to make another.")
         same: Any = (lambda x: x) if memo is None else partial(copy.deepcopy, memo=memo)
         other = new_object(self.world, self._class, self._base and same(copy.copy(self.items)))
@@ -268,6 +302,10 @@ def _slot_of(value: Any, name: str) -> Any:
         return ABSENT
 
 
+def _slots_of(value: Any, names: Sequence[str]) -> list[Any]:
+    return [_slot_of(value, name) for name in names if not name.startswith("__")]
+
+
 def new_object(world: World, kind: type, items: Any = None) -> Object:
     if not is_written_in_python(kind) or hasattr(kind, "__del__"):
         refuse(f"cl.jit cannot make a {kind.__name__}. Make it outside, and pass it in.")
@@ -278,6 +316,8 @@ def new_object(world: World, kind: type, items: Any = None) -> Object:
 class Class(Handler):
     def attribute(self, name: str) -> Any:
         found = look_up(self.world, self.value, name)
+        if found is ABSENT and (own := self._of_metaclass(name)) is not ABSENT:
+            return own
         if found is ABSENT or type(found) is Builtin or name == "__dict__":
             if name == "__dict__":
                 return self.world.namespace(self.value).proxy
@@ -291,12 +331,19 @@ class Class(Handler):
         self.world.namespace(self.value).special("__setitem__", name, value)
 
     def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if (own := self._of_metaclass(name)) is not ABSENT:
+            return own(*args, **kwargs)
         match name:
             case "__call__":
                 made = self.attribute("__new__")(self.proxy, *args, **kwargs)
                 if issubclass(class_of(made), self.value) and handler_of(made):
                     handler_of(made).special("__init__", *args, **kwargs)
                 return made
+            case "__getitem__" if any(
+                "__class_getitem__" in vars(base) and not self.world.is_library(base.__module__)
+                for base in self.value.__mro__
+            ):
+                return self.attribute("__class_getitem__")(*args)
             case "__getitem__" | "__copy__" | "__deepcopy__":  # as in `Layer[float]`
                 return self.proxy
             case "__instancecheck__":
@@ -308,6 +355,14 @@ class Class(Handler):
         real = [handler.value if (handler := handler_of(x)) else x for x in args]
         result = getattr(type(self.value), name)(self.value, *real)
         return self.world.constant(result, self.place.label)
+
+    def _of_metaclass(self, name: str) -> Any:
+        """What a metaclass of the user's has under `name`."""
+        for base in type(self.value).__mro__:
+            is_own = not self.world.is_library(base.__module__)
+            if is_own and (found := self.world.namespace(base).get(name)) is not ABSENT:
+                return bound(found, self.proxy, self.kind())
+        return ABSENT
 
 
 class Module(Handler):

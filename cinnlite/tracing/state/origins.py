@@ -6,6 +6,7 @@ Whatever is not listed here is called again on every call, so a gap costs time a
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 import sysconfig
 from typing import Any
@@ -18,15 +19,17 @@ _PURE_MODULES = """
     types typing cinnlite ml_dtypes en_dtypes numpy scipy.constants scipy.fft scipy.integrate
     scipy.interpolate scipy.linalg scipy.ndimage scipy.signal scipy.spatial.distance scipy.special
 """
-_IMPURE_MODULES = "numpy.random", "numpy.ctypeslib", "scipy.linalg.interpolative"
+_IMPURE_MODULES = "numpy.random", "numpy.matlib", "numpy.ctypeslib", "scipy.linalg.interpolative"
 _IMPURE_NAMES = """
     open input breakpoint load loadtxt genfromtxt fromfile fromregex save savetxt savez
     savez_compressed memmap open_memmap DataSource datetime64 geterr seterr seterrcall getbufsize
     get_printoptions set_printoptions shares_memory may_share_memory chdir dump
-    clarkson_woodruff_transform qmc_quad get_num_threads set_num_threads
+    clarkson_woodruff_transform qmc_quad get_num_threads set_num_threads NormalDist
 """
 _PURE, _IMPURE = frozenset(_PURE_MODULES.split()), frozenset(_IMPURE_NAMES.split())
 _LOGGING = {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "pprint"}
+_READING = {"getenv", "getpid", "exit", "dispatch", "bool", "list", "asarray", "__getitem__"}
+_READING |= {"__contains__", "__len__", "__eq__", "__ne__", "__hash__", "__getattr__", "getattr"}
 _STANDARD = sysconfig.get_path("stdlib")
 
 
@@ -74,6 +77,17 @@ def is_pure_callable(value: Any) -> bool:
         return not hasattr(value, "__next__")
     is_function = inspect.isroutine(value) or type(value) in (np.ufunc, type(np.sum))
     return is_function and (owner is None or inspect.ismodule(owner)) and is_pure(value)
+
+
+def only_reads(function: Any) -> bool:
+    """Whether it is impure code that does no harm if it is called once too often."""
+    owner = getattr(function, "__self__", None)
+    return (
+        module_of(owner if isinstance(owner, type) else function) in ("time", "datetime")
+        or (owner is os.environ and function.__name__ == "get")
+        or getattr(function, "__name__", None) in _READING
+        or hasattr(type(function), "cache_info")
+    )
 
 
 def is_logging(value: Any) -> bool:

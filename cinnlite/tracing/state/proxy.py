@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import lru_cache
@@ -122,6 +123,10 @@ class Handler:
         """What the function has changed in it so far."""
         return iter(())
 
+    def watched(self) -> str:
+        """The code of a `Watched` for what has been read of it, if there is any such."""
+        return ""
+
     def spell(self, speller: Speller) -> str:
         return self.code
 
@@ -205,6 +210,7 @@ def all_plain(value: Any) -> Any:
 def _proxy_class(kind: type, is_class: bool) -> type:
     names = [n for n in _OPTIONAL if any(vars(base).get(f"__{n}__") for base in kind.__mro__)]
     names += ["getitem", "instancecheck", "subclasscheck"] * is_class
+    names += ["radd"] * (kind in (list, deque))
     protocol = next((abc for abc in (Mapping, Sequence) if issubclass(kind, abc)), None)
     return _made(kind.__name__, (*names, *_ALWAYS), protocol)
 

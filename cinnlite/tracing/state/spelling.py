@@ -45,8 +45,10 @@ class Speller:
         if issubclass(type(value), StandIn) and hasattr(type(value), "_code"):
             return str(value._code)
         if type(value) is not tuple and is_constant(value):
-            if type(value) is str and MARK in value:
+            if type(value) in (str, bytes) and MARK in repr(value):
                 self.world.refuse_text(value)
+            if type(value) is int and value in self.world.passing_ids:
+                refuse("this keeps the id() of a value that is not made yet. Keep the value.")
             return self.script.constant(value)
         if (depth := self._depth) > MAX_DEPTH:
             refuse(f"a result or a stored value nests at most {MAX_DEPTH} deep. Flatten it.")
@@ -75,13 +77,13 @@ class Speller:
     def _built(self, value: Any) -> str:
         kind, call = type(value), self.script.call
         if kind is tuple:
-            return listed(map(self, value))
+            return self.new(value, listed(map(self, value)))
         if kind is slice:
             return call(slice, *map(self, (value.start, value.stop, value.step)))
         if kind is MethodType:
             return call(MethodType, self(value.__func__), self(value.__self__))
         if is_named_tuple(kind):
-            return call(kind._make, listed(map(self, value)))
+            return self.new(value, call(kind._make, listed(map(self, value))))
         if kind is frozenset:
             return call(kind, listed(map(self, value)))
         if kind in (list, deque, set):

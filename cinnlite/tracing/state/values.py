@@ -66,10 +66,14 @@ def is_constant(value: Any) -> bool:
 
 def _is_constant_class(kind: type) -> bool:
     """An exception's class must be real, to be raised and caught."""
-    if issubclass(kind, Enum) or is_named_tuple(kind):  # and none of its code is the user's
+    if issubclass(kind, Enum) or is_named_tuple(kind):  # with no code or state of the user's
         own = [base for base in kind.__mro__ if not is_library(module_of(base), "")]
-        parts = (part for base in own for name, part in vars(base).items() if name not in _MADE)
-        return not any(isinstance(part, _CODE) for part in parts)
+        parts = [pair for base in own for pair in vars(base).items() if pair[0] not in _MADE]
+        if any(isinstance(part, _CODE) for _, part in parts):
+            return False
+        if issubclass(kind, Enum):
+            return all(is_constant(member._value_) for member in kind)
+        return all(name[0] == "_" or type(part) in _BY_IDENTITY for name, part in parts)
     return issubclass(kind, BaseException) or (is_library(module_of(kind), "") and is_pure(kind))
 
 

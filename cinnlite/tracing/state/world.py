@@ -8,19 +8,27 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, partial
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any, NoReturn
 
 import numpy as np
 
 from cinnlite.errors import LIBRARY_FRAME, Error
 from cinnlite.tracing.state import library, origins
-from cinnlite.tracing.state.containers import KINDS, Dict, List
+from cinnlite.tracing.state.containers import KINDS, Container, Dict, List
 from cinnlite.tracing.state.functions import Cell, Function, Type, Wrapper
 from cinnlite.tracing.state.journal import Journal
 from cinnlite.tracing.state.library import Foreign, Pure
 from cinnlite.tracing.state.numbers import Number, computed
-from cinnlite.tracing.state.objects import Class, Module, Object, is_written_in_python
+from cinnlite.tracing.state.objects import Builtin, Class, Module, Object, is_written_in_python
 from cinnlite.tracing.state.proxy import Handler, Place, Role, Store, handler_of, plain
 from cinnlite.tracing.state.refusal import REFUSALS, refuse
 from cinnlite.tracing.state.script import Script
@@ -78,7 +86,9 @@ class World:
         self.refusals: list[Error] = []
         self.foreign_calls = 0
         self.has_numbers = False
-        self.has_acted = False  # whether one of those may have done what cannot be undone
+        self.acted_at = ""  # the line of a foreign call that may have done what cannot be undone
+        self.passing_ids: set[int] = set()  # what `id` gave for values of the trace's own
+        self.has_twin_tuples = False  # whether one tuple has two images
         self.sees_identity = self.sees_identity_of_bools = False
         #: The numbers that the function both reads as constants and changes.
         self.counters: set[str] = set()
@@ -191,12 +201,21 @@ class World:
         holders: list[Handler | Cell] = [*self.handlers, *self._cells.values()]
         return [store for holder in holders for store in holder.stores()]
 
+    def watched(self, values: Sequence[Any]) -> list[str]:
+        """The code of all that has been read of `values`, which a foreign call must not change."""
+        ids = set(map(id, values))
+        codes = [x.watched() for x in self.handlers if x.code and id(x.value) in ids]
+        return [
+            *filter(None, codes),
+            *(x.watched() for x in self._cells.values() if id(x.real) in ids),
+        ]
+
     def guard_identities(self) -> None:
         """Objects that the trace took to be two must be two."""
         groups: defaultdict[Any, list[str]] = defaultdict(list)
         for value, proxy, code in self._lifted.values():
             is_fixed = isinstance(handler_of(proxy), Pure | Class | Module)
-            if not is_fixed and (type(value) is not FunctionType or self.sees_identity):
+            if not is_fixed and (not isinstance(value, FunctionType | tuple) or self.sees_identity):
                 groups[type(value)].append(code)
         for cell in self._cells.values():
             if next(cell.stores(), None):
@@ -258,6 +277,10 @@ class World:
     def may_vary(self, label: str) -> bool:
         return False
 
+    def joins_twins(self) -> bool:
+        """Whether two places that hold one tuple get one image."""
+        return True
+
     def code_of(self, value: Any) -> str:
         """The script's code for a stand-in that is one of the caller's arrays."""
         return ""
@@ -277,17 +300,22 @@ class World:
         )
 
     def call_pure(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        proxies = {id(plain(x)): x for x in args}
         args, kwargs = list(map(plain, args)), {name: plain(x) for name, x in kwargs.items()}
         others = [x for x in (*args, *kwargs.values()) if type(x) is not Number]
         if len(others) < len(args) + len(kwargs) and is_constant(tuple(others)):
             return computed(function, *args, **kwargs)
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        return proxies.get(id(result), result)
 
     def call_foreign(self, function: Any, args: Any, kwargs: Any, place: Place) -> Any:
         return library.call_foreign(self, function, args, kwargs, place)
 
     def callee(self, function: Any) -> Any:
         """What rewritten source calls in place of `function`."""
+        is_unbound = type(function) in (MethodDescriptorType, WrapperDescriptorType)
+        if is_unbound and function.__objclass__ in (object, *KINDS):
+            return partial(_call_unbound, function)
         return function
 
     def _is_varying(self, value: Any, place: Place) -> bool:
@@ -302,6 +330,9 @@ class World:
     def _tuple(self, value: Any, place: Place) -> Any:
         if (depth := self._depth) > 10 * MAX_DEPTH:
             refuse(f"tuples nest at most {10 * MAX_DEPTH} deep. Flatten them.")
+        if (known := self._lifted.get(id(value))) and self.joins_twins():
+            self.script.guard(f"{place.code} is {known[2]}")
+            return known[1]
         self._guard_class(value, place)
         self._depth += 1
         items = List(self, value, place, tuple).opened()
@@ -309,6 +340,8 @@ class World:
         image = items if type(value) is tuple else value._make(items)
         if image:
             self.originals[id(image)] = image, place.code
+            self.has_twin_tuples |= known is not None
+            self._lifted[id(value)] = value, image, place.code
         return image
 
     def _flatten(self, handler: Any) -> None:
@@ -390,7 +423,20 @@ class World:
         )
 
     def _is_librarys_own(self, function: FunctionType) -> bool:
+        if function.__code__.co_qualname == "singledispatch.<locals>.dispatch":  # it keeps a cache
+            return True
         inner = getattr(function, "__wrapped__", None)
         if inner is None:
             return "<locals>" not in function.__code__.co_qualname
         return self.is_library(origins.module_of(inner))
+
+
+def _call_unbound(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """As in `dict.__setitem__(self, key, value)`, where C would not take a proxy."""
+    handler, name = handler_of(args[0]) if args else None, method.__name__
+    if handler and isinstance(handler.value, method.__objclass__):
+        if isinstance(handler, Object):
+            return handler.bind(Builtin(method.__objclass__, method), name)(*args[1:], **kwargs)
+        if isinstance(handler, Container):
+            return handler.special(name, *args[1:], **kwargs)
+    return method(*args, **kwargs)
