@@ -2,7 +2,7 @@
 
 from cinnlite import numpy_ops as numpy_ops
 from cinnlite import pe
-from cinnlite.driver import auto_schedule, build
+from cinnlite.building import auto_schedule, build
 from cinnlite.errors import (
     ArgumentError,
     BoundsError,

@@ -1,56 +1,83 @@
-"""`build` and `auto_schedule`."""
+"""The way from a program to a loaded library, which a `Kernel` calls.
+
+    program -> schedules -> loop IR -> link -> C -> library -> call
+
+Each level is made only when it is needed, and imports what makes it. The key of a library is the
+program's, so a warm start loads no scheduler and no printer.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from cinnlite.ir.program import Program
+from cinnlite.runtime import libraries
+from cinnlite.target import Target
 
-from cinnlite.errors import ArgumentError, user_line
-from cinnlite.lang.compute import as_definition
-from cinnlite.lang.convert import as_name
-from cinnlite.runtime.compilation import Compilation
-from cinnlite.runtime.kernel import Kernel
-from cinnlite.schedules.schedule import Schedule
-from cinnlite.target import find_target
-
-
-def build(
-    inputs: Any,
-    outputs: Any = None,
-    *,
-    name: str | None = None,
-    target: str = "host",
-    fast_math: bool = False,
-) -> Kernel:
-    """Compile `outputs` from `inputs` under the automatic schedule, or compile a `Schedule`.
-
-    A list of outputs makes the kernel return a tuple. `fast_math` allows fused multiply-adds and
-    multiplying by reciprocals.
-    """
-    if not isinstance(fast_math, bool | np.bool_):
-        raise ArgumentError(f"{user_line()}: fast_math is True or False, not {fast_math!r}.")
-    if isinstance(inputs, Schedule) != (outputs is None):
-        raise ArgumentError(
-            f"{user_line()}: call cl.build(inputs, outputs), or cl.build(schedule)."
-        )
-    if isinstance(inputs, Schedule):
-        definition, state, several = inputs._state.definition, inputs._state.copy(), inputs._several
-    else:
-        definition, state, several = (
-            as_definition(inputs, outputs),
-            None,
-            isinstance(outputs, list | tuple),
-        )
-    name = as_name(name, "kernel")
-    return Kernel(
-        Compilation(definition, state, name, find_target(target), bool(fast_math)), several
-    )
+if TYPE_CHECKING:
+    from cinnlite.codegen.printer import Printer
+    from cinnlite.ir.stmt import Function
+    from cinnlite.schedules.language.state import State
 
 
-def auto_schedule(inputs: Any, outputs: Any, *, target: str = "host") -> Schedule:
-    """The schedule that `build` would choose, open to edits."""
-    from cinnlite.schedules.auto import schedule_automatically
+@dataclass(eq=False, repr=False)
+class Compilation:
+    program: Program
+    name: str
+    target: Target
+    fast_math: bool = False
+    #: The schedules that were written or tuned, by the number of their definition.
+    chosen: Mapping[int, State] = field(default_factory=dict)
 
-    state = schedule_automatically(as_definition(inputs, outputs), find_target(target))
-    return Schedule._of(state, isinstance(outputs, list | tuple))
+    @cached_property
+    def schedules(self) -> list[State]:
+        """One for each definition."""
+        if len(self.chosen) < len(self.program.definitions):
+            from cinnlite.schedules.auto import schedule_automatically
+        return [
+            self.chosen.get(n) or schedule_automatically(definition, self.target)
+            for n, definition in enumerate(self.program.definitions)
+        ]
+
+    @cached_property
+    def steps(self) -> list[Function]:
+        """The loop IR of each definition."""
+        from cinnlite.schedules.lower import lower
+
+        return [lower(state, self.target, self.fast_math) for state in self.schedules]
+
+    @cached_property
+    def function(self) -> Function:
+        """The loop IR of the whole."""
+        from cinnlite.schedules.link import link
+
+        return link(self.program, self.steps)
+
+    def printer(self) -> Printer:
+        from cinnlite.codegen.printer import Printer
+
+        return Printer(self.function, self.name, self.target)
+
+    @cached_property
+    def source(self) -> str:
+        from cinnlite.codegen.source import library_source
+
+        return library_source(self.printer())
+
+    def library(self) -> Any:
+        """From the cache, or else compiled. A target that cannot run here gets None."""
+        if not self.target.runs_here:
+            self.printer()  # so that a faulty definition or schedule is still refused now
+            return None
+        return libraries.of_program(self.program, self.key, self.target, lambda: self.source)
+
+    @cached_property
+    def key(self) -> object:
+        """All that the C depends on."""
+        if self.program.lowered:
+            return self.source
+        primitives = sorted((n, state.steps) for n, state in self.chosen.items())
+        return self.program.fingerprint, primitives, self.name, self.target, self.fast_math

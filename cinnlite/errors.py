@@ -15,7 +15,7 @@ LIBRARY_FRAME = "__cinnlite_library__"
 class Error(Exception):
     """The base of every error that cinnlite raises."""
 
-    #: Whether the data that a kernel met caused it. Any other comes before a kernel writes.
+    #: Whether a kernel met it on its way, in data or at a loop's counter. Others precede writes.
     is_from_data = False
 
 

@@ -52,7 +52,6 @@ _THREADS_NOTE = """
    With -DCINNLITE_NO_THREADS it stays on the caller's thread, and does without -pthread."""
 
 BAD_SIZE, UNSUPPORTED = -1, -2
-_FROM_DATA = "BOUNDS", "EMPTY"  # the codes that are not all settled before the first step
 
 _FOR_AFFINITY = "#undef _GNU_SOURCE\n#define _GNU_SOURCE 1\n"
 # Kernels of every version share the pool by this name: a new signature would need a new one.
@@ -200,7 +199,7 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
         else:
             again = f"_{code}" * any(macro == "TOO_LARGE" for macro, _, _ in codes)
             codes.append((f"TOO_LARGE{again}", code, "an index would need more than 64 bits"))
-    stops_late = bool(function.segments) and any(m.startswith(_FROM_DATA) for m, _, _ in codes)
+    stops_late = bool(function.segments) and bool(function.late_requirements)
     return _HEADER.format(
         name=name,
         libraries="-lmkl_rt " * printer.uses_mkl + "-lm" + " -pthread" * printer.threaded,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from string import Formatter
 
@@ -41,6 +42,13 @@ _MACROS = {
     "WITH": "#define WITH(setting, ...) { const int64_t setting; __VA_ARGS__; }",
     "RARELY": "#define RARELY(condition) __builtin_expect(condition, 0)",
     "cinnlite_allocate": ALLOCATE,
+    "cinnlite_now": f"""\
+static int64_t cinnlite_now(void) {{
+    struct nanoseconds {{ long whole, part; }} t;
+    int clock_gettime(int clock, struct nanoseconds *time);
+    clock_gettime({time.CLOCK_MONOTONIC}, &t);
+    return (int64_t)t.whole * 1000000000 + t.part;
+}}""",
     "NEAR": """\
 /* &a[i], where a mask or a prefetch lets i be outside the array. */
 #define NEAR(a, i) ((void *)((uintptr_t)(a) + (uintptr_t)(i) * sizeof *(a)))""",

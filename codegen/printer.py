@@ -190,6 +190,13 @@ class Printer:
                 yield from self._launch(stmt)
             case Outlined():
                 yield from self._call_outlined(stmt)
+            case Run(timer=Load() as timer):
+                now = f"{self.helpers.macro('cinnlite_now')}()"
+                yield from [
+                    f"{text(timer)} -= {now};",
+                    *self._run(stmt),
+                    f"{text(timer)} += {now};",
+                ]
             case Run():
                 yield from self._run(stmt)
             case Invoke(name, length, source, target):

@@ -108,7 +108,7 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
         if (!ok) Py_DecRef(results[n]);
         else if (tuple) PyTuple_SetItem(tuple, n, results[n]);
     }
-    if (ok) return tuple ? tuple : results[0];
+    if (ok) return tuple ? tuple : made ? results[0] : Py_BuildValue("");
     Py_DecRef(tuple);
     PyErr_Clear();
     return code ? PyBytes_FromStringAndSize((char *)&code, sizeof code) : 0;

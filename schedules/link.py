@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import reduce
 
 from cinnlite.ir.dtype import UINT8, DType
-from cinnlite.ir.index import ZERO, Poly, counters, greatest, maximum, poly
+from cinnlite.ir.expr import const
+from cinnlite.ir.index import ZERO, Poly, Var, counters, greatest, maximum, poly
 from cinnlite.ir.program import Block, Loop, Program, Slot, Step, steps
-from cinnlite.ir.stmt import Allocate, Buffer, For, Function, Parameter, Run, Stmt
+from cinnlite.ir.stmt import Allocate, Buffer, For, Function, Parameter, Run, Stmt, assign
 from cinnlite.ir.verify import verify
 from cinnlite.ir.walk import substitute
 from cinnlite.schedules.analysis.overflow import overflow_check
@@ -23,11 +24,14 @@ _WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the step that is ru
 
 def link(program: Program, functions: Sequence[Function]) -> Function:
     """`functions` has the loop IR of each definition."""
+    if program.lowered:
+        return program.lowered.function
     if program.is_one_step:
         return functions[0]
     interface, parameters = program.interface, _parameters(program)
     linker = _Linker(program, functions, parameters)
-    body, scratch = assign_storage(tuple(linker.block(program.body)))
+    zeros = [_zeroed(parameters[-1].buffer)] if program.is_timed else []
+    body, scratch = assign_storage((*zeros, *linker.block(program.body)))
     needs = dict.fromkeys(_scratch(functions[s.definition], s) for s in steps(program.body))
     if (work := reduce(maximum, needs, ZERO)) is not ZERO:
         body, scratch = (Allocate(_WORK, scratch), *body), scratch + work
@@ -60,17 +64,29 @@ class _Linker:
                     buffer = self.buffers[slot] = _buffer(slot)
                     yield from [Allocate(buffer)] * (slot.kind == "temporary")
             if isinstance(statement, Step):
-                yield self._run(statement)
+                yield from self._run(statement)
             else:
                 counter = statement.counter
                 yield For(counter, counter.trips, tuple(self.block(statement.body)))
 
-    def _run(self, step: Step) -> Run:
+    def _run(self, step: Step) -> Iterator[Stmt]:
         definition = self._program.definitions[step.definition]
         operands = zip(definition.inputs + definition.outputs, step.operands, strict=True)
         loads = [self.buffers[s].at(at * _cells(stage.dtypes[0])) for stage, (s, at) in operands]
         loads += [_WORK.at()] * (self._functions[step.definition].scratch is not ZERO)
-        return Run(step.definition, step.sizes, tuple(loads))
+        timer = None
+        if self._program.is_timed:
+            row = 2 * self._program.timers[step.definition, step.line]
+            timer, runs = (
+                self.buffers[self._program.parameters[-1]].at(poly(row + n)) for n in (0, 1)
+            )
+            yield assign(runs, runs + 1)
+        yield Run(step.definition, step.sizes, tuple(loads), timer)
+
+
+def _zeroed(buffer: Buffer) -> For:
+    i = Var("i")
+    return For(i, buffer.size or ZERO, (assign(buffer.at(poly(i)), const(0, buffer.dtype)),))
 
 
 def _uses(body: Block) -> Counter[Slot]:

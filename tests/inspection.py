@@ -19,7 +19,7 @@ def steps_of(schedule, primitive=None):
 
 def site_of(schedule, name):
     """Where a stage is computed and stored."""
-    (site,) = (s for s in Placement.of(schedule._state).sites.values() if s.plan.name == name)
+    (site,) = (s for s in Placement.of(schedule._states[0]).sites.values() if s.plan.name == name)
     return site
 
 
@@ -29,7 +29,7 @@ def stored_shape(schedule, name):
 
 
 def loop_ir(kernel):
-    return kernel._translation.function
+    return kernel._compilation.function
 
 
 def statements_in(kernel, kind):

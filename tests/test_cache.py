@@ -11,7 +11,7 @@ import pytest
 import cinnlite as cl
 from cinnlite.codegen.toolchain import Compiler
 from cinnlite.runtime import cache as store
-from cinnlite.runtime import compilation
+from cinnlite.runtime import libraries
 from cinnlite.tuning import records
 from tests.support import finish, python, run, start_python
 
@@ -116,16 +116,16 @@ def test_what_differs_gets_an_entry_of_its_own(cache, monkeypatch):
     assert len(list(cache.iterdir())) == 2
     monkeypatch.setenv("CC", f"{Compiler.find().command[0]} -g")
     add(0.0)
-    monkeypatch.setattr(compilation, "cpu_features", lambda: frozenset(["another"]))
+    monkeypatch.setattr(libraries, "cpu_features", lambda: frozenset(["another"]))
     add(0.0)
     assert len(list(cache.iterdir())) == 4
 
 
 def test_the_runtime_is_compiled_again_for_another_processor(cache):
     code = """
-        from cinnlite.runtime import compilation
-        compilation.cpu_features = lambda: frozenset([{!r}])
-        compilation.runtime()
+        from cinnlite.runtime import libraries
+        libraries.cpu_features = lambda: frozenset([{!r}])
+        libraries.runtime()
     """
     for feature in ("avx2", "avx512f", "avx2"):
         python(code.format(feature))

@@ -159,7 +159,6 @@ def test_tune_saves_a_schedule_that_loads(cinnlite):
         ("emit m.py:scaled objects.npy", 2, "objects.npy is not an array of numbers"),
         ("bench m.py:counting", 2, "has symbolic sizes"),
         ("bench m.py:fixed x=float32[4,8]", 2, "by position"),
-        ("explain m.py:bump float32[8] 1.5", 2, "has no schedule"),
         ("tune m.py:fixed --out absent/s.json", 2, "there is no folder absent"),
         ("emit m.py:scaled", 1, "cinnlite: scaled(): missing a required"),
         ("bench m.py:scaled float32[99999999999,99999999999]", 1, "cannot be made"),

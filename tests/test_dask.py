@@ -177,7 +177,7 @@ def test_programs_that_cannot_be_chunked():
         x[0] = 0
 
     def long_loop(x):
-        for _ in range(100):
+        for _ in range(1500):
             x = x * x + x
         return x
 

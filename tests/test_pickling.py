@@ -7,7 +7,7 @@ import pytest
 import cinnlite as cl
 from cinnlite import pe, pickling
 from cinnlite.codegen.toolchain import Compiler
-from cinnlite.lang.compute import as_definition
+from cinnlite.lang.compute import as_program
 from cinnlite.target import TARGETS
 from tests.support import assert_same, python, random_array
 
@@ -53,7 +53,7 @@ def test_a_long_chain_is_interned_again():
     for _ in range(5000):
         y = y + x
     z = cl.compute(x.shape, lambda i: y[i] + pe.exp(x[i], library="mkl"))
-    definition = as_definition([x], z)
+    definition = as_program([x], z).interface
     loaded = pickling.loads(pickling.dumps(definition))
     assert loaded.fingerprint == definition.fingerprint
     assert loaded.inputs[0].shape[0] is definition.inputs[0].shape[0]

@@ -17,8 +17,8 @@ from cinnlite.codegen.toolchain import Compiler
 from cinnlite.commands.examples import Examples, UsageError
 from cinnlite.commands.subject import arguments_of, kernel_of, opened
 from cinnlite.runtime import cache as store
-from cinnlite.runtime.compilation import runtime
-from cinnlite.runtime.kernel import Compiled, Kernel
+from cinnlite.runtime.kernel import Kernel
+from cinnlite.runtime.libraries import runtime
 from cinnlite.schedules.language import stored
 from cinnlite.target import TARGETS, find_target
 from cinnlite.tracing.function import Jitted
@@ -36,10 +36,7 @@ def emit(options: Namespace) -> None:
 
 def explain(options: Namespace) -> None:
     """Show a kernel's loops, what was fused, and what stayed scalar."""
-    kernel = _built(options)
-    if not isinstance(kernel, Kernel):
-        raise UsageError(f"{kernel.name} is vector instructions, and has no schedule. Try emit.")
-    print(kernel.explain())
+    print(_built(options).explain())
 
 
 def bench(options: Namespace) -> None:
@@ -56,7 +53,7 @@ def bench(options: Namespace) -> None:
             )
         except cl.Error as error:
             raise cl.Error(str(error).replace("pass a larger tolerance=", "use --alone")) from None
-    name, target, threads = kernel.name, kernel._translation.target.name, cl.get_num_threads()
+    name, target, threads = kernel.name, kernel._compilation.target.name, cl.get_num_threads()
     if options.json:
         facts = {"name": name, "target": target, "threads": threads, "seconds": timings.seconds}
         print(json.dumps(facts))
@@ -74,8 +71,6 @@ def tune(options: Namespace) -> None:
             raise UsageError(f"--out {options.out}: there is no folder {folder}.")
         stored.check_writable(options.out)
     with opened(options.subject) as subject:
-        if not isinstance(subject, Jitted | Kernel):
-            raise UsageError(f"{options.subject} is vector instructions, and has no schedule.")
         arguments = arguments_of(subject, examples)
         schedule = cl.tune(subject, *arguments, seconds=options.seconds, **examples.kwargs)
     print(schedule.as_python(), end="")
@@ -104,7 +99,7 @@ def cache(options: Namespace) -> None:
     print(_cache_summary())
 
 
-def _built(options: Namespace) -> Compiled:
+def _built(options: Namespace) -> Kernel:
     examples = Examples(options.arguments, filled=False)
     with opened(options.subject) as subject:
         return kernel_of(subject, examples, options.target and find_target(options.target))

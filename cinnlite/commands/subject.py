@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -14,13 +15,12 @@ from typing import Any
 import cinnlite as cl
 from cinnlite.commands.examples import Examples, UsageError
 from cinnlite.errors import Error
-from cinnlite.runtime.kernel import Compiled, Kernel
+from cinnlite.runtime.kernel import Kernel
 from cinnlite.target import Target
 from cinnlite.tracing.function import Jitted
 from cinnlite.vector.decorator import VectorFunction
-from cinnlite.vector.kernel import VectorKernel
 
-Subject = Kernel | VectorKernel | Jitted | VectorFunction
+Subject = Kernel | Jitted | VectorFunction
 
 _MODULE = "__script__"  # not "__main__", so that what is under that guard does not run
 
@@ -77,26 +77,26 @@ def _chosen(names: dict[str, Any], file: str, name: str) -> Subject:
     raise UsageError(f"{problem}. It has {', '.join(choices) or 'nothing to compile'}.")
 
 
-def kernel_of(subject: Subject, examples: Examples, target: Target | None = None) -> Compiled:
+def kernel_of(subject: Subject, examples: Examples, target: Target | None = None) -> Kernel:
     if isinstance(subject, VectorFunction) and target:
         subject = VectorFunction(subject._function, subject._static, target)
     kernel = subject
-    if not isinstance(kernel, Compiled):
-        kernel = kernel.kernel(*examples.args, **examples.kwargs)
-    if target is None or target == kernel._translation.target:
-        return kernel
     if not isinstance(kernel, Kernel):
+        kernel = kernel.kernel(*examples.args, **examples.kwargs)
+    if target is None or target == kernel._compilation.target:
+        return kernel
+    if kernel._program.lowered:
         raise UsageError(f"--target takes the function from vector.jit, not {kernel!r}.")
-    return kernel._from(kernel._compilation.on(target))
+    return Kernel(replace(kernel._compilation, target=target))
 
 
 def arguments_of(subject: Subject, examples: Examples) -> list[Any]:
     """Those given by position. A kernel with fixed shapes that is given none gets random ones."""
-    if isinstance(subject, Compiled) and examples.kwargs:
+    if isinstance(subject, Kernel) and examples.kwargs:
         raise UsageError(f"{subject!r} takes its arguments by position.")
     if examples.args or not isinstance(subject, Kernel):
         return examples.args
-    definition = subject._compilation.definition
+    definition = subject._program.interface
     if definition.sizes:
         raise UsageError(
             f"{subject!r} has symbolic sizes, so give an example of each argument, "

@@ -12,6 +12,7 @@ from __future__ import annotations
 import math
 import operator
 import reprlib
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,15 +20,17 @@ import dask.array as da
 import numpy as np
 
 from cinnlite.dask.plan import Planner
-from cinnlite.dask.writes import without_writes
+from cinnlite.dask.writes import check_chunkable, without_writes
+from cinnlite.driver import Compilation
 from cinnlite.errors import ArgumentError, ShapeError, user_line
 from cinnlite.ir.graph import Stage
-from cinnlite.runtime.arguments import checked_array
-from cinnlite.runtime.compilation import ProgramCompilation
+from cinnlite.ir.program import Program
+from cinnlite.runtime.arguments import Signature, checked_array
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.tracing.function import Jitted
 from cinnlite.tracing.state.journal import EMPTY
 from cinnlite.tracing.state.world import MAX_DEPTH
+from cinnlite.tracing.trace import Assumptions
 
 __all__ = ["apply"]
 
@@ -43,10 +46,16 @@ def apply(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
         case partial(func=Jitted() as jitted):  # a method
             return apply(jitted, *f.args, *arguments, **f.keywords | keywords)
         case Jitted():
-            variant, _ = f._standalone(args, kwargs)
-            return variant.run(args, kwargs, EMPTY, partial(_call, variant.kernel, arrays))
-        case Kernel() if not keywords:
-            return _call(f, arrays, *args)
+            for unrolls in (False, True):  # the first is quick, and shows what the second costs
+                assumed = Assumptions(freezes_small=True, unrolls_all=unrolls)
+                variant, _ = f._standalone(args, kwargs, assumed)
+                compilation = f._compilation(variant.recorded)
+                if compilation.program.is_one_step or compilation.program.graph:
+                    break
+                check_chunkable(compilation.program, compilation.name)
+            return variant.run(args, kwargs, EMPTY, partial(_call, compilation, arrays))
+        case Kernel() if not (keywords or f._program.lowered):
+            return _call(f._compilation, arrays, *args)
     raise ArgumentError(
         f"{user_line()}: apply takes a kernel and its arguments by position, or a function from "
         f"cl.jit and its arguments. It got {reprlib.repr(f)}"
@@ -81,21 +90,20 @@ def _with_stand_ins(value: Any, arrays: dict[int, da.Array], depth: int = 0) -> 
     return stand_in
 
 
-def _call(kernel: Kernel, arrays: dict[int, da.Array], *arguments: Any) -> Any:
-    compilation, signature = kernel._compilation, kernel._signature
-    if isinstance(compilation, ProgramCompilation):
-        compilation = compilation.of(without_writes(compilation.program, kernel.name))
-    definition = compilation.definition
+def _call(compilation: Compilation, arrays: dict[int, da.Array], *arguments: Any) -> Any:
+    program, name = compilation.program, compilation.name
+    signature, definition = Signature(name, program), without_writes(program, name)
+    compilation = replace(compilation, program=Program.of(definition), chosen={})
     if len(arguments) != len(definition.arguments):
         signature.bind(arguments)  # which says what is missing
     sources, shapes = {}, []
     for parameter, value in zip(definition.arguments, arguments, strict=True):
         if isinstance(parameter, Stage):
-            what = f"{kernel.name}: {definition.names[parameter]!r}"
+            what = f"{name}: {definition.names[parameter]!r}"
             array = checked_array(value, parameter.dtypes[0].numpy, what)
             sources[parameter] = arrays.get(id(value), array)
             shapes.append(array.shape)
         else:
             shapes.append((signature._size(parameter, value),))
     results = Planner(compilation).results(sources, signature._sizes(tuple(shapes)))
-    return tuple(results) if kernel._several else results[0]
+    return tuple(results) if program.several else results[0]

@@ -17,6 +17,7 @@ from dask.utils import format_bytes, parse_bytes
 from cinnlite.dask.chunks import Edges, Grid, follow, is_split, loops_of, whole, wraps
 from cinnlite.dask.tasks import arrays_of, edges_of
 from cinnlite.dask.tiles import Region, Tile, over
+from cinnlite.driver import Compilation
 from cinnlite.errors import ArgumentError, Error, ShapeError, user_line
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import INT64
@@ -33,11 +34,11 @@ from cinnlite.ir.graph import (
 )
 from cinnlite.ir.index import Axis, Poly, poly
 from cinnlite.ir.node import Node
+from cinnlite.ir.program import Program
 from cinnlite.ir.sizes import concrete
 from cinnlite.ir.walk import find, rewrite, substitute, substitute_all
 from cinnlite.lang.compute import new_axes
 from cinnlite.runtime.arguments import Sizes
-from cinnlite.runtime.compilation import Compilation
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.schedules.analysis import proofs
 
@@ -62,7 +63,7 @@ class Planner:
 
     def results(self, sources: Mapping[Stage, Any], sizes: Sizes) -> list[da.Array]:
         """The outputs, given a Dask or NumPy array for each input."""
-        definition, name = self._compilation.definition, self._compilation.name
+        definition, name = self._compilation.program.interface, self._compilation.name
         fixed = _at_sizes(
             definition, sizes, f"in a call of {name}{f' with {sizes}' * bool(str(sizes))}"
         )
@@ -155,7 +156,7 @@ class Planner:
     def _values(self, index: Poly, axis: Axis) -> Any:
         stage = Stage("index", (axis,), (INT64,), (index_value(index),), "")
         target = self._compilation.target
-        return Kernel(Compilation(Definition([], [stage]), None, "index", target), False)()
+        return Kernel(Compilation(Program.of(Definition([], [stage])), "index", target))()
 
     def _computed(self, stages: Sequence[Stage], checks: Sequence[da.Array] = ()) -> list[da.Array]:
         """An array for each value of `stages`, which have one grid."""

@@ -6,6 +6,7 @@ import math
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, product
 from operator import getitem
@@ -20,11 +21,12 @@ from dask.tokenize import tokenize
 from cinnlite import pickling
 from cinnlite.dask.chunks import Edges
 from cinnlite.dask.tiles import Tile
+from cinnlite.driver import Compilation
 from cinnlite.ir.graph import Stage
+from cinnlite.ir.program import Program
 from cinnlite.ir.text import show_all
 from cinnlite.runtime import threads
 from cinnlite.runtime.arguments import Array
-from cinnlite.runtime.compilation import Compilation
 from cinnlite.runtime.kernel import Kernel
 
 Slices = tuple[Any, ...]
@@ -42,7 +44,7 @@ def arrays_of(
     definition, rank = tile.definition(), len(tile.roots[0].axes)
     read = [sources[window.stage] for window in tile.windows]
     # As bytes, so that the scheduler does not compile it too.
-    recipe = pickling.dumps(like.of(definition))
+    recipe = pickling.dumps(replace(like, program=Program.of(definition, several=True)))
     boxes = [[show_all(span) for span in window.box] for window in tile.windows]
     rounding = like.target.name, like.fast_math
     token = tokenize(definition.fingerprint, rounding, tile.grid, boxes, read, checks)
@@ -147,7 +149,7 @@ def _call(recipe: bytes, shape: tuple[int, ...], rank: int, *arguments: Any) -> 
         kernel = _kernel(recipe)
     # A kernel's own results would keep memory back from Dask, for later ones.
     results = [np.empty(shape, dtype) for dtype in kernel._signature.output_dtypes]
-    count = len(kernel._compilation.definition.arguments)
+    count = len(kernel._program.interface.arguments)
     with threads.serially():  # a task has one core
         kernel(*arguments[:count], out=tuple(array.reshape(shape[:rank]) for array in results))
     values = tuple(array if shape else array[()] for array in results)
@@ -156,4 +158,4 @@ def _call(recipe: bytes, shape: tuple[int, ...], rank: int, *arguments: Any) -> 
 
 @lru_cache(maxsize=64)
 def _kernel(recipe: bytes) -> Kernel:
-    return Kernel(pickling.loads(recipe), several=True)
+    return Kernel(pickling.loads(recipe))

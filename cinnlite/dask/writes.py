@@ -14,19 +14,36 @@ from cinnlite.lang.compute import new_axes
 from cinnlite.programs.graph import Graph, reading, rewired
 
 #: Each is fused into the one kernel of a chunk.
-MAX_WRITES = 32
+MAX_WRITES, MAX_STAGES = 32, 2000
 
 
-def without_writes(program: Program, name: str) -> Definition:
+def check_chunkable(program: Program, name: str) -> None:
     if program.written:
         raise ArgumentError(
             f"{user_line()}: {name} writes to {program.interface.inputs[program.written[0]].name!r}"
             ", and a Dask array never changes. Write to a .copy(), and return that."
         )
-    inputs, results = program.graph or ((), ())
-    if not results or len((graph := Graph(results)).updates) > MAX_WRITES:
+    if program.unrolled_size > MAX_STAGES:
         raise ArgumentError(
-            f"{user_line()}: {name} has a long loop or over {MAX_WRITES} writes, so it runs in "
+            f"{user_line()}: {name} has a long loop, or is long itself. A chunk's kernel takes up "
+            f"to {MAX_STAGES:,} operations, and this has about {program.unrolled_size:,}. "
+            "Apply a few trips at a time."
+        )
+
+
+def without_writes(program: Program, name: str) -> Definition:
+    if program.is_one_step:
+        return program.interface
+    check_chunkable(program, name)
+    if program.graph is None:
+        raise ArgumentError(
+            f"{user_line()}: the kernel {name} has a loop, and cannot be chunked. "
+            "Apply its function from cl.jit, whose loops are then unrolled."
+        )
+    inputs, results = program.graph
+    if len((graph := Graph(results)).updates) > MAX_WRITES:
+        raise ArgumentError(
+            f"{user_line()}: {name} has over {MAX_WRITES} writes, so it runs in "
             "steps over whole arrays and cannot be chunked. Apply a few steps at a time."
         )
     new: dict[Stage, Stage] = {}

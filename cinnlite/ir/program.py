@@ -12,15 +12,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import ZERO, LoopIndex, Poly, Size, poly, product
+from cinnlite.ir.index import ZERO, LoopIndex, Poly, Size, likely, poly, product
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import substitute
+
+if TYPE_CHECKING:
+    from cinnlite.ir.stmt import Function
+
+#: For each array that is part of another's run, that array and its own start in it. By number.
+Aliases = tuple[tuple[int, int, int], ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +68,17 @@ Statement = Step | Loop
 Block = tuple[Statement, ...]
 
 
+class Lowered(NamedTuple):
+    """The body of a program whose front end has built the loop IR itself.
+
+    It takes the elements of each array in C order, whatever the shape.
+    """
+
+    function: Function
+    aliases: Aliases  # the inputs that lie in another, and so are no parameters of the function
+    writers: Mapping[int, str]  # by the number of an input, what first writes to it
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Program:
     #: Its arguments and results. With several steps, a definition that computes nothing of note.
@@ -76,6 +93,9 @@ class Program:
     reshaped: tuple[int, ...] = ()
     #: The inputs and results of the graph that it was cut from, unless that has loops.
     graph: tuple[Sequence[Stage], Sequence[Stage]] | None = field(default=None, kw_only=True)
+    lowered: Lowered | None = field(default=None, kw_only=True)
+    #: Whether its last result has a row for each of `timers`: nanoseconds, and a count of runs.
+    is_timed: bool = field(default=False, kw_only=True)
 
     @classmethod
     def of(cls, definition: Definition, several: bool = False) -> Program:
@@ -90,9 +110,41 @@ class Program:
         """Whether it is its interface's own definition."""
         return self.definitions == (self.interface,)
 
+    @property
+    def aliases(self) -> Aliases:
+        return self.lowered.aliases if self.lowered else ()
+
+    @cached_property
+    def homes(self) -> list[int]:
+        """For each input, the number of the one whose memory it lies in: most often its own."""
+        others = {alias: home for alias, home, _ in self.aliases}
+        return [others.get(n, n) for n in range(len(self.interface.inputs))]
+
+    @cached_property
+    def timers(self) -> dict[tuple[int, str], int]:
+        """The steps of one definition and one line are timed together. Each pair has a number."""
+        pairs = dict.fromkeys((step.definition, step.line) for step in steps(self.body))
+        return {pair: number for number, pair in enumerate(pairs)}
+
+    @cached_property
+    def unrolled_size(self) -> int:
+        """About how many stages it would have with every loop written out."""
+
+        def size(body: Block) -> int:
+            return sum(
+                likely(x.counter.trips, 1024) * size(x.body)
+                if isinstance(x, Loop)
+                else len(self.definitions[x.definition].stages)
+                for x in body
+            )
+
+        return size(self.body)
+
     @cached_property
     def used(self) -> tuple[int, ...]:
         """The numbers of the inputs that some step has among its operands."""
+        if self.lowered:
+            return tuple(n for n, stage in enumerate(self.interface.inputs) if stage.axes)
         slots = {operand.slot for step in steps(self.body) for operand in step.operands}
         return tuple(n for n, _ in enumerate(self.interface.inputs) if self.parameters[n] in slots)
 
@@ -118,7 +170,9 @@ class Program:
                         yield counter.name, text(counter.trips), list(encoded(inner, own))
 
         definitions = dict.fromkeys((self.interface, *self.definitions))
-        return [d.fingerprint for d in definitions], list(encoded(self.body, {})), self.written
+        body = list(encoded(self.body, {}))
+        timers = [self.timers[s.definition, s.line] for s in steps(self.body) if self.is_timed]
+        return [d.fingerprint for d in definitions], body, self.written, timers
 
 
 def parameters_of(definition: Definition) -> tuple[Slot, ...]:

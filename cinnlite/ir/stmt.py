@@ -166,6 +166,7 @@ class Run:
     segment: int
     sizes: tuple[Poly, ...]
     arguments: tuple[Load, ...]
+    timer: Load | None = None  # an int64 to which it adds the nanoseconds that it takes
 
 
 Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Outlined | Invoke | Run
@@ -206,6 +207,12 @@ class Function:
     def requirements(self) -> list[Requirement]:
         failures = (stmt for stmt in self.statements() if isinstance(stmt, Fail))
         return list(dict.fromkeys(stmt.requirement for stmt in failures))
+
+    @property
+    def late_requirements(self) -> set[Requirement]:
+        """Those that are tested on the way: of indices from data, or from a loop's counter."""
+        early = (stmt.requirement for stmt in statements(self.checks) if isinstance(stmt, Fail))
+        return set(self.requirements).difference(early)
 
     def statements(self) -> Iterator[Stmt]:
         """Every statement, those of its segments too."""
@@ -294,7 +301,8 @@ def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
         case Invoke():
             return Invoke(stmt.name, *new)
         case Run():
-            return Run(stmt.segment, tuple(new[: len(stmt.sizes)]), tuple(new[len(stmt.sizes) :]))
+            count = len(stmt.sizes)
+            return replace(stmt, sizes=tuple(new[:count]), arguments=tuple(new[count:]))
     return stmt
 
 

@@ -16,6 +16,7 @@ from cinnlite.ir.graph import Part, Reduce, Requirement, ScanOrScatter, Stage, o
 from cinnlite.ir.guards import guards, weakened, without_data
 from cinnlite.ir.index import MAX_ELEMENTS, ONE, Axis, Poly, Size, UnnamedSize, poly, twins
 from cinnlite.ir.node import Node
+from cinnlite.ir.program import Program
 from cinnlite.ir.sizes import is_sympy
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import find, rewrite, substitute_all
@@ -101,7 +102,7 @@ def as_tensor(value: Any) -> Tensor:
     return value if isinstance(value, Tensor) else define("constant", None, (), value)
 
 
-def as_definition(inputs: Any, outputs: Any) -> Definition:
+def as_program(inputs: Any, outputs: Any) -> Program:
     arguments: dict[Stage | Size, None] = {}
     for given in inputs if isinstance(inputs, list | tuple) else [inputs]:
         argument: object = None
@@ -123,7 +124,8 @@ def as_definition(inputs: Any, outputs: Any) -> Definition:
     results = outputs if isinstance(outputs, list | tuple) else [outputs]
     if not results:
         raise ArgumentError(f"{user_line()}: a kernel needs an output.")
-    return Definition(list(arguments), [as_tensor(result)._stage for result in results])
+    definition = Definition(list(arguments), [as_tensor(result)._stage for result in results])
+    return Program.of(definition, several=isinstance(outputs, list | tuple))
 
 
 def _parameter_names(body: Any, rank: int) -> list[str]:

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from cinnlite.ir.program import Aliases
 from cinnlite.runtime.arguments import Array
-
-#: For each array that is part of another's run, that array and its own start in it. By number.
-Aliases = tuple[tuple[int, int, int], ...]
 
 
 def is_flat(array: Array) -> bool:
@@ -63,14 +61,20 @@ def memory_order(array: Array) -> tuple[int, ...] | None:
     return *(d for d in range(array.ndim) if d not in moving), *order
 
 
-def first_overlap(arrays: Sequence[Any], written: Collection[int]) -> tuple[int, int] | None:
-    """The numbers of an array that is written, and of another that shares memory with it."""
+def first_overlap(
+    arrays: Sequence[Any], written: Collection[int], homes: Sequence[int] = ()
+) -> tuple[int, int] | None:
+    """The numbers of an array that is written, and of another that shares memory with it.
+
+    Two that have the same number in `homes` may overlap.
+    """
     written, around = set(written), list[tuple[int, int]]()
     spans = sorted((*byte_bounds(a), n) for n, a in enumerate(arrays) if written and a.size)
     for start, end, n in spans:
         around = [(stop, other) for stop, other in around if stop > start]
         for _, other in around:
-            if not written.isdisjoint((n, other)) and np.shares_memory(arrays[n], arrays[other]):
+            is_allowed = written.isdisjoint((n, other)) or (homes and homes[n] == homes[other])
+            if not is_allowed and np.shares_memory(arrays[n], arrays[other]):
                 return (other, n) if other in written else (n, other)
         around.append((end, n))
     return None

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError
-from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Const, const
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import MAX_ELEMENTS, Size, poly
 from cinnlite.ir.node import Node
+from cinnlite.ir.program import Program
 from cinnlite.ir.sizes import concrete, solve
 from cinnlite.ir.text import show_shape
 from cinnlite.lang.convert import as_dtype
@@ -48,8 +48,9 @@ class Sizes(NamedTuple):
 
 
 class Signature:
-    def __init__(self, name: str, definition: Definition) -> None:
-        self.name, self.definition = name, definition
+    def __init__(self, name: str, program: Program) -> None:
+        self.name, self.program = name, program
+        self.definition = definition = program.interface
         self._dtypes = {
             stage: stage.dtypes[0].numpy for stage in definition.inputs + definition.outputs
         }
@@ -81,7 +82,7 @@ class Signature:
                     what = f"{self.name}: {self._title(parameter)!r}"
                     value = checked_array(value, self._dtypes[parameter], what)
                 arrays.append(value)
-                key.append(value.shape)
+                key.append(self._flat(parameter, value) if self.program.lowered else value.shape)
             else:
                 key.append((self._size(parameter, value),))
         sizes = self._sizes(tuple(key))
@@ -89,7 +90,10 @@ class Signature:
         for n, stage in enumerate(self.definition.inputs):
             array = arrays[n]
             flags = array.flags
-            if not flags.aligned or not (flags.c_contiguous or _is_dense_enough(stage, array)):
+            is_dense = flags.c_contiguous or (
+                not self.program.lowered and _is_dense_enough(stage, array)
+            )
+            if not (flags.aligned and is_dense):
                 array = arrays[n] = array.copy()
             strides += [array.strides[d] // array.itemsize for d in stage.strided_axes]
         return arrays, strides, sizes
@@ -124,6 +128,16 @@ class Signature:
 
     def _title(self, parameter: Stage | Size) -> str:
         return self.definition.names[parameter] if isinstance(parameter, Stage) else parameter.name
+
+    def _flat(self, parameter: Stage, array: Array) -> Shape:
+        """The shape of `parameter`, where any array of its size will do."""
+        shape = concrete(parameter.shape, {})
+        if array.size != math.prod(shape):
+            raise ShapeError(
+                f"{self.name}: {self._title(parameter)!r} has {array.size} elements, "
+                f"and must have {math.prod(shape)}."
+            )
+        return shape
 
     def _size(self, size: Size, value: Any) -> int:
         is_int = isinstance(value, int | np.integer) and not isinstance(value, bool)

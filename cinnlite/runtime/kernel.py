@@ -6,132 +6,97 @@ import os
 import struct
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cinnlite.codegen.replay import Plans, failure_code
-from cinnlite.errors import ArgumentError, Error, OutOfMemoryError
-from cinnlite.ir.graph import Stage, producers
-from cinnlite.runtime.arguments import Array, Signature
-from cinnlite.runtime.compilation import Compilation, Translation, runtime
+from cinnlite.errors import ArgumentError, CompileError, Error, OutOfMemoryError
+from cinnlite.ir.graph import Stage
+from cinnlite.ir.program import Program
+from cinnlite.runtime import writes
+from cinnlite.runtime.arguments import Array, Signature, Sizes
+from cinnlite.runtime.libraries import runtime
 from cinnlite.runtime.threads import get_num_threads
 from cinnlite.schedules.schedule import Schedule
+from cinnlite.target import cpu_features
+
+if TYPE_CHECKING:
+    from cinnlite.driver import Compilation
 
 
-class Compiled:
-    """What every kernel has, whichever front end made its loop IR."""
+class Kernel:
+    """A compiled program. Call it with an argument for each input, from any thread."""
 
-    _SCRATCH_HINT = "See explain()."
-
-    def __init__(self, translation: Translation) -> None:
-        self._translation, self._library = translation, translation.load()
+    def __init__(self, compilation: Compilation) -> None:
+        self._compilation, self._library = compilation, compilation.library()
+        self._signature = Signature(compilation.name, compilation.program)
         self._plans = Plans(runtime())
         self._replay = self._plans.replay
 
     @property
+    def _program(self) -> Program:
+        return self._compilation.program
+
+    @property
     def name(self) -> str:
-        return self._translation.name
+        return self._compilation.name
 
     @property
     def source(self) -> str:
         """The C that was compiled."""
-        return self._translation.source
-
-    def export(self, folder: str | os.PathLike[str]) -> tuple[Path, ...]:
-        """Write a .c and a .h that compile alone into `folder`, and return their paths."""
-        from cinnlite.codegen.export import export
-
-        return export(self.name, self._translation.printer(), self._translation.dtypes(), folder)
-
-    def _repr_html_(self) -> str:
-        from cinnlite import notebook
-
-        return notebook.card(repr(self), self._sections())
-
-    def _sections(self) -> dict[str, str]:
-        return {"C": self.source}
-
-    def _run(self, words: Sequence[int], key: bytes, sizes: object = "") -> None:
-        """Call the C with `words`: sizes, addresses and strides. `sizes` is for error messages.
-
-        `key` is what the replay gave, which may have run the kernel already and seen it fail.
-        """
-        if self._library is None:
-            raise self._translation.cannot_run()
-        code = failure_code(key) or self._library.cinnlite_entry(
-            struct.pack(f"{len(words)}q", *words), runtime().cinnlite_get_pool(), get_num_threads()
-        )
-        if code:
-            raise self._failure(code, f" with {sizes}" * bool(str(sizes)))
-
-    def _failure(self, code: int, when: str) -> Error:
-        from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY
-
-        if code == OUT_OF_MEMORY:
-            return OutOfMemoryError(
-                f"{self.name}: there is no room for its scratch memory{when}. {self._SCRATCH_HINT}"
-            )
-        condition, kind, message = self._translation.function.requirements[code - FIRST_REQUIREMENT]
-        error = kind(f"{message}, in a call of {self.name}{when}.")
-        error.is_from_data = bool(producers([condition]))
-        return error
-
-
-class Kernel(Compiled):
-    """What `cl.build` returns. Call it with an argument for each input, from any thread."""
-
-    _written: Sequence[int] = ()  # the numbers of the inputs that it writes to
-
-    def __init__(self, compilation: Compilation, several: bool) -> None:
-        self._compilation, self._several = compilation, several
-        self._signature = Signature(compilation.name, compilation.definition)
-        super().__init__(compilation)
+        return self._compilation.source
 
     @property
     def schedule(self) -> Schedule:
         """A copy of its schedule, open to edits."""
-        return Schedule._of(self._compilation.state.copy(), self._several)
+        return Schedule._of(self._program, self._compilation.schedules)
 
     @property
     def paths(self) -> dict[str, str]:
         """How each computed stage runs, by its name: "vector", "scalar" or "mkl"."""
         from cinnlite.schedules import report
 
-        return report.paths(self._compilation.state, self._compilation.function)
+        c = self._compilation
+        return report.program_paths(list(zip(c.schedules, c.steps, strict=True)))
 
     def explain(self) -> str:
         """The loop nest, what was fused, the scratch memory, and what stayed scalar and why."""
         from cinnlite.schedules import report
 
         c = self._compilation
-        return f"{self._signature} for {c.target.name}\n\n{report.explain(c.state, c.function)}"
+        if c.program.is_one_step:
+            text = report.explain(c.schedules[0], c.function)
+        else:
+            text = report.explain_program(c.function, list(zip(c.schedules, c.steps, strict=True)))
+        return f"{self._signature} for {c.target.name}\n\n{text}"
+
+    def export(self, folder: str | os.PathLike[str]) -> tuple[Path, ...]:
+        """Write a .c and a .h that compile alone into `folder`, and return their paths."""
+        from cinnlite.codegen.export import export
+
+        aliases = {alias for alias, _, _ in self._program.aliases}
+        dtypes = [slot.dtype for n, slot in enumerate(self._program.parameters) if n not in aliases]
+        return export(self.name, self._compilation.printer(), dtypes, folder)
 
     def __repr__(self) -> str:
         return f"<kernel {self._signature}>"
 
-    def _sections(self) -> dict[str, str]:
-        return {"Loops": self.explain(), **super()._sections()}
+    def _repr_html_(self) -> str:
+        from cinnlite import notebook
 
-    def _from(self, compilation: Compilation) -> Self:
-        """A kernel that is called as this one is, under another schedule or for another target."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        Kernel.__init__(other, compilation, self._several)
-        return other
+        return notebook.card(repr(self), {"Loops": self.explain(), "C": self.source})
 
     def __getstate__(self) -> bytes:
-        """Its definition and schedule: the process that loads it compiles it."""
+        """Its program and schedule: the process that loads it compiles it."""
         from cinnlite import pickling
 
-        made = "_signature", "_library", "_plans", "_replay"
-        return pickling.dumps({k: v for k, v in vars(self).items() if k not in made})
+        return pickling.dumps(self._compilation)
 
     def __setstate__(self, data: bytes) -> None:
         from cinnlite import pickling
 
-        vars(self).update(pickling.loads(data))
-        Kernel.__init__(self, self._compilation, self._several)
+        Kernel.__init__(self, pickling.loads(data))
 
     def __call__(self, *arguments: Any, out: Any = None, **others: Any) -> Any:
         if others:
@@ -142,42 +107,89 @@ class Kernel(Compiled):
         return self._checked_call(arguments, out, result) if type(result) is bytes else result
 
     def _checked_call(self, arguments: tuple[Any, ...], out: Any, key: bytes) -> Any:
-        dtypes = self._signature.output_dtypes
+        """`key` is what the replay gave, which may have run the kernel already and seen it fail."""
+        signature, program = self._signature, self._program
         outs = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
         try:
-            inputs, strides, sizes = self._signature.bind(arguments)
-            given = None if out is None else self._signature.check_out(outs, sizes)
+            inputs, strides, sizes = signature.bind(arguments)
+            targets = writes.targets(signature, arguments)
+            given = None if out is None else signature.check_out(outs, sizes)
             results = [
                 given[n]
                 if given and _is_usable(given[n], inputs)
-                else self._plans.empty(shape, dtypes[n])
+                else self._plans.empty(shape, signature.output_dtypes[n])
                 for n, shape in enumerate(sizes.outputs)
             ]
         except MemoryError as error:
             raise OutOfMemoryError(f"{self.name}: {error}.") from None
-        arrays = dict(enumerate(inputs + results, len(sizes.ordered)))
-        words = (*sizes.ordered, *[array.ctypes.data for array in arrays.values()], *strides)
-        self._run(words, key, sizes)
+        arrays = [array for n, array in enumerate(inputs) if program.homes[n] == n] + results
+        words = (*sizes.ordered, *[array.ctypes.data for array in arrays], *strides)
+        code = failure_code(key) or self._run(words)
+        for n, target in targets.items():  # an error leaves the writes that came before it
+            if target.ctypes.data != inputs[n].ctypes.data:
+                target[...] = inputs[n]
+        if code:
+            raise self._failure(code, sizes)
         if key and not isinstance(out, list):
-            places = iter(arrays)
-            operands = [
-                (value, next(places) if isinstance(parameter, Stage) else None)
-                for parameter, value in zip(
-                    self._compilation.definition.arguments, arguments, strict=True
-                )
-            ]
-            made = list(places)
-            operands += zip(outs, made, strict=False)
-            written = made + [len(sizes.ordered) + number for number in self._written]
-            entry = self._library.cinnlite_entry
-            self._plans.learn(key, entry, words, arrays, operands, written, made, self._several)
+            self._learn(key, words, dict(enumerate(arrays, len(sizes.ordered))), arguments, outs)
         if given is None:
             outs = [result if result.ndim else result[()] for result in results]
         else:
             for array, result in zip(given, results, strict=True):
                 if array is not result:
                     array[...] = result
-        return tuple(outs) if self._several else outs[0]
+        return tuple(outs) if program.several else outs[0] if outs else None
+
+    def _run(self, words: Sequence[int]) -> int:
+        """Call the C with sizes, addresses and strides. It gives 0, or the code of a failure."""
+        if self._library is None:
+            target = self._compilation.target
+            lacking = ", ".join(f for f in target.features if f not in cpu_features())
+            raise CompileError(
+                f"{self.name} was built for {target.name}, and this processor lacks {lacking}. "
+                'Export it, or build it with target="host".'
+            )
+        code: int = self._library.cinnlite_entry(
+            struct.pack(f"{len(words)}q", *words), runtime().cinnlite_get_pool(), get_num_threads()
+        )
+        return code
+
+    def _learn(
+        self,
+        key: bytes,
+        words: Sequence[int],
+        arrays: dict[int, Array],
+        arguments: Sequence[Any],
+        outs: Sequence[Any],
+    ) -> None:
+        """Leave calls like this one to the replay. `arrays` go by the number of their word."""
+        program, free = self._program, iter(arrays)
+        own = {n: next(free) for n, home in enumerate(program.homes) if home == n}
+        places, made = iter([own[home] for home in program.homes]), list(free)
+        operands = [
+            (value, next(places) if isinstance(parameter, Stage) else None)
+            for parameter, value in zip(program.interface.arguments, arguments, strict=True)
+        ]
+        operands += zip(outs, made, strict=False)
+        written = made + [own[program.homes[n]] for n in program.written]
+        entry, aliases = self._library.cinnlite_entry, [alias for alias, _, _ in program.aliases]
+        self._plans.learn(
+            key, entry, words, arrays, operands, written, made, program.several, aliases
+        )
+
+    def _failure(self, code: int, sizes: Sizes) -> Error:
+        from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY
+
+        function, when = self._compilation.function, f" with {sizes}" * bool(str(sizes))
+        if code == OUT_OF_MEMORY:
+            way_out = "Ask vector.local for less" if self._program.lowered else "See explain()"
+            return OutOfMemoryError(
+                f"{self.name}: there is no room for its scratch memory{when}. {way_out}."
+            )
+        requirement = function.requirements[code - FIRST_REQUIREMENT]
+        error = requirement.error(f"{requirement.message}, in a call of {self.name}{when}.")
+        error.is_from_data = requirement in function.late_requirements
+        return error
 
 
 def _is_usable(out: Array, inputs: Sequence[Array]) -> bool:

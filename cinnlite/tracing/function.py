@@ -8,18 +8,18 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial, update_wrapper
 from typing import Any, overload
 
 import numpy as np
 
+from cinnlite.driver import Compilation
 from cinnlite.errors import ArgumentError, Error, TraceError, user_line
 from cinnlite.programs.assembly import Recorded, assemble
-from cinnlite.runtime.compilation import Compilation, ProgramCompilation
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.target import find_target
 from cinnlite.tracing import pickles
-from cinnlite.tracing.kernels import ProgramKernel, TracedKernel
 from cinnlite.tracing.parameters import Parameters
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
@@ -146,7 +146,8 @@ class Jitted(Wrapper):
             try:
                 with self._lock:
                     if all(v in tried or not _serves_calls(v) for v in self._variants):
-                        self._add(self._trace(args, kwargs, journal, self._history, Assumptions()))
+                        variant = self._trace(args, kwargs, journal, self._history, Assumptions())
+                        self._add(variant, journal)
             except _Failed as failed:
                 error = failed.error
                 break
@@ -181,22 +182,27 @@ class Jitted(Wrapper):
         )
         return result
 
-    def _standalone(self, args: Any, kwargs: Any, **assumed: bool) -> tuple[Variant, Any]:
-        """The variant of `kernel()`, and the inputs of its kernel. Nothing is changed."""
+    def _standalone(
+        self, args: Any, kwargs: Any, assumed: Assumptions | None = None
+    ) -> tuple[Variant, Any]:
+        """The variant of `kernel()`, and the inputs of its kernel. Nothing is changed.
+
+        Under other assumptions it is a new variant, which is neither built nor kept.
+        """
 
         def stop(*inputs: Any) -> None:
             raise _Inputs(*inputs)
 
-        journal, assumed = Journal(), assumed or {"freezes_small": True}
+        journal, usual = Journal(), Assumptions(freezes_small=True)
         with self._lock:
             try:
                 for is_new in (False, *[True] * MAX_RACES):
-                    variants = [] if "freezes_all" in assumed else self._tuned + self._variants
+                    variants = [] if assumed else self._tuned + self._variants
                     if is_new:
-                        given = History(), Assumptions(is_standalone=True, **assumed)  # type: ignore[arg-type]
-                        variants = [self._trace(args, kwargs, journal, *given)]
-                        if "freezes_all" not in assumed:
-                            self._add(variants[0])
+                        own = replace(assumed or usual, is_standalone=True, frozen=set())
+                        variants = [self._trace(args, kwargs, journal, History(), own)]
+                        if not assumed:
+                            self._add(variants[0], journal)
                     for variant in (v for v in variants if v.is_standalone):
                         variant.run(args, kwargs, journal, stop)
             except _Inputs as found:
@@ -210,16 +216,21 @@ class Jitted(Wrapper):
     def _adopt(self, variant: Variant, kernel: Kernel) -> None:
         """Serve the calls of `variant` with `kernel`, its program under other schedules."""
         with self._lock:
-            old = variant.kernel
+            old = self._kernels.get(key := _key(kernel._compilation))
             for other in self._variants:
-                if vars(other).get("kernel") is old:
+                if old and vars(other).get("kernel") is old:
                     other.kernel = kernel
-            variant.kernel = self._kernels[_key(old._compilation, old._several)] = kernel
+            variant.kernel = self._kernels[key] = kernel
             if variant.serves_calls and variant not in self._tuned:
                 self._tuned.insert(0, variant)
             self._last = (lambda args, kwargs, journal, _: journal), None
 
-    def _add(self, variant: Variant) -> None:
+    def _add(self, variant: Variant, journal: Journal) -> None:
+        try:
+            variant.build()
+        except BaseException:
+            journal.undo()
+            raise
         self._variants = [variant, *self._variants[: MAX_VARIANTS - 1]]
         self._traces += not variant.is_standalone
         if self._traces == MANY_TRACES and not variant.is_standalone:
@@ -255,35 +266,21 @@ class Jitted(Wrapper):
                     raise
                 raise _Failed(error) from None
             trace.remember()
-            try:
-                variant.build()
-            except BaseException:
-                journal.undo()
-                raise
             return variant
 
+    def _compilation(self, traced: Recorded) -> Compilation:
+        return Compilation(assemble(traced), self._name, find_target("host"), self._options[2])
+
     def _build(self, traced: Recorded) -> Kernel:
-        program = assemble(traced)
-        options = self._name, find_target("host"), self._options[2]
-        make: Callable[[], Kernel]
-        if not program.is_one_step:
-            compilation: Compilation = ProgramCompilation(program, *options)
-            make = partial(
-                ProgramKernel,
-                compilation,  # type: ignore[arg-type]
-                traced.several,
-                traced.reshaped,
-            )
-        else:
-            compilation = Compilation(program.interface, None, *options)
-            make = partial(TracedKernel, compilation, traced.several)
-        key = _key(compilation, traced.several)
-        kernel = self._kernels[key] = self._kernels.get(key) or make()
+        key = _key(compilation := self._compilation(traced))
+        kernel = self._kernels[key] = self._kernels.get(key) or Kernel(compilation)
         return kernel
 
 
-def _key(compilation: Compilation, several: bool) -> str:
-    return ascii((compilation.key(), several))
+def _key(compilation: Compilation) -> str:
+    """Equal for the traces that one kernel serves, whatever its schedule."""
+    program = compilation.program
+    return ascii((program.fingerprint, program.several, program.reshaped))
 
 
 def _serves_calls(variant: Variant) -> bool:

@@ -18,8 +18,8 @@ from cinnlite.programs.assembly import Recorded
 from cinnlite.programs.graph import Graph
 from cinnlite.runtime.aliasing import elements_of, first_overlap
 from cinnlite.runtime.kernel import Kernel
+from cinnlite.runtime.writes import OverlapError, UnwritableError
 from cinnlite.tracing.constants import ConstantArray
-from cinnlite.tracing.kernels import OverlapError, UnwritableError
 from cinnlite.tracing.outputs import Outputs
 from cinnlite.tracing.state.journal import Journal
 from cinnlite.tracing.state.numbers import Number
@@ -61,9 +61,8 @@ class Variant:
         several |= id(result) in trace.given and bool(written)
         reshaped = [n for n, x in enumerate(inputs) if x.memory and x.memory.is_reshaped]
         stages, is_whole = [x.tensor._stage for x in inputs], trace.assumptions.unrolls_all
-        self._build = partial(
-            build, Recorded(stages, results, written, reshaped, several, is_whole)
-        )
+        self.recorded = Recorded(stages, results, written, reshaped, several, is_whole)
+        self._build = partial(build, self.recorded)
         self.has_work = bool(results or written)
         #: Whether its kernel is what `kernel()` gives, and whether it is right for plain calls.
         self.is_standalone = trace.assumptions.is_standalone

@@ -19,9 +19,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cinnlite import folders
+from cinnlite.driver import Compilation
 from cinnlite.errors import ScheduleError
+from cinnlite.ir.definition import Definition
 from cinnlite.runtime.arguments import Sizes
-from cinnlite.runtime.compilation import Compilation
 from cinnlite.runtime.threads import get_num_threads
 from cinnlite.schedules.language import stored
 from cinnlite.schedules.language.state import State
@@ -39,19 +40,28 @@ class Record(NamedTuple):
 
 
 class Records:
-    """The files for one definition at one set of sizes, on this processor."""
+    """The files for one step of a program at one set of sizes, on this processor."""
 
-    def __init__(self, compilation: Compilation, sizes: Sizes) -> None:
-        self.definition = compilation.definition
-        self.key = {
-            "definition": digest(sorted(_saved(State(self.definition))["definition"])),
+    def __init__(self, definition: Definition, key: dict[str, Any]) -> None:
+        self.definition, self.key = definition, key
+        self.parts = digest(key), definition.fingerprint[:16], source_hash()[:16]
+        self.path = directory() / f"{'-'.join(self.parts)}.json"
+
+    @classmethod
+    def of_steps(cls, compilation: Compilation, sizes: Sizes) -> list[Records]:
+        program = compilation.program
+        outlines = [digest(sorted(_saved(State(d))["definition"])) for d in program.definitions]
+        shared = {
             "sizes": sizes.ordered,
             "fast_math": compilation.fast_math,
             "cpu": cpu(compilation.target),
             "threads": get_num_threads(),
         }
-        self.parts = digest(self.key), self.definition.fingerprint[:16], source_hash()[:16]
-        self.path = directory() / f"{'-'.join(self.parts)}.json"
+        whole, records = digest(outlines), []
+        for n, definition in enumerate(program.definitions):
+            place = {} if program.is_one_step else {"program": whole, "step": n}
+            records.append(cls(definition, {"definition": outlines[n], **place, **shared}))
+        return records
 
     def read(self) -> Record:
         with self._using_the_folder():
@@ -107,7 +117,7 @@ class Records:
         ):
             raise ScheduleError("its trials are damaged.")
         state = State(self.definition)
-        stored.replay_json(json.dumps(record.get("schedule")), state)
+        stored.replay_json(json.dumps(record.get("schedule")), [state])
         return Record(state, {name: time or math.inf for name, time in trials.items()})
 
     @contextmanager
@@ -127,6 +137,11 @@ def directory() -> Path:
     return folders.xdg("XDG_DATA_HOME", "~/.local/share") / "cinnlite" / "tuning"
 
 
+def has_other_releases() -> bool:
+    """Whether some record was written by other source than this."""
+    return any(source_hash()[:16] not in path.name for path in directory().glob("*.json"))
+
+
 def cpu(target: Target) -> str:
     """The processor's model, and the target that it is to run."""
     model = [platform.machine()]
@@ -141,4 +156,4 @@ def digest(value: Any) -> str:
 
 
 def _saved(state: State) -> Any:
-    return json.loads(stored.to_json(state))
+    return json.loads(stored.to_json([state]))

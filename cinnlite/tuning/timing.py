@@ -99,8 +99,28 @@ def _outcome(
     return results, {path: x for path, x in left.items() if x.dtype.kind != "O"}
 
 
+def _sample(
+    function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float
+) -> list[float]:
+    times, deadline = [], time.perf_counter() + seconds
+    while True:
+        start = time.perf_counter()
+        result = function(*arguments)
+        for array in result if isinstance(result, tuple | list) else (result,):
+            np.asarray(array)  # an asynchronous engine has finished only now
+        end = time.perf_counter()
+        del result, array
+        times.append(end - start)
+        if end > deadline:
+            return times
+
+
 def race(
-    f: Callable[..., Any], rival: Callable[..., Any], arguments: tuple[Any, ...], seconds: float
+    f: Callable[..., Any],
+    rival: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    seconds: float,
+    sample: Callable[..., list[float]] = _sample,
 ) -> float:
     """How many times as long as `rival` a call of `f` takes, over laps that they run in turn.
 
@@ -110,7 +130,7 @@ def race(
     ratios, deadline = list[float](), time.perf_counter() + seconds
     for lap in range(LAPS):
         order = (f, rival) if lap % 2 else (rival, f)
-        times = {g: float(np.median(_sample(g, arguments, LAP_SECONDS))) for g in order}
+        times = {g: float(np.median(sample(g, arguments, LAP_SECONDS))) for g in order}
         ratios.append(times[f] / times[rival])
         lost = sum(ratio >= WON for ratio in ratios)
         is_late = time.perf_counter() > deadline
@@ -155,19 +175,3 @@ def _epsilon(dtype: np.dtype[Any]) -> float:
     """The gap after 1, found by trial, as `np.finfo` does not know the dtypes of other packages."""
     gaps = 2.0 ** -np.arange(53)
     return float(gaps[(1 + gaps).astype(dtype).real.astype(float) == 1 + gaps].min())
-
-
-def _sample(
-    function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float
-) -> list[float]:
-    times, deadline = [], time.perf_counter() + seconds
-    while True:
-        start = time.perf_counter()
-        result = function(*arguments)
-        for array in result if isinstance(result, tuple | list) else (result,):
-            np.asarray(array)  # an asynchronous engine has finished only now
-        end = time.perf_counter()
-        del result, array
-        times.append(end - start)
-        if end > deadline:
-            return times

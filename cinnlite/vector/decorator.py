@@ -11,15 +11,18 @@ from typing import Any, overload
 
 import numpy as np
 
+from cinnlite.driver import Compilation
 from cinnlite.errors import ArgumentError, user_line
+from cinnlite.ir.program import Aliases
 from cinnlite.lang.convert import as_dtype
-from cinnlite.runtime.aliasing import Aliases, find_aliases
+from cinnlite.runtime.aliasing import find_aliases
 from cinnlite.runtime.arguments import Array, view_of
+from cinnlite.runtime.kernel import Kernel
 from cinnlite.target import Target, find_target
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
 from cinnlite.tracing.state.world import History, World
-from cinnlite.vector.kernel import Argument, Recording, VectorKernel
+from cinnlite.vector.recording import Argument, Recording
 from cinnlite.vector.trace import ACTIVE
 from cinnlite.vector.variants import Constants, Variant
 
@@ -120,7 +123,7 @@ class VectorFunction(Wrapper):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def kernel(self, /, *arguments: Any, **named: Any) -> VectorKernel:
+    def kernel(self, /, *arguments: Any, **named: Any) -> Kernel:
         """The kernel that serves these arguments."""
         kernel = self._variant(self._call(arguments, named), journal := Journal()).kernel
         journal.undo()
@@ -140,11 +143,12 @@ class VectorFunction(Wrapper):
         aliases = find_aliases(call.arrays)
         variant = self._variants.get(call.key, {}).get(aliases)
         if variant is None or not variant.applies(journal):
-            recording = Recording(self._name, self._target, list(call.arguments()), aliases)
+            recording = Recording(self._name, list(call.arguments()), aliases)
             world = Constants(self.__module__.partition(".")[0], History(), journal)
             with world.active():
                 recording.record(partial(call.run, world, self._function))
-                variant = Variant(world, VectorKernel(recording))
+                program = recording.program(self._target)
+                variant = Variant(world, Kernel(Compilation(program, self._name, self._target)))
             if sum(map(len, tuple(self._variants.values()))) >= MAX_KERNELS:
                 self._variants.clear()
             self._variants.setdefault(call.key, {})[aliases] = variant

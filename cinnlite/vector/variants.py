@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from cinnlite.runtime.kernel import Kernel
 from cinnlite.runtime.threads import get_num_threads
 from cinnlite.tracing.state.journal import Journal
 from cinnlite.tracing.state.proxy import Place
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import ABSENT, has_contents
 from cinnlite.tracing.state.world import World
-from cinnlite.vector.kernel import VectorKernel
 
 
 class Constants(World):
@@ -32,7 +32,7 @@ class Constants(World):
 class Variant:
     """`run(values, None, journal, way)` gives None, or a journal if it does not apply."""
 
-    def __init__(self, world: World, kernel: VectorKernel) -> None:
+    def __init__(self, world: World, kernel: Kernel) -> None:
         speller = Speller(world, lines := ["if not kernel(args): return journal"])
         for store in world.stores():
             speller.store(store)

@@ -1,4 +1,4 @@
-"""A schedule's steps as text: as Python, and as JSON that later releases will still read."""
+"""A schedule's primitives as text: as Python, and as JSON that later releases will still read."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ import json
 import keyword
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from textwrap import indent
 from typing import Any
 
 from cinnlite import files
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.definition import Definition, fresh_name
 from cinnlite.ir.graph import producers, reduction_of
+from cinnlite.ir.program import Program
 from cinnlite.ir.text import show_shape
 from cinnlite.schedules.language.handle import find_stage
 from cinnlite.schedules.language.primitives import PRIMITIVES, StageSchedule
@@ -24,12 +26,19 @@ from cinnlite.schedules.language.state import State
 from cinnlite.version import source_hash
 
 FORMAT = "cinnlite schedule"
-VERSION = 1
+#: A schedule of one step is saved in version 1. Version 2 is a list of those.
+VERSION = 2
 #: The width in which a stage sums integers, or counts positions, is not the user's choice.
 _RUNNING_INTEGER = re.compile(r"u?int(32|64)(?= \(.*\), (sum|argmax|argmin) over )")
 
 
-def as_python(state: State, several: bool) -> str:
+def as_python(program: Program, states: Sequence[State]) -> str:
+    if not program.is_one_step:
+        lines = ["# `kernel` stands for the kernel that this is a schedule of."]
+        lines += ["s = cl.Schedule(kernel)"]
+        lines += [line for n, state in enumerate(states) for line in calls(state, f"s.steps[{n}]")]
+        return "\n".join(lines) + "\n"
+    (state,), several = states, program.several
     definition, variables = state.definition, dict[Any, str]()
     names: dict[Any, str] = state.names
     for thing in (*definition.arguments, *definition.results):
@@ -42,17 +51,28 @@ def as_python(state: State, several: bool) -> str:
     )
     lines = ["# The names in the next line stand for the definition's inputs and outputs."]
     lines += [f"s = cl.Schedule([{inputs}], {f'[{outputs}]' if several else outputs})"]
-    lines += [
-        f"s[{stage!r}].{primitive}({', '.join(map(repr, arguments))})"
+    return "\n".join([*lines, *calls(state, "s")]) + "\n"
+
+
+def calls(state: State, variable: str) -> list[str]:
+    """Its primitives as Python, where `variable` holds the schedule."""
+    return [
+        f"{variable}[{stage!r}].{primitive}({', '.join(map(repr, arguments))})"
         for primitive, stage, arguments in state.steps
     ]
-    return "\n".join(lines) + "\n"
 
 
-def to_json(state: State) -> str:
+def to_json(states: Sequence[State]) -> str:
+    if len(states) == 1:
+        return _step_to_json(states[0]) + "\n"
+    items = ",".join(f"\n{indent(_step_to_json(state), '    ')}" for state in states)
+    return f'{{\n  "format": "{FORMAT}",\n  "version": 2,\n  "schedules": [{items}\n  ]\n}}\n'
+
+
+def _step_to_json(state: State) -> str:
     head = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1,
         "fingerprints": {source_hash()[:16]: state.definition.fingerprint[:16]},
     }
     lists: dict[str, list[Any]] = {
@@ -64,27 +84,40 @@ def to_json(state: State) -> str:
         rows.append(
             f'  "{key}": [' + ",".join(f"\n    {json.dumps(item)}" for item in items) + "\n  ]"
         )
-    return "{\n" + ",\n".join(rows) + "\n}\n"
+    return "{\n" + ",\n".join(rows) + "\n}"
 
 
 def parsed(text: str | bytes, format: str, version: int, what: str) -> dict[str, Any]:
-    """The JSON object in `text`, which must say that it has this format and version."""
+    """The JSON object in `text`, which must say that it has this format, up to this version."""
     try:
         saved = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except (ValueError, TypeError, RecursionError) as error:
         raise ScheduleError(f"{what} is not JSON: {error}.") from None
     if not isinstance(saved, dict) or saved.get("format") != format:
         raise ScheduleError(f'{what} lacks "format": "{format}", so it is something else.')
-    if saved.get("version") != version:
+    if saved.get("version") not in range(1, version + 1):
         raise ScheduleError(
             f"{what} has format version {saved.get('version')!r}, and this cinnlite reads "
-            f"version {version}. Upgrade cinnlite."
+            f"up to version {version}. Upgrade cinnlite."
         )
     return saved
 
 
-def replay_json(text: str | bytes, state: State) -> None:
+def replay_json(text: str | bytes, states: Sequence[State]) -> None:
     saved = parsed(text, FORMAT, VERSION, "the saved schedule")
+    steps = [saved] if saved["version"] == 1 else saved.get("schedules")
+    if not isinstance(steps, list) or not all(isinstance(step, dict) for step in steps):
+        raise ScheduleError("the saved schedule is damaged: it lacks its schedules. Save it again.")
+    if len(steps) != len(states):
+        raise ScheduleError(
+            f"the saved schedule is for another kernel: it has {len(steps)} steps where this one "
+            f"has {len(states)}. Load it with its own."
+        )
+    for step, state in zip(steps, states, strict=True):
+        _replay_step(step, state)
+
+
+def _replay_step(saved: dict[str, Any], state: State) -> None:
     for key, kind in (("definition", list), ("steps", list), ("fingerprints", dict)):
         if not isinstance(saved.get(key), kind):
             raise ScheduleError(

@@ -59,7 +59,7 @@ class Standalone:
     def __init__(self, kernel, folder, *compiler, emulator=(), compiled=None):
         source, header = kernel.export(folder)
         arguments = [
-            a for a in kernel._translation.printer().arguments if not isinstance(a.thing, Temp)
+            a for a in kernel._compilation.printer().arguments if not isinstance(a.thing, Temp)
         ]
         values = [
             f"a[{n}]" if a.type.endswith("*") else f"*({a.type}*)a[{n}]"
@@ -88,5 +88,5 @@ class Standalone:
         outputs = list(map(np.zeros, sizes.outputs, self.kernel._signature.output_dtypes))
         code, arrays = self.call(*sizes.ordered, *inputs, *outputs)
         if code:
-            raise self.kernel._failure(code, f" with {sizes}")
+            raise self.kernel._failure(code, sizes)
         return arrays[-len(outputs) :]

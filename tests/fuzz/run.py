@@ -13,11 +13,12 @@ import sys
 import tempfile
 import traceback
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 import cinnlite as cl
-from cinnlite.runtime.compilation import Compilation
+from cinnlite.driver import Compilation
 from cinnlite.target import find_target
 from tests.fuzz.pipelines import EXTENTS, Pipeline
 from tests.fuzz.schedules import RandomSchedule
@@ -63,13 +64,13 @@ def fuzz(seed, automatic=False, plain=False, most_c=math.inf, shaping=False):
     steps = RandomSchedule(choose, inputs, outputs, start)
     for _ in range(0 if automatic else choose.randint(4, 24)):
         steps.step()
-    state = steps.schedule._state
+    (state,), program = steps.schedule._states, replace(steps.schedule._program, several=True)
     try:
         with np.errstate(all="ignore"):
-            compilation = Compilation(state.definition, state, "fuzzed", find_target(target))
+            compilation = Compilation(program, "fuzzed", find_target(target), chosen={0: state})
             if len(compilation.source) > most_c:
                 return Counter(too_long=1)
-            check(cl.Kernel(compilation, several=True), pipeline, choose)
+            check(cl.Kernel(compilation), pipeline, choose)
     except Exception as error:
         error.add_note(
             f"seed {seed}, {shaping=}, {target}, {pipeline.sizes}\n{steps.schedule.as_python()}"

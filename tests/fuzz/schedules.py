@@ -31,7 +31,7 @@ class RandomSchedule:
             return
         try:
             if kind not in (split, prefetch):  # what `build` would refuse is refused here, sooner
-                Placement.of(self.schedule._state)
+                Placement.of(self.schedule._states[0])
             self.accepted += 1
         except cl.ScheduleError:
             self.schedule = cl.Schedule.from_json(saved, self.inputs, self.outputs)

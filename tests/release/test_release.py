@@ -83,7 +83,7 @@ def test_a_schedule_of_a_jitted_function_fits_its_trace(name, install):
     install(name)
     function, arguments, keywords, options = cases.JITTED[name]
     traced = cl.tune(cl.jit(function, **options), *arguments, **keywords, seconds=0)
-    definition, path = traced._state.definition, SAVED / "jit_schedules" / f"{name}.json"
+    definition, path = traced._states[0].definition, SAVED / "jit_schedules" / f"{name}.json"
     tensors = ([*map(cl.Tensor, stages)] for stages in (definition.inputs, definition.results))
     assert steps_of(cl.Schedule.load(path, *tensors)) == saved_steps(path)
 

@@ -133,7 +133,7 @@ def test_the_audit_finds_loops_that_overlap_or_fall_short(change, words, monkeyp
 def test_the_audit_finds_a_race():
     schedule = stencil()
     schedule["c"].parallel("io")
-    placement = Placement.of(schedule._state)
+    placement = Placement.of(schedule._states[0])
     audit(placement)
     stage, site = next(iter(placement.sites.items()))
     placement.sites[stage] = replace(site, point=(site.point[0] % 4, site.point[1]))

@@ -134,13 +134,6 @@ def test_a_program_pickles(rng):
     assert_same(ours, theirs)
 
 
-def test_a_program_has_no_one_schedule():
-    f, u = cl.jit(relax), np.zeros((5, 5))
-    for use in (lambda: f.kernel(1, u).schedule, lambda: cl.tune(f, 1, u)):
-        with pytest.raises(cl.ScheduleError, match="in steps"):
-            use()
-
-
 def test_an_exported_program_runs_alone(tmp_path, rng):
     def paths(d, ids):
         for k in range(len(d)):

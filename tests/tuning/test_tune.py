@@ -35,7 +35,7 @@ def tile_of(state):
 
 
 def tune(*arguments, seconds=1000):
-    return tile_of(cl.tune([X], Y, *(arguments or [XS]), seconds=seconds)._state)
+    return tile_of(cl.tune([X], Y, *(arguments or [XS]), seconds=seconds)._states[0])
 
 
 class World:
@@ -52,10 +52,10 @@ class World:
         self.scheduled.append((choices, list(typical.values())))
         s = cl.Schedule([X], Y)
         s[Y].tile(*s[Y].loops, choices.rows, choices.columns)
-        return s._state
+        return s._states[0]
 
-    def kernel(self, compilation, several):
-        tile = tile_of(compilation.state)
+    def kernel(self, compilation):
+        tile = tile_of(compilation.schedules[0])
         self.now += 1
         self.built.append(tile)
         fault = self.faults.get(tile, lambda: 0)
@@ -164,16 +164,16 @@ def test_a_race(ms, seconds, ratio, laps, world):
 
 def test_a_kernel_is_tuned_with_its_own_options(world):
     relaxed = cl.build([X], Y, fast_math=True)
-    assert tile_of(cl.tune(relaxed, XS, seconds=1000)._state) == (4, 32)
+    assert tile_of(cl.tune(relaxed, XS, seconds=1000)._states[0]) == (4, 32)
     assert tune(seconds=0) is DEFAULT
-    assert tile_of(cl.tune(relaxed, XS, seconds=0)._state) == (4, 32)
+    assert tile_of(cl.tune(relaxed, XS, seconds=0)._states[0]) == (4, 32)
 
 
 def test_a_record_applies_to_its_own_key_alone(world, monkeypatch):
     assert tune() == tune(2 * XS, seconds=0) == (4, 32)
     assert tune(XS[:5], seconds=0) is DEFAULT
     thrice = cl.compute(X.shape, lambda i, j: X[i, j] * 3, name="y")
-    assert tile_of(cl.tune([X], thrice, XS, seconds=0)._state) is DEFAULT
+    assert tile_of(cl.tune([X], thrice, XS, seconds=0)._states[0]) is DEFAULT
     for name, value in (("cpu", "another"), ("get_num_threads", 1000)):
         with monkeypatch.context() as patch:
             patch.setattr(records, name, lambda *_, value=value: value)

@@ -1,0 +1,43 @@
+"""Loaded libraries: a program's own, and the one that all kernels share. Both are cached."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from cinnlite import mkl
+from cinnlite.codegen.loader import load
+from cinnlite.codegen.toolchain import Compiler
+from cinnlite.ir.program import Program
+from cinnlite.runtime import cache
+from cinnlite.target import TARGETS, Target, cpu_features
+
+_process: dict[str, Any] = {}  # holds the one runtime library
+
+
+def of_program(program: Program, key: object, target: Target, source: Callable[[], str]) -> Any:
+    """`key` covers all that `source` depends on, which is called only if the cache lacks it."""
+    linked = [str(mkl.load())] if any(map(mkl.is_used, program.definitions)) else []
+    return load(_compiled(key, target, source, *linked))
+
+
+def runtime() -> Any:
+    """The library that all kernels share: the thread pool, and the replay of calls."""
+
+    def source() -> str:
+        from cinnlite.codegen.source import runtime_source
+
+        return runtime_source()
+
+    if "runtime" not in _process:
+        library = _compiled("runtime", TARGETS["portable"], source)
+        _process.setdefault("runtime", load(library, forever=True))
+    return _process["runtime"]
+
+
+def _compiled(key: object, target: Target, source: Callable[[], str], *linked: str) -> bytes:
+    compiler = Compiler.find()
+    return cache.fetch(
+        (key, sorted(cpu_features()), linked, compiler.identity(target)),
+        lambda: compiler.compile(source(), target, *linked),
+    )
