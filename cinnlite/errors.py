@@ -1,8 +1,9 @@
 """The errors that cinnlite raises, and where in the user's code they point."""
 
+import linecache
 import os
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from types import FrameType
 from typing import Any
 
@@ -10,6 +11,7 @@ from typing import Any
 _BETWEEN = {"cinnlite", "numpy", "scipy", "copy", "functools", "contextlib", "statistics", "json"}
 #: A global of each function that cl.jit traces: whether it is a library's.
 LIBRARY_FRAME = "__cinnlite_library__"
+MAX_SOURCE = 80  # characters of a line that are shown
 
 
 class Error(Exception):
@@ -83,4 +85,23 @@ def user_frame() -> FrameType:
 
 def user_line() -> str:
     frame = user_frame()
-    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+    return _line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def source_of(line: str) -> str:
+    """The code at a `user_line()`, if its file can be read."""
+    text = linecache.getline(*line.place).strip() if isinstance(line, _Line) else ""
+    return text if len(text) <= MAX_SOURCE else f"{text[: MAX_SOURCE - 4]} ..."
+
+
+class _Line(str):
+    """A file's name and a line's number, as messages show them. `place` has the whole path."""
+
+    place: tuple[str, int]
+
+
+@lru_cache(maxsize=4096)
+def _line(path: str, number: int) -> str:
+    line = _Line(f"{os.path.basename(path)}:{number}")
+    line.place = path, number
+    return line

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
@@ -45,6 +47,8 @@ FIRST_REQUIREMENT = 2
 
 LINE_LENGTH = 92
 LARGE_SCRATCH = 2**22  # bytes
+#: A step that is called from more places is never inlined, so that compiling takes linear time.
+MAX_INLINED = 4
 
 Thing = Buffer | Temp | Var
 
@@ -77,8 +81,10 @@ class Printer:
         #: The C functions, each after those that it calls. The last is the kernel.
         self.definitions: list[str] = []
         self.kernel = self.names.declare(self, f"{self.name}_kernel")
+        calls = Counter(stmt.segment for stmt in function.statements() if isinstance(stmt, Run))
         for number, segment in enumerate(function.segments):
-            head = f"static {'int' if self._can_fail[number] else 'void'} {_segment_name(number)}"
+            head = "static " + "__attribute__((noinline)) " * (calls[number] > MAX_INLINED)
+            head += f"{'int' if self._can_fail[number] else 'void'} {_step_name(number, segment)}"
             with self.names.scope():
                 own = self._arguments(segment, *[SCRATCH] * (segment.scratch is not ZERO))
                 self._define(segment, head, own)
@@ -113,7 +119,7 @@ class Printer:
         if any(parameter.buffer.streamed for parameter in function.parameters):
             lines.append("__atomic_thread_fence(__ATOMIC_SEQ_CST); /* after streaming stores */")
         lines += self._cleanup
-        lines += ["return 0;"] * head.startswith("static int")
+        lines += ["return 0;"] * (head.split()[-2] == "int")
         unused = [f"(void){a.name};" for a in arguments if a.thing not in self.names.used]
         self.definitions.append(definition(head, parameters, unused + lines))
 
@@ -178,8 +184,8 @@ class Printer:
             case If(condition, body, otherwise):
                 yield from [f"if (LIKELY({text(condition)})) {{", *self._block(body)]
                 yield from ["} else {", *self._block(otherwise), "}"]
-            case Produce(name):
-                yield f"/* {identifier(name).rstrip('_')} */"
+            case Produce(name, _, label):
+                yield f"/* {identifier(label or name).rstrip('_')} */"
             case Allocate(buffer, Poly() as place):
                 start = f"({self._type(buffer)}){address(SCRATCH.at(place))}"
                 yield self._declared(buffer, buffer.name, start)
@@ -215,7 +221,7 @@ class Printer:
             for n, load in enumerate(run.arguments)
         ]
         values += ["parallel_for", text(THREADS)] if self._threaded[run.segment] else []
-        start = f"{_segment_name(run.segment)}("
+        start = f"{_step_name(run.segment, segment)}("
         if not self._can_fail[run.segment]:
             return wrapped(start, values, ");")
         code = self.names.declare(object(), f"code{next(self._temporaries)}")
@@ -297,8 +303,8 @@ def _has(function: Function, kind: type) -> bool:
     return any(isinstance(stmt, kind) for stmt in function.statements())
 
 
-def _segment_name(number: int) -> str:
-    return f"cinnlite_segment{number + 1}"
+def _step_name(number: int, segment: Function) -> str:
+    return f"cinnlite_{identifier(segment.label).rstrip('_')}_step{number}"
 
 
 def _sets_afresh(stmt: Stmt) -> tuple[Buffer, Expr] | None:
@@ -317,4 +323,4 @@ def _flattened(body: Body) -> Iterator[Stmt]:
             yield stmt
             continue
         own = max((n + 1 for n, s in enumerate(stmt.body) if isinstance(s, Produce)), default=0)
-        yield from [*_flattened(stmt.body[:own]), Produce(stmt.name, ()), *stmt.body[own:]]
+        yield from [*_flattened(stmt.body[:own]), replace(stmt, body=()), *stmt.body[own:]]

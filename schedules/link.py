@@ -40,7 +40,8 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
     sized = (f for f in functions if {*f.sizes} <= {*interface.sizes, *counters(*f.sizes)})
     checks = tuple(dict.fromkeys(check for function in sized for check in function.checks))
     checks = cse(overflow_check(interface, body, scratch)) + checks
-    segments = tuple(replace(function, checks=()) for function in functions)
+    labels = ((y := d.outputs[-1]).label or y.name for d in program.definitions)
+    segments = tuple(replace(f, checks=(), label=x) for f, x in zip(functions, labels, strict=True))
     tables = tuple(buffer for slot, buffer in linker.buffers.items() if slot.kind == "table")
     linked = Function(interface.sizes, parameters, checks, body, scratch, tables, segments)
     verify(linked)
@@ -72,7 +73,7 @@ class _Linker:
     def _run(self, step: Step) -> Iterator[Stmt]:
         definition = self._program.definitions[step.definition]
         operands = zip(definition.inputs + definition.outputs, step.operands, strict=True)
-        loads = [self.buffers[s].at(at * _cells(stage.dtypes[0])) for stage, (s, at) in operands]
+        loads = [self.buffers[s].at(at * _cells(stage.dtypes[0])) for stage, (s, at, _) in operands]
         loads += [_WORK.at()] * (self._functions[step.definition].scratch is not ZERO)
         timer = None
         if self._program.is_timed:

@@ -43,11 +43,11 @@ class StepSchedule:
 
     def __str__(self) -> str:
         """The loop nest."""
-        from cinnlite.schedules import report
         from cinnlite.schedules.language import stored
+        from cinnlite.schedules.report.nests import Nest
 
         try:
-            return report.loop_nest(self._state)
+            return "\n".join(row.text for row in Nest(self._state).rows())
         except ScheduleError as error:
             calls = "\n".join(stored.calls(self._state, "s"))
             return f"# This schedule cannot be built as it stands: {error}\n{calls}\n"

@@ -24,4 +24,7 @@ def test_kernels_and_schedules_show_their_text_and_no_name_becomes_html():
 
 def test_a_vector_kernel_shows_its_c():
     f = vector.jit(lambda x: vector.adds(x, x, 1, 8)).kernel(np.zeros(8, "float32"))
-    assert [node.text for node in ElementTree.fromstring(f._repr_html_()).iter("pre")] == [f.source]
+    assert [node.text for node in ElementTree.fromstring(f._repr_html_()).iter("pre")] == [
+        f.explain(),
+        f.source,
+    ]

@@ -41,6 +41,8 @@ class Stage:
     line: str  # the user's file and line
     named: bool = False  # whether the user chose the name
     requires: tuple[Requirement, ...] = ()
+    #: The user's variable that held it. C and reports show it, and nothing else goes by it.
+    label: str = field(default="", kw_only=True)
     serial: int = field(default_factory=count().__next__, init=False)  # the order of creation
 
     @property

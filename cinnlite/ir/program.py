@@ -40,11 +40,20 @@ class Slot:
     data: bytes = b""
 
 
+class Region(NamedTuple):
+    """An operand as the user knows it: it starts at `offset` in their array of `shape`."""
+
+    label: str
+    shape: tuple[Poly, ...]
+    offset: Poly
+
+
 class Operand(NamedTuple):
     """The elements of a slot from `offset` on."""
 
     slot: Slot
     offset: Poly = ZERO
+    region: Region | None = None  # for reports
 
 
 class Step(NamedTuple):
@@ -161,7 +170,7 @@ class Program:
                 match statement:
                     case Step(definition, sizes, operands):
                         yield definition, *map(text, sizes)
-                        for slot, offset in operands:
+                        for slot, offset, _ in operands:
                             if slot not in numbers:
                                 yield slot.name, slot.dtype, text(slot.size), slot.data
                             yield numbers.setdefault(slot, len(numbers)), text(offset)
@@ -172,7 +181,8 @@ class Program:
         definitions = dict.fromkeys((self.interface, *self.definitions))
         body = list(encoded(self.body, {}))
         timers = [self.timers[s.definition, s.line] for s in steps(self.body) if self.is_timed]
-        return [d.fingerprint for d in definitions], body, self.written, timers
+        labels = [stage.label for d in definitions for stage in d.names]
+        return [d.fingerprint for d in definitions], body, self.written, timers, labels
 
 
 def parameters_of(definition: Definition) -> tuple[Slot, ...]:

@@ -102,6 +102,7 @@ class Produce:
 
     name: str
     body: Body
+    label: str = ""  # the user's variable
 
 
 @dataclass(frozen=True)
@@ -197,6 +198,7 @@ class Function:
     scratch: Poly = ZERO  # bytes of heap
     tables: tuple[Buffer, ...] = ()
     segments: tuple[Function, ...] = ()  # which have no checks of their own
+    label: str = ""  # of a segment: what it computes
 
     @property
     def strides(self) -> list[Temp]:

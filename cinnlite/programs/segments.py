@@ -86,7 +86,9 @@ class Sharing:
     def _add_input(self, use: Use, axes: Sequence[Axis], strides: Sequence[Poly]) -> Stage:
         source, own = use.source, twins(self._own(axes))
         parts = source.name, own, (source.dtypes[use.part],), (), source.line
-        self._inputs.append(Window(*parts, strides=tuple(strides), overlaps=source is self._old))
+        self._inputs.append(
+            Window(*parts, label=source.label, strides=tuple(strides), overlaps=source is self._old)
+        )
         return self._inputs[-1]
 
     def _add_slice(self, forms: Sequence[Form], number: int) -> None:
@@ -156,7 +158,11 @@ class Sharing:
             body = (self._moved(update, update.value.read(axes)),)
             value = Stage(update.name, axes, update.dtypes, body, update.line)
         parts = value.axes, value.dtypes, value.body, update.line, True, value.requires
-        return [Window(update.name, *parts, strides=forms[0].strides, overlaps=overlaps)]
+        return [
+            Window(
+                update.name, *parts, label=update.label, strides=forms[0].strides, overlaps=overlaps
+            )
+        ]
 
 
 def _offset(read: Read) -> Poly:

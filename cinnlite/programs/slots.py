@@ -15,7 +15,7 @@ from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Const
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ONE, Poly, greatest, maximum, poly, product
-from cinnlite.ir.program import Operand, Slot
+from cinnlite.ir.program import Operand, Region, Slot
 from cinnlite.ir.table import Table
 from cinnlite.ir.update import Entry, Exit, origin
 from cinnlite.programs.graph import Graph
@@ -40,10 +40,11 @@ class Slots:
         if isinstance(place, Const):
             return self._homes[place]
         stage, part = value = self._value(place.stage, place.part)
+        label = place.stage.label or stage.label or stage.name
         if value not in self._homes:
-            self._homes[value] = Operand(Slot(stage.name, stage.dtypes[part], _size(stage)))
-        slot, start = self._homes[value]
-        return Operand(slot, start + place.offset)
+            self._homes[value] = Operand(Slot(label, stage.dtypes[part], _size(stage)))
+        slot, start, _ = self._homes[value]
+        return Operand(slot, start + place.offset, Region(label, stage.shape, place.offset))
 
     def _value(self, stage: Stage, part: int = 0) -> tuple[Stage, int]:
         return self._origins.get(stage, stage), part

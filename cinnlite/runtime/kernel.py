@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,7 @@ from cinnlite.ir.program import Program
 from cinnlite.runtime import writes
 from cinnlite.runtime.arguments import Array, Signature, Sizes
 from cinnlite.runtime.libraries import runtime
+from cinnlite.runtime.profiling import Profile, profile, timed
 from cinnlite.runtime.threads import get_num_threads
 from cinnlite.schedules.schedule import Schedule
 from cinnlite.target import cpu_features
@@ -55,21 +58,25 @@ class Kernel:
     @property
     def paths(self) -> dict[str, str]:
         """How each computed stage runs, by its name: "vector", "scalar" or "mkl"."""
-        from cinnlite.schedules import report
+        from cinnlite.schedules.report import paths
 
-        c = self._compilation
-        return report.program_paths(list(zip(c.schedules, c.steps, strict=True)))
+        return paths.of_program(self._compilation.schedules, self._compilation.steps)
 
     def explain(self) -> str:
-        """The loop nest, what was fused, the scratch memory, and what stayed scalar and why."""
-        from cinnlite.schedules import report
+        """Its loops beside the user's lines, what was fused, and what stayed scalar and why."""
+        from cinnlite.schedules.report.explain import explain
 
         c = self._compilation
-        if c.program.is_one_step:
-            text = report.explain(c.schedules[0], c.function)
-        else:
-            text = report.explain_program(c.function, list(zip(c.schedules, c.steps, strict=True)))
+        text = explain(c.program, c.schedules, c.steps, c.function)
         return f"{self._signature} for {c.target.name}\n\n{text}"
+
+    def profile(self, *arguments: Any) -> Profile:
+        """The time of each step in a call with `arguments`, which are not written to."""
+        return profile(self._timed, self._timed._signature, arguments)
+
+    @cached_property
+    def _timed(self) -> Kernel:
+        return Kernel(replace(self._compilation, program=timed(self._program)))
 
     def export(self, folder: str | os.PathLike[str]) -> tuple[Path, ...]:
         """Write a .c and a .h that compile alone into `folder`, and return their paths."""

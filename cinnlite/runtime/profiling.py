@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cinnlite.errors import source_of
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import const
@@ -18,6 +19,39 @@ from cinnlite.ir.program import Program, parameters_of
 from cinnlite.lang.compute import new_axes
 from cinnlite.runtime.arguments import Array, Signature
 from cinnlite.runtime.writes import on_copies
+
+#: A profile is the median of up to this many calls, as many as start within that many seconds.
+CALLS, SECONDS = 9, 0.5
+
+
+class StepTime(NamedTuple):
+    step: int  # its number in `explain()`
+    lines: tuple[str, ...]  # the user's, as "file.py:12"
+    runs: int  # in one call
+    seconds: float  # of all those runs
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Where the time of a call goes, in the order of the program."""
+
+    steps: tuple[StepTime, ...]
+
+    @property
+    def seconds(self) -> float:
+        return sum(step.seconds for step in self.steps)
+
+    def __repr__(self) -> str:
+        rows = [f"{'step':>4}  {'runs':>9}  {'ms':>10}  share"]
+        for step, lines, runs, seconds in self.steps:
+            head = (
+                f"{step:4}  {runs:9,}  {seconds * 1e3:10.4f}  {seconds / (self.seconds or 1):5.0%}"
+            )
+            for n, line in enumerate(lines or [""]):
+                rows.append(
+                    f"{' ' * len(head) if n else head}   {line}  {source_of(line)}".rstrip()
+                )
+        return "\n".join(rows)
 
 
 class Lap(NamedTuple):
@@ -49,3 +83,21 @@ def lap(kernel: Callable[..., Any], signature: Signature, arguments: Sequence[An
         nanoseconds, runs = results.pop().T
         seconds = nanoseconds / 1e9
     return Lap(results + [arguments[n] for n in program.written], seconds, runs)
+
+
+def profile(kernel: Callable[..., Any], signature: Signature, arguments: Sequence[Any]) -> Profile:
+    """The first call is slow to start, and counts only if there is no time for another."""
+    program, deadline = signature.program, time.perf_counter() + SECONDS
+    laps: list[Lap] = []
+    while not laps or (len(laps) <= CALLS and time.perf_counter() < deadline):
+        laps.append(lap(kernel, signature, arguments)._replace(outcome=[]))
+    seconds = np.median([one.seconds for one in laps[1:] or laps], axis=0).tolist()
+    places = [(n, _lines(program.definitions[n], line)) for n, line in program.timers] or [(0, ())]
+    rows = zip(places, laps[0].runs.tolist(), seconds, strict=True)
+    return Profile(tuple(StepTime(*place, runs, spent) for place, runs, spent in rows))
+
+
+def _lines(definition: Definition, line: str) -> tuple[str, ...]:
+    """Like steps share a definition, whose stages have the lines of the first."""
+    lines = dict.fromkeys(s.line for s in sorted(definition.stages, key=lambda s: s.serial))
+    return tuple(lines) if line in lines else (line,)

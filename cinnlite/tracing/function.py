@@ -18,6 +18,7 @@ from cinnlite.driver import Compilation
 from cinnlite.errors import ArgumentError, Error, TraceError, user_line
 from cinnlite.programs.assembly import Recorded, assemble
 from cinnlite.runtime.kernel import Kernel
+from cinnlite.runtime.profiling import Profile
 from cinnlite.target import find_target
 from cinnlite.tracing import pickles
 from cinnlite.tracing.parameters import Parameters
@@ -115,6 +116,11 @@ class Jitted(Wrapper):
     def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
         """The kernel for these arguments, which can be called, read and exported by itself."""
         return self._standalone(args, kwargs)[0].kernel
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """The time of each step of that kernel. No array, state or generator is changed."""
+        variant, inputs = self._standalone(args, kwargs)
+        return variant.kernel.profile(*inputs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -294,6 +300,10 @@ class _Method(partial[Any]):
     def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
         assert isinstance(self.func, Jitted)
         return self.func.kernel(*self.args, *args, **kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        assert isinstance(self.func, Jitted)
+        return self.func.profile(*self.args, *args, **kwargs)
 
 
 _ALIVE: weakref.WeakSet[Jitted] = weakref.WeakSet()

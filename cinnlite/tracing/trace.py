@@ -25,6 +25,7 @@ from cinnlite.ir.walk import postorder
 from cinnlite.lang.compute import placeholder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
+from cinnlite.tracing.labels import labelled
 from cinnlite.tracing.state.journal import Journal
 from cinnlite.tracing.state.proxy import Store, handler_of, leaves, mapped
 from cinnlite.tracing.state.refusal import noted, refuse
@@ -203,7 +204,7 @@ def one_operation(in_numpy: Callable[..., Any]) -> Callable[[Callable[..., Any]]
             args, kwargs = trace.as_operand((args, kwargs))
             trace.is_busy = True
             try:
-                return function(*args, **kwargs)
+                return labelled(function(*args, **kwargs), args)
             except Error as error:
                 if not trace.refusals:
                     error = _as_numpy_would(error, in_numpy, args, kwargs)

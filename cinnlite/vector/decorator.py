@@ -18,6 +18,7 @@ from cinnlite.lang.convert import as_dtype
 from cinnlite.runtime.aliasing import find_aliases
 from cinnlite.runtime.arguments import Array, view_of
 from cinnlite.runtime.kernel import Kernel
+from cinnlite.runtime.profiling import Profile
 from cinnlite.target import Target, find_target
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
@@ -128,6 +129,10 @@ class VectorFunction(Wrapper):
         kernel = self._variant(self._call(arguments, named), journal := Journal()).kernel
         journal.undo()
         return kernel
+
+    def profile(self, /, *arguments: Any, **named: Any) -> Profile:
+        """The time of that kernel, which is one step. The arguments are not written to."""
+        return self.kernel(*arguments, **named).profile(*self._call(arguments, named).values)
 
     def _call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Arguments:
         if not named and len(arguments) == len(self._positional) == len(self._signature.parameters):

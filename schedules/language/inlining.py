@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import Expr, nonnegative
 from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.index import Axis, IndexOp, Poly, unclamped
-from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, postorder, substitute_all
 from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.language.plan import Plan
@@ -32,11 +30,14 @@ def at_point(plan: Plan, indices: Sequence[Poly]) -> tuple[Expr, ...]:
 
 def expand(plan: Plan, plans: Mapping[Stage, Plan]) -> tuple[Expr, ...]:
     """The body of `plan`, reading only what is stored. Each element is expanded just once."""
+    values = inlined_values(plan, plans)
+    return substitute_all(plan.body, {r: values[r] for r in _inlined_reads(plan.body, plans)})
+
+
+def inlined_values(plan: Plan, plans: Mapping[Stage, Plan]) -> dict[Read, Expr]:
+    """Each element of an inlined stage that `plan` needs, in terms of what is stored."""
     bodies: dict[Read, Expr] = {}
     inner: dict[Read, list[Read]] = {}
-
-    def inlined_reads(body: Sequence[Expr]) -> list[Read]:
-        return [r for r in find(Read, body) if not r.stage.is_input and plans[r.stage].inlined]
 
     def children(read: Read) -> list[Read]:
         if len(bodies) > MAX_INLINED or any(i.weight > MAX_INDEX_WEIGHT for i in read.indices):
@@ -45,10 +46,14 @@ def expand(plan: Plan, plans: Mapping[Stage, Plan]) -> tuple[Expr, ...]:
                 f"{plans[read.stage].name!r}, with compute_at or compute_root."
             )
         bodies[read] = at_point(plans[read.stage], read.indices)[read.part]
-        inner[read] = inlined_reads([bodies[read]])
+        inner[read] = _inlined_reads([bodies[read]], plans)
         return inner[read]
 
-    values: dict[Any, Node] = {}
-    for read in postorder(inlined_reads(plan.body), children):
+    values: dict[Read, Expr] = {}
+    for read in postorder(_inlined_reads(plan.body, plans), children):
         values[read] = substitute_all([bodies[read]], {r: values[r] for r in inner[read]})[0]
-    return substitute_all(plan.body, {r: values[r] for r in inlined_reads(plan.body)})
+    return values
+
+
+def _inlined_reads(body: Sequence[Expr], plans: Mapping[Stage, Plan]) -> list[Read]:
+    return [r for r in find(Read, body) if not r.stage.is_input and plans[r.stage].inlined]

@@ -50,7 +50,7 @@ def rfactor(plan: Plan, loop: LoopHandle, name: str) -> tuple[Plan, Plan]:
     def placed(data: Sequence[Axis], k: Axis) -> tuple[Axis, ...]:
         return (*data, k) if is_last else (k, *data)
 
-    new = _stage(name, placed(own, axes[loop]), partial.parts, stage)
+    new = _stage(name, placed(own, axes[loop]), partial.parts, stage, "partial")
     k = Axis(loop.name, axes[loop].extent)
     items: list[Expr] = [new.read(placed(stage.axes, k), part) for part in range(len(new.dtypes))]
     # Only the partial results that a range reaches are merged.
@@ -79,7 +79,7 @@ def cache_write(plan: Plan, name: str) -> tuple[Plan, Plan]:
     """A stage that does the work, reduction loops and all, and a stage that copies its result."""
     own = twins(plan.stage.axes)
     body = substitute_all(plan.body, dict(zip(plan.stage.axes, own, strict=True)))
-    new = _stage(name, own, body, plan.stage)
+    new = _stage(name, own, body, plan.stage, "local")
     work = Plan.plain(new, name, {axis: k for axis, k in plan.roots.items() if k.reduces})
     work = replace(
         work,
@@ -103,7 +103,7 @@ def cache_read(plan: Plan, source: Stage, layout: CacheAxes, name: str) -> tuple
         indices[d] += poly(own[-1]) * step
     inside = conjunction([nonnegative(source.shape[d] - 1 - indices[d]) for d in blocks])
     body = [select(inside, source.read(indices, part), 0) for part in range(len(source.dtypes))]
-    new = _stage(name, own, body, plan.stage)
+    new = replace(_stage(name, own, body, source, "cache"), line=plan.stage.line)
 
     def packed(at: Sequence[Poly]) -> list[Poly]:
         return [at[d] % size if size else at[d] // blocks.get(d, 1) for d, size in layout]
@@ -124,8 +124,11 @@ def _falls(limit: Poly, axis: Axis) -> bool:
     return slope is not None and (-slope).is_nonnegative
 
 
-def _stage(name: str, axes: Sequence[Axis], body: Sequence[Expr], origin: Stage) -> Stage:
-    return Stage(name, tuple(axes), tuple(value.dtype for value in body), tuple(body), origin.line)
+def _stage(
+    name: str, axes: Sequence[Axis], body: Sequence[Expr], origin: Stage, role: str
+) -> Stage:
+    dtypes, label = tuple(value.dtype for value in body), origin.label and f"{origin.label}_{role}"
+    return Stage(name, tuple(axes), dtypes, tuple(body), origin.line, label=label)
 
 
 def _without_reduction(plan: Plan, body: Sequence[Expr]) -> Plan:

@@ -49,7 +49,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def of_argument(cls, stage: Stage, definition: Definition, streamed: bool = False) -> Layout:
-        name = definition.names[stage]
+        name = stage.label or definition.names[stage]
         strides = list(stage.strides if isinstance(stage, Window) else dense_strides(stage.shape))
         for d in stage.strided_axes:
             strides[d] = poly(Temp(INT64, f"{name}_stride{d}"))
@@ -78,7 +78,7 @@ class Layout(NamedTuple):
         spaced = [*shape[:-1], *(_padded(n, stage.dtypes[0]) for n in shape[-1:])]
         spaced = spaced if site.outer and product(shape[:-1]) is not ONE else shape
         return cls(
-            _buffers(site.plan.name, stage.dtypes, spaced),
+            _buffers(stage.label or site.plan.name, stage.dtypes, spaced),
             tuple(shape),
             _strides(spaced),
             tuple(span.first for span in box),
@@ -111,7 +111,8 @@ def accumulators(site: Site, reduce: Reduce) -> list[list[Load]]:
         stride * level.loop._var for stride, level in zip(_strides(shape), inner, strict=True)
     )
     dtypes = [part.dtype for part in reduce.parts]
-    buffers = zip(_buffers(f"{site.plan.name}_acc", dtypes, shape), dtypes, strict=True)
+    name = site.plan.stage.label or site.plan.name
+    buffers = zip(_buffers(f"{name}_acc", dtypes, shape), dtypes, strict=True)
     return [cells(buffer, offset, dtype) for buffer, dtype in buffers]
 
 

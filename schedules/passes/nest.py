@@ -86,7 +86,9 @@ class Nester:
         for site in computed:
             body += (
                 *(self._allocate(site) if site in here else ()),
-                Produce(site.plan.name, _unless_empty(site, self._stage(site))),
+                Produce(
+                    site.plan.name, _unless_empty(site, self._stage(site)), site.plan.stage.label
+                ),
                 *self._verdict(site),
             )
         return body

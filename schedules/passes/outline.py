@@ -62,7 +62,10 @@ def _statement(stmt: Stmt, stage: str) -> Stmt:
     if isinstance(stmt, For) and _runs_over_tiles(stmt):
         return Outlined(f"{stage}_tiles", stmt, _captures(stmt, stmt.stop))
     return map_bodies(
-        stmt, lambda body: outline(body, stmt.name if isinstance(stmt, Produce) else stage)
+        stmt,
+        lambda body: outline(
+            body, (stmt.label or stmt.name) if isinstance(stmt, Produce) else stage
+        ),
     )
 
 

@@ -31,8 +31,8 @@ def _statement(stmt: Stmt, facts: Facts) -> Body:
             body = prune(body, facts.assuming(condition))
             otherwise = prune(otherwise, facts.assuming(~condition))
             return (If(condition, body, otherwise),) if body or otherwise else ()
-        case Produce(name, body):
-            return (Produce(name, prune(body, facts)),)
+        case Produce(name, body, label):
+            return (Produce(name, prune(body, facts), label),)
     return (stmt,)
 
 

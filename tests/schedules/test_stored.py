@@ -114,7 +114,7 @@ def test_a_schedule_for_another_definition_is_refused(other, words):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"format": None}, "something else"),
         ({"steps": None}, "lacks its steps"),
         ({"steps": [3]}, "step 1"),
