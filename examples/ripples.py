@@ -43,7 +43,7 @@ def main():
     steps, ours, theirs = 7 * options.size // 5, tank(options.size), tank(options.size)
 
     jitted = cl.jit(ripple)
-    print(jitted.kernel(steps, *ours).explain().split("\n\nsegment1")[0], end="\n\n")
+    print(jitted.kernel(steps, *ours).explain().partition("\n\nStages:")[0], end="\n\n")
     for name, solve, state in [("cinnlite", jitted, ours), ("numpy", ripple, theirs)]:
         start = time.perf_counter()
         solve(steps, *state)

@@ -168,7 +168,6 @@ def test_tune_saves_a_schedule_that_loads(cinnlite):
         ("emit m.py:branching float32[4]", 1, "m.py:29: "),
         ("emit m.py:fixed --out m.py", 1, "cannot be exported"),
         ("emit text.npy:f", 1, "text.npy:1: SyntaxError"),
-        ("tune m.py:shift int32[9]", 1, "has writes"),
     ],
 )
 def test_mistakes(command, status, message, cinnlite, tmp_path):
@@ -208,3 +207,11 @@ def test_as_a_module_into_a_closed_pipe():
     with subprocess.Popen(command, cwd=ROOT, **pipes) as process:
         process.stdout.close()
         assert process.stderr.read() == b"" and process.wait() == 141
+
+
+@pytest.mark.parametrize("subject", ["m.py:shift int32[9]", "m.py:bump float32[8] 1.5"])
+def test_every_kernel_is_explained_and_tuned(subject, cinnlite, tmp_path, monkeypatch):
+    monkeypatch.setenv("CINNLITE_TUNING_DIR", str(tmp_path / "records"))
+    assert cinnlite(f"explain {subject}")[0] == 0
+    assert cinnlite(f"tune {subject} --seconds 0.1 --out s.json")[0] == 0
+    assert json.loads((tmp_path / "s.json").read_text())["version"] == 2

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.expr import CHOICES, Call, CheckedIndex, Const, Expr, Index, NonNegative, Op, Temp
@@ -18,7 +18,7 @@ from cinnlite.ir.index import IndexOp, Poly, Var
 from cinnlite.ir.node import Node
 from cinnlite.ir.text import sides, sum_text
 from cinnlite.ir.walk import postorder
-from cinnlite.maths import exact, floats
+from cinnlite.maths import division, exact, floats
 
 #: An expression gets a name past this many characters, or past that many if it is used twice.
 LONG, LONG_IF_SHARED = 100, 24
@@ -34,13 +34,7 @@ _INFIX = {
 }
 _PREFIX = {"neg": "-", "not": "~"}
 _CALLED = {"lesser": "min", "greater": "max", "select": "where", "rarely": "where"}
-#: Functions that are written out in primitives, with their number of operands.
-_IDIOMS: dict[str, tuple[Callable[..., Expr], int]] = {
-    "abs": (exact.absolute, 1),
-    "maximum": (exact.maximum, 2),
-    "minimum": (exact.minimum, 2),
-    "copysign": (floats.copysign, 2),
-}
+_CALLED |= {"floored_quotient": "floor_divide", "floored_rest": "remainder"}
 
 
 class Text(NamedTuple):
@@ -108,7 +102,9 @@ class Formulas:
             elif isinstance(node, Call):
                 found = node.function.__name__.lstrip("_"), node.args
             elif isinstance(node, Op) and node.name in (*CHOICES, "bitcast"):
-                found = next(_idioms(node), found)
+                found = next(
+                    ((name, of) for name, of, value in _idioms(node) if value is node), found
+                )
             self._parts[node] = found
         return self._parts[node]
 
@@ -142,15 +138,30 @@ class Formulas:
         return Text(f"{_CALLED.get(name, name)}({listed})")
 
 
-def _idioms(node: Op) -> Iterator[tuple[str, Sequence[Node]]]:
-    """Nodes are interned, so a function is known by building it again from what is near."""
-    if node.dtype.is_narrow or node.dtype.is_complex or node.dtype.is_bool:
+def _idioms(node: Op) -> Iterator[tuple[str, Sequence[Expr], Expr]]:
+    """Functions that are written out in primitives, built again from what is near `node`.
+
+    Nodes are interned, so the one that it came from gives that very node.
+    """
+    dtype, near = node.dtype, list[Expr]([node])
+    if not (dtype.is_integer or dtype.is_float) or dtype.is_narrow:
         return
-    near: list[Any] = list(node.args)
-    for _ in range(2):
-        near += [arg for other in near if isinstance(other, Op) for arg in other.args]
-    near = [x for x in dict.fromkeys(near) if x.dtype == node.dtype][:8]
-    for name, (function, count) in _IDIOMS.items():
-        for operands in product(near, repeat=count):
-            if (name != "copysign" or node.dtype.is_float) and function(*operands) is node:
-                yield name, operands
+    for _ in range(4):
+        inner = (arg for x in near if isinstance(x, Op) for arg in x.operands)
+        near = list(dict.fromkeys([*near, *inner]))
+    alike = [x for x in near[1:] if x.dtype == dtype][:6]
+    yield from (("abs", [x], exact.absolute(x)) for x in alike)
+    for pair in product(alike, repeat=2):
+        yield "maximum", pair, exact.maximum(*pair)
+        yield "minimum", pair, exact.minimum(*pair)
+        if dtype.is_float:
+            yield "copysign", pair, floats.copysign(*pair)
+    for x in near if dtype.is_integer else ():
+        if x.dtype.is_float:
+            yield str(dtype), [x], exact.convert(x, dtype)
+        elif isinstance(x, Op) and x.name == "div" and x.dtype == dtype:
+            a, safe = x.operands  # which is the divisor, or else 1 where that would fault
+            for b in (safe, *(safe.operands[2:] if isinstance(safe, Op) else ())):
+                yield from zip(
+                    ("floordiv", "mod"), [(a, b)] * 2, division.downward(a, b), strict=True
+                )

@@ -3,11 +3,15 @@
 After a change to the wording, `python -m tests.schedules.test_golden` writes the files again.
 """
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cinnlite as cl
+from cinnlite.target import find_target
 from tests.schedules.test_primitives import blur
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -49,7 +53,21 @@ def nothing_stays_scalar():
     return cl.build(s, target="avx2").explain()
 
 
-TEXTS = {f.__name__: f for f in (sliding_window, what_stays_scalar, nothing_stays_scalar)}
+def a_jitted_program():
+    def descend(x, y, w):
+        for _ in range(1000):
+            p = 1 / (1 + np.exp(-(x @ w)))
+            error = np.maximum(np.abs(p - y), 0.25)
+            w[1:] -= 0.1 * (error @ x)[1:] / error.mean()
+
+    kernel = cl.jit(descend).kernel(np.ones((256, 32)), np.ones(256), np.ones(32))
+    return cl.Kernel(replace(kernel._compilation, target=find_target("avx2"))).explain()
+
+
+TEXTS = {
+    f.__name__: lambda f=f: re.sub(r"\.py:\d+", ".py:N", f())
+    for f in (sliding_window, what_stays_scalar, nothing_stays_scalar, a_jitted_program)
+}
 
 
 @pytest.mark.parametrize("name", TEXTS)

@@ -3,7 +3,6 @@
 import ctypes
 import math
 import pickle
-import re
 import subprocess
 
 import numpy as np
@@ -12,7 +11,9 @@ import pytest
 import cinnlite as cl
 from benchmarks import programs
 from benchmarks.time_programs import ARGUMENTS, arguments, outcome
+from cinnlite.ir.stmt import Run
 from cinnlite.tuning.timing import check_agreement
+from tests.inspection import scratch_bytes, statements_in
 from tests.support import assert_same, python, random_array
 from tests.tracing.test_writes import check_writes
 
@@ -28,12 +29,8 @@ def relax_purely(steps, u):
     return u
 
 
-def scratch_bytes(kernel):
-    return int(re.search(r"in all: (?:\d+ \* threads \+ )?(\d+) bytes", kernel.explain())[1])
-
-
 def calls(kernel):
-    return kernel.explain().split("\n\n")[1].splitlines()
+    return statements_in(kernel, Run)
 
 
 @pytest.mark.parametrize(("f", "grids"), [(relax, 1), (relax_purely, 3)])
@@ -75,7 +72,7 @@ def test_offsets_and_constants_may_change_with_the_trip(rng):
                 a[t, j + 1 : j + 8] += a[t - 1, j : j + 7] * weights[t] + x[j] * (t + j)
 
     kernel = check_writes(f, random_array(rng, (40, 12)), random_array(rng, 5), 0.3)
-    assert kernel.source.count("static void cinnlite_segment") < 5 and len(calls(kernel)) < 24
+    assert len(kernel.schedule.steps) < 5 and len(calls(kernel)) < 24
 
 
 def test_extents_may_change_with_the_trip(rng):
@@ -86,7 +83,7 @@ def test_extents_may_change_with_the_trip(rng):
             x[k] += a[k, :k] @ x[:k][::-1] + column.max()
 
     kernel = check_writes(f, random_array(rng, (70, 70), "int32"), random_array(rng, 70, "int32"))
-    assert len(re.findall(r"static void cinnlite_segment", kernel.source)) < 20
+    assert len(kernel.schedule.steps) < 20
     assert len(calls(kernel)) < 40
 
 
