@@ -44,7 +44,7 @@ def _stage_of(value: Any) -> Stage | None:
         return _stage_of(value._traced)
     held: Any = value._held if "_held" in slots else None
     if (memory := getattr(held, "memory", None)) is not None:
-        is_all = held.is_whole or isinstance(memory.tensor._stage, Update)
+        is_all = getattr(held, "is_whole", False) or isinstance(memory.tensor._stage, Update)
         held = memory.tensor if is_all and not memory.is_argument else None
     return held._stage if isinstance(held, Tensor) else None
 
