@@ -19,6 +19,9 @@ from cinnlite.ir.walk import find
 MAX_DENSE_ROW = 16
 
 
+next_serial = count().__next__
+
+
 class Requirement(NamedTuple):
     """Something that must hold of the sizes, and the error for a call where it does not."""
 
@@ -43,7 +46,7 @@ class Stage:
     requires: tuple[Requirement, ...] = ()
     #: The user's variable that held it. C and reports show it, and nothing else goes by it.
     label: str = field(default="", kw_only=True)
-    serial: int = field(default_factory=count().__next__, init=False)  # the order of creation
+    serial: int = field(default_factory=next_serial, init=False)  # the order of creation
 
     @property
     def is_input(self) -> bool:
@@ -70,6 +73,11 @@ class Stage:
         """A plain stage that reads one value of this one."""
         axes = twins(self.axes)
         return Stage(name, axes, (self.dtypes[part],), (self.read(axes, part),), self.line)
+
+    def like(self, axes: Sequence[Axis], body: Sequence[Expr]) -> Stage:
+        """A plain stage with the same names and line."""
+        dtypes = tuple(expr.dtype for expr in body)
+        return Stage(self.name, tuple(axes), dtypes, tuple(body), self.line, label=self.label)
 
     def one_for_each_value(self) -> list[Stage]:
         parts = range(len(self.dtypes))

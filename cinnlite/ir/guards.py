@@ -66,15 +66,15 @@ def weakened(guard: Expr, axes: Set[Axis]) -> Expr:
                 condition = TRUE
         return condition
 
-    return _with_each_test(guard, loosened)
+    return with_each_test(guard, loosened)
 
 
 def without_data(guard: Expr) -> Expr:
     """What `guard` says, whatever the ranges from data are."""
-    return _with_each_test(guard, lambda test: TRUE if find(CheckedIndex, [test]) else test)
+    return with_each_test(guard, lambda test: TRUE if find(CheckedIndex, [test]) else test)
 
 
-def _with_each_test(guard: Expr, change: Callable[[Expr], Expr]) -> Expr:
+def with_each_test(guard: Expr, change: Callable[[Expr], Expr]) -> Expr:
     def parts(node: Expr) -> Sequence[Expr]:
         return node.operands if isinstance(node, Op) and node.name in ("and", "or") else ()
 

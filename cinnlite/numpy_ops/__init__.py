@@ -11,6 +11,7 @@ from cinnlite.numpy_ops import (
     products,
     reductions,
     sampled,
+    scalars,
     scans,
     shapes,
     statistics,
@@ -22,4 +23,4 @@ from cinnlite.numpy_ops import (
 #: The modules that implement functions, as the manual lists them.
 FAMILIES = elementwise, reductions, products, shapes, gathering, scans, sampled, statistics, writing
 
-__all__ = ["FAMILIES", "creation", "methods", "traits", "ufuncs"]
+__all__ = ["FAMILIES", "creation", "methods", "scalars", "traits", "ufuncs"]

@@ -156,8 +156,16 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 @implements("concatenate")
 def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Tensor:
+    if isinstance(arrays, Tensor) and arrays.ndim > 1 and axis is not None:
+        along = normalize_axis_index(axis, arrays.ndim - 1)
+        x = _stacked(arrays, along)
+        arrays = [
+            reshape(x, (*x.shape[:along], count(x, (along, along + 1)), *x.shape[along + 2 :]))
+        ]
+    elif isinstance(arrays, Tensor) and axis is None:
+        arrays = [arrays]
     parts = _parts(arrays)
-    if dtype is None and axis is None and not isinstance(arrays, Tensor):
+    if dtype is None and axis is None:
         dtype = result_type(*map(operand, arrays))  # Python's numbers are weak here
     if dtype is not None and not all(np.can_cast(x.dtype, dtype, "same_kind") for x in parts):
         raise TypeError(f"an array cannot become {np.dtype(dtype)}. Convert it with .astype")
@@ -166,17 +174,30 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Tensor:
 
 @implements("stack")
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tensor:
+    if isinstance(arrays, Tensor):
+        return concatenate([_stacked(arrays, normalize_axis_index(axis, arrays.ndim))], dtype=dtype)
     return concatenate([pe.expand_dims(x, axis) for x in _parts(arrays)], axis, dtype=dtype)
+
+
+@implements("vstack")
+def vstack(tup: Any) -> Tensor:
+    if isinstance(tup, Tensor):
+        return concatenate(tup[(slice(None), *[None] * (3 - tup.ndim))])
+    return concatenate([at_least(x, 2) for x in _parts(tup)])
 
 
 @implements("hstack")
 def hstack(tup: Any) -> Tensor:
+    if isinstance(tup, Tensor):
+        return concatenate(tup, int(tup.ndim > 2)) if tup.ndim > 1 else stack(tup)
     parts = [at_least(x, 1) for x in _parts(tup)]
     return concatenate(parts, int(parts[0].ndim > 1))
 
 
 @implements("column_stack")
 def column_stack(tup: Any) -> Tensor:
+    if isinstance(tup, Tensor):
+        return concatenate(tup[(..., *[None] * (3 - tup.ndim))], 1)
     return concatenate([at_least(x, 2).T if x.ndim < 2 else x for x in _parts(tup)], 1)
 
 
@@ -281,7 +302,6 @@ implements("flipud", VIEW)(lambda m: flip(m, 0))
 implements("atleast_1d", VIEW)(lambda a: at_least(a, 1))
 implements("atleast_2d", VIEW)(lambda a: at_least(a, 2))
 implements("vsplit", VIEW)(lambda ary, indices_or_sections: split(ary, indices_or_sections))
-implements("vstack")(lambda tup: concatenate([at_least(x, 2) for x in _parts(tup)]))
 implements("tril")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i <= k))
 implements("triu")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i >= k))
 implements("append")(lambda arr, values, axis=None: concatenate([array(arr), array(values)], axis))
@@ -309,6 +329,12 @@ def _remapped(x: Tensor, axis: int, length: Any, source: Any) -> Tensor:
 def at_least(a: Any, rank: int) -> Tensor:
     x = array(a)
     return pe.expand_dims(x, list(range(rank - x.ndim))) if x.ndim < rank else x
+
+
+def _stacked(x: Tensor, axis: int) -> Tensor:
+    """The rows of `x` along another axis."""
+    x = requiring(x, x.shape[0] > 0, "there must be at least one array to join")
+    return pe.transpose(x, [*range(1, axis + 1), 0, *range(axis + 1, x.ndim)])
 
 
 def _parts(arrays: Tensor | Sequence[Any]) -> list[Tensor]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,12 @@ from cinnlite.lang.tensor import OPERATORS, Scalar, Tensor
 from cinnlite.pe.listing import Axes, as_axes
 
 __all__ = ["transpose"]
+
+
+class FromStart(NamedTuple):
+    """A slice's bound that does not count from the end, even where it is negative."""
+
+    at: Poly
 
 
 def transpose(x: Tensor, axes: Axes | None = None, *, name: str | None = None) -> Tensor:
@@ -110,8 +116,9 @@ def _slice(item: slice, n: Poly) -> tuple[Poly, int, Poly]:
     def bound(value: Any, default: Poly, least: Poly | None, most: Poly | None) -> Poly:
         if value is None:
             return default
-        at = _size(value)
-        if (-at).is_nonnegative:  # -3 or -m counts from the end, unless it is 0
+        if isinstance(value, FromStart):
+            at = value.at
+        elif (-(at := _size(value))).is_nonnegative:  # -3 or -m counts from the end, unless it is 0
             at += n * minimum(-at, 1)
         at = at if least is None else maximum(at, least)
         return at if most is None else minimum(at, most)

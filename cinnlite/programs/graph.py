@@ -10,7 +10,7 @@ from typing import Any
 
 from cinnlite.ir.expr import Const, Op
 from cinnlite.ir.graph import Read, Requirement, Stage, producers
-from cinnlite.ir.index import Poly, counters, likely, product
+from cinnlite.ir.index import LoopIndex, Poly, counters, likely, product
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import Entry, Exit, Update, depends_on, needs, viewed
 from cinnlite.ir.walk import postorder, rewrite
@@ -105,3 +105,18 @@ def reading(new: Mapping[Stage, Stage]) -> Callable[[Any], Node]:
         if isinstance(node, Read) and node.stage in new
         else node
     )
+
+
+def remade(stage: Stage, new: Mapping[Stage, Stage]) -> Stage:
+    """A stage like this one, of any kind, that needs the `new` stages in place of the old."""
+    fields = {Update: ["value"], Entry: ["initial"], Exit: ["entry", "final"]}.get(type(stage), [])
+    changes: dict[str, Any] = {n: new.get(getattr(stage, n), getattr(stage, n)) for n in fields}
+    if isinstance(stage, Update):
+        changes["target"] = reading(new)(stage.target)
+    return replace(stage, **changes) if changes else rewired(stage, reading(new))
+
+
+def counters_of(stage: Stage) -> list[LoopIndex]:
+    """The counters that it has in its own shape, body or requirements."""
+    written = [stage.offset, stage.target] if isinstance(stage, Update) else []
+    return counters(*stage.shape, *stage.body, *written, *(r.condition for r in stage.requires))

@@ -61,7 +61,7 @@ def _body(finals: Sequence[Stage], begin: int) -> list[Stage]:
 
 def _variant(counter: LoopIndex, body: Sequence[Stage], carries: Sequence[Carry]) -> set[Stage]:
     """The stages that differ from trip to trip, are written to, or could fail."""
-    found = {carry.entry for carry in carries}
+    found: set[Stage] = {carry.entry for carry in carries}
     found |= {s.old if isinstance(s, Update) else s.initial for s in body if _takes_over(s)}
     found.intersection_update([*body, *(carry.entry for carry in carries)])
     may_be_empty = not counter.last.is_nonnegative

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cinnlite.ir.expr import TRUE, Expr
 from cinnlite.ir.graph import Read, Requirement, ScanOrScatter, Stage, producers, reduction_of
@@ -184,7 +184,7 @@ class _Batcher:
     def at(self, trip: Axis, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
         """Expressions of the body, on the trip that `trip` stands at."""
 
-        def rule(node: Any) -> Node:
+        def rule(node: Node) -> Node:
             if node is self._counter:
                 return trip
             if isinstance(node, ScanOrScatter):
@@ -213,4 +213,6 @@ def _covering(stage: Stage) -> Stage:
             return stage
     if len(places) < sum(axis.extent is not ONE for axis in axes):
         return stage
-    return replace(stage.like(axes, substitute_all(stage.value.body, places)), requires=stage.requires)
+    return replace(
+        stage.like(axes, substitute_all(stage.value.body, places)), requires=stage.requires
+    )

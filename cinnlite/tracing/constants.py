@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from cinnlite.errors import user_line
 from cinnlite.tracing.memory import View
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.registry import Trait, has
@@ -21,7 +22,6 @@ from cinnlite.tracing.state.proxy import StandIn, leaves, mapped
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
 from cinnlite.tracing.traced import NOT_TRACED, Traced, copied, with_data
-from cinnlite.tracing.writes import Picked
 
 _BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 _OTHERS = "lt le gt ge eq ne neg pos abs invert contains index"
@@ -39,7 +39,7 @@ class ConstantArray(StandIn):
     A captured one has an `original`, which gives the caller's array as an input.
     """
 
-    __slots__ = ("_again", "_array", "_original", "_root", "_traced")
+    __slots__ = ("_again", "_array", "_born", "_line", "_original", "_root", "_trace", "_traced")
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(
@@ -51,32 +51,55 @@ class ConstantArray(StandIn):
     ) -> None:
         self._array, self._original, self._root, self._again = array, original, root, again
         self._traced: Any = None
+        self._trace = current()
+        self._born, self._line = self._trace.loops.tick(), user_line()
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         return np.ndarray
 
     def _is_traced(self) -> bool:
-        return (self if self._root is None else self._root)._traced is not None
+        """A loop keeps the values that its body first saw, to tell if a trip changes them."""
+        root, trace = self if self._root is None else self._root, self._trace
+        for loop in trace.loops.open if root._traced is None else ():
+            if loop.number > root._born and id(root) not in loop.constants:
+                if root._line in trace.assumptions.written_constants:
+                    root._writable()
+                    break
+                values = root._array
+                loop.constants[id(root)] = root, values.copy() if values.flags.writeable else None
+        return root._traced is not None
 
     def _now(self) -> Any:
         if not self._is_traced():
             return self._array
         if self._traced is None:
-            self._traced = self._again()
+            self._adopt(self._again())
         return self._traced
 
     def _writable(self) -> Traced:
         root = self if self._root is None else self._root
         if root._traced is None:
-            root._traced = root._original() if root._original else _traced(root._array)
+            root._adopt(
+                root._original() if root._original else _traced(root._array, "", root._born)
+            )
         traced: Traced = self._now()
         return traced
 
+    def _adopt(self, traced: Traced) -> None:
+        self._traced, traced._loop = (
+            traced,
+            next(reversed(self._trace.loops.around(self._born)), None),
+        )
+
+    def _length(self) -> int:
+        return len(self._array)
+
     def __getitem__(self, key: Any) -> Any:
         result = run(operator.getitem, self, settled(key) if type(key) is slice else key)
-        if not self._is_traced() and type(result) is Traced and isinstance(result._held, Picked):
-            return self._writable()[key]  # a view, through which data may be written
+        is_view = type(result) is Traced and result._origin is not None
+        if is_view and not self._is_traced():
+            return self._writable()[key]  # through which data may be written
         return result
 
     def _example_shape(self) -> Any:
@@ -192,8 +215,8 @@ def _write(
     return target if result is target._traced and result is not None else result
 
 
-def _traced(values: Any, refusal: str = "") -> Traced:
-    view = View.new(array(values), values.flags.c_contiguous)
+def _traced(values: Any, refusal: str, born: int | None = None) -> Traced:
+    view = View.new(array(values), values.flags.c_contiguous, born)
     view.memory.refusal, view.is_writable = refusal, values.flags.writeable
     return Traced(view, np.ndarray)
 

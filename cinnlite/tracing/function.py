@@ -25,9 +25,10 @@ from cinnlite.tracing.parameters import Parameters
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
 from cinnlite.tracing.state.proxy import MARK, leaves
+from cinnlite.tracing.state.refusal import Restart
 from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.state.world import ACTIVE, History
-from cinnlite.tracing.trace import Assumptions, Restart
+from cinnlite.tracing.trace import Assumptions
 from cinnlite.tracing.tracer import Tracer
 from cinnlite.tracing.variants import Variant, unrepeatable
 
@@ -266,7 +267,7 @@ class Jitted(Wrapper):
             except Restart:
                 continue
             except (Exception, SystemExit) as error:
-                if trace.can_do_better():
+                if trace.can_do_better(error):
                     continue
                 journal.undo()
                 is_done = isinstance(error, Error) or (trace.acted_at and _is_plain(error))

@@ -10,10 +10,14 @@ import numpy as np
 
 from cinnlite import pe
 from cinnlite.errors import BoundsError, user_line
-from cinnlite.ir.index import poly
+from cinnlite.ir.expr import TRUE, within
+from cinnlite.ir.graph import Requirement
+from cinnlite.ir.index import Poly, counters, maximum, minimum, poly
+from cinnlite.ir.text import show
 from cinnlite.lang.compute import define, new_axes
 from cinnlite.lang.convert import as_shape, as_size, weak
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.pe.slicing import FromStart
 from cinnlite.tracing.operands import array, holds_tensors, is_fixed, requiring
 from cinnlite.tracing.state.refusal import refuse
 
@@ -33,7 +37,7 @@ def located(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Tensor], i
     if sum(ranks) > x.ndim or sum(item is Ellipsis for item in key) > 1:
         _outside(f"an array of shape {x.shape} takes at most {x.ndim} indices and one `...`")
     places = [n for n, item in enumerate(key) if not is_slicing(item)]
-    if all(isinstance(key[n], int | np.integer) and not is_mask(key[n]) for n in places):
+    if all(is_position(key[n]) for n in places):
         places = []
     basic: list[Any] = []
     ids: dict[int, Tensor] = {}  # by the axis of `x[basic]` that each indexes
@@ -47,7 +51,10 @@ def located(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Tensor], i
                 ids[len(basic)] = index
                 basic.append(slice(None))
         else:
-            x = _unambiguous(x, item, x.shape[d]) if isinstance(item, slice) else x
+            if isinstance(item, slice):
+                x, item = _unambiguous(x, item, x.shape[d])
+            elif item is not None:
+                x, item = _counted(x, item, x._stage.shape[d])
             basic.append(item)
         d += ranks[n]
     if not ids:
@@ -109,16 +116,41 @@ def integers(item: Any) -> Tensor:
     return index
 
 
-def _unambiguous(x: Tensor, item: slice, n: Any) -> Tensor:
+def is_position(item: Any) -> bool:
+    """Whether it is an int that is a constant, or depends on a loop's counter and on no data."""
+    if isinstance(item, Scalar):
+        return is_fixed(item) and bool(counters(as_size(item)))
+    return isinstance(item, int | np.integer) and not isinstance(item, bool)
+
+
+def _counted(x: Tensor, item: Any, n: Poly) -> tuple[Tensor, Any]:
+    """A position from the start, where it or the axis's length `n` varies from trip to trip."""
+    if not counters(index := as_size(item), n):
+        return x, item
+    message = f"{user_line()}: the index {show(index)} is outside an axis of length {show(n)}"
+    if (fits := within(index + n, n * 2)) is not TRUE:
+        axes = new_axes(x._stage.shape)
+        requires = [Requirement(fits, BoundsError, message)]
+        x = define("checked", None, axes, Scalar(x._stage.read(axes)), requires)
+    is_negative = (-1 - index).is_nonnegative
+    return x, weak(index if index.is_nonnegative else index + n if is_negative else index % n)
+
+
+def _unambiguous(x: Tensor, item: slice, n: Any) -> tuple[Tensor, slice]:
     """A bound such as `n - 3` is taken from the start. Below 0, NumPy takes it from the end."""
     is_reversed = int(isinstance(item.step, int | np.integer) and item.step < 0)
-    for bound in (item.start, item.stop):
+    bounds = [item.start, item.stop]
+    for at, bound in enumerate(bounds):
         if not is_fixed(bound):
             refuse("a slice's length cannot depend on data. Index with start + np.arange(length).")
-        if isinstance(bound, Scalar) and not (-as_size(bound)).is_nonnegative:
+        if not isinstance(bound, Scalar) or (-(p := as_size(bound))).is_nonnegative:
+            continue
+        if not counters(p):
             message = f"the slice's bound {bound} is negative. Write it as a negative int"
             x = requiring(x, (bound >= 0) | (bound + n + is_reversed <= 0), message)
-    return x
+        elif not p.is_nonnegative:
+            bounds[at] = FromStart(p + as_size(n) * minimum(maximum(-p, 0), 1))
+    return x, slice(bounds[0], bounds[1], item.step)
 
 
 def is_slicing(item: Any) -> bool:

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from cinnlite.ir.dtype import DType
-from cinnlite.ir.index import Poly, evaluate
+from cinnlite.ir.index import Poly, counters, evaluate
 from cinnlite.lang.convert import polynomial
 from cinnlite.lang.tensor import Scalar
+from cinnlite.tracing.operands import is_fixed
 from cinnlite.tracing.registry import EMITTERS
 from cinnlite.tracing.state.numbers import Number, computed
+from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
 
 _GROWING = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.power: "pow"}
@@ -39,8 +41,13 @@ def in_python(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
         computed(operator.floordiv, 1, _number(operands[1], polys[1], always=True))
     if ufunc not in _GROWING:
         return NotImplemented
-    if None not in polys and (
-        ufunc is not np.power or (polys[1] and polys[1].constant) is not None
+    is_linear = ufunc in (np.add, np.subtract) or (
+        ufunc is np.multiply and int in map(type, operands)
+    )
+    if (
+        None not in polys
+        and (is_linear or is_fixed(operands))
+        and (ufunc is not np.power or (polys[1] and polys[1].constant) is not None)
     ):
         is_fraction = ufunc is np.power and operands[1] < 0
         if is_fraction or polynomial(EMITTERS[ufunc](*operands)) is not None:
@@ -52,6 +59,13 @@ def _number(value: Any, size: Poly | None, always: bool = False) -> Any:
     """An int as the script has it."""
     if size is None or not (always or isinstance(value, Scalar)):
         return value
+    if counters(size) or not is_fixed(value):
+        refuse("this arithmetic on Python's ints could pass 64 bits, or divide by zero.")
+    return in_script(size)
+
+
+def in_script(size: Poly) -> Number:
+    """A polynomial of dynamic lengths, as the script computes it."""
     trace, sizes = current(), list(size.free)
     code = trace.script.call(partial(_evaluated, size, sizes), *(trace.sizes[s][0] for s in sizes))
     return Number(trace, trace.size_of(size), trace.script.let(code), frozenset(["a length"]))

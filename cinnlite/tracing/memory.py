@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import NoReturn
 
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.ir.graph import Read, Requirement, Stage
@@ -24,19 +25,58 @@ _UNSURE = (
 class Memory:
     """What an argument or a new array holds, in the shape that it came with."""
 
-    def __init__(self, tensor: Tensor, is_argument: bool = False, is_c_order: bool = True) -> None:
-        self.tensor, self.is_argument = tensor, is_argument
+    def __init__(
+        self,
+        tensor: Tensor,
+        is_argument: bool = False,
+        is_c_order: bool = True,
+        born: int | None = None,
+    ) -> None:
+        self._loops, self._tensor, self.is_argument = current().loops, tensor, is_argument
+        #: When it was made, by the trace's clock, and how many of the open loops know of it.
+        self.born = self._loops.tick() if born is None else born
+        self._depth = len(self._loops.around(self.born))
         self.is_c_order = is_c_order or sum(n is not ONE for n in tensor._stage.shape) < 2
         #: Whether a write has been seen through a reshape, which is a view if this is contiguous.
         self.is_reshaped = False
         #: Whether it is an argument in the other byte order, which the trace does not show.
         self.is_swapped = False
-        #: The line of its first write.
-        self.written_at = ""
+        #: How often it has been written to, and the line of the first time.
+        self.writes, self.written_at = 0, ""
         #: Why it cannot be written to, if it cannot.
         self.refusal = ""
-        #: The memory that it might be a view of, with what that held at the time.
-        self.sources: dict[Memory, Tensor] = {}
+        #: The memory that it might be a view of, with how often that had been written to.
+        self.sources: dict[Memory, int] = {}
+        #: What restarts the trace, if a loop has copied it and that could come to show.
+        self.remedy: Callable[[], NoReturn] | None = None
+
+    @property
+    def tensor(self) -> Tensor:
+        """What it holds. In a loop that it is older than, it starts each trip as an entry."""
+        for loop in self._loops.open[self._depth :]:
+            self._tensor = Tensor(loop.enter(self, self._tensor._stage))
+            self._depth += 1
+        return self._tensor
+
+    @tensor.setter
+    def tensor(self, value: Tensor) -> None:
+        if value is not self.tensor:
+            self._tensor = value
+
+    def leave_loop(self, value: Tensor) -> None:
+        self._tensor, self._depth = value, self._depth - 1
+
+    def doubt(self, remedy: Callable[[], NoReturn], sources: Iterable[Memory]) -> None:
+        """It is a copy, where Python's array may share memory with `sources`."""
+        self.remedy = remedy
+        self.sources |= {source: source.writes for source in sources if source is not self}
+
+    def check(self) -> None:
+        """Its values must still be those that NumPy would show."""
+        if any(source.writes != writes for source, writes in self.sources.items()):
+            if self.remedy:
+                self.remedy()
+            refuse(f"{_UNSURE}, and that has since been written to. Take it again, or a .copy().")
 
     def convert(self) -> None:
         """Note a conversion to its own dtype, which copies only to change the byte order."""
@@ -73,9 +113,9 @@ class View:
         return cls(memory, memory.tensor, indices, offset)
 
     @classmethod
-    def new(cls, tensor: Tensor, is_c_order: bool = True) -> View:
+    def new(cls, tensor: Tensor, is_c_order: bool = True, born: int | None = None) -> View:
         """An array with memory of its own."""
-        return cls.whole(Memory(_owned(tensor), is_c_order=is_c_order))
+        return cls.whole(Memory(_owned(tensor), False, is_c_order, born))
 
     @classmethod
     def unsure(cls, tensor: Tensor, sources: Sequence[Memory]) -> View:
@@ -83,15 +123,14 @@ class View:
         view = cls.new(tensor, is_c_order=False)
         view.memory.refusal = f"{_UNSURE}. Write to the array that it comes from, or to a .copy()."
         for source in sources:
-            view.memory.sources |= source.sources or {source: source.tensor}
+            view.memory.sources |= {source: source.writes, **source.sources}
         return view
 
     @property
     def tensor(self) -> Tensor:
         """Its values as they are now."""
         memory = self.memory
-        if any(source.tensor is not held for source, held in memory.sources.items()):
-            refuse(f"{_UNSURE}, and that has since been written to. Take it again, or a .copy().")
+        memory.check()
         if self._seen is not memory.tensor:
             self._tensor = self._seen = memory.tensor
             memory.is_reshaped |= self._is_reshape
@@ -163,6 +202,8 @@ class View:
     def write(self, value: Tensor) -> None:
         """`value` is a new stage of this array's shape and dtype, or a scatter into its tensor."""
         memory = self.memory
+        if memory.remedy:
+            memory.remedy()
         if memory.refusal:
             refuse(memory.refusal)
         if any(axis.extent is ZERO for axis in self.axes):
@@ -171,10 +212,12 @@ class View:
             raise ArgumentError(f"{user_line()}: this view is read-only. Write to a .copy() of it.")
         memory.is_reshaped |= self._is_reshape
         memory.written_at = memory.written_at or user_line()
+        memory.writes += 1
         stage = value._stage
         if self.is_whole and not memory.is_argument and scatter_of(stage) is None:
             memory.tensor = _owned(value)
             return
+        current().loops.writes += 1
         own = dict(zip(self.axes, stage.axes, strict=True))
         offset, *indices = substitute_all([self.offset, *self.indices], own)
         target = memory.tensor._stage.read(indices)

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from cinnlite import pe
+from cinnlite.ir.expr import Expr
+from cinnlite.ir.walk import find
 from cinnlite.lang.compute import as_tensor, define, new_axes, required
 from cinnlite.lang.convert import as_expr, polynomial
 from cinnlite.lang.tensor import Scalar, Tensor
@@ -99,7 +101,7 @@ def is_fixed(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(is_fixed, value))
     if isinstance(value, Scalar):
-        return polynomial(value) is not None
+        return (p := polynomial(value)) is not None and not find(Expr, [p])
     return not isinstance(value, Tensor)
 
 

@@ -60,6 +60,10 @@ class Outputs:
             return self._output(value)
         if type(value) is Traced:
             value_of(value)  # which refuses a view that may be stale
+            remedy = value._held.memory.remedy  # type: ignore[union-attr]
+            if remedy and not self.trace.assumptions.is_standalone:
+                remedy()
+            self.has_copies |= bool(remedy)
         is_shared = id(_root(value)) in self._shared
         given = self.trace.given.get(id(value))
         is_written = given and type(value) is Traced and value._held.memory.written_at  # type: ignore[union-attr]

@@ -59,6 +59,8 @@ FUNCTIONS: dict[Callable[..., Any], Implementation] = {}
 TRAITS: dict[Trait, set[Any]] = {trait: set() for trait in Trait}
 #: The functions that NumPy never shows to a stand-in. Each has what it does with traced operands.
 CREATORS: dict[Callable[..., Any], Callable[..., Any] | None] = {}
+#: Python's built-in functions and those of `math`. Each gives NotImplemented, or the result.
+PYTHONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 #: Of an array, as functions of stand-ins.
 ATTRIBUTES: dict[str, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}

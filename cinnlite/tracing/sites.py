@@ -1,13 +1,16 @@
-"""What the attempts at a trace have learnt of each `for`, and the loop whose body is being traced."""
+"""What the attempts at a trace have learnt of each `for`, and the loops that are open in one."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, NoReturn
 
-from cinnlite.ir.graph import Stage
+from cinnlite.ir.graph import Stage, next_serial
+from cinnlite.ir.index import LoopIndex
 from cinnlite.ir.update import Entry, Recurrence
+from cinnlite.programs.graph import counters_of
 from cinnlite.tracing.state.refusal import Restart
 
 #: The ways in which a loop's variables may settle, each tried in turn: first trips, and period.
@@ -73,7 +76,7 @@ class OpenLoop:
 
     site: Site
     recurrence: Recurrence
-    number: int  # how many loops the trace has opened, with this one
+    number: int  # the trace's clock when it opened
     begin: int  # the serial of its first stage
     #: The entry of each memory that the body has used.
     entries: dict[Any, Entry] = field(default_factory=dict)
@@ -81,9 +84,60 @@ class OpenLoop:
     constants: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     #: The entries of variables that were Python's numbers.
     numbers: set[Stage] = field(default_factory=set)
+    #: By id, the path of each container that the body can reach.
+    paths: dict[int, Any] = field(default_factory=dict)
     is_closed: bool = False
 
     def enter(self, memory: Any, initial: Stage) -> Entry:
         parts = initial.name, initial.axes, initial.dtypes, (), initial.line
-        entry = self.entries[memory] = Entry(*parts, loop=self.recurrence, initial=initial)
+        entry = self.entries[memory] = Entry(
+            *parts, label=initial.label, loop=self.recurrence, initial=initial
+        )
         return entry
+
+
+class Nesting:
+    """Where a trace is among the user's loops. `root` has all that is known of them."""
+
+    def __init__(self, root: Site) -> None:
+        #: Each `for` that is running, and those of them whose body is symbolic. Outermost first.
+        self.sites, self.open = [root], list[OpenLoop]()
+        self.tick = count(1).__next__
+        self.writes = self.trips = 0  # how many of each the trace has made
+        #: The loop after which each stage stands for an array.
+        self.left_by: dict[Stage, Site] = {}
+        self._suspects: list[Site] = []
+
+    def around(self, born: float) -> list[OpenLoop]:
+        """The open loops in which something of that time was made."""
+        return [loop for loop in self.open if loop.number <= born]
+
+    def begin(self, site: Site, counter: LoopIndex) -> OpenLoop:
+        loop = OpenLoop(site, Recurrence(counter, site.line), self.tick(), next_serial())
+        self.open.append(loop)
+        return loop
+
+    def end(self) -> None:
+        self.open.pop().is_closed = True
+        self.writes += 1
+
+    def check(self) -> None:
+        for loop in self.open:
+            if loop.site not in self.sites:
+                loop.site.unroll("it ends early")
+
+    def blame(self, stages: Sequence[Stage], is_constant: bool) -> None:
+        """Note the loops that a value would be known without. It needs `stages`."""
+        found = {counter for stage in stages for counter in counters_of(stage)}
+        for loop in self.open:
+            if loop.recurrence.counter in found or not loop.numbers.isdisjoint(stages):
+                self._suspects.append(loop.site)
+        if is_constant:
+            self._suspects += [self.left_by[stage] for stage in stages if stage in self.left_by]
+
+    def give_up(self, error: BaseException, any_loop: bool) -> bool:
+        """Unroll the loop that is to blame for `error`, or else with `any_loop` the innermost."""
+        sites = self._suspects or [loop.site for loop in self.open if any_loop]
+        for site in sites[-1:]:
+            site.give_up(f"it needs {site.name} to be a constant ({str(error).rstrip('.')})")
+        return bool(sites)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache, wraps
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -20,12 +20,13 @@ from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Poly, evaluate
 from cinnlite.ir.node import Node
-from cinnlite.ir.update import needs
+from cinnlite.ir.update import depends_on
 from cinnlite.ir.walk import postorder
 from cinnlite.lang.compute import placeholder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
 from cinnlite.tracing.labels import labelled
+from cinnlite.tracing.sites import Nesting, Site
 from cinnlite.tracing.state.journal import Journal
 from cinnlite.tracing.state.proxy import Store, handler_of, leaves, mapped
 from cinnlite.tracing.state.refusal import noted, refuse
@@ -41,9 +42,9 @@ MAX_PRINTED = 64
 #: NumPy is asked about a failed operation only if its operands are no larger than this.
 MAX_EXAMPLE = 2**26
 
-
-class Restart(BaseException):
-    """The trace has learnt that it must start again. No `except Exception` stops this."""
+_NOT_ROLLED = (
+    "it unrolls every loop but a `for` over ranges and arrays, in a function whose source it has"
+)
 
 
 @dataclass
@@ -62,6 +63,9 @@ class Assumptions:
     slices_early: bool = True
     #: Whether every loop is unrolled, and a graph with no writes is one definition however long.
     unrolls_all: bool = False
+    loops: Site = field(default_factory=Site)
+    #: The lines that make arrays of constants which a loop both reads and writes.
+    written_constants: set[str] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -78,7 +82,7 @@ class Input:
 
     @property
     def is_written(self) -> bool:
-        return self.memory is not None and self.memory.tensor is not self.tensor
+        return self.memory is not None and bool(self.memory.writes)
 
 
 class Checkpoint(NamedTuple):
@@ -114,7 +118,9 @@ class Trace(World):
         self.numbers: dict[str, Any] = {}  # the stand-ins of changing numbers, by their code
         self.checkpoints: list[Checkpoint] = []  # the first and the last
         self.handled_at = ""  # the line of such an operation that is inside a `try`
+        self.loops = Nesting(assumptions.loops)
         self.operations = 0
+        self.is_too_long = False
         self.is_busy = False  # inside an operation
         self.error_modes = np.geterr()
         self._constants: dict[Any, Tensor] = {}
@@ -155,14 +161,16 @@ class Trace(World):
         return evaluate(extent, {size: self.sizes.get(size, ("", 1))[1] for size in extent.free})
 
     def inputs_of(self, stage: Stage) -> list[Input]:
-        return [self.inputs[s] for s in postorder([stage], needs) if s in self.inputs]
+        return [self.inputs[s] for s in postorder([stage], depends_on) if s in self.inputs]
 
     def blame(self, values: Iterable[Any]) -> None:
         """Note those of `values` that depend on no argument, after a refusal that involves them."""
         for value in values if len(self.refusals) <= 1 else ():
             if hasattr(type(value), "_stage") and value._trace is self:
-                labels = [x.labels for x in self.inputs_of(value._stage())]
+                stages = postorder([value._stage()], depends_on)
+                labels = [self.inputs[stage].labels for stage in stages if stage in self.inputs]
                 self.suspects.update(*labels if all(labels) else ())
+                self.loops.blame(stages, is_constant=all(labels))
 
     def as_operand(self, value: Any) -> Any:
         """`value` with real containers, and arrays, in place of the proxies in it."""
@@ -206,7 +214,9 @@ def one_operation(in_numpy: Callable[..., Any]) -> Callable[[Callable[..., Any]]
             try:
                 return labelled(function(*args, **kwargs), args)
             except Error as error:
-                if not trace.refusals:
+                if trace.loops.open and not trace.refusals:  # unrolled, it may be no error
+                    noted(error)
+                elif not trace.refusals:
                     error = _as_numpy_would(error, in_numpy, args, kwargs)
                 if trace.refusals:
                     trace.blame(leaves((args, kwargs)))
@@ -219,10 +229,15 @@ def one_operation(in_numpy: Callable[..., Any]) -> Callable[[Callable[..., Any]]
     return decorate
 
 
-def refuse_length() -> None:
+def refuse_length() -> NoReturn:
+    trace = current()
+    trace.is_too_long = True
+    site = next((site for site in reversed(trace.loops.sites) if site.why_unrolled), None)
+    why = f"this loop is unrolled, as {site.why_unrolled}" if site else _NOT_ROLLED
     refuse(
-        f"a trace takes at most {MAX_OPERATIONS:,} operations, and it unrolls Python's loops. "
-        "Work on whole arrays, or jit some trips of the loop and call that again and again."
+        f"a trace takes at most {MAX_OPERATIONS:,} operations, and {why}. Work on whole arrays, "
+        "or jit some trips of the loop and call that again and again.",
+        site.line if site else "",
     )
 
 

@@ -77,15 +77,19 @@ def _needs_value(what: str, way_out: str) -> Callable[..., Any]:
 class Traced(StandIn):
     """An array, a NumPy scalar or a Python number, whose value is known when the kernel runs."""
 
-    __slots__ = ("_class", "_held", "_origin", "_trace")
+    __slots__ = ("_class", "_held", "_loop", "_origin", "_trace")
 
     def __init__(self, held: Array | Tensor | Scalar, stands_for: type) -> None:
         """Only an array can change, so only that is held as a view."""
         self._held, self._class, self._trace = held, stands_for, current()
         self._origin: Origin | None = None
+        #: The innermost loop whose body made it.
+        self._loop = next(reversed(self._trace.loops.open), None)
 
     @property
     def _value(self) -> Tensor | Scalar:
+        if self._loop and self._loop.is_closed and self._trace is ACTIVE.get():
+            self._loop.site.peel_last("a value of its last trip is used after it")
         return self._held if isinstance(self._held, Tensor | Scalar) else self._held.tensor
 
     @property  # type: ignore[misc]
@@ -137,11 +141,7 @@ class Traced(StandIn):
         )
 
     def __len__(self) -> int:
-        if not self._value.shape:
-            raise TypeError("len() of unsized object")
-        if not isinstance(length := self._value.shape[0], int):
-            refuse("len() and `for` need an int, and this axis is dynamic. Use .shape[0].")
-        return length
+        return operator.index(self._length())
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
@@ -259,6 +259,11 @@ class Traced(StandIn):
             return number_of(as_expr(result._value))
         return _wrap(result._value)
 
+    def _length(self) -> Any:
+        if not self._value.shape:
+            raise TypeError("len() of unsized object")
+        return _wrap(self._value.shape[0])
+
     def _stage(self) -> Stage:
         return array(value_of(self))._stage
 
@@ -369,7 +374,14 @@ def with_data(function: Any, operands: Any, others: Any = ()) -> Any:
 
 def scalar_input(tensor: Tensor, kind: type) -> Traced:
     is_weak = kind in _NUMBERS.values()
-    return Traced(Scalar(as_expr(tensor), weak=True) if is_weak else tensor, kind)
+    traced = Traced(Scalar(as_expr(tensor), weak=True) if is_weak else tensor, kind)
+    traced._loop = None
+    return traced
+
+
+def as_number(scalar: Traced, kind: type) -> Any:
+    """A NumPy scalar as one of Python's numbers, if that is what `kind` is."""
+    return number_of(as_expr(value_of(scalar))) if kind in _NUMBERS.values() else scalar
 
 
 def _indices(key: Any) -> tuple[Any, ...]:
@@ -383,7 +395,8 @@ def _note_indices(operands: Any) -> None:
 
 
 def _is_integer(value: Any) -> bool:
-    return type(x := value._now()) is Traced and x._value.dtype.kind in "iu"
+    is_integer = type(x := value._now()) is Traced and x._value.dtype.kind in "iu"
+    return is_integer and not indexing.is_position(x._value)
 
 
 def _kept(value: Any, source: Traced) -> Any:
@@ -413,6 +426,8 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         last = numbers.settled(last) if ufunc is np.power and class_of(last) is int else last
         is_square = ufunc is np.power and type(last) is int and last == 2
         return np.square(first) if is_square and first._class is np.ndarray else ufunc(*operands)
+    if any(type(x) is Traced and indexing.is_position(value_of(x)) for x in operands):
+        operands = tuple(numbers.settled(x) if class_of(x) is int else x for x in operands)
     plain = [value_of(x) if type(x) is Traced else x for x in operands]
     if (exact := integers.in_python(ufunc, plain)) is not NotImplemented:
         return exact

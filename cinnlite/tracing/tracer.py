@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
+from types import BuiltinFunctionType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,9 +17,12 @@ from cinnlite.lang.convert import as_dtype, as_expr, polynomial
 from cinnlite.runtime.aliasing import elements_of, memory_order
 from cinnlite.runtime.arguments import view_of
 from cinnlite.tracing.constants import ConstantArray, first_traced, run
+from cinnlite.tracing.loops.items import sequence
+from cinnlite.tracing.loops.iteration import FOREIGN, iterate
+from cinnlite.tracing.loops.lists import Rows
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
-from cinnlite.tracing.registry import CREATORS, FUNCTIONS
+from cinnlite.tracing.registry import CREATORS, FUNCTIONS, PYTHONS
 from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.state.journal import is_generator
 from cinnlite.tracing.state.library import Foreign
@@ -34,10 +38,10 @@ from cinnlite.tracing.state.proxy import (
     leaves,
     mapped,
 )
-from cinnlite.tracing.state.refusal import noted, refuse
+from cinnlite.tracing.state.refusal import Restart, noted, refuse
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import ABSENT, has_contents, is_constant, is_number
-from cinnlite.tracing.trace import MAX_PRINTED, Input, Restart, Trace
+from cinnlite.tracing.trace import MAX_PRINTED, Input, Trace
 from cinnlite.tracing.traced import Traced, number_of, scalar_input, value_of, with_data
 
 _ARRAY_LIBRARIES = "numpy", "scipy", "ml_dtypes"
@@ -52,7 +56,7 @@ class Tracer(Trace):
         self._inputs_by_elements: dict[Any, Input] = {}
         self._by_identity: dict[int, tuple[Any, str]] = {}
 
-    def can_do_better(self) -> bool:
+    def can_do_better(self, error: BaseException) -> bool:
         """After a failure, whether another attempt has something new to assume."""
         assumed = self.assumptions
         has_twins = len({id(value) for value, _, _ in self.arrays}) < len(self.arrays)
@@ -60,11 +64,15 @@ class Tracer(Trace):
         if has_twins and self.sees_identity and not (assumed.joins_twins or assumed.is_standalone):
             assumed.joins_twins = True
             return True
-        if not self.refusals or assumed.freezes_all:
+        if self.is_too_long:
             return False
-        if self.suspects - assumed.frozen - {""}:
-            assumed.frozen |= self.suspects
+        may_freeze = bool(self.refusals and not assumed.freezes_all)
+        suspects = self.suspects - assumed.frozen - {""} if may_freeze else set()
+        assumed.frozen |= suspects
+        if self.loops.give_up(error, any_loop=not suspects) or suspects:
             return True
+        if not may_freeze:
+            return False
         assumed.freezes_all = self.has_numbers or any(x.labels - {""} for x in self.inputs.values())
         return assumed.freezes_all
 
@@ -175,6 +183,9 @@ class Tracer(Trace):
         return traced
 
     def call_pure(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        own = PYTHONS.get(function) if type(function) is BuiltinFunctionType else None
+        if own and not kwargs and (result := own(*args)) is not NotImplemented:
+            return result
         owner = getattr(function, "__self__", None)
         owner = owner if isinstance(owner, np.ufunc) else function
         module = module_of(function).partition(".")[0]
@@ -222,16 +233,34 @@ class Tracer(Trace):
         return super().call_foreign(function, args, kwargs, place)
 
     def callee(self, function: Any) -> Any:
+        if type(function) is BuiltinFunctionType and function in PYTHONS:
+            return partial(self._built_in, function)
         is_class = type(function) is type
         if is_class and (function in (int, float, complex) or issubclass(function, np.number)):
             return partial(self._converted, function)
         return partial(run, function) if function is np.ndarray else super().callee(function)
+
+    def loop(self, iterable: Any, *about: Any) -> Any:
+        return iterate(self, iterable, *about)
+
+    def sequence(self, function: Any) -> Any:
+        return partial(sequence, self.callee(function))
+
+    def before_foreign_call(self) -> None:
+        for loop in self.loops.open[:1]:
+            loop.site.unroll(FOREIGN)
+
+    def _built_in(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = NotImplemented if kwargs else PYTHONS[function](*args)
+        return function(*args, **kwargs) if result is NotImplemented else result
 
     def _converted(self, kind: type, /, *args: Any, **kwargs: Any) -> Any:
         value = args[0] if len(args) == 1 and not kwargs else None
         if type(value) is Number:
             return computed(kind, value)
         if type(value) is Traced and value._value.dtype.kind in "biuf":
+            if kind is int and value._class is int:
+                return value
             if kind is float and not value._value.ndim:
                 return number_of(as_expr(pe.cast(value_of(value), float)))
             if issubclass(kind, np.inexact):
@@ -240,6 +269,8 @@ class Tracer(Trace):
 
     def _as_array(self, value: Any) -> Any:
         """What NumPy would take for an array, as one."""
+        if type(value) is Rows:
+            return value._stacked()
         handler = handler_of(value)
         if not handler or isinstance(handler.value, type) or callable(handler.value):
             return value
@@ -307,7 +338,7 @@ class Tracer(Trace):
             shape = partial(self._shape, value, place, order)
             parameter = "" if labels else place.parameter
             its = self.new_input(place.title, shape, value.dtype, code, lying, labels, parameter)
-            its.memory = Memory(its.tensor, is_argument=True)
+            its.memory = Memory(its.tensor, is_argument=True, born=0)
             its.memory.is_swapped = not value.dtype.isnative
             self._inputs_by_elements[elements_of(lying)] = its
         assert its.memory
@@ -315,7 +346,7 @@ class Tracer(Trace):
         traced = Traced(
             (axes and view.through(pe.transpose(view.tensor, axes))) or view, np.ndarray
         )
-        self._given(traced, place)
+        self._given(traced, place)._loop = None
         return traced
 
     def _guard_layout(self, value: Any, place: Place) -> tuple[int, ...] | None:

@@ -24,11 +24,11 @@ from cinnlite.tracing.outputs import Outputs
 from cinnlite.tracing.state.journal import Journal
 from cinnlite.tracing.state.numbers import Number
 from cinnlite.tracing.state.proxy import Store, leaves
-from cinnlite.tracing.state.refusal import noted, refuse
+from cinnlite.tracing.state.refusal import Restart, noted, refuse
 from cinnlite.tracing.state.script import indented, listed
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import is_constant
-from cinnlite.tracing.trace import Input, Restart
+from cinnlite.tracing.trace import Input
 from cinnlite.tracing.tracer import Tracer
 
 
@@ -38,6 +38,7 @@ class Variant:
     def __init__(
         self, trace: Tracer, result: Any, function: Any, build: Callable[[Recorded], Kernel]
     ) -> None:
+        trace.loops.check()
         script, outputs, after = trace.script, Outputs(trace), list[str]()
         speller = Speller(trace, after, outputs)
         code = script.let(speller(result), after)

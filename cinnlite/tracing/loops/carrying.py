@@ -16,9 +16,9 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.errors import Error
-from cinnlite.ir.graph import Stage
+from cinnlite.errors import Error, user_line
 from cinnlite.ir.index import ZERO, LoopIndex, Poly, counters, poly
+from cinnlite.ir.update import copy_of
 from cinnlite.ir.walk import substitute
 from cinnlite.lang.convert import as_dtype, as_expr
 from cinnlite.lang.tensor import Tensor
@@ -55,7 +55,7 @@ class Start(NamedTuple):
     """What there was before the loop's first trip, peeled or not."""
 
     containers: Collection[int]  # their ids
-    memories: int  # how many the trace had made
+    time: int  # by the trace's clock
 
 
 class Carrier:
@@ -87,6 +87,7 @@ class Carrier:
             self._variables.set(path, self._value(path))
             loop.numbers |= {memory.tensor._stage} if path not in self._firsts else set()
         self._head = self._variables.snapshot()
+        loop.paths = {id(x): path for path, x in self._head.containers.items()}
         lists = (x for x in self._head.leaves.values() if type(x) is Rows)
         self._lists = [(rows, len(rows._parts), rows._reads) for rows in lists]
 
@@ -125,6 +126,10 @@ class Carrier:
     def _replace_list(self, path: Path) -> None:
         """Nothing else may hold the list, as that would not see it grow."""
         if type(self._variables.get(path)) is list:
+            for loop in current().loops.open:
+                if (own := loop.paths.get(id(self._variables.get(path)))) is not None:
+                    loop.site.carried[own] = _GROWS
+                    loop.site.learn(f"{title(own)} does not settle")
             alone: list[Any] = [[]]
             if sys.getrefcount(self._variables.get(path)) > sys.getrefcount(alone[0]):
                 self._site.unroll(f"{title(path)} grows, and is known by another name too")
@@ -150,7 +155,9 @@ class Carrier:
         else:
             self._unsettled(path)
         is_c_order = how.is_c_order and (path not in self._firsts or held.is_c_order)
-        self._memories[path] = View.new(pe.identity(first), is_c_order).memory
+        self._memories[path] = View.new(
+            Tensor(copy_of(first._stage, user_line())), is_c_order
+        ).memory
 
     def _may_become(self, value: Any, kind: type) -> bool:
         """Whether a constant may start as another kind of number, as `s = 0` before a sum does."""
@@ -158,7 +165,7 @@ class Carrier:
             return {class_of(value), kind} == {float, np.float64}
         try:
             with warnings.catch_warnings(action="error"):
-                new = np.array(value).astype(kind).item()
+                new: Any = np.array(value).astype(kind).item()
         except (OverflowError, Warning, TypeError, ValueError):
             return False
         is_exact = new == value or (new != new and value != value)
@@ -183,10 +190,10 @@ class Carrier:
             self._site.settle(f"{title(path)} changes its shape from trip to trip")
         if final.dtype != old.dtype:
             self._site.settle(f"{title(path)} changes its dtype from trip to trip")
-        if path in self._firsts and memory.is_c_order > value._writable()._held.is_c_order:
-            if how.is_c_order and sum(n != 1 for n in final._stage.shape) > 1:
-                self._site.carried[path] = how._replace(is_c_order=False)
-                self._site.learn(f"{title(path)} changes its order from trip to trip")
+        is_c_order = path not in self._firsts or value._writable()._held.is_c_order
+        if how.is_c_order and not is_c_order:
+            self._site.carried[path] = how._replace(is_c_order=False)
+            self._site.learn(f"{title(path)} changes its order from trip to trip")
         return final
 
     def _learn(self, end: Snapshot) -> None:
@@ -194,7 +201,8 @@ class Carrier:
         head, lessons = self._head, dict[Path, Any]()
         for path, old in head.containers.items():
             new = end.containers.get(path)
-            if type(old) is list and new is old and _has_grown(head, path, new):
+            is_stacked = type(end.leaves.get(path)) is Rows  # by a loop inside
+            if type(old) is list and (is_stacked or (new is old and _has_grown(head, path, old))):
                 lessons[path] = _GROWS
             elif type(new) is not type(old) or not (new is old or self._is_replaceable(old)):
                 self._unsettled(path)
@@ -202,14 +210,15 @@ class Carrier:
         fresh -= {*self._ints, *self._memories}
         for path in (*head.leaves, *end.leaves, *end.containers):
             is_new = path not in head.leaves and path not in head.containers
-            if is_new or (path in head.leaves and path not in end.leaves):
-                if not any(path[:n] in lessons or path[:n] in fresh for n in range(len(path) + 1)):
-                    self._unsettled(path)
+            is_gone = path in head.leaves and path not in end.leaves
+            starts = (path[:n] for n in range(len(path) + 1))
+            if (is_new or is_gone) and not any(p in lessons or p in fresh for p in starts):
+                self._unsettled(path)
         known = {*fresh, *self._ints, *self._memories}
         changed = {
             path: (old, end.leaves[path])
             for path, old in head.leaves.items()
-            if path not in known and not _is_same(old, end.leaves[path])
+            if path in end.leaves and path not in known and not _is_same(old, end.leaves[path])
         }
         if (period := _period(changed)) > 1:
             why = "its arrays take too many trips to come round"
@@ -223,12 +232,13 @@ class Carrier:
 
     def _is_replaceable(self, container: Any) -> bool:
         """Carrying changes it, so it must be one that a peeled trip has made."""
-        is_own = id(container) not in self._start.containers and not callable(container)
-        return is_tuple(container) or (is_own and type(container) is not slice)
+        return is_tuple(container) or id(container) not in self._start.containers
 
     def _guess(self, path: Path, old: Any, new: Any) -> Induction | Value:
         if class_of(old) is class_of(new) is int:
-            first, second = (poly(x._value) if type(x) is Number else as_poly(x) for x in (old, new))
+            first, second = (
+                poly(x._value) if type(x) is Number else as_poly(x) for x in (old, new)
+            )
             step = first and second and substitute(second - first, {self._counter: ZERO})
             if step and not counters(step) and not (step.args and not step.free):
                 return Induction(step)
@@ -248,8 +258,8 @@ class Carrier:
         for path, view in ends.items():
             first, why = self._firsts[path], f"{title(path)} shares its memory with another array"
             assert first
-            is_own = _is_whole(first) and first.memory.number > self._start.memories
-            is_own &= not first.memory.is_argument and firsts.count(first.memory) == 1
+            is_own = _is_whole(first) and first.memory.born > self._start.time
+            is_own &= firsts.count(first.memory) == 1
             if (is_identity_seen and not is_own) or written & {first.memory, *first.memory.sources}:
                 self._site.settle(why)
             older = {m for m in (view.memory, *view.memory.sources) if m in self._loop.entries}
@@ -275,17 +285,19 @@ class Carrier:
         del rows._parts[length:]
         if rows._reads != reads:
             self._site.unroll(f"{rows._name} is read while it grows")
-        gained, inside = value_of(stacked(parts, otherwise)), set(memories(parts))
+        chunk, inside = stacked(parts, otherwise), set(memories(parts))
         carried, written = {self._memories[path] for path in ends}, set(self._written())
         shared = {memory for memory in inside if memory in self._loop.entries}
         if inside & (carried | {view.memory for view in ends.values()}):
-            shared |= carried | {first.memory for first in self._firsts.values() if first}
-        assert isinstance(gained, Tensor)
+            shared |= carried
+        if inside & carried:
+            shared |= {first.memory for first in self._firsts.values() if first}
+        gained = _tensor(chunk)
         if shared & written or any(counter in extent.free for extent in gained._stage.shape):
             otherwise()
         blank = pe.full((as_int(counter.trips), *map(as_int, gained._stage.shape)), 0, gained.dtype)
-        memory = Memory(blank, born=self._loop.number - 1)
-        Traced(View.whole(memory), np.ndarray)[as_int(poly(counter))] = stacked(parts, otherwise)
+        memory = View.new(blank, born=self._loop.number - 1).memory
+        Traced(View.whole(memory), np.ndarray)[as_int(poly(counter))] = chunk
         self._grown.append((rows, memory, kind_of(parts), shared))
 
     def _unsettled(self, path: Path) -> NoReturn:
@@ -335,7 +347,7 @@ def _is_same(old: Any, new: Any) -> bool:
     return old is new or (is_constant(old) and is_same(new, old))
 
 
-def _has_grown(head: Snapshot, path: Path, items: list[Any]) -> bool:
+def _has_grown(head: Snapshot, path: Path, items: Any) -> bool:
     last = *path, len(items) - 1
     return bool(items) and last not in head.leaves and last not in head.containers
 

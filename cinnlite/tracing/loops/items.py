@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -46,7 +46,7 @@ def items_of(value: Any) -> Items | None:
         return _range(value.start, value.stop, value.step)
     if issubclass(type(value), StandIn) and hasattr(type(value), "_length"):
         length = as_poly(value._length()) if class_of(value) in (np.ndarray, list) else None
-        return length and Items(length, lambda at: value[as_int(at)], lambda: value)
+        return Items(length, lambda at: value[as_int(at)], lambda: value) if length else None
     return None
 
 
@@ -101,14 +101,12 @@ def _zip(*iterables: Any, strict: bool = False) -> Items | None:
 
 
 def _reversed(iterable: Any, /) -> Items | None:
-    def backwards() -> Iterator[Any]:
-        return reversed(plain(iterable))
-
     if not (items := items_of(iterable)):
         return None
     if type(iterable) is Items and getattr(items.plain, "func", None) is not range:
         return None  # which Python cannot reverse
-    return Items(items.length, lambda at: items.at(items.length - 1 - at), backwards)
+    last = items.length - 1
+    return Items(items.length, lambda at: items.at(last - at), lambda: reversed(plain(iterable)))
 
 
 _MAKERS: list[tuple[Any, Callable[..., Items | None]]] = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,6 +14,7 @@ from cinnlite.tracing.loops.items import as_poly
 from cinnlite.tracing.memory import Memory
 from cinnlite.tracing.sites import Site
 from cinnlite.tracing.state.proxy import StandIn, class_of, leaves
+from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import is_number
 from cinnlite.tracing.trace import current
 from cinnlite.tracing.traced import Traced, as_number
@@ -47,7 +49,7 @@ class Rows(StandIn):
         return operator.index(self._length())
 
     def __getitem__(self, index: Any) -> Any:
-        if not as_poly(index) or not (kind := self._kind()):
+        if not as_poly(index) or (kind := self._kind()) in (None, int):
             self._unroll()
         item = self._stacked()[index]
         if kind is np.ndarray:
@@ -80,11 +82,21 @@ class Rows(StandIn):
         self._reads += 1
         return stacked(self._parts, self._unroll)
 
-    def _leaving(self) -> tuple[Any, bool]:
-        """An array, and whether its rows are Python's numbers, for a list that leaves the trace."""
-        if not (kind := self._kind()) or any(x.is_argument for x in self._memories()):
-            self._unroll()
-        return self._stacked(), not issubclass(kind, np.ndarray | np.generic)
+    def _spell(self, speller: Speller) -> str:
+        """It leaves the trace as a real list. No other result may share memory with a row."""
+        name = speller.new(self, "[]")
+        for part in self._parts:
+            if type(part) is not Run:
+                speller.lines.append(f"{name}.append({speller(part)})")
+                continue
+            is_shared = any(x.is_argument or x.writes != n for x, n in part.shared.items())
+            if is_shared or not part.kind or current().assumptions.is_standalone:
+                self._unroll()
+            for memory in part.shared:
+                memory.doubt(partial(self._site.peel_last, f"{self._name} holds a result"), ())
+            numbers = ".tolist()" * (not issubclass(part.kind, np.ndarray | np.generic))
+            speller.lines.append(f"{name}.extend({speller(part.array)}{numbers})")
+        return name
 
 
 def stacked(parts: Sequence[Any], otherwise: Any) -> Any:
@@ -106,7 +118,9 @@ def stacked(parts: Sequence[Any], otherwise: Any) -> Any:
 
 def kind_of(parts: Sequence[Any]) -> type | None:
     kinds = {part.kind if type(part) is Run else class_of(part) for part in parts}
-    dtypes = {x.dtype for p in parts if class_of(x := p.array if type(p) is Run else p) is np.ndarray}
+    dtypes = {
+        x.dtype for p in parts if class_of(x := p.array if type(p) is Run else p) is np.ndarray
+    }
     kind = kinds.pop() if len(kinds) == 1 else None
     return None if kind in (list, tuple) or len(dtypes) > 1 else kind
 

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from cinnlite.tracing.state.functions import Type, contents
 from cinnlite.tracing.state.origins import is_logging, is_pure_callable
-from cinnlite.tracing.state.proxy import StandIn, handler_of
+from cinnlite.tracing.state.proxy import Handler, StandIn, handler_of
 from cinnlite.tracing.state.values import ABSENT, is_constant, is_named_tuple
 from cinnlite.tracing.state.world import World
 
 Path = tuple[Hashable, ...]
 
 MAX_DEPTH = 64
+_UNSPOKEN = None, "stored", "copy", "fields", "items", "_added", "_set_slots"
 _DICTS = dict, OrderedDict, defaultdict, Counter
 
 
@@ -75,6 +76,8 @@ class Variables:
             self.set(path[:-1], getattr(type(holder), "_make", tuple)(items))
         elif type(holder) is CellType:
             holder.cell_contents = value
+        elif handler := _handler(holder):
+            setattr(handler, str(key), value)
         else:
             holder[key] = value
 
@@ -94,11 +97,16 @@ def is_tuple(value: Any) -> bool:
 def title(path: Path) -> str:
     """A variable in the user's words."""
     root = path[0][0] if type(path[0]) is tuple else path[0]
-    keys = [key for key in path[1:] if key is not None]
+    keys = [key for key in path[1:] if key not in _UNSPOKEN]
     return (str(root) + "".join(f".{k}" if type(k) is str else f"[{k}]" for k in keys)).lstrip(".")
 
 
-def _parts(value: Any, path: Path) -> Mapping[Any, Any] | None:
+def _handler(value: Any) -> Handler | None:
+    found: Handler | None = value if issubclass(type(value), Handler) else handler_of(value)
+    return found
+
+
+def _parts(value: Any, path: Path) -> dict[Any, Any] | None:
     """What is in a container. None for any other value that traced code may hold."""
     kind = type(value)
     if len(path) > MAX_DEPTH:
@@ -107,14 +115,14 @@ def _parts(value: Any, path: Path) -> Mapping[Any, Any] | None:
         return dict(enumerate(value))
     if kind in _DICTS:
         return {k: x for k, x in value.items() if type(k) is not str or k[:2] + k[-2:] != "____"}
-    if handler := handler_of(value):
-        return None if handler.code else dict(enumerate(handler.holdings()))
+    if handler := _handler(value):
+        return None if handler.code and handler is not value else handler.held()
     if issubclass(kind, StandIn) or value is Type or is_constant(value):
         return None
     if kind is CellType:
         return {None: contents(value)}
     if kind is FunctionType:
-        return dict(enumerate((value.__closure__, value.__defaults__, vars(value))))
+        return dict(enumerate((value.__code__, value.__closure__, value.__defaults__, vars(value))))
     if kind in _FIELDS and not is_logging(value) and not is_pure_callable(value):
         return {name: getattr(value, name) for name in _FIELDS[kind]}
     if kind is set:
@@ -126,7 +134,7 @@ def _parts(value: Any, path: Path) -> Mapping[Any, Any] | None:
 
 _FIELDS: dict[type, list[str]] = {
     MethodType: ["__func__", "__self__"],
-    BuiltinMethodType: ["__self__"],
+    BuiltinMethodType: ["__self__", "__name__"],
     partial: ["func", "args", "keywords"],
     slice: ["start", "stop", "step"],
     SimpleNamespace: ["__dict__"],

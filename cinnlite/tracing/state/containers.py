@@ -45,6 +45,7 @@ class Container(Handler):
         self.copy: Any = None
         self._found: dict[Any, Any] = {}  # the items that have been read
         self._before: list[Any] = []  # the contents when it was opened
+        self._has_changed = False  # at any time since
         self._in_order: list[Any] = []  # a set's, as its copy may have another order
 
     def attribute(self, name: str) -> Any:
@@ -93,6 +94,12 @@ class Container(Handler):
     def watched(self) -> str:
         return self.script.call(Watched, self.script.constant(_contents_of), self.code)
 
+    def held(self) -> dict[str, Any]:
+        if self.copy is None:
+            return self._pending()
+        self._has_changed = self._has_changed or not _are_identical(self._before, self._contents())
+        return {"copy": self.copy} if self._has_changed else {}
+
     def lazy_len(self) -> Any:
         return NotImplemented
 
@@ -112,6 +119,9 @@ class Container(Handler):
 
     def _catch_up(self) -> None:
         """Make in the copy the changes that were held back before it was opened."""
+        raise NotImplementedError
+
+    def _pending(self) -> dict[str, Any]:
         raise NotImplementedError
 
     def _held_back(self) -> Iterator[Store]:
@@ -215,7 +225,12 @@ class List(Container):
         if self._added:
             (self.copy.update if self.base is set else self.copy.extend)(self._added)
 
+    def _pending(self) -> dict[str, Any]:
+        return {"_added": self._added} if type(self._added) is not list or self._added else {}
+
     def _held_back(self) -> Iterator[Store]:
+        if type(self._added) is not list:  # a loop has put its own stand-in here
+            return iter([self._store("update" if self.base is set else "extend", self._added)])
         return (self._store("add" if self.base is set else "append", x) for x in self._added)
 
     def _write_back(self) -> Iterator[Store]:
@@ -332,6 +347,9 @@ class Dict(Container):
     def _catch_up(self) -> None:
         for key, value in self._changes():
             self.copy[key] = value
+
+    def _pending(self) -> dict[str, Any]:
+        return {"stored": self.stored, "_unhashed": self._unhashed} if self._changes() else {}
 
     def _held_back(self) -> Iterator[Store]:
         for key, value in self._changes():

@@ -57,7 +57,7 @@ class Cell:
 
     def __init__(self, world: World, real: CellType, place: Place) -> None:
         self.world, self.real, self.place, self.copy = world, real, place, CellType()
-        self._before = ABSENT
+        self._before, self._has_changed = ABSENT, False
 
     def read(self) -> None:
         code, value = f"{self.place.code}.cell_contents", contents(self.real)
@@ -66,6 +66,11 @@ class Cell:
         self._before = self.world.lift(value, self.place._replace(code=code))
         if value is not ABSENT:
             self.copy.cell_contents = self._before
+
+    def has_changed(self) -> bool:
+        """Now or at any time that this was asked."""
+        self._has_changed |= contents(self.copy) is not self._before
+        return self._has_changed
 
     def watched(self) -> str:
         script = self.world.script
@@ -107,7 +112,7 @@ def traced_copy(world: World, function: FunctionType, place: Place) -> FunctionT
         )
     }
     code = source.rewritten(code, function.__globals__)
-    closure = tuple(cells[name] for name in code.co_freevars)
+    closure = tuple(cells.get(name, CellType()) for name in code.co_freevars)
     copy = FunctionType(code, names.stored, function.__name__, None, closure)
     if code.co_argcount:
         defaults = place.attribute(f"{own}.__defaults__", "default")
@@ -219,6 +224,8 @@ def _getattr(value: Any, name: str, *default: Any) -> Any:
 
 
 def _len(value: Any) -> Any:
+    if _stands_in(value) and hasattr(type(value), "_length"):
+        return value._length()
     handler = handler_of(value)
     return handler.length() if isinstance(handler, Container) else len(value)
 

@@ -138,6 +138,9 @@ class Foreign(Handler):
     def stores(self) -> Iterator[Store]:
         return iter(self._stores)
 
+    def held(self) -> dict[str, Any]:
+        return {"_stores": len(self._stores)} if self._stores else {}
+
     def _call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.world.call_foreign(function, (self.proxy, *args), kwargs, self.place)
 
@@ -185,6 +188,7 @@ def call_foreign(
     is_call: bool = True,
 ) -> Any:
     """Make the call now and in the script. It gets copies of containers, and read-only arrays."""
+    world.before_foreign_call()
     script, speller = world.script, Speller(world)
     args, kwargs = mapped(_opened, (tuple(args), kwargs))
     for x in leaves((args, kwargs)):

@@ -141,6 +141,11 @@ class Object(Handler):
                 code = self.script.call(object.__setattr__, self.code, "{}", "{}")
                 yield Store(self.value, code, (name, value))
 
+    def held(self) -> dict[str, Any]:
+        self.absorb()
+        own = {} if self.code else {"fields": self.fields, "items": self._base and self.items}
+        return own | ({"_set_slots": self._set_slots} if self._set_slots else {})
+
     def watched(self) -> str:
         given = self.script.constant(_slots_of), self.code, self.script.constant(tuple(self._slots))
         return self.script.call(Watched, *given) if self._slots else ""

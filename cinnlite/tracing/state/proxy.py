@@ -127,6 +127,10 @@ class Handler:
         """The code of a `Watched` for what has been read of it, if there is any such."""
         return ""
 
+    def held(self) -> dict[str, Any]:
+        """Those of its own attributes in which it keeps what the function has stored."""
+        return {}
+
     def spell(self, speller: Speller) -> str:
         return self.code
 

@@ -11,6 +11,10 @@ from cinnlite.errors import Error, TraceError, user_line
 REFUSALS: ContextVar[list[Error] | None] = ContextVar("refusals", default=None)
 
 
+class Restart(BaseException):
+    """The trace has learnt that it must start again. No `except Exception` stops this."""
+
+
 def refuse(message: str, line: str = "") -> NoReturn:
     """Raise `TraceError` at the user's line. The message ends with a spelling that works."""
     raise noted(TraceError(f"{line or user_line()}: {message}"))

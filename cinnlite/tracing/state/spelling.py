@@ -44,6 +44,8 @@ class Speller:
             return code
         if issubclass(type(value), StandIn) and hasattr(type(value), "_code"):
             return str(value._code)
+        if issubclass(type(value), StandIn) and hasattr(type(value), "_spell"):
+            return str(value._spell(self))
         if type(value) is not tuple and is_constant(value):
             if type(value) in (str, bytes) and MARK in repr(value):
                 self.world.refuse_text(value)

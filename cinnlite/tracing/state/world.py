@@ -201,6 +201,11 @@ class World:
         holders: list[Handler | Cell] = [*self.handlers, *self._cells.values()]
         return [store for holder in holders for store in holder.stores()]
 
+    def holdings(self) -> Iterator[tuple[str, Handler | CellType]]:
+        """Where the stores to the caller's objects are held back, with the label of each."""
+        yield from ((x.place.label, x) for x in self.handlers if x.code and x.held())
+        yield from ((x.place.label, x.copy) for x in self._cells.values() if x.has_changed())
+
     def watched(self, values: Sequence[Any]) -> list[str]:
         """The code of all that has been read of `values`, which a foreign call must not change."""
         ids = set(map(id, values))
@@ -317,6 +322,17 @@ class World:
         if is_unbound and function.__objclass__ in (object, *KINDS):
             return partial(_call_unbound, function)
         return function
+
+    def sequence(self, function: Any) -> Any:
+        """The same for a call in the head of a `for`, such as one of `range`."""
+        return self.callee(function)
+
+    def loop(self, iterable: Any, *about: Any) -> Any:
+        """What a `for` of rewritten source runs over."""
+        return iterable
+
+    def before_foreign_call(self) -> None:
+        pass
 
     def _is_varying(self, value: Any, place: Place) -> bool:
         if place.role in (Role.STATIC, Role.FRESH):
