@@ -65,3 +65,8 @@ def is_all_vectors(kernel):
         and not any(map(is_strided, nodes_in(kernel, Load)))
         and not any(op.name == "pack" for op in nodes_in(kernel, Op))
     )
+
+
+def loops(kernel):
+    """The loops of its program, whose trips run one after another."""
+    return [x for x in kernel._compilation.program.body if hasattr(x, "counter")]

@@ -114,7 +114,7 @@ def _versions(carry: Carry) -> list[Update]:
 
 def _reads(body: Sequence[Stage], finals: Sequence[Stage]) -> Iterator[Read]:
     """What the body reads, seen through its views."""
-    views = {stage for stage in body if viewed(stage)}
+    views = {stage for stage in body if viewed(stage) is not None}
     wholes = [*finals, *(stage.value for stage in body if isinstance(stage, Update))]
     found = find(Read, [expr for stage in body if stage not in views for expr in stage.body])
     for read in (*found, *(stage.read(stage.axes) for stage in wholes)):
@@ -143,7 +143,7 @@ def _fits(
     stored = (
         stage
         for stage in batch
-        if stage not in written and not viewed(stage)
+        if stage not in written and viewed(stage) is None
         if stage.is_input or reduction_of(stage.body) or (sinks > 1 and readers[stage] > 1)
     )
     return all(volume(stage) * 2 * (counter.estimate or 0) <= most for stage in stored)

@@ -139,5 +139,6 @@ class Nesting:
         """Unroll the loop that is to blame for `error`, or else with `any_loop` the innermost."""
         sites = self._suspects or [loop.site for loop in self.open if any_loop]
         for site in sites[-1:]:
-            site.give_up(f"it needs {site.name} to be a constant ({str(error).rstrip('.')})")
+            cause = str(error).partition(". ")[0].rstrip(".")  # without its way out
+            site.give_up(f"its body needs {site.name!r} or another variable in Python ({cause})")
         return bool(sites)

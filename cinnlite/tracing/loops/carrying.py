@@ -20,7 +20,7 @@ from cinnlite.errors import Error, user_line
 from cinnlite.ir.index import ZERO, LoopIndex, Poly, counters, poly
 from cinnlite.ir.update import copy_of
 from cinnlite.ir.walk import substitute
-from cinnlite.lang.convert import as_dtype, as_expr
+from cinnlite.lang.convert import as_dtype, as_expr, weak
 from cinnlite.lang.tensor import Tensor
 from cinnlite.tracing.constants import ConstantArray
 from cinnlite.tracing.loops.items import as_int, as_poly
@@ -118,8 +118,8 @@ class Carrier:
                 why = f"{title(path)} shares its memory with another array"
                 memory.doubt(partial(self._site.peel_last, why), self._doubts[path])
         for rows, memory, kind, shared in self._grown:
-            whole = Traced(View.whole(memory), np.ndarray)
-            flat = whole.reshape(whole.shape[0] * whole.shape[1], *whole.shape[2:])
+            count, each, *shape = memory.tensor.shape
+            flat = Traced(View.new(pe.reshape(memory.tensor, (count * each, *shape))), np.ndarray)
             rows._parts.append(Run(flat, kind, {other: other.writes for other in shared}))
             rows._site = self._site
 
@@ -295,7 +295,7 @@ class Carrier:
         gained = _tensor(chunk)
         if shared & written or any(counter in extent.free for extent in gained._stage.shape):
             otherwise()
-        blank = pe.full((as_int(counter.trips), *map(as_int, gained._stage.shape)), 0, gained.dtype)
+        blank = pe.full((weak(counter.trips), *gained.shape), 0, gained.dtype)
         memory = View.new(blank, born=self._loop.number - 1).memory
         Traced(View.whole(memory), np.ndarray)[as_int(poly(counter))] = chunk
         self._grown.append((rows, memory, kind_of(parts), shared))

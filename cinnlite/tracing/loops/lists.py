@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from cinnlite.tracing.loops.items import as_poly
-from cinnlite.tracing.memory import Memory
+from cinnlite.tracing.memory import Memory, View
+from cinnlite.tracing.operands import requiring
 from cinnlite.tracing.sites import Site
 from cinnlite.tracing.state.proxy import StandIn, class_of, leaves
 from cinnlite.tracing.state.spelling import Speller
@@ -80,7 +81,11 @@ class Rows(StandIn):
 
     def _stacked(self) -> Any:
         self._reads += 1
-        return stacked(self._parts, self._unroll)
+        whole = stacked(self._parts, self._unroll)
+        if whole.ndim == 1 and whole.dtype == float:
+            return whole
+        tensor, message = whole._value, f"{self._name} is empty, so its array has another shape"
+        return Traced(View.new(requiring(tensor, tensor.shape[0] > 0, message)), np.ndarray)
 
     def _spell(self, speller: Speller) -> str:
         """It leaves the trace as a real list. No other result may share memory with a row."""
