@@ -1,18 +1,21 @@
 """Times the textbook programs beside NumPy, and beside Numba on the same source.
 
 Each call starts from the same arguments, and what it leaves is checked against NumPy first. A
-figure is the median of the calls. Numba's is blank where it cannot compile the source.
+figure is the median of the calls. Numba's is blank where it cannot compile the source. A start is
+what the first call of a process takes beyond that: with an empty cache, or with a warm one.
 """
 
 from __future__ import annotations
 
 import argparse
 import copy
+import os
 import time
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from statistics import geometric_mean, median
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -82,21 +85,26 @@ def measure(function: Callable[..., Any], given: Sequence[Any], seconds: float) 
     return median(times)
 
 
-def timed(engine: str, name: str, scale: float, seconds: float) -> tuple[float, float] | None:
-    """The seconds of a call, and of the first. None if Numba cannot compile the source."""
+def timed(
+    engine: str, name: str, scale: float, seconds: float, cache: str
+) -> tuple[float, float] | None:
+    """The seconds of a call, and of the start. None if Numba cannot compile the source."""
+    os.environ["CINNLITE_CACHE_DIR"] = cache
     function, given = getattr(programs, name), arguments(name, scale)
     wrap = import_module("numba").njit if engine == "numba" else cl.jit
-    call, start = function if engine == "numpy" else wrap(function), time.perf_counter()
+    call, own = function if engine == "numpy" else wrap(function), copy.deepcopy(given)
+    start = time.perf_counter()
     try:
-        result = outcome(call, given)
+        call(*own)
     except Exception:  # not all of Numba's refusals are errors of its own
         if engine != "numba":
             raise
         return None
     first = time.perf_counter() - start
-    check_agreement(result, outcome(function, given), engine, tolerance=1e-9)
+    check_agreement(outcome(call, given), outcome(function, given), engine, tolerance=1e-9)
     time.sleep(0.3)  # until the threads of NumPy's BLAS have stopped spinning
-    return measure(call, given, seconds), first
+    each = measure(call, given, seconds)
+    return each, first - each
 
 
 def main() -> None:
@@ -113,12 +121,18 @@ def main() -> None:
     engines = _ENGINES if find_spec("numba") and not options.no_numba else _ENGINES[:2]
     rows, leads = [], []
     for name in tqdm(options.names or ARGUMENTS, disable=None):
-        times = {e: apart(timed, e, name, options.scale, options.seconds) for e in engines}
+        with TemporaryDirectory() as cache:
+            times = {
+                e: apart(timed, e, name, options.scale, options.seconds, cache) for e in engines
+            }
+            warm = apart(timed, "cinnlite", name, options.scale, 0, cache)
         leads.append(times["numpy"][0] / times["cinnlite"][0])
         cells = [f"{times[e][0] * 1e3:.2f}" if times.get(e) else "" for e in _ENGINES]
-        rows.append([name, *cells, f"{leads[-1]:.2f}x", f"{times['cinnlite'][1]:.1f}"])
-    rows.append(["geometric mean", "", "", "", f"{geometric_mean(leads):.2f}x", ""])
-    print(report.table(["ms", *_ENGINES, "vs NumPy", "first call, s"], rows))
+        starts = [f"{x[1]:.2f}" if x else "" for x in (times["cinnlite"], warm, times.get("numba"))]
+        rows.append([name, *cells, f"{leads[-1]:.2f}x", *starts])
+    rows.append(["geometric mean", "", "", "", f"{geometric_mean(leads):.2f}x", "", "", ""])
+    titles = "vs NumPy", "cold start, s", "warm, s", "Numba's, s"
+    print(report.table(["ms", *_ENGINES, *titles], rows))
 
 
 if __name__ == "__main__":

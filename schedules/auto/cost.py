@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Call, CheckedIndex, Expr, Index, NonNegative, Op, Temp
-from cinnlite.ir.graph import Read, reduction_of
+from cinnlite.ir.graph import Read, ScanOrScatter, reduction_of
 from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, product, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, substitute, substitute_all, usual_nodes
@@ -89,6 +89,9 @@ class Accesses:
         }
         self.depth = math.prod(self.extents[axis] for axis in self.folded)  # items in each result
         inner = reduce.items if reduce else self.body
+        if reduce and not self._may_reorder and not isinstance(reduce, ScanOrScatter):
+            given = dict(zip(reduce.reducer.item, inner, strict=True))
+            inner += substitute_all(reduce.reducer.combined, given)  # which may be most of the work
         self.reads, self.operations = find(Read, inner), operations(inner) + bool(reduce)
         self.write = plan.stage.read(self.data)
         self._points = typical.volume(axis.extent for axis in plan.roots)

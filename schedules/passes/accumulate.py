@@ -87,10 +87,8 @@ def _promote(loop: For) -> tuple[Body, Stmt, Body]:
     for write in folds:
         if key(write) not in variables and write.reducer is not None:
             names = [t.buffer.name.removesuffix("_acc") + "_acc" for t in write.targets]
-            held = tuple(
-                Buffer(name, v.dtype, None).at()
-                for name, v in zip(names, write.values, strict=True)
-            )
+            like = write.values if _crosses_lanes(write) else write.targets
+            held = tuple(Buffer(n, v.dtype, None).at() for n, v in zip(names, like, strict=True))
             variables[key(write)] = held
             if _crosses_lanes(write):
                 starts.append(

@@ -362,7 +362,7 @@ class Optimizer:
 
     def step(self, g):
         self.t += 1
-        self.w = np.roll(self.w, 1) * 0.5 + g * (self.t % 4)
+        self.w = np.roll(self.w, 1) - g * (self.t % 4)
         self.losses.append(self.w.sum())
 
 
