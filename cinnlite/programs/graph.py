@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from cinnlite.ir.expr import Const, Op
-from cinnlite.ir.graph import Read, Requirement, Stage, producers
+from cinnlite.ir.graph import Read, Requirement, Stage, producers, reduction_of
 from cinnlite.ir.index import LoopIndex, Poly, counters, likely, product
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import Entry, Exit, Update, depends_on, needs, viewed
@@ -119,4 +119,11 @@ def remade(stage: Stage, new: Mapping[Stage, Stage]) -> Stage:
 def counters_of(stage: Stage) -> list[LoopIndex]:
     """The counters that it has in its own shape, body or requirements."""
     written = [stage.offset, stage.target] if isinstance(stage, Update) else []
-    return counters(*stage.shape, *stage.body, *written, *(r.condition for r in stage.requires))
+    conditions = [requirement.condition for requirement in stage.requires]
+    return counters(*extents_of(stage), *stage.body, *written, *conditions)
+
+
+def extents_of(stage: Stage) -> list[Poly]:
+    """Its shape, and that of its reduction."""
+    reduce = reduction_of(stage.body)
+    return [axis.extent for axis in stage.axes + (reduce.axes if reduce else ())]

@@ -23,7 +23,7 @@ from cinnlite.ir.update import Entry, Exit, Update, at, needs, origin, updated, 
 from cinnlite.ir.walk import find, rewrite, substitute, substitute_all
 from cinnlite.programs.dependences import cross_trips
 from cinnlite.programs.folding import Accumulator, folded
-from cinnlite.programs.graph import volume
+from cinnlite.programs.graph import extents_of, volume
 
 #: No stage that may be stored grows past this many elements, or the largest array in the loop.
 MAX_STORED = 2**24
@@ -92,11 +92,9 @@ def raised(
 
 def _is_regular(stage: Stage, counter: LoopIndex) -> bool:
     """Whether it has one shape on all trips, is no loop's, and cannot fail."""
-    reduce = reduction_of(stage.body)
-    extents = [axis.extent for axis in stage.axes + (reduce.axes if reduce else ())]
     return not (
         isinstance(stage, Entry | Exit)
-        or any(counter in extent.free for extent in extents)
+        or any(counter in extent.free for extent in extents_of(stage))
         or producers([requirement.condition for requirement in stage.requires])
         or (isinstance(stage, Update) and stage.offset.slope(counter) is None)
         or (isinstance(stage, Update) and reduction_of(stage.value.body))
@@ -137,7 +135,7 @@ def _fits(
     """Whether the stages that cannot be fused into one reader stay of a modest size."""
     readers = Counter(source for stage in batch for source in needs(stage))
     readers.update(carry.final for carry in carries)
-    most = max(MAX_STORED, *map(volume, (*readers, *(carry.entry for carry in carries))))
+    most = max([MAX_STORED, *map(volume, (*readers, *(carry.entry for carry in carries)))])
     sinks = sum(isinstance(stage, Update) for stage in batch)
     sinks += sum(carry.final not in written for carry in carries)
     stored = (

@@ -3,6 +3,7 @@
 `python -m tests.tracing.writing FIRST COUNT` runs those of some seeds.
 """
 
+import linecache
 import sys
 import textwrap
 import warnings
@@ -63,8 +64,20 @@ STATEMENTS = listed("""
     np.copyto(A, E * 1, where=M) | A[...].fill(K) | np.maximum(A, 1, out=A, where=M) | A[ids] = E
     np.add.at(S, ids, 1); S[:0] = 0 | A[ids] += 1 | A[ids[1]] += 1 | A[..., [0, -1]] = K
 """)
+#: In loops only. P and Q are two variables, and L is a list.
+CARRYING = listed("""
+    P, Q = Q, P | P, Q = Q, E | P, Q = E, P | P = P + 1 - K % 3 | P = np.minimum(P, E) | P = P[::-1]
+    P = np.roll(P, 1) | P = P * 1; P[K] = E | f = f + 1 - 2 * (K % 2) | f += A.max() - A.min()
+    P[K] = E | P[K] += E | P[..., K] = Q[..., K] + 1 | P[K] = P[K - 1] | P[:K] -= 1 | P[0] += Q[K]
+    L.append(E) | L.append(P) | L.append(A.max()) | n += 1 | n = 1 - n | P[n] = K
+""")
+HEADS = listed("""
+    K in range(T) | K in range(T) | K in range(T) | K in range(1, T, 2) | K in reversed(range(T))
+    K in range(T, -2, -3) | K in range(len(P)) | K, _ in enumerate(P) | K, _ in zip(range(T), P.T)
+""")
+INNER_HEADS = listed("K in range(step) | K in range(step + 1, T) | K in range(T) | K in range(2)")
 #: Where NumPy's own layout is not known, or it would compute in the dtype of `out`.
-REFUSALS = "which memory", "is not contiguous", "out= takes"
+REFUSALS = "which memory", "is not contiguous", "out= takes", "this loop is unrolled"
 TABLE = np.arange(24).reshape(4, 6) % 7
 
 
@@ -94,6 +107,9 @@ class Writer:
         return a, a if self.is_twin else b, c, np.array([1, 0, 1, -1]), 1.5
 
     def fill(self, template, counters, fresh):
+        first, second = self.rng.permutation(self.names)[:2]
+        template = template.replace("P", first).replace("Q", second).replace("L", "items")
+
         def view():
             steps = [self.pick(VIEWS) for _ in range(self.pick([0, 0, 1, 1, 1, 2, 3]))]
             return self.pick(self.names) + "".join(steps)
@@ -112,14 +128,31 @@ class Writer:
         return template.replace("V", fresh).replace("K", small).replace("none", "None")
 
     def function(self, lines):
-        body = textwrap.indent("\n".join([*lines, f"return {', '.join(self.names)},"]), "    ")
-        names = {"np": np, "table": TABLE, "mask": mask}
-        exec(source := f"def program(a, b, c, ids, f):\n{body}", names)
+        lines = [
+            "items, n = [], 0",
+            *lines,
+            f"return {', '.join(self.names)}, f, n, np.array(items)",
+        ]
+        source = "def program(a, b, c, ids, f):\n" + textwrap.indent("\n".join(lines), "    ")
+        file, names = "<program>", {"np": np, "table": TABLE, "mask": mask}
+        linecache.cache[file] = 0, None, (source + "\n").splitlines(True), file
+        exec(compile(source, file, "exec"), names)
         return names["program"], source
 
+    def open_loop(self, indent, heads, counter):
+        trips = str(self.pick([2, 3, 4, 5, 6, 6, 9, 18, 19, 37, 45, 70, 130][: 13 - 4 * indent]))
+        head = self.pick(heads).replace("(T", f"({trips}").replace(" T", f" {trips}")
+        head = head.replace("K", counter).replace("P", self.pick(self.names))
+        lines = [f"{'    ' * indent}for {head}:", f"{'    ' * indent}    pass"]
+        try:
+            self.function([*self.lines, *lines])[0](*self.arguments())
+        except (TypeError, AttributeError):
+            return self.open_loop(indent, heads, counter)
+        self.lines += lines
+
     def add(self, indent, counters):
-        fresh = chr(ord("g") + len(self.names))
-        template = self.pick(STATEMENTS)
+        fresh = f"v{len(self.names)}"
+        template = self.pick(CARRYING if indent and self.rng.random() < 0.5 else STATEMENTS)
         names = [*self.names, *[fresh] * ("V" in template)]
         for _ in range(30):
             line = "    " * indent + self.fill(template, counters, fresh)
@@ -128,25 +161,34 @@ class Writer:
             old, self.names = self.names, names
             try:
                 results = self.function([*self.lines, line])[0](*self.arguments())
-                if all(np.size(x) < 800 and np.all(np.abs(x) <= 127) for x in results):
+                if all(np.size(x) < 8000 and np.all(np.abs(x) <= 127) for x in results):
                     self.lines.append(line)
                     return
-            except (ValueError, TypeError, IndexError, AttributeError, OverflowError):
+            except (ValueError, TypeError, IndexError, AttributeError, OverflowError, NameError):
                 pass
             self.names = old
 
     def write(self):
         for _ in range(self.rng.integers(2, 6)):
-            if self.rng.random() < 0.6:
+            if self.rng.random() < 0.5:
                 self.add(0, [])
                 continue
-            trips = self.pick([2, 3, 4, 6, 9, 18, 45])
-            self.lines += [f"for step in range({trips}):", "    pass"]
+            self.open_loop(0, HEADS, "step")
             for _ in range(self.rng.integers(1, 5)):
-                self.add(1, ["step", "step % 2"])
+                if self.rng.random() < 0.8:
+                    self.add(1, ["step", "step % 2"])
+                    continue
+                self.open_loop(1, INNER_HEADS, "j")
+                for _ in range(self.rng.integers(1, 3)):
+                    self.add(2, ["step", "j", "j", "j % 2"])
         kept = [name for name in self.names if self.rng.random() < 0.6]
         self.names = kept or self.names[-1:]
         return self.function(self.lines)
+
+
+def _twins(values):
+    arrays = [x for x in values if isinstance(x, np.ndarray)]
+    return [[a is b for a in arrays] for b in arrays]
 
 
 def check_program(seed):
@@ -160,6 +202,7 @@ def check_program(seed):
         got = cl.jit(function)(*ours)
         pairs = zip((*got, *ours), (*expected, *theirs), strict=True)
         assert_agrees(*([np.asarray(x) for x in side] for side in zip(*pairs, strict=True)), True)
+        assert _twins((*got, *ours)) == _twins((*expected, *theirs))
     except Exception as error:
         if any(reason in str(error) for reason in REFUSALS):
             return False

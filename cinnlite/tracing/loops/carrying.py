@@ -148,16 +148,13 @@ class Carrier:
         if not _is_data(value) or (how.kind is np.ndarray) != (class_of(value) is np.ndarray):
             self._unsettled(path)
         if how.kind is np.ndarray:
-            held = value._writable()._held
-            self._firsts[path], first = held, held.tensor
+            self._firsts[path], first = value._writable()._held, _tensor(value)
         elif class_of(value) is how.kind or self._may_become(value, how.kind):
             first = cast(_tensor(value), np.result_type(how.kind))
         else:
             self._unsettled(path)
-        is_c_order = how.is_c_order and (path not in self._firsts or held.is_c_order)
-        self._memories[path] = View.new(
-            Tensor(copy_of(first._stage, user_line())), is_c_order
-        ).memory
+        memory = self._memories[path] = View.new(Tensor(copy_of(first._stage, user_line()))).memory
+        memory.is_c_order = how.is_c_order and _is_dense(value)
 
     def _may_become(self, value: Any, kind: type) -> bool:
         """Whether a constant may start as another kind of number, as `s = 0` before a sum does."""
@@ -190,8 +187,7 @@ class Carrier:
             self._site.settle(f"{title(path)} changes its shape from trip to trip")
         if final.dtype != old.dtype:
             self._site.settle(f"{title(path)} changes its dtype from trip to trip")
-        is_c_order = path not in self._firsts or value._writable()._held.is_c_order
-        if how.is_c_order and not is_c_order:
+        if how.is_c_order and not _is_dense(value):
             self._site.carried[path] = how._replace(is_c_order=False)
             self._site.learn(f"{title(path)} changes its order from trip to trip")
         return final
@@ -337,6 +333,12 @@ def _is_stale(value: Any) -> bool:
 def _is_whole(view: Any) -> bool:
     is_plain = isinstance(view, View) and view.is_whole and view.is_writable
     return is_plain and not view.memory.refusal and not view.memory.sources
+
+
+def _is_dense(value: Any) -> bool:
+    """Whether it is sure to lie as a copy of it does, so that the same reshapes are views."""
+    view = value._writable()._held if class_of(value) is np.ndarray else None
+    return view is None or (isinstance(view, View) and view.is_whole and view.memory.is_c_order)
 
 
 def _is_same(old: Any, new: Any) -> bool:
