@@ -20,7 +20,7 @@ import cinnlite as cl
 from benchmarks.report import table
 from cinnlite import vector
 
-ROUNDS, MILLION = 5, 1_000_000
+ROUNDS, MILLION, PAIRS = 5, 1_000_000, 300
 _SOFTMAX = """
 def softmax(x):
     e = np.exp(x - x.max(axis=-1, keepdims=True))
@@ -42,6 +42,24 @@ def start_seconds(program: str, cache: str) -> float:
     return time.perf_counter() - start
 
 
+def descend(parameters: list[Any], gradients: list[Any]) -> None:
+    for p, g in zip(parameters, gradients, strict=True):
+        p -= 0.1 * g
+
+
+def many_arrays() -> tuple[str, float, str, float]:
+    ours, theirs, gradients = ([np.ones(100, "float32") for _ in range(PAIRS)] for _ in range(3))
+    (jitted := cl.jit(descend))(ours, gradients)
+    descend(theirs, gradients)
+    assert np.array_equal(ours, theirs)
+    return (
+        f"`p -= 0.1 * g` over {PAIRS} pairs of 100 floats",
+        call_seconds(lambda: jitted(ours, gradients), 200),
+        "numpy",
+        call_seconds(lambda: descend(theirs, gradients), 200),
+    )
+
+
 def calls() -> list[tuple[str, float, str, float]]:
     a, b = np.ones((2, 8), "float32")
     x, y = cl.placeholder(8), cl.placeholder(8)
@@ -54,6 +72,7 @@ def calls() -> list[tuple[str, float, str, float]]:
     return [
         ("adding 8 floats, by a kernel", call_seconds(lambda: kernel(a, b), 20_000), "numpy", add),
         ("the same by `cl.jit`", call_seconds(lambda: jitted(a, b), 20_000), "numpy", add),
+        many_arrays(),
         (
             "`vector.adds` on a million floats",
             call_seconds(lambda: adds(target, source), 200),

@@ -226,3 +226,23 @@ def test_query_planning_is_refused_with_a_way_out():
     """
     assert "DASK_ARRAY__QUERY_PLANNING=False" in python(code, DASK_ARRAY__QUERY_PLANNING=True)
     assert python(code, DASK_ARRAY__QUERY_PLANNING=False) == "[2. 2. 2. 2.]"
+
+
+def test_two_definitions_in_main_are_two_functions():
+    code = """
+        import dask, dask.array as da
+        x = da.ones(4, chunks=2)
+
+        @cl.jit
+        def scale(a):
+            return a * 2
+
+        first = x.map_blocks(scale, dtype=float)
+
+        @cl.jit
+        def scale(a):
+            return a * 3
+
+        print(*(r[0] for r in dask.compute(first, x.map_blocks(scale, dtype=float))))
+    """
+    assert python(code) == "2.0 3.0"

@@ -81,3 +81,16 @@ print(*results)
 os.kill(child, signal.SIGKILL)
 """
     assert python(RACE + code) == "18.0"
+
+
+def test_the_child_calls_a_function_that_another_thread_was_tracing():
+    code = """
+@cl.jit
+def increment(x):
+    return x + 1
+pause_in("increment")
+def work():
+    results.append(increment(np.ones(3))[0])
+child = race(work, lambda: sys.exit(int(increment(np.ones(3))[0] != 2)))
+"""
+    assert python(RACE + code + VERDICT) == "0 2.0"

@@ -40,3 +40,17 @@ def test_narrow_and_complex_results_agree_within_their_epsilon(dtype):
     assert "near" in cl.benchmark(np.copy, x, against=near, seconds=0).seconds
     with pytest.raises(cl.Error, match="results differ"):
         cl.benchmark(np.copy, x, against={"far": lambda x: x + x}, seconds=0)
+
+
+def test_writes_are_compared_and_put_back():
+    def up(x):
+        x += 1
+
+    def down(x):
+        x -= 1000
+
+    x = np.zeros(3)
+    assert "numpy" in cl.benchmark(cl.jit(up), x, against={"numpy": up}, seconds=0.01).seconds
+    with pytest.raises(cl.Error, match="differ"):
+        cl.benchmark(cl.jit(up), x, against={"numpy": down}, seconds=0.01)
+    assert not x.any()

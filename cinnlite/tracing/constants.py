@@ -20,7 +20,7 @@ from cinnlite.tracing.state.numbers import settled
 from cinnlite.tracing.state.proxy import StandIn, leaves, mapped
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
-from cinnlite.tracing.traced import NOT_TRACED, Traced, copied, with_data
+from cinnlite.tracing.traced import NOT_TRACED, Traced, check_targets, copied, with_data
 from cinnlite.tracing.writes import Picked
 
 _BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
@@ -139,6 +139,7 @@ class ConstantArray(StandIn):
 
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` on what the known arrays hold now. The arrays that NumPy gives are known."""
+    check_targets(kwargs.get("out"))
     args, kwargs = current().as_operand((args, kwargs))
     _prepare(kwargs.get("out"))
     plain, named = _plain(args), _plain(kwargs)

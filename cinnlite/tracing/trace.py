@@ -111,6 +111,7 @@ class Trace(World):
         self.numbers: dict[str, Any] = {}  # the stand-ins of changing numbers, by their code
         self.checkpoints: list[Checkpoint] = []  # the first and the last
         self.handled_at = ""  # the line of such an operation that is inside a `try`
+        self.has_cleanup = False  # whether one is inside a `with`
         self.operations = 0
         self.is_busy = False  # inside an operation
         self.error_modes = np.geterr()
@@ -177,6 +178,8 @@ class Trace(World):
         while frame and not self.handled_at:
             if LIBRARY_FRAME in frame.f_globals and _is_in_try(frame.f_code, frame.f_lasti):
                 self.handled_at = f"{frame.f_code.co_filename.rpartition('/')[2]}:{frame.f_lineno}"
+            if LIBRARY_FRAME in frame.f_globals:
+                self.has_cleanup |= _is_in_with(frame.f_code, frame.f_lasti)
             frame = frame.f_back
 
 
@@ -255,6 +258,16 @@ def _as_numpy_would(error: Error, in_numpy: Callable[..., Any], args: Any, kwarg
     except Exception as theirs:
         return also(error, next(k for k in type(theirs).__mro__ if k.__name__[0] != "_"))
     return noted(also(error, TraceError))
+
+
+@lru_cache(maxsize=4096)
+def _is_in_with(code: CodeType, offset: int) -> bool:
+    """Whether an `__exit__` may have something to do if an error came there."""
+    steps = list(dis.get_instructions(code))
+    blocks = sum(step.opname == "WITH_EXCEPT_START" for step in steps)
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    is_covered = any(entry.start <= offset < entry.end for entry in entries)
+    return is_covered and blocks > sum(step.argval == "errstate" for step in steps)
 
 
 @lru_cache(maxsize=4096)

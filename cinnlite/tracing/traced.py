@@ -252,6 +252,7 @@ class Traced(StandIn):
 
     def _method(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """A scalar's methods give scalars, where NumPy's functions may give arrays."""
+        check_targets(kwargs.get("out"))
         result = method(self, *current().as_operand(args), **kwargs)
         if self._class is np.ndarray or type(result) is not Traced or result._value.shape:
             return result
@@ -486,6 +487,12 @@ def _view(function: Any, arrays: Sequence[Array], tensor: Tensor) -> View:
     if has(function, Trait.PART) and any(x.tensor.dtype.kind == "c" for x in arrays):
         return View.unsure(tensor, [source.memory for source in arrays])
     return View.new(tensor, is_c_order=False)
+
+
+def check_targets(targets: Any) -> None:
+    """NumPy reads an object through its `__array__`, but does not write to it so."""
+    for target in filter(handler_of, leaves(targets)):
+        raise TypeError(f"only an array can be written to, not a {class_of(target).__name__}")
 
 
 def _target(value: Any) -> Array:

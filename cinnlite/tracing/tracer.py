@@ -18,7 +18,7 @@ from cinnlite.runtime.arguments import view_of
 from cinnlite.tracing.constants import ConstantArray, first_traced, run
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
-from cinnlite.tracing.registry import CREATORS, FUNCTIONS
+from cinnlite.tracing.registry import CREATORS, FUNCTIONS, Trait, has
 from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.state.journal import is_generator
 from cinnlite.tracing.state.library import Foreign
@@ -38,7 +38,14 @@ from cinnlite.tracing.state.refusal import noted, refuse
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import ABSENT, has_contents, is_constant, is_number
 from cinnlite.tracing.trace import MAX_PRINTED, Input, Restart, Trace
-from cinnlite.tracing.traced import Traced, number_of, scalar_input, value_of, with_data
+from cinnlite.tracing.traced import (
+    Traced,
+    check_targets,
+    number_of,
+    scalar_input,
+    value_of,
+    with_data,
+)
 
 _ARRAY_LIBRARIES = "numpy", "scipy", "ml_dtypes"
 
@@ -196,6 +203,9 @@ class Tracer(Trace):
             args, kwargs = (
                 with_data(owner, (args, kwargs)) if takes_data else settled((args, kwargs))
             )
+        if isinstance(owner, np.ufunc):
+            check_targets(args[owner.nin :] if owner is function else args[: function == owner.at])
+        check_targets((args[: has(function, Trait.WRITES)], kwargs.get("out")))
         args, kwargs = self.as_operand((args, kwargs))
         if (traced := first_traced((args, kwargs))) is None:
             empty: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}

@@ -186,7 +186,7 @@ class Recovery:
                     self._handled_at,
                 )
             values = [x for store in first.stores for x in leaves(store.values)]
-            self._reruns = not (
+            self._reruns = trace.has_cleanup or not (
                 first.foreign_calls == trace.foreign_calls
                 and all(type(x) is Number or is_constant(x) for x in values)
                 and len(first.stores) == len(last.stores)

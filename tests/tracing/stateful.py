@@ -17,7 +17,7 @@ import numpy as np
 import cinnlite as cl
 from tests.tracing.compare import outcome, snapshot
 
-CALLS = 6
+CALLS = 8
 #: The refusals that the manual lists and that these programs can meet.
 ALLOWED = {"an overlap": "and it overlaps", "a bad index in try": "to `try`"}
 
@@ -42,7 +42,7 @@ class Box(Base):
     n: float
     v: np.ndarray
     next: object = None
-    items: list = dataclasses.field(default_factory=lambda: [1, 2])
+    items: list = dataclasses.field(default_factory=lambda: [1, 2, 0, 1])
 
     def bump(self, by):
         return super().bump(by) + self.shared
@@ -61,10 +61,11 @@ class Slotted:
 def make():
     a, b, s = Box(1, W + 1), Box(0.5, W + 2), Slotted()
     s.n, s.v, a.next, b.next = 3, W + 3, b, b
+    a.extra = 2
     count, held, log = 0, W + 4, []
-    numbers, arrays, recent, seen = [2, 0.25, 1], [W + 5, W + 6], deque([1], 3), {{1}}
-    table, ordered, tally = {{"p": 1, "q": 2.0}}, OrderedDict(p=1, r=3), Counter(p=1)
-    groups, weights, options = defaultdict(list), {{"w": W + 7}}, {{"n": 1, "v": W + 8}}
+    numbers, arrays, recent, seen = [2, 0.25, 1, 3], [W + 5, W + 6], deque([1], 3), {{1}}
+    table, ordered, tally = {{"p": 1, "q": 2.0, "r": 1}}, OrderedDict(p=1, r=3, q=2), Counter(p=1)
+    groups, weights, options = defaultdict(lambda: [3, 1, 2, 0]), {{"w": W + 7}}, {{"n": 1, "v": W + 8}}
     rng, dice = np.random.default_rng(0), random.Random(0)
 
     @contextlib.contextmanager
@@ -154,14 +155,17 @@ class Writer:
     def __init__(self, seed):
         self.rng = random.Random(seed)
         self.work, self.calls_helper = self.rng.choice([0, 1, 1, 2, 3]), False
+        self.rules = {}  # a few choices of each, so that its statements meet at the same places
+        for name, rule in RULES.items():
+            choices = re.split(r" ; |\n\s*", rule)
+            self.rules[name] = self.rng.choices(
+                choices, k=self.rng.randint(2, 2 + len(choices) // 3)
+            )
 
     def expand(self, name, depth=0):
         if name == ":":
             return "\n" + indent(self.block(self.rng.randint(1, 2), depth + 1), "    ")
-        choices = re.split(r" ; |\n\s*", RULES[name].strip())
-        if name == "number" and depth > 3:
-            choices = choices[:8]
-        chosen = self.rng.choice(choices)
+        chosen = self.rng.choice(self.rules["place" if name == "number" and depth > 3 else name])
         return re.sub(r"<(\w+|:)>", lambda found: self.expand(found[1], depth + 1), chosen)
 
     def statement(self, depth):
@@ -191,7 +195,7 @@ class Writer:
                 text += self.function(name, f"if k is None: ({CELLS})\n{body}")
         self.work, self.calls_helper, body = 99, False, ""
         for call in range(1, CALLS):
-            changes = self.block(self.rng.randint(0, 2), depth=3) or "pass\n"
+            changes = self.block(self.rng.choice([0, 0, 1, 1, 2]), depth=3) or "pass\n"
             if self.rng.random() < 0.05:
                 changes += "helper.__code__ = other.__code__\n"
             body += f"if call == {call}:\n{indent(changes, '    ')}"

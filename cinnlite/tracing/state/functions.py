@@ -158,7 +158,9 @@ class Builtins(dict[str, Any]):
             return getattr(builtins, name)
         return self.world.globals_of(vars(builtins)).get(name)
 
-    def _import(self, name: str, _: Any, __: Any, parts: Any = (), level: int = 0) -> Any:
+    def _import(
+        self, name: str, _: Any = None, __: Any = None, parts: Any = (), level: int = 0
+    ) -> Any:
         own = {key: self._names.value.get(key) for key in ("__name__", "__package__", "__spec__")}
         script = self.world.script
         code = script.call(__import__, *map(script.constant, (name, own, None, parts, level)))

@@ -24,7 +24,7 @@ _IMPURE_NAMES = """
     open input breakpoint load loadtxt genfromtxt fromfile fromregex save savetxt savez
     savez_compressed memmap open_memmap DataSource datetime64 geterr seterr seterrcall getbufsize
     get_printoptions set_printoptions shares_memory may_share_memory chdir dump
-    clarkson_woodruff_transform qmc_quad get_num_threads set_num_threads NormalDist
+    clarkson_woodruff_transform qmc_quad get_num_threads set_num_threads NormalDist dispatch
 """
 _PURE, _IMPURE = frozenset(_PURE_MODULES.split()), frozenset(_IMPURE_NAMES.split())
 _LOGGING = {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "pprint"}
