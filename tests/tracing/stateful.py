@@ -65,7 +65,8 @@ def make():
     count, held, log = 0, W + 4, []
     numbers, arrays, recent, seen = [2, 0.25, 1, 3], [W + 5, W + 6], deque([1], 3), {{1}}
     table, ordered, tally = {{"p": 1, "q": 2.0, "r": 1}}, OrderedDict(p=1, r=3, q=2), Counter(p=1)
-    groups, weights, options = defaultdict(lambda: [3, 1, 2, 0]), {{"w": W + 7}}, {{"n": 1, "v": W + 8}}
+    groups = defaultdict(lambda: [3, 1, 2, 0])
+    weights, options = {{"w": W + 7}}, {{"n": 1, "v": W + 8}}
     rng, dice = np.random.default_rng(0), random.Random(0)
 
     @contextlib.contextmanager
