@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import operator
 import sys
 import typing
@@ -75,6 +76,11 @@ def test_a_method_rebinds_its_attribute():
     assert Total.value == 0
 
 
+def test_a_class_from_exec_is_the_users():
+    exec("class State: t = 0", names := {})
+    check_calls(lambda state, x: [setattr(state, "t", state.t + 1), state.t], names["State"])
+
+
 def test_a_global_a_nonlocal_and_a_captured_array(monkeypatch):
     monkeypatch.setitem(globals(), "CALLS", 0)
     last, total = None, np.zeros(3)
@@ -139,6 +145,14 @@ def test_an_operator_in_place_on_a_container_of_its_own():
         return both
 
     check_calls(gathered, lambda: SimpleNamespace(items=[1], members={1}))
+
+
+def test_the_keywords_of_a_partial():
+    def step(scale, x):
+        scale.keywords["by"] += 1
+        return scale(x)
+
+    check_calls(step, lambda: functools.partial(lambda x, by: x * by, by=1))
 
 
 def test_a_set_takes_no_list():

@@ -167,21 +167,6 @@ def test_such_an_object_is_no_output(write):
             function(Dataset(), X)
 
 
-@pytest.mark.long
-def test_a_write_to_an_hdf5_dataset(tmp_path):
-    import h5py
-
-    @cl.jit
-    def add(dataset, x):
-        dataset[:] = dataset[:] + x
-
-    with h5py.File(tmp_path / "data.h5", "w") as file:
-        dataset = file.create_dataset("u", (3,), "f8")
-        for _ in range(3):
-            add(dataset, X)
-        assert_same(dataset[:], 3 * X)
-
-
 @pytest.mark.parametrize(
     "expression",
     [

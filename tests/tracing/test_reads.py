@@ -126,6 +126,14 @@ def test_a_set_keeps_its_order():
     check_calls(lambda numbers, x: list(numbers), make)
 
 
+def test_a_sum_of_changing_floats_rounds_as_pythons():
+    check_calls(
+        lambda terms, x: sum(terms),
+        lambda: [1e16, 0.0, -1e16],
+        lambda terms, call: terms.__setitem__(1, call + 0.5),
+    )
+
+
 def test_the_environment(monkeypatch):
     follows(lambda x: x * int(os.environ["GAIN"]), lambda n: monkeypatch.setenv("GAIN", str(n)))
 

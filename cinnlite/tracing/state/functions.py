@@ -7,7 +7,7 @@ import dis
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,11 +15,11 @@ from cinnlite.errors import LIBRARY_FRAME
 from cinnlite.tracing.state import source
 from cinnlite.tracing.state.containers import Container, Dict
 from cinnlite.tracing.state.journal import Watched
-from cinnlite.tracing.state.numbers import Number
+from cinnlite.tracing.state.numbers import Number, computed
 from cinnlite.tracing.state.objects import Object, Super
 from cinnlite.tracing.state.proxy import Place, StandIn, Store, class_of, handler_of, mapped
 from cinnlite.tracing.state.refusal import refuse
-from cinnlite.tracing.state.values import ABSENT
+from cinnlite.tracing.state.values import ABSENT, is_number
 
 if TYPE_CHECKING:
     from cinnlite.tracing.state.world import World
@@ -225,6 +225,19 @@ def _len(value: Any) -> Any:
     return handler.length() if isinstance(handler, Container) else len(value)
 
 
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    """Python 3.12 makes up for rounding in a sum of floats, but only of real ones."""
+    items, numbers, rest = iter(items), [], []
+    for item in items:
+        if type(item) is not Number and not is_number(item):
+            rest = [item]
+            break
+        numbers.append(item)
+    if Number in map(type, numbers) and (type(start) is Number or is_number(start)):
+        start, numbers = computed(sum, numbers, start), []
+    return sum(chain(numbers, rest, items), start)
+
+
 def _super(*given: Any) -> Any:
     if not given:
         frame = sys._getframe(1)
@@ -256,6 +269,7 @@ _ANSWERING: dict[str, Any] = {
     "hasattr": _hasattr,
     "getattr": _getattr,
     "len": _len,
+    "sum": _sum,
     "super": _super,
     "type": Type,
 }
@@ -282,7 +296,6 @@ _HARMLESS = [
     "round",
     "setattr",
     "sorted",
-    "sum",
     "vars",
     "bool",
     "complex",

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cinnlite.tracing.state.containers import KINDS
 from cinnlite.tracing.state.journal import Watched
+from cinnlite.tracing.state.origins import module_of
 from cinnlite.tracing.state.proxy import MARK, Handler, Place, Store, class_of, handler_of
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.values import ABSENT
@@ -340,7 +341,7 @@ class Class(Handler):
                     handler_of(made).special("__init__", *args, **kwargs)
                 return made
             case "__getitem__" if any(
-                "__class_getitem__" in vars(base) and not self.world.is_library(base.__module__)
+                "__class_getitem__" in vars(base) and not self.world.is_library(module_of(base))
                 for base in self.value.__mro__
             ):
                 return self.attribute("__class_getitem__")(*args)
@@ -359,7 +360,7 @@ class Class(Handler):
     def _of_metaclass(self, name: str) -> Any:
         """What a metaclass of the user's has under `name`."""
         for base in type(self.value).__mro__:
-            is_own = not self.world.is_library(base.__module__)
+            is_own = not self.world.is_library(module_of(base))
             if is_own and (found := self.world.namespace(base).get(name)) is not ABSENT:
                 return bound(found, self.proxy, self.kind())
         return ABSENT

@@ -5,6 +5,7 @@ Whatever is not listed here is called again on every call, so a gap costs time a
 
 from __future__ import annotations
 
+import builtins
 import inspect
 import os
 import sys
@@ -37,7 +38,15 @@ def module_of(value: Any) -> str:
     """The module whose code `value` is, for a function or a class."""
     names = getattr(value, "__globals__", None)
     module = names.get("__name__") if type(names) is dict else getattr(value, "__module__", None)
+    if module == "builtins" and isinstance(value, type) and _is_from_exec(value):
+        return ""
     return module if isinstance(module, str) else ""
+
+
+def _is_from_exec(kind: type) -> bool:
+    """A class says that it is a built-in if it was defined among globals with no `__name__`."""
+    is_python = any({"__weakref__", "__slots__"} & vars(base).keys() for base in kind.__mro__)
+    return is_python and getattr(builtins, kind.__name__, None) is not kind
 
 
 def is_standard(module: str) -> bool:

@@ -374,7 +374,9 @@ class World:
             return image
         if kind is partial:
             self._guard_class(value, place)
-            return partial(part("func"), *part("args"), **part("keywords"))
+            made: Any = partial(print)  # its keywords are the copy that is written back
+            made.__setstate__((part("func"), part("args"), plain(part("keywords")), None))
+            return made
         if kind is BuiltinMethodType and type(value.__self__) in (*KINDS, np.ndarray):
             self._guard_class(value, place)
             return getattr(part("__self__"), part("__name__"))
