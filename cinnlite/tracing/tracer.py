@@ -22,7 +22,7 @@ from cinnlite.tracing.loops.iteration import FOREIGN, iterate
 from cinnlite.tracing.loops.lists import Rows
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
-from cinnlite.tracing.registry import CREATORS, FUNCTIONS, PYTHONS
+from cinnlite.tracing.registry import CREATORS, FUNCTIONS, PYTHONS, Trait, has
 from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.state.journal import is_generator
 from cinnlite.tracing.state.library import Foreign
@@ -42,7 +42,14 @@ from cinnlite.tracing.state.refusal import Restart, noted, refuse
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import ABSENT, has_contents, is_constant, is_number
 from cinnlite.tracing.trace import MAX_PRINTED, Input, Trace
-from cinnlite.tracing.traced import Traced, number_of, scalar_input, value_of, with_data
+from cinnlite.tracing.traced import (
+    Traced,
+    check_targets,
+    number_of,
+    scalar_input,
+    value_of,
+    with_data,
+)
 
 _ARRAY_LIBRARIES = "numpy", "scipy", "ml_dtypes"
 
@@ -207,6 +214,9 @@ class Tracer(Trace):
             args, kwargs = (
                 with_data(owner, (args, kwargs)) if takes_data else settled((args, kwargs))
             )
+        if isinstance(owner, np.ufunc):
+            check_targets(args[owner.nin :] if owner is function else args[: function == owner.at])
+        check_targets((args[: has(function, Trait.WRITES)], kwargs.get("out")))
         args, kwargs = self.as_operand((args, kwargs))
         if (traced := first_traced((args, kwargs))) is None:
             empty: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
