@@ -79,5 +79,5 @@ class Compilation:
         """All that the C depends on."""
         if self.program.lowered:
             return self.source
-        primitives = sorted((n, state.steps) for n, state in self.chosen.items())
+        primitives = sorted((n, state.primitives) for n, state in self.chosen.items())
         return self.program.fingerprint, primitives, self.name, self.target, self.fast_math

@@ -199,7 +199,7 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
         else:
             again = f"_{code}" * any(macro == "TOO_LARGE" for macro, _, _ in codes)
             codes.append((f"TOO_LARGE{again}", code, "an index would need more than 64 bits"))
-    stops_late = bool(function.segments) and bool(function.late_requirements)
+    stops_late = bool(function.steps) and bool(function.late_requirements)
     return _HEADER.format(
         name=name,
         libraries="-lmkl_rt " * printer.uses_mkl + "-lm" + " -pthread" * printer.threaded,

@@ -75,19 +75,19 @@ class Printer:
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
         self._temporaries, self._tasks = count(1), count(1)
         self._cleanup: list[str] = []  # what must come before a return
-        self._can_fail = [_has(segment, Fail) for segment in function.segments]
-        self._threaded = [_has(segment, Launch) for segment in function.segments]
+        self._can_fail = [_has(step, Fail) for step in function.steps]
+        self._threaded = [_has(step, Launch) for step in function.steps]
 
         #: The C functions, each after those that it calls. The last is the kernel.
         self.definitions: list[str] = []
         self.kernel = self.names.declare(self, f"{self.name}_kernel")
-        calls = Counter(stmt.segment for stmt in function.statements() if isinstance(stmt, Run))
-        for number, segment in enumerate(function.segments):
+        calls = Counter(stmt.step for stmt in function.statements() if isinstance(stmt, Run))
+        for number, step in enumerate(function.steps):
             head = "static " + "__attribute__((noinline)) " * (calls[number] > MAX_INLINED)
-            head += f"{'int' if self._can_fail[number] else 'void'} {_step_name(number, segment)}"
+            head += f"{'int' if self._can_fail[number] else 'void'} {_step_name(number, step)}"
             with self.names.scope():
-                own = self._arguments(segment, *[SCRATCH] * (segment.scratch is not ZERO))
-                self._define(segment, head, own)
+                own = self._arguments(step, *[SCRATCH] * (step.scratch is not ZERO))
+                self._define(step, head, own)
         self.arguments = self._arguments(function)
         self._define(function, f"static int {self.kernel}", self.arguments)
 
@@ -214,15 +214,15 @@ class Printer:
         return f"{{ {leave} }}" if self._cleanup else leave
 
     def _run(self, run: Run) -> list[str]:
-        text, segment = self.expressions.text, self.function.segments[run.segment]
-        scalars = {n for n, p in enumerate(segment.parameters) if p.buffer.size is None}
+        text, step = self.expressions.text, self.function.steps[run.step]
+        scalars = {n for n, p in enumerate(step.parameters) if p.buffer.size is None}
         values = [text(size) for size in run.sizes] + [
             text(load) if n in scalars else self.expressions.address(load)
             for n, load in enumerate(run.arguments)
         ]
-        values += ["parallel_for", text(THREADS)] if self._threaded[run.segment] else []
-        start = f"{_step_name(run.segment, segment)}("
-        if not self._can_fail[run.segment]:
+        values += ["parallel_for", text(THREADS)] if self._threaded[run.step] else []
+        start = f"{_step_name(run.step, step)}("
+        if not self._can_fail[run.step]:
             return wrapped(start, values, ");")
         code = self.names.declare(object(), f"code{next(self._temporaries)}")
         return [*wrapped(f"int {code} = {start}", values, ");"), f"if ({code}) {self._leave(code)}"]
@@ -303,8 +303,8 @@ def _has(function: Function, kind: type) -> bool:
     return any(isinstance(stmt, kind) for stmt in function.statements())
 
 
-def _step_name(number: int, segment: Function) -> str:
-    return f"cinnlite_{identifier(segment.label).rstrip('_')}_step{number}"
+def _step_name(number: int, step: Function) -> str:
+    return f"cinnlite_{identifier(step.label).rstrip('_')}_step{number}"
 
 
 def _sets_afresh(stmt: Stmt) -> tuple[Buffer, Expr] | None:

@@ -41,9 +41,9 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
     checks = tuple(dict.fromkeys(check for function in sized for check in function.checks))
     checks = cse(overflow_check(interface, body, scratch)) + checks
     labels = ((y := d.outputs[-1]).label or y.name for d in program.definitions)
-    segments = tuple(replace(f, checks=(), label=x) for f, x in zip(functions, labels, strict=True))
+    own = tuple(replace(f, checks=(), label=x) for f, x in zip(functions, labels, strict=True))
     tables = tuple(buffer for slot, buffer in linker.buffers.items() if slot.kind == "table")
-    linked = Function(interface.sizes, parameters, checks, body, scratch, tables, segments)
+    linked = Function(interface.sizes, parameters, checks, body, scratch, tables, own)
     verify(linked)
     return linked
 
@@ -117,9 +117,11 @@ def _parameters(program: Program) -> tuple[Parameter, ...]:
     return tuple(parameters)
 
 
-def _scratch(segment: Function, step: Step) -> Poly:
-    sizes = dict(zip(segment.sizes, step.sizes, strict=True))
-    return greatest(substitute(segment.scratch, sizes)) if segment.scratch.args else segment.scratch
+def _scratch(function: Function, step: Step) -> Poly:
+    sizes = dict(zip(function.sizes, step.sizes, strict=True))
+    return (
+        greatest(substitute(function.scratch, sizes)) if function.scratch.args else function.scratch
+    )
 
 
 def _cells(dtype: DType) -> int:

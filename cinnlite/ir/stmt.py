@@ -159,12 +159,12 @@ class Invoke:
 
 @dataclass(frozen=True)
 class Run:
-    """Calls one of the function's segments, and ends the function if that fails.
+    """Calls one of the function's steps, and ends the function if that fails.
 
     There is an argument for each of its parameters, and last for its scratch memory if it has any.
     """
 
-    segment: int
+    step: int
     sizes: tuple[Poly, ...]
     arguments: tuple[Load, ...]
     timer: Load | None = None  # an int64 to which it adds the nanoseconds that it takes
@@ -197,8 +197,8 @@ class Function:
     body: Body
     scratch: Poly = ZERO  # bytes of heap
     tables: tuple[Buffer, ...] = ()
-    segments: tuple[Function, ...] = ()  # which have no checks of their own
-    label: str = ""  # of a segment: what it computes
+    steps: tuple[Function, ...] = ()  # which have no checks of their own
+    label: str = ""  # of a step: what it computes
 
     @property
     def strides(self) -> list[Temp]:
@@ -217,8 +217,8 @@ class Function:
         return set(self.requirements).difference(early)
 
     def statements(self) -> Iterator[Stmt]:
-        """Every statement, those of its segments too."""
-        for function in (self, *self.segments):
+        """Every statement, those of its steps too."""
+        for function in (self, *self.steps):
             yield from statements(function.checks + function.body)
 
 

@@ -157,7 +157,7 @@ class Contest:
         self.seconds, self.tried = seconds, 0  # for a race, and new schedules
         recorded, self.trials = records.read()
         self.best = self.default = Candidate(self.compilation.schedules[step], track.kernel, 1.0)
-        self.trials[digest(self.default.state.steps)] = 1.0
+        self.trials[digest(self.default.state.primitives)] = 1.0
         if recorded and (cost := self.cost_of(recorded)) < self.best.cost:
             self.best = Candidate(recorded, track.build(step, recorded), cost)
 
@@ -171,7 +171,7 @@ class Contest:
         return self.trials[name]
 
     def cost_of(self, state: State) -> float:
-        if (name := digest(state.steps)) not in self.trials:
+        if (name := digest(state.primitives)) not in self.trials:
             self.tried += 1
             self.trials[name] = self.challenge(state)
         return self.trials[name]

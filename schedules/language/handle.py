@@ -1,4 +1,4 @@
-"""A handle on one stage: it finds what users name, refuses the rest, and records steps."""
+"""A handle on one stage: it finds what users name, refuses the rest, and records primitives."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from cinnlite.errors import ScheduleError, user_line
 from cinnlite.ir.graph import Stage
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.schedules.language.plan import LoopHandle, Plan
-from cinnlite.schedules.language.state import ScheduleStep, State
+from cinnlite.schedules.language.state import PrimitiveCall, State
 
 LoopLike = LoopHandle | str
 TensorLike = Tensor | str
@@ -80,7 +80,7 @@ class StageHandle:
             else a
             for a in arguments
         )
-        self._state.steps.append(ScheduleStep(primitive, self.name, tuple(names)))
+        self._state.primitives.append(PrimitiveCall(primitive, self.name, tuple(names)))
 
     def _enclosing_loops(self) -> list[LoopHandle]:
         loops, at = list[LoopHandle](), self._plan.computed_at

@@ -1,4 +1,4 @@
-"""A schedule's state: the plan of every stage, and the steps that led to it."""
+"""A schedule's state: the plan of every stage, and the primitives that led to it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from cinnlite.ir.walk import postorder
 from cinnlite.schedules.language.plan import LoopHandle, Plan
 
 
-class ScheduleStep(NamedTuple):
+class PrimitiveCall(NamedTuple):
     """One call of a primitive, as plain data: stages and loops go by their names."""
 
     primitive: str
@@ -28,7 +28,7 @@ class State:
         }
         self.names = dict(definition.names)
         self.by_name = {name: stage for stage, name in self.names.items()}
-        self.steps: list[ScheduleStep] = []
+        self.primitives: list[PrimitiveCall] = []
 
     def copy(self) -> State:
         other = object.__new__(State)

@@ -58,7 +58,7 @@ def calls(state: State, variable: str) -> list[str]:
     """Its primitives as Python, where `variable` holds the schedule."""
     return [
         f"{variable}[{stage!r}].{primitive}({', '.join(map(repr, arguments))})"
-        for primitive, stage, arguments in state.steps
+        for primitive, stage, arguments in state.primitives
     ]
 
 
@@ -77,7 +77,9 @@ def _step_to_json(state: State) -> str:
     }
     lists: dict[str, list[Any]] = {
         "definition": _outline(state.definition),
-        "steps": [[stage, primitive, *arguments] for primitive, stage, arguments in state.steps],
+        "steps": [
+            [stage, primitive, *arguments] for primitive, stage, arguments in state.primitives
+        ],
     }
     rows = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
     for key, items in lists.items():

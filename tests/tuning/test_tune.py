@@ -30,8 +30,8 @@ class Choices:
 
 
 def tile_of(state):
-    tiles = [step.arguments[2:] for step in state.steps if step.primitive == "tile"]
-    return tiles[0] if len(state.steps) == 1 and tiles else DEFAULT
+    tiles = [step.arguments[2:] for step in state.primitives if step.primitive == "tile"]
+    return tiles[0] if len(state.primitives) == 1 and tiles else DEFAULT
 
 
 def tune(*arguments, seconds=1000):
