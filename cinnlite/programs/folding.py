@@ -1,8 +1,8 @@
 """What a loop carries element by element is a reduction over its trips.
 
-for k in range(n):                            s[i] + sum(w[k] * x[k, i])
-    s += w[k] * x[k]                 ->
-    y = y * x[0] + w[k]                       a fold in order, with y[i] in a register
+    for k in range(n):                            s[i] + sum(w[k] * x[k, i])
+        s += w[k] * x[k]                 ->
+        y = y * x[0] + w[k]                       a fold in order, with y[i] in a register
 """
 
 from __future__ import annotations

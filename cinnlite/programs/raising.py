@@ -213,6 +213,4 @@ def _covering(stage: Stage) -> Stage:
             return stage
     if len(places) < sum(axis.extent is not ONE for axis in axes):
         return stage
-    return replace(
-        stage.like(axes, substitute_all(stage.value.body, places)), requires=stage.requires
-    )
+    return replace(stage.like(axes, substitute_all(stage.value.body, places)), requires=stage.requires)

@@ -17,6 +17,7 @@ import numpy as np
 
 from cinnlite import pe
 from cinnlite.errors import Error
+from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ZERO, LoopIndex, Poly, counters, poly
 from cinnlite.ir.walk import substitute
 from cinnlite.lang.convert import as_dtype, as_expr
@@ -227,9 +228,7 @@ class Carrier:
 
     def _guess(self, path: Path, old: Any, new: Any) -> Induction | Value:
         if class_of(old) is class_of(new) is int:
-            first, second = (
-                poly(x._value) if type(x) is Number else as_poly(x) for x in (old, new)
-            )
+            first, second = (poly(x._value) if type(x) is Number else as_poly(x) for x in (old, new))
             step = first and second and substitute(second - first, {self._counter: ZERO})
             if step and not counters(step) and not (step.args and not step.free):
                 return Induction(step)

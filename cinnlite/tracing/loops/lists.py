@@ -106,9 +106,7 @@ def stacked(parts: Sequence[Any], otherwise: Any) -> Any:
 
 def kind_of(parts: Sequence[Any]) -> type | None:
     kinds = {part.kind if type(part) is Run else class_of(part) for part in parts}
-    dtypes = {
-        x.dtype for p in parts if class_of(x := p.array if type(p) is Run else p) is np.ndarray
-    }
+    dtypes = {x.dtype for p in parts if class_of(x := p.array if type(p) is Run else p) is np.ndarray}
     kind = kinds.pop() if len(kinds) == 1 else None
     return None if kind in (list, tuple) or len(dtypes) > 1 else kind
 
