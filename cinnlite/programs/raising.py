@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cinnlite.ir.expr import TRUE, Expr
 from cinnlite.ir.graph import Read, Requirement, ScanOrScatter, Stage, producers, reduction_of
@@ -114,7 +114,7 @@ def _versions(carry: Carry) -> list[Update]:
 
 def _reads(body: Sequence[Stage], finals: Sequence[Stage]) -> Iterator[Read]:
     """What the body reads, seen through its views."""
-    views = {stage for stage in body if viewed(stage)}
+    views = {stage for stage in body if viewed(stage) is not None}
     wholes = [*finals, *(stage.value for stage in body if isinstance(stage, Update))]
     found = find(Read, [expr for stage in body if stage not in views for expr in stage.body])
     for read in (*found, *(stage.read(stage.axes) for stage in wholes)):
@@ -143,7 +143,7 @@ def _fits(
     stored = (
         stage
         for stage in batch
-        if stage not in written and not viewed(stage)
+        if stage not in written and viewed(stage) is None
         if stage.is_input or reduction_of(stage.body) or (sinks > 1 and readers[stage] > 1)
     )
     return all(volume(stage) * 2 * (counter.estimate or 0) <= most for stage in stored)
@@ -184,7 +184,7 @@ class _Batcher:
     def at(self, trip: Axis, exprs: Sequence[Expr]) -> tuple[Expr, ...]:
         """Expressions of the body, on the trip that `trip` stands at."""
 
-        def rule(node: Any) -> Node:
+        def rule(node: Node) -> Node:
             if node is self._counter:
                 return trip
             if isinstance(node, ScanOrScatter):
@@ -213,4 +213,6 @@ def _covering(stage: Stage) -> Stage:
             return stage
     if len(places) < sum(axis.extent is not ONE for axis in axes):
         return stage
-    return replace(stage.like(axes, substitute_all(stage.value.body, places)), requires=stage.requires)
+    return replace(
+        stage.like(axes, substitute_all(stage.value.body, places)), requires=stage.requires
+    )
