@@ -44,13 +44,14 @@ def formulas(a, b, out):
 
 
 def elimination(a, b, out):
-    for k in range(5):
-        out[k + 1 :, k] = a[k, k + 1 : 6] - b[5 - k, k]
+    for k in range(39):
+        out[k + 1 :, k] = a[k, k + 1 : 40] - b[39 - k, k] * out[k, k]
+        out[k + 1 :, k + 1 :] -= np.outer(b[k + 1 :, k], out[k, k + 1 :])
 
 
-@pytest.mark.parametrize("function", [formulas])
+@pytest.mark.parametrize("function", [formulas, elimination])
 def test_the_listing_computes_what_the_function_does(function, rng):
-    a, b, ours = rng.standard_normal((3, 6, 7))
+    a, b, ours = rng.standard_normal((3, 40, 41))
     theirs = ours.copy()
     function(a, b, theirs)
     run_the_listing(cl.jit(function).kernel(a, b, ours), a=a, b=b, out=ours)

@@ -230,7 +230,7 @@ def _at_sizes(definition: Definition, sizes: Sizes, when: str) -> dict[Stage, St
         homes[stage] = [(fixed, part) for part in range(len(stage.dtypes))]
     stages = {stage: home[0][0] for stage, home in homes.items()}
     inputs = [stages[stage] for stage in definition.inputs + definition.tables]
-    if proofs.checks(Definition(inputs, [stages[stage] for stage in definition.roots])):
+    if any(proofs.checks(Definition(inputs, [stages[stage] for stage in definition.roots]))):
         raise ShapeError(
             f"a read cannot be proved in bounds {when}, so it cannot be chunked. "
             "Keep its index in range with %, or with pe.minimum and pe.maximum."

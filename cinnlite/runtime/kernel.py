@@ -15,7 +15,6 @@ import numpy as np
 from cinnlite.codegen.replay import Plans, failure_code
 from cinnlite.errors import ArgumentError, CompileError, Error, OutOfMemoryError
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.program import Program
 from cinnlite.runtime import writes
 from cinnlite.runtime.arguments import Array, Signature, Sizes
 from cinnlite.runtime.libraries import runtime
@@ -33,13 +32,10 @@ class Kernel:
 
     def __init__(self, compilation: Compilation) -> None:
         self._compilation, self._library = compilation, compilation.library()
+        self._program = compilation.program
         self._signature = Signature(compilation.name, compilation.program)
         self._plans = Plans(runtime())
         self._replay = self._plans.replay
-
-    @property
-    def _program(self) -> Program:
-        return self._compilation.program
 
     @property
     def name(self) -> str:
@@ -129,7 +125,9 @@ class Kernel:
             ]
         except MemoryError as error:
             raise OutOfMemoryError(f"{self.name}: {error}.") from None
-        arrays = [array for n, array in enumerate(inputs) if program.homes[n] == n] + results
+        arrays = inputs + results
+        if program.aliases:
+            arrays = [array for n, array in enumerate(inputs) if program.homes[n] == n] + results
         words = (*sizes.ordered, *[array.ctypes.data for array in arrays], *strides)
         code = failure_code(key) or self._run(words)
         for n, target in targets.items():  # an error leaves the writes that came before it

@@ -32,7 +32,7 @@ def targets(signature: Signature, arguments: Sequence[Any]) -> dict[int, Array]:
     if program.lowered:
         _check_aliases(signature, arrays)
     for n in program.written:
-        if objection := _objection(views[n], n in program.reshaped):
+        if objection := _objection(arguments[n], views[n], n in program.reshaped):
             error = UnwritableError(_writing(signature, n) + objection)
             error.number = n
             raise error
@@ -77,9 +77,9 @@ def _writing(signature: Signature, number: int) -> str:
     return f"{signature.name} writes to {name!r}"
 
 
-def _objection(array: Array | None, is_reshaped: bool) -> str:
+def _objection(value: Any, array: Array | None, is_reshaped: bool) -> str:
     if array is None or hasattr(array, "mask"):
-        return ", which must be a plain array."
+        return f", which must be a plain array, not {type(value).__name__}."
     if not array.flags.writeable:
         return ", and it is read-only. Pass a writeable array."
     if overlaps_itself(array):

@@ -163,3 +163,19 @@ f(np.ones(9))
 print([name for name in sys.modules if "schedules.auto" in name or name == "islpy"] == [])
 """
     assert [python(script) for _ in range(2)] == ["False", "True"]
+
+
+def test_a_counter_that_runs_out_of_bounds_fails_after_the_writes_before_it(tmp_path):
+    def f(a, b):
+        for k in range(a.shape[0]):
+            a[k] += a[k - 1] * b[k]
+
+    ours, theirs, b = np.ones(80)[::2], np.ones(40), np.ones(30)
+    kernel = cl.jit(f, dynamic={"a": 0, "b": 0}).kernel(theirs, np.ones(40))
+    with pytest.raises(IndexError):
+        f(theirs, b)
+    with pytest.raises(cl.BoundsError) as caught:
+        kernel(ours, b)
+    assert caught.value.is_from_data
+    assert_same(ours, theirs)
+    assert "unless a later step" in kernel.export(tmp_path)[1].read_text()

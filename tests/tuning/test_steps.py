@@ -10,7 +10,12 @@ import pytest
 import cinnlite as cl
 from cinnlite import vector
 from cinnlite.runtime import profiling
+from cinnlite.runtime.arguments import Signature
+from cinnlite.schedules.language import stored
+from cinnlite.schedules.language.state import State
+from cinnlite.tracing.trace import Assumptions
 from cinnlite.tuning import search
+from cinnlite.tuning.records import Records
 from tests.support import python
 
 SOURCE = """
@@ -142,3 +147,27 @@ def test_vector_instructions_leave_nothing_to_choose():
     assert cl.tune(f, x, x).steps == cl.tune(f.kernel(x, x), x, x).steps == () and not x.any()
     kernel = pickle.loads(pickle.dumps(cl.build(f.kernel(x, x).schedule)))
     assert [kernel(x, x), kernel(x, x)] == [None, None] and (x == 3).all()
+
+
+@pytest.mark.parametrize("captures", [False, True])
+def test_a_record_of_a_loop_that_an_earlier_release_unrolled(captures, folder, rng):
+    x, scale = rng.random(500), np.full(500, 0.5) if captures else 0.5
+
+    def relax(x):
+        for _ in range(60):
+            x = np.cos(x) * scale
+        return x
+
+    f = cl.jit(relax)
+    assert not f.kernel(x)._program.is_one_step
+    variant, inputs = f._standalone([x], {}, Assumptions(freezes_all=True, unrolls_all=True))
+    old = f._compilation(variant.recorded)
+    (own,) = Records.of_steps(old, Signature("relax", old.program).bind(inputs)[-1])
+    folder.mkdir()
+    own.write(plain := State(old.program.interface), {})
+    own.path.rename(folder / f"{own.parts[0]}-{'0' * 16}-{'0' * 16}.json")
+
+    f = cl.jit(relax)
+    assert cl.tune(f, x, seconds=0).to_json() == stored.to_json([plain])
+    assert set(f.kernel(x).paths.values()) == {"scalar"}
+    np.testing.assert_allclose(f(x), relax(x), rtol=1e-14)
