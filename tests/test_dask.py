@@ -178,7 +178,7 @@ def test_programs_that_cannot_be_chunked():
 
     def long_loop(x):
         for _ in range(1500):
-            x = x * x + x
+            x = x[::-1] * x + x
         return x
 
     def flat_write(x):
@@ -226,3 +226,21 @@ def test_query_planning_is_refused_with_a_way_out():
     """
     assert "DASK_ARRAY__QUERY_PLANNING=False" in python(code, DASK_ARRAY__QUERY_PLANNING=True)
     assert python(code, DASK_ARRAY__QUERY_PLANNING=False) == "[2. 2. 2. 2.]"
+
+
+def test_a_loop_is_unrolled_but_not_in_a_kernel():
+    def smooth(x):
+        for _ in range(70):
+            x = 0.5 * (x + x[::-1]) + 1
+        return x
+
+    def fold(x):
+        for _ in range(3000):
+            x = 0.5 * x + 1
+        return x
+
+    x = CHUNKED.compute()
+    np.testing.assert_array_equal(apply(cl.jit(fold), CHUNKED).compute(), fold(x))
+    with pytest.raises(cl.ArgumentError, match="rather than its kernel"):
+        apply(cl.jit(smooth).kernel(x), CHUNKED)
+    np.testing.assert_array_equal(apply(cl.jit(smooth), CHUNKED).compute(), smooth(x))

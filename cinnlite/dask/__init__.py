@@ -12,6 +12,7 @@ from __future__ import annotations
 import math
 import operator
 import reprlib
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,9 +21,9 @@ import dask.array as da
 import numpy as np
 
 from cinnlite.dask.plan import Planner
-from cinnlite.dask.writes import check_chunkable, without_writes
+from cinnlite.dask.writes import MAX_STAGES, check_chunkable, without_writes
 from cinnlite.driver import Compilation
-from cinnlite.errors import ArgumentError, ShapeError, user_line
+from cinnlite.errors import ArgumentError, ShapeError, TraceError, user_line
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.program import Program
 from cinnlite.runtime.arguments import Signature, checked_array
@@ -31,6 +32,7 @@ from cinnlite.tracing.function import Jitted
 from cinnlite.tracing.state.journal import EMPTY
 from cinnlite.tracing.state.world import MAX_DEPTH
 from cinnlite.tracing.trace import Assumptions
+from cinnlite.tracing.variants import Variant
 
 __all__ = ["apply"]
 
@@ -46,13 +48,7 @@ def apply(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
         case partial(func=Jitted() as jitted):  # a method
             return apply(jitted, *f.args, *arguments, **f.keywords | keywords)
         case Jitted():
-            for unrolls in (False, True):  # the first is quick, and shows what the second costs
-                assumed = Assumptions(freezes_small=True, unrolls_all=unrolls)
-                variant, _ = f._standalone(args, kwargs, assumed)
-                compilation = f._compilation(variant.recorded)
-                if compilation.program.is_one_step or compilation.program.graph:
-                    break
-                check_chunkable(compilation.program, compilation.name)
+            variant, compilation = _unrolled(f, args, kwargs)
             return variant.run(args, kwargs, EMPTY, partial(_call, compilation, arrays))
         case Kernel() if not (keywords or f._program.lowered):
             return _call(f._compilation, arrays, *args)
@@ -61,6 +57,18 @@ def apply(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
         f"cl.jit and its arguments. It got {reprlib.repr(f)}"
         f"{''.join(f', {name}=' for name in keywords)}."
     )
+
+
+def _unrolled(f: Jitted, args: Any, kwargs: Any) -> tuple[Variant, Compilation]:
+    """A trace with no loops. The usual one comes first: it is quick, and shows what is too long."""
+    variant, _ = f._standalone(args, kwargs, Assumptions(freezes_small=True))
+    usual = f._compilation(variant.recorded)
+    check_chunkable(usual.program, usual.name)
+    with suppress(TraceError):
+        other, _ = f._standalone(args, kwargs, Assumptions(freezes_small=True, unrolls_all=True))
+        if (unrolled := f._compilation(other.recorded)).program.unrolled_size <= MAX_STAGES:
+            return other, unrolled
+    return variant, usual  # whose loops may all have become stages
 
 
 def _with_stand_ins(value: Any, arrays: dict[int, da.Array], depth: int = 0) -> Any:

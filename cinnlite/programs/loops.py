@@ -148,5 +148,5 @@ def _in_order(
         finals.append(final)
     for entry, final in zip(entries, finals, strict=True):
         parts = entry.name, entry.axes, entry.dtypes, (), line, False, requires
-        loop.exits[entry] = Exit(*parts, entry=entry, final=final)
+        loop.exits[entry] = Exit(*parts, label=entry.label, entry=entry, final=final)
     return list(loop.exits.values())

@@ -29,6 +29,7 @@ class Slots:
         self, graph: Graph, parameters: Mapping[Stage, Slot], operands: Iterable[Place | Const]
     ) -> None:
         self._origins = graph.origins
+        self._labels = {x.entry.initial: x.label for x in graph.exits}
         self._homes: dict[object, Operand] = {
             self._value(stage): Operand(slot) for stage, slot in parameters.items()
         }
@@ -40,7 +41,7 @@ class Slots:
         if isinstance(place, Const):
             return self._homes[place]
         stage, part = value = self._value(place.stage, place.part)
-        label = place.stage.label or stage.label or stage.name
+        label = place.stage.label or stage.label or self._labels.get(stage) or stage.name
         if value not in self._homes:
             self._homes[value] = Operand(Slot(label, stage.dtypes[part], _size(stage)))
         slot, start, _ = self._homes[value]

@@ -19,11 +19,11 @@ from warnings import catch_warnings
 
 from cinnlite.errors import LIBRARY_FRAME
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.update import Update
+from cinnlite.ir.update import Entry, Update, needs
 from cinnlite.lang.tensor import Tensor
 from cinnlite.tracing.state import source
 
-_RETURNED = "return"  # which no variable is called
+_RETURNED, _INDEXED = "return", "[]"  # which are no variable's name, nor its end
 
 
 def labelled(result: Any, operands: Sequence[Any]) -> Any:
@@ -31,9 +31,11 @@ def labelled(result: Any, operands: Sequence[Any]) -> Any:
     stage = _stage_of(operands[0] if result is None else result)
     if stage and not stage.label:
         name = (isinstance(stage, Update) and stage.old.label) or _variable()
-        while name and not stage.label and (stage.body or isinstance(stage, Update)):
+        if name.endswith(_INDEXED):  # an element that is on its way to an array is not that array
+            name = name.removesuffix(_INDEXED) * isinstance(stage, Update)
+        while name and not stage.label and (stage.body or isinstance(stage, Update | Entry)):
             object.__setattr__(stage, "label", name)
-            stage = stage.old if isinstance(stage, Update) else stage
+            stage = stage if stage.body else needs(stage)[0]  # whose memory it has taken over
     return result
 
 
@@ -106,6 +108,6 @@ def _paired(target: ast.expr, value: ast.expr) -> Iterator[tuple[Any, str]]:
 
 
 def _name(target: ast.expr) -> str:
-    while isinstance(target, ast.Subscript):
-        target = target.value
+    if isinstance(target, ast.Subscript):
+        return _name(target.value).removesuffix(_INDEXED) + _INDEXED
     return str(getattr(target, "id", None) or getattr(target, "attr", ""))

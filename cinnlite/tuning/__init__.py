@@ -89,7 +89,7 @@ def _tune_jitted(jitted: Jitted, args: Any, kwargs: Any, seconds: float) -> Sche
 def _earlier_traces(variant: Variant) -> Iterator[Assumptions]:
     """The records of 0.1.0 are of one step, with captured arrays as constants and no loops."""
     program = variant.kernel._program
-    may_unroll = not program.is_one_step and program.unrolled_size <= MAX_OPERATIONS
+    may_unroll = program.unrolled_size <= MAX_OPERATIONS
     for freezes, unrolls in ((False, True), (True, False), (True, True)):
         if freezes <= variant.has_captured and unrolls <= may_unroll and not program.written:
             yield Assumptions(freezes_small=not freezes, freezes_all=freezes, unrolls_all=unrolls)

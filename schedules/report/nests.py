@@ -176,7 +176,11 @@ class UsersNest(Nest):
         self._operands = {
             stage: operand for stage, operand in pairs if operand.slot.data or operand.region
         }
-        self.names = {s: o.region.label for s, o in self._operands.items() if o.region}
+        self.names, arrays = {}, dict[object, str]()
+        for stage, (slot, offset, region) in self._operands.items():
+            if region:  # a variable's old array and its new one are told apart
+                name = fresh_name(region.label, arrays.values())
+                self.names[stage] = arrays.setdefault((slot, offset - region.offset), name)
         taken = set(self.names.values())
         for stage, name in sorted(state.names.items(), key=lambda pair: not pair[0].is_input):
             if stage not in self.names:

@@ -11,7 +11,16 @@ import pytest
 import cinnlite as cl
 from benchmarks import programs
 from benchmarks.time_programs import ARGUMENTS, arguments, outcome
+from cinnlite.driver import Compilation
+from cinnlite.ir.definition import Definition
+from cinnlite.ir.dtype import INT64
+from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import LoopIndex, poly
+from cinnlite.ir.program import Loop, Operand, Program, Step, parameters_of
 from cinnlite.ir.stmt import Run
+from cinnlite.ir.update import Window
+from cinnlite.lang.compute import new_axes
+from cinnlite.target import find_target
 from cinnlite.tuning.timing import check_agreement
 from tests.inspection import scratch_bytes, statements_in
 from tests.support import assert_same, python, random_array
@@ -166,16 +175,16 @@ print([name for name in sys.modules if "schedules.auto" in name or name == "islp
 
 
 def test_a_counter_that_runs_out_of_bounds_fails_after_the_writes_before_it(tmp_path):
-    def f(a, b):
-        for k in range(a.shape[0]):
-            a[k] += a[k - 1] * b[k]
-
-    ours, theirs, b = np.ones(80)[::2], np.ones(40), np.ones(30)
-    kernel = cl.jit(f, dynamic={"a": 0, "b": 0}).kernel(theirs, np.ones(40))
-    with pytest.raises(IndexError):
-        f(theirs, b)
+    """`for k in range(9): a[k] = b[k * k]`, where nothing has tested the last trip beforehand."""
+    k, one = LoopIndex.over("k", poly(9)), (poly(1),)
+    a, b = (Window(n, new_axes([poly(30)]), (INT64,), (), "", strides=one) for n in "ab")
+    read = Stage("read", (), (INT64,), (b.read([poly(k) * k]),), "")
+    slots = parameters_of(interface := Definition([a, b], []))
+    body = (Step(0, (poly(k),), (Operand(slots[1]), Operand(slots[0], poly(k))), ""),)
+    definitions = (Definition([k, b], [read]),)
+    program = Program(interface, slots, definitions, (Loop(k, body, ""),), written=(0,))
+    kernel, got = cl.Kernel(Compilation(program, "f", find_target("host"))), np.zeros(60, int)[::2]
     with pytest.raises(cl.BoundsError) as caught:
-        kernel(ours, b)
-    assert caught.value.is_from_data
-    assert_same(ours, theirs)
+        kernel(got, np.arange(30))
+    assert caught.value.is_from_data and got[:8].tolist() == [0, 1, 4, 9, 16, 25, 0, 0]
     assert "unless a later step" in kernel.export(tmp_path)[1].read_text()

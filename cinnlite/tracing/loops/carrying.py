@@ -10,6 +10,7 @@ import math
 import sys
 import warnings
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -155,9 +156,8 @@ class Carrier:
         else:
             self._unsettled(path)
         is_c_order = how.is_c_order and (path not in self._firsts or held.is_c_order)
-        self._memories[path] = View.new(
-            Tensor(copy_of(first._stage, user_line())), is_c_order
-        ).memory
+        start = replace(copy_of(first._stage, user_line()), label=title(path))
+        self._memories[path] = View.new(Tensor(start), is_c_order).memory
 
     def _may_become(self, value: Any, kind: type) -> bool:
         """Whether a constant may start as another kind of number, as `s = 0` before a sum does."""
