@@ -155,7 +155,7 @@ def test_a_record_of_a_loop_that_an_earlier_release_unrolled(captures, folder, r
 
     def relax(x):
         for _ in range(60):
-            x = np.cos(x) * scale
+            x = x[::-1] * scale
         return x
 
     f = cl.jit(relax)
