@@ -154,12 +154,12 @@ def test_a_record_of_a_loop_that_an_earlier_release_unrolled(captures, folder, r
     x, scale = rng.random(500), np.full(500, 0.5) if captures else 0.5
 
     def relax(x):
-        for _ in range(60):
-            x = x[::-1] * scale
+        for _ in range(70):
+            x = x * scale + 1
         return x
 
     f = cl.jit(relax)
-    assert not f.kernel(x)._program.is_one_step
+    assert len(f.kernel(x).schedule.stages) < 70
     variant, inputs = f._standalone([x], {}, Assumptions(freezes_all=True, unrolls_all=True))
     old = f._compilation(variant.recorded)
     (own,) = Records.of_steps(old, Signature("relax", old.program).bind(inputs)[-1])
