@@ -10,6 +10,7 @@ import math
 import sys
 import warnings
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
@@ -153,7 +154,8 @@ class Carrier:
             first = cast(_tensor(value), np.result_type(how.kind))
         else:
             self._unsettled(path)
-        memory = self._memories[path] = View.new(Tensor(copy_of(first._stage, user_line()))).memory
+        start = replace(copy_of(first._stage, user_line()), label=title(path))
+        memory = self._memories[path] = View.new(Tensor(start)).memory
         memory.is_c_order = how.is_c_order and _is_dense(value)
 
     def _may_become(self, value: Any, kind: type) -> bool:
