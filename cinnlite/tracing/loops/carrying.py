@@ -252,6 +252,7 @@ class Carrier:
         is_identity_seen = trace.sees_identity or not written.isdisjoint(carried)
         firsts = [view.memory for view in self._firsts.values() if view]
         is_chain = not carried.keys().isdisjoint(owners)
+        follows = {id(self._memories[path]): id(view.memory) for path, view in ends.items()}
         may_be_first = not (self._counter.trips - (len(ends) if is_chain else 1)).is_nonnegative
         for path, view in ends.items():
             first, why = self._firsts[path], f"{title(path)} shares its memory with another array"
@@ -266,8 +267,8 @@ class Carrier:
                 if is_identity_seen or written & older:
                     self._site.settle(why)
                 for other in ends if is_chain else [path]:
-                    self._doubts.setdefault(other, set()).update(older, carried)
-            if may_be_first:
+                    self._doubts.setdefault(other, set()).update(older, carried, firsts)
+            if may_be_first or _cycle(id(self._memories[path]), follows):
                 self._doubts.setdefault(path, set()).update(firsts)
 
     def _written(self) -> Iterator[Memory]:
@@ -347,6 +348,10 @@ def _is_same(old: Any, new: Any) -> bool:
     if type(old) is Alias:
         return type(new) is Alias and old.path == new.path
     if type(old) is type(new) is Traced and old is not new:
+        if isinstance(a := old._held, View) and isinstance(b := new._held, View):
+            return (
+                a.is_same_as(b) and a.is_writable == b.is_writable and not current().sees_identity
+            )
         return as_poly(old) is as_poly(new) is not None
     return old is new or (is_constant(old) and is_same(new, old))
 
@@ -359,10 +364,13 @@ def _has_grown(head: Snapshot, path: Path, items: Any) -> bool:
 def _period(changed: dict[Path, tuple[Any, Any]]) -> int:
     """After how many trips the arrays that variables pass among them are back where they were."""
     follows = {id(a): id(b) for a, b in changed.values() if class_of(a) is np.ndarray}
-    period = 1
-    for first in follows:
-        at, trips = follows[first], 1
-        while at != first and at in follows and trips <= len(follows):
-            at, trips = follows[at], trips + 1
-        period = math.lcm(period, trips) if at == first else period
-    return period
+    return math.lcm(*(_cycle(first, follows) or 1 for first in follows))
+
+
+def _cycle(first: int, follows: dict[int, int]) -> int:
+    """In how many steps `follows` leads from `first` back to it, or 0."""
+    at = first
+    for steps in range(1, len(follows) + 1):
+        if (at := follows.get(at, 0)) == first:
+            return steps
+    return 0
