@@ -141,7 +141,7 @@ class VectorFunction(Wrapper):
         variant = self._variants.get(call.key, {}).get(aliases)
         if variant is None or not variant.applies(journal):
             recording = Recording(self._name, self._target, list(call.arguments()), aliases)
-            world = Constants(self.__module__.partition(".")[0], History(), journal)
+            world = Constants(str(self.__module__).partition(".")[0], History(), journal)
             with world.active():
                 recording.record(partial(call.run, world, self._function))
                 variant = Variant(world, VectorKernel(recording))
