@@ -16,6 +16,7 @@ from cinnlite.numpy_ops.ufuncs import apply
 from cinnlite.pe.broadcast import elementwise
 from cinnlite.tracing.operands import array, cast, is_inexact, operand, result_type
 from cinnlite.tracing.registry import Gives, implements
+from cinnlite.tracing.repeating import repeated
 from cinnlite.tracing.state.refusal import refuse
 
 
@@ -159,10 +160,10 @@ def sinc(x: Any) -> Any:
 @implements("polyval")
 def polyval(p: Any, x: Any) -> Any:
     coefficients, x = array(p), array(x)
-    result = zeros_like(x)
-    for n in range(coefficients.shape[0]):
-        result = result * x + coefficients[n]
-    return result
+    if isinstance(count := coefficients.shape[0], int) and not count:
+        return zeros_like(x)
+    first = array(zeros_like(x) * x + coefficients[0])
+    return repeated(first, count - 1, lambda y, n: y * x + coefficients[n + 1])
 
 
 @implements("full_like", Gives.ARRAY)

@@ -14,10 +14,12 @@ from cinnlite.ir.index import Poly, maximum, minimum
 from cinnlite.lang.convert import as_expr
 from cinnlite.tracing.loops.items import as_int, as_poly
 from cinnlite.tracing.loops.lists import Rows
+from cinnlite.tracing.operands import result_type
 from cinnlite.tracing.registry import PYTHONS
-from cinnlite.tracing.state.numbers import settled
+from cinnlite.tracing.repeating import FEW
+from cinnlite.tracing.state.numbers import Number, settled
 from cinnlite.tracing.state.proxy import class_of
-from cinnlite.tracing.trace import current
+from cinnlite.tracing.state.values import is_number
 from cinnlite.tracing.traced import Traced, as_data, as_number, number_of, value_of
 
 _MATH = """
@@ -47,16 +49,20 @@ def _extremum(of: Callable[..., Poly], *operands: Any) -> Any:
 
 
 def _sum(*operands: Any) -> Any:
-    """Of a list that a loop has made."""
-    if not operands or type(rows := operands[0]) is not Rows or len(operands) > 2:
+    """Of a list that a loop has made, or of a long array."""
+    items, start = (*operands, 0, 0)[:2]
+    if len(operands) > 2 or not (type(start) in (Traced, Number) or is_number(start)):
         return NotImplemented
-    if (kind := rows._kind()) in (None, int, bool):
+    if type(items) is Rows and (kind := items._kind()) not in (None, int, bool):
+        items = items._stacked()
+    elif type(items) is Traced and class_of(items) is np.ndarray and items.ndim:
+        kind = np.ndarray
+        if type(count := items.shape[0]) is int and count <= FEW:
+            return NotImplemented
+    else:
         return NotImplemented
-    items, start = rows._stacked(), operands[1] if operands[1:] else 0
-    if kind is np.ndarray and not as_poly(items.shape[0] - 1).is_nonnegative:  # type: ignore[union-attr]
-        return NotImplemented  # as the sum of no arrays is an int
-    dtype = np.result_type(current().as_operand(start), items.dtype)
-    return start + as_number(np.sum(items, 0, dtype), kind)
+    dtype = result_type(value_of(start) if type(start) is Traced else settled(start), items.dtype)
+    return start + as_number(np.sum(items, 0, dtype), kind or np.ndarray)
 
 
 PYTHONS |= {getattr(math, name): partial(_math, getattr(np, name)) for name in _MATH.split()}

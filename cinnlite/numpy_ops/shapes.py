@@ -27,7 +27,9 @@ from cinnlite.tracing.operands import (
 )
 from cinnlite.tracing.operands import size as count
 from cinnlite.tracing.registry import Gives, implements
+from cinnlite.tracing.repeating import joined
 from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.trace import spend
 
 VIEW = Gives.VIEW
 
@@ -148,6 +150,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
         ends = [array(end) for end in (prepend, x, append) if end is not None]
         edge = replaced(x.shape, d, 1)
         x = pe.concatenate([end if end.ndim else pe.broadcast_to(end, edge) for end in ends], d)
+    spend(n)
     for _ in range(n):
         later, earlier = along(x, d, slice(1, None)), along(x, d, slice(-1))
         x = later != earlier if x.dtype == bool else later - earlier
@@ -169,7 +172,7 @@ def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Tensor:
         dtype = result_type(*map(operand, arrays))  # Python's numbers are weak here
     if dtype is not None and not all(np.can_cast(x.dtype, dtype, "same_kind") for x in parts):
         raise TypeError(f"an array cannot become {np.dtype(dtype)}. Convert it with .astype")
-    return pe.concatenate([cast(x, dtype) for x in parts], axis)
+    return joined([cast(x, dtype) for x in parts], axis)
 
 
 @implements("stack")
@@ -227,6 +230,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tenso
     if not np.iterable(cuts):
         if cuts < 1:
             raise ValueError(f"there must be a section or more, not {cuts}")
+        spend(int(cuts))
         each, extra = divmod(x.shape[d], int(cuts))
         cuts = [k * each + pe.minimum(k, extra) for k in range(1, cuts)]
     ends = zip([None, *cuts], [*cuts, None], strict=True)
@@ -339,5 +343,6 @@ def _stacked(x: Tensor, axis: int) -> Tensor:
 
 def _parts(arrays: Tensor | Sequence[Any]) -> list[Tensor]:
     if isinstance(arrays, Tensor):
+        spend(arrays.shape[0])
         return [array(arrays[n]) for n in range(arrays.shape[0])]
     return list(map(array, arrays))

@@ -9,7 +9,7 @@ from typing import NoReturn
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.ir.graph import Read, Requirement, Stage
 from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp, Poly, dense_strides, poly, product, total
-from cinnlite.ir.update import at, copy_of, scatter_of, stride, updated, viewed
+from cinnlite.ir.update import Exit, Update, at, copy_of, scatter_of, stride, updated, viewed
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.lang.compute import new_axes
 from cinnlite.lang.tensor import Tensor
@@ -65,6 +65,7 @@ class Memory:
 
     def leave_loop(self, value: Tensor) -> None:
         self._tensor, self._depth = value, self._depth - 1
+        current().held.add(value._stage)
 
     def doubt(self, remedy: Callable[[], NoReturn], sources: Iterable[Memory]) -> None:
         """It is a copy, where Python's array may share memory with `sources`."""
@@ -233,7 +234,8 @@ def unchanging(tensor: Tensor) -> Tensor:
 def _owned(tensor: Tensor) -> Tensor:
     """Its values, in a stage that an update can take over, as nothing else will read it again."""
     stage, held = tensor._stage, current().held
-    if stage in held or stage.is_input or not stage.axes:  # a number keeps its stage
+    is_given = stage.is_input and not isinstance(stage, Update | Exit)
+    if stage in held or is_given or not stage.axes:  # a number keeps its stage
         tensor = Tensor(copy_of(stage, user_line()))
     held.add(tensor._stage)
     return tensor

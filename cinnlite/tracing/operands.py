@@ -15,6 +15,7 @@ from cinnlite.ir.walk import find
 from cinnlite.lang.compute import as_tensor, define, new_axes, required
 from cinnlite.lang.convert import as_expr, polynomial
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.tracing.repeating import joined
 from cinnlite.tracing.state.proxy import handler_of
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
@@ -28,7 +29,7 @@ def array(value: Any) -> Tensor:
     if isinstance(value, Tensor | Scalar):
         return as_tensor(value)
     if isinstance(value, list | tuple) and holds_tensors(value):
-        return pe.concatenate([array(item)[None] for item in value], 0)
+        return joined([array(item)[None] for item in value], 0)
     if handler := handler_of(value):
         refuse(f"{handler.place.label} is no array or number. Take the array out of it.")
     if hasattr(value, "__array_ufunc__") and type(value) not in PLAIN_ARRAYS:

@@ -25,17 +25,20 @@ from cinnlite.ir.walk import postorder
 from cinnlite.lang.compute import placeholder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
+from cinnlite.tracing.counting import Counting
 from cinnlite.tracing.labels import labelled
 from cinnlite.tracing.sites import Nesting, Site
 from cinnlite.tracing.state.journal import Journal
 from cinnlite.tracing.state.proxy import Store, handler_of, leaves, mapped
-from cinnlite.tracing.state.refusal import noted, refuse
+from cinnlite.tracing.state.refusal import Restart, noted, refuse
 from cinnlite.tracing.state.world import ACTIVE, History, World
 
 if TYPE_CHECKING:
     from cinnlite.tracing.memory import Memory
 
 MAX_OPERATIONS = 20_000
+#: From this many on, a trace is counted before it is made.
+MANY_OPERATIONS = 1200
 MAX_INPUTS = 10_000
 #: A constant array of up to this many elements is printed into the C. A larger one is an input.
 MAX_PRINTED = 64
@@ -43,7 +46,7 @@ MAX_PRINTED = 64
 MAX_EXAMPLE = 2**26
 
 _NOT_ROLLED = (
-    "it unrolls every loop but a `for` over ranges and arrays, in a function whose source it has"
+    "it unrolls every loop but a `for` over ranges and arrays, in code whose source it can read"
 )
 
 
@@ -63,6 +66,8 @@ class Assumptions:
     slices_early: bool = True
     #: Whether every loop is unrolled, and a graph with no writes is one definition however long.
     unrolls_all: bool = False
+    #: Whether it is long, and has been found not to be too long.
+    is_counted: bool = False
     loops: Site = field(default_factory=Site)
     #: The lines that make arrays of constants which a loop both reads and writes.
     written_constants: set[str] = field(default_factory=set)
@@ -122,6 +127,7 @@ class Trace(World):
         self.has_cleanup = False  # whether one is inside a `with`
         self.operations = 0
         self.is_too_long = False
+        self.counting: Counting | None = None
         self.is_busy = False  # inside an operation
         self.error_modes = np.geterr()
         self._constants: dict[Any, Tensor] = {}
@@ -181,6 +187,12 @@ class Trace(World):
         """`array[key]` as an input of its own, if the script is to take it. Else None."""
         raise NotImplementedError
 
+    def stop_counting(self) -> None:
+        """Start again in earnest, if the trace is only being counted."""
+        if self.counting:
+            self.assumptions.is_counted = True
+            raise Restart
+
     def may_fail(self) -> None:
         """An operation begins that takes indices from data."""
         written = [x for x in self.inputs.values() if x.is_written]
@@ -215,6 +227,8 @@ def one_operation(in_numpy: Callable[..., Any]) -> Callable[[Callable[..., Any]]
             args, kwargs = trace.as_operand((args, kwargs))
             trace.is_busy = True
             try:
+                if trace.counting:
+                    return trace.counting.result(function, args, kwargs)
                 return labelled(function(*args, **kwargs), args)
             except Error as error:
                 if trace.loops.open and not trace.refusals:  # unrolled, it may be no error
@@ -244,10 +258,17 @@ def refuse_length() -> NoReturn:
     )
 
 
-def _begin(trace: Trace) -> None:
-    trace.operations += 1
+def spend(operations: int) -> None:
+    (trace := current()).operations += operations
     if trace.operations > MAX_OPERATIONS:
         refuse_length()
+
+
+def _begin(trace: Trace) -> None:
+    spend(1)
+    is_long = trace.operations > MANY_OPERATIONS and not trace.assumptions.is_counted
+    if is_long and not (trace.counting or trace.loops.open):
+        trace.counting = Counting()
     for what, mode in np.geterr().items():
         if mode in ("raise", "call") and trace.error_modes[what] != mode:  # type: ignore[literal-required]
             refuse(

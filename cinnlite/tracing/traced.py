@@ -27,6 +27,7 @@ from cinnlite.tracing.selection import Selection, is_mask
 from cinnlite.tracing.state import numbers
 from cinnlite.tracing.state.proxy import MARK, StandIn, class_of, handler_of, leaves, mapped
 from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.state.text import Text
 from cinnlite.tracing.state.world import ACTIVE
 from cinnlite.tracing.trace import current, one_operation
 from cinnlite.tracing.writes import Array, Picked
@@ -247,8 +248,8 @@ class Traced(StandIn):
         self._trace.shown.append(self)
         if self._class is np.ndarray:
             shape = show_shape(array(self._value)._stage.shape)
-            return f"{MARK}{self._value.dtype} array of shape {shape}>"
-        return f"{MARK}{self._class.__name__}>"
+            return Text(f"{MARK}{self._value.dtype} array of shape {shape}>")
+        return Text(f"{MARK}{self._class.__name__}>")
 
     def _method(self, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """A scalar's methods give scalars, where NumPy's functions may give arrays."""

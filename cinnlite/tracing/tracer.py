@@ -66,13 +66,14 @@ class Tracer(Trace):
     def can_do_better(self, error: BaseException) -> bool:
         """After a failure, whether another attempt has something new to assume."""
         assumed = self.assumptions
+        if self.is_too_long or self.counting:
+            assumed.is_counted = True
+            return not self.is_too_long
         has_twins = len({id(value) for value, _, _ in self.arrays}) < len(self.arrays)
         has_twins |= self.has_twin_tuples
         if has_twins and self.sees_identity and not (assumed.joins_twins or assumed.is_standalone):
             assumed.joins_twins = True
             return True
-        if self.is_too_long:
-            return False
         may_freeze = bool(self.refusals and not assumed.freezes_all)
         suspects = self.suspects - assumed.frozen - {""} if may_freeze else set()
         assumed.frozen |= suspects

@@ -38,6 +38,7 @@ class Variant:
     def __init__(
         self, trace: Tracer, result: Any, function: Any, build: Callable[[Recorded], Kernel]
     ) -> None:
+        trace.stop_counting()
         trace.loops.check()
         script, outputs, after = trace.script, Outputs(trace), list[str]()
         speller = Speller(trace, after, outputs)

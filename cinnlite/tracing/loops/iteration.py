@@ -107,6 +107,7 @@ class _Loop:
 
     def _rolled(self, read: Closure, kept: Closure) -> Iterator[Any]:
         trace, site, items = self._trace, self._site, self._items
+        trace.stop_counting()
         middle = self._middle()
         counter = LoopIndex.over(site.name, maximum(middle, 0))
         variables = Variables(trace, [read] if counter.last.is_nonnegative else [read, kept])

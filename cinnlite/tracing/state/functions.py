@@ -17,8 +17,9 @@ from cinnlite.tracing.state.containers import Container, Dict
 from cinnlite.tracing.state.journal import Watched
 from cinnlite.tracing.state.numbers import Number, computed
 from cinnlite.tracing.state.objects import Object, Super
-from cinnlite.tracing.state.proxy import Place, StandIn, Store, class_of, handler_of, mapped
+from cinnlite.tracing.state.proxy import MARK, Place, StandIn, Store, class_of, handler_of, mapped
 from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.state.text import Text
 from cinnlite.tracing.state.values import ABSENT, is_number
 
 if TYPE_CHECKING:
@@ -186,6 +187,9 @@ class Builtins(dict[str, Any]):
             self.world.passing_ids.add(id(value))
         return self._of_identity("id", code) if code else id(value)
 
+    def _sum_of(self, items: Any, /, start: Any = 0) -> Any:
+        return (self.world.callee(sum) if _stands_in(items) else _sum)(items, start)
+
     def _hash_of(self, value: Any) -> Any:
         handler = handler_of(value)
         method: Any = class_of(value).__hash__
@@ -226,6 +230,8 @@ def _getattr(value: Any, name: str, *default: Any) -> Any:
 
 
 def _len(value: Any) -> Any:
+    if isinstance(value, str) and MARK in value:
+        Text(value).refuse()
     if _stands_in(value) and hasattr(type(value), "_length"):
         return value._length()
     handler = handler_of(value)
@@ -276,7 +282,6 @@ _ANSWERING: dict[str, Any] = {
     "hasattr": _hasattr,
     "getattr": _getattr,
     "len": _len,
-    "sum": _sum,
     "super": _super,
     "type": Type,
 }

@@ -88,6 +88,7 @@ class Foreign(Handler):
     def __init__(self, world: World, value: Any, place: Place) -> None:
         super().__init__(world, value, place)
         self._stores: list[Store] = []
+        self._methods: dict[str, Any] = {}  # of a random generator, which are looked up once
 
     def attribute(self, name: str) -> Any:
         if is_logging(getattr(type(self.value), name, None)):
@@ -97,7 +98,12 @@ class Foreign(Handler):
             if last.template == setting and last.values[0] == name:
                 return last.values[1]
         place = self.place.attribute("", name)
-        return call_foreign(self.world, getattr, (self.proxy, name), {}, place, is_call=False)
+        if name in self._methods:
+            return self._methods[name]
+        found = call_foreign(self.world, getattr, (self.proxy, name), {}, place, is_call=False)
+        if is_generator(self.value) and callable(getattr(type(self.value), name, None)):
+            self._methods[name] = found
+        return found
 
     def assign(self, name: str, value: Any) -> None:
         self._hold_back(*((delattr, name) if value is ABSENT else (setattr, name, value)))

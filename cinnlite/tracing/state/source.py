@@ -16,6 +16,7 @@ import __future__
 import ast
 import copy
 import linecache
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -37,6 +38,8 @@ CARRIED: dict[str, str] = {}
 
 
 def text_of(code: CodeType, names: dict[str, Any]) -> str:
+    if code.co_filename == "<string>" and sys.argv[:1] == ["-c"]:
+        return "".join(sys.orig_argv[-len(sys.argv) :][:1])
     return "".join(linecache.getlines(code.co_filename, names))
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from cinnlite.tracing.state.proxy import MARK, StandIn, Store, handler_of
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.script import listed
+from cinnlite.tracing.state.text import Text
 from cinnlite.tracing.state.values import is_constant, is_named_tuple
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ class Speller:
             return str(value._code)
         if issubclass(type(value), StandIn) and hasattr(type(value), "_spell"):
             return str(value._spell(self))
+        if type(value) is Text:
+            self.world.refuse_text(value)
         if type(value) is not tuple and is_constant(value):
             if type(value) in (str, bytes) and MARK in repr(value):
                 self.world.refuse_text(value)

@@ -33,6 +33,7 @@ from cinnlite.tracing.state.proxy import Handler, Place, Role, Store, handler_of
 from cinnlite.tracing.state.refusal import REFUSALS, refuse
 from cinnlite.tracing.state.script import Script
 from cinnlite.tracing.state.spelling import refuse_to_keep
+from cinnlite.tracing.state.text import Text
 from cinnlite.tracing.state.values import (
     ABSENT,
     identity,
@@ -299,10 +300,7 @@ class World:
         return []
 
     def refuse_text(self, text: str) -> NoReturn:
-        refuse(
-            f"the text {text!r} shows a value that is not known until the kernel has run. "
-            "Return the value, and format it outside the function."
-        )
+        Text(text).refuse()
 
     def call_pure(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         proxies = {id(plain(x)): x for x in args}
