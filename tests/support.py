@@ -1,11 +1,13 @@
 """What many tests use: targets, corner values, comparisons, and arrays beside unreadable pages."""
 
 import ctypes
+import linecache
 import mmap
 import os
 import subprocess
 import sys
 import textwrap
+import zlib
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -182,3 +184,11 @@ def finish(process):
 
 def python(code, *prefix, **environment):
     return finish(start_python(code, *prefix, **environment))
+
+
+def define(source, name, **names):
+    """The function `name` of `source`, which cl.jit can read as it would a file's."""
+    file = f"<program {zlib.crc32(source.encode())}>"
+    linecache.cache[file] = 0, None, f"{source}\n".splitlines(True), file
+    exec(compile(source, file, "exec"), names)
+    return names[name]

@@ -78,6 +78,7 @@ print(all(verdicts))
     assert python(KERNEL + code, CINNLITE_NUM_THREADS=3, PYTHONWARNINGS="ignore") == "True"
 
 
+@pytest.mark.long
 def test_workers_flush_subnormals_only_while_the_caller_does():
     code = """
         import torch

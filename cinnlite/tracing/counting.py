@@ -31,7 +31,7 @@ class Counting:
         return made if number is None else operands[number]
 
 
-def _like(value: Any, is_exact: bool, shape: Any) -> Hashable:
+def _like(value: Any, is_exact: bool, shape: Any) -> Any:
     """Equal for operands that give results of one shape and dtype. An int may index `shape`."""
     kind = type(value)
     if kind in (tuple, list):
@@ -41,8 +41,7 @@ def _like(value: Any, is_exact: bool, shape: Any) -> Hashable:
     if kind is slice:
         return _like((value.start, value.stop, value.step), True, shape)
     if issubclass(kind, StandIn) and hasattr(kind, "_example_shape") and value.__class__ is not int:
-        facts: Any = value.__class__, getattr(value, "dtype", None), *value._example_shape()
-        return tuple(facts)
+        return value.__class__, getattr(value, "dtype", None), *value._example_shape()
     if is_number(value) and not is_exact:
         return kind, *[-n <= value < n for n in shape if kind is int]
     return (kind, value) if is_constant(value) or callable(value) else object()

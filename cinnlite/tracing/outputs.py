@@ -14,7 +14,7 @@ from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.state.proxy import StandIn, class_of
 from cinnlite.tracing.state.spelling import Speller, refuse_to_keep
 from cinnlite.tracing.trace import Trace
-from cinnlite.tracing.traced import Traced, value_of
+from cinnlite.tracing.traced import Origin, Traced, value_of
 
 
 class Outputs:
@@ -72,8 +72,17 @@ class Outputs:
             return self._output(value)
         if given:
             return given[1]
+        if type(value) is not Traced or not is_shared:
+            return self._define(value, None)
+        views = [value]  # each is of the next, and there may be too many for recursion
+        while (origin := views[-1]._origin) and id(origin.source) not in self._defined:
+            views.append(origin.source)
+        for view in reversed(views[1:-1]):
+            self._define(view, view._origin)
+        return self._define(value, value._origin)
+
+    def _define(self, value: Any, origin: Origin | None) -> str:
         if id(value) not in self._defined:
-            origin = value._origin if type(value) is Traced and is_shared else None
             if origin is None:
                 code = self._output(value)
             else:

@@ -9,7 +9,9 @@ import pytest
 import cinnlite as cl
 from cinnlite.tracing import trace
 from tests.inspection import loops
-from tests.tracing.compare import assert_agrees, check_calls
+from tests.support import define, python
+from tests.tracing.compare import assert_agrees, check, check_calls, snapshot
+from tests.tracing.test_writes import check_writes
 
 N = 300
 IN_ORDER, AT_ONCE = {}, {}
@@ -389,3 +391,133 @@ def test_a_bad_index_leaves_the_writes_of_the_trips_before_it():
         with pytest.raises(IndexError):
             function(out := np.zeros(N), ids)
         assert out[:200].all() and not out[200:].any()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = x[::-1]; x[:-1].reshape(-1)[...] += 1",
+        "x = x[::-1][::-1]",
+        "x, y = y, x + 1",
+        "x = y = x + 1",
+        "x = x + 1; y += x",
+        "y = x; x = x + 1; y[0] = i",
+        "x = y[::-1]; y = x * 2 % 7",
+        "items.append(x); x += 1",
+        "items.append(x); x = x + 1",
+        "items.append(y[i % 3]); y = y + 1",
+    ],
+)
+def test_a_carried_array_shares_memory_as_in_numpy(body, monkeypatch):
+    monkeypatch.undo()
+    source = f"""
+def f(x, y):
+    items = []
+    for i in range(71):
+        {body}
+    x[0] -= 5
+    return x, y, items
+"""
+    function = define(source, "f")
+    given = [(np.arange(12.0).reshape(3, 4), np.ones((3, 4))) for _ in range(2)]
+    ours, theirs = cl.jit(function)(*given[0]), function(*given[1])
+    assert snapshot((ours, given[0])) == snapshot((theirs, given[1]))
+
+
+def test_one_draw_never_serves_every_trip(monkeypatch):
+    def f(rng, x):
+        for i in range(N):
+            for _ in range(4):
+                x[i % 3] += rng.integers(9)
+
+    monkeypatch.undo()
+    check_calls(f, lambda: np.random.default_rng(0), calls=2)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x[i % 3] += [1, 2][i % 2]",
+        "x += 1 if i % 3 else 2",
+        "x += len(str(i))",
+        "x += state.get(f'k{i}', 0)",
+        "x += next(numbers)",
+        "x += 1; n = n * 3 % 11 + 1; x[0] = n",
+        "x[1:] += x[:-1] % 3\n        if i == 50: break",
+        "table[i % 4] += 1; x[: int(table[0]) % 3] += 1",
+    ],
+)
+def test_a_loop_that_needs_python_is_unrolled(body, monkeypatch):
+    source = f"""
+def f(state, x):
+    numbers, n, table = iter(range(99)), 1, np.zeros(4)
+    for i in range(70):
+        {body}
+"""
+    monkeypatch.undo()
+    check_calls(define(source, "f", np=np), lambda: {"k7": 2}, calls=1)
+
+
+def test_a_loop_of_constants_gives_constants():
+    def f(x):
+        total = 0.0
+        for i in range(5000):
+            total += i * 0.5
+        return x[: int(total) % 7] if total > 9 else x
+
+    assert_agrees(cl.jit(f)(np.arange(9)), f(np.arange(9)))
+
+
+@pytest.mark.parametrize(
+    ("loop", "words"),
+    [
+        ("for _ in range(10**6): x = np.append(x, 1)", ":3: .* x changes its shape"),
+        ("for i in range(10**6): x[i + 1] = 0 * x[0]", r":3: .* index i \+ 1 is outside"),
+        ("for _ in range(10**6): x = x + np.random.rand()", ":3: .* random draw"),
+        ("while True: x = x[::-1] + 1", ":3: .* unrolls every loop but"),
+        ("x = np.split(x, 50_000)", ":3: "),
+    ],
+)
+def test_too_much_to_unroll_is_refused_with_the_cause(loop, words, monkeypatch):
+    monkeypatch.undo()
+    x = np.ones(10**6)
+    with pytest.raises(cl.TraceError, match=words):
+        cl.jit(define(f"\ndef f(x):\n    {loop}\n    return x", "f", np=np))(x)
+    assert x.all()
+
+
+def test_a_long_trace_that_fits_is_made_in_earnest(monkeypatch):
+    def f(x):
+        k = 0
+        while k < 30:
+            x[k % 5] += x[k % 3] * k % 7
+            k += 1
+
+    monkeypatch.setattr(trace, "MANY_OPERATIONS", 20)
+    check_writes(f, np.arange(5))
+
+
+def test_many_of_one_operation(rng):
+    p, x = rng.standard_normal(30_000), rng.uniform(-1, 1, (40, 3))
+    check(lambda p, x: np.polyval(p, x), p, x, exact=True)
+    check(lambda x: sum(x.astype("u1") + 200), abs(x), exact=True)
+    check(lambda *rows: (np.stack(rows, 1), np.array(rows), np.hstack(rows)), *x, exact=True)
+    check(lambda x: [f(x) for f in (np.stack, np.concatenate, np.column_stack)], x, exact=True)
+
+
+def test_the_text_of_a_computed_value_cannot_be_read():
+    for read in (lambda text: len(text), lambda text: text == "3.0", lambda text: text.split(".")):
+        with pytest.raises(cl.TraceError, match="format it outside"):
+            cl.jit(lambda x, read=read: read(str(x.sum())))(np.ones(3))
+
+
+def test_a_command_line_has_its_source():
+    code = """
+        @cl.jit
+        def f(x):
+            for _ in range(10**6):
+                x[1:] += x[:-1] * 0
+            return x[1]
+        print(f(np.ones(3)))
+    """
+    assert python(code) == "1.0"

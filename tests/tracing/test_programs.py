@@ -101,7 +101,7 @@ def test_a_guarded_read_stays_inside_a_window_that_moves(rng):
         for k in reversed(range(0, 40, 10)):
             out += np.pad(a[k : k + 10], 1000)
 
-    check_writes(f, random_array(rng, 40), random_array(rng, 2010))
+    check_writes(f, random_array(rng, 40, "int32"), random_array(rng, 2010, "int32"))
 
 
 @pytest.mark.parametrize("name", ARGUMENTS)

@@ -15,7 +15,7 @@ UNTRACEABLE = {
     "if x[0] > 0: pass": "np.where",
     "max(x[0], 1)": "np.maximum",
     "if a > 0: pass": "static=['a']",
-    "math.sqrt(a * 2)": "static=['a']",
+    "math.floor(a * 2)": "static=['a']",
     "{a: 1}": "static=['a']",
     "float(x.sum())": "astype",
     "x.item()": "keep it an array",
@@ -107,7 +107,7 @@ def test_what_numpy_refuses_too(line):
 
 
 @pytest.mark.parametrize(
-    "line", ["len(x)", "np.cov(x[:, None])", "np.eye(x.size)", "x.squeeze()", "x.size > 1 or 0"]
+    "line", ["list(x)", "np.cov(x[:, None])", "np.eye(x.size)", "x.squeeze()", "x.size > 1 or 0"]
 )
 def test_what_needs_the_length_of_a_dynamic_axis(line):
     assert "dynamic" in failure(line, cl.TraceError, dynamic={"x": [0]})

@@ -3,7 +3,6 @@
 `python -m tests.tracing.writing FIRST COUNT` runs those of some seeds.
 """
 
-import linecache
 import sys
 import textwrap
 import warnings
@@ -11,6 +10,7 @@ import warnings
 import numpy as np
 
 import cinnlite as cl
+from tests.support import define
 from tests.tracing.compare import assert_agrees
 
 SHAPES = [
@@ -134,10 +134,7 @@ class Writer:
             f"return {', '.join(self.names)}, f, n, np.array(items)",
         ]
         source = "def program(a, b, c, ids, f):\n" + textwrap.indent("\n".join(lines), "    ")
-        file, names = "<program>", {"np": np, "table": TABLE, "mask": mask}
-        linecache.cache[file] = 0, None, (source + "\n").splitlines(True), file
-        exec(compile(source, file, "exec"), names)
-        return names["program"], source
+        return define(source, "program", np=np, table=TABLE, mask=mask), source
 
     def open_loop(self, indent, heads, counter):
         trips = str(self.pick([2, 3, 4, 5, 6, 6, 9, 18, 19, 37, 45, 70, 130][: 13 - 4 * indent]))

@@ -16,7 +16,7 @@ from cinnlite.schedules.language.state import State
 from cinnlite.tracing.trace import Assumptions
 from cinnlite.tuning import search
 from cinnlite.tuning.records import Records
-from tests.support import python
+from tests.support import define, python
 
 SOURCE = """
 def settle(u, ids):
@@ -25,8 +25,7 @@ def settle(u, ids):
         u[0] += 1.0
     return u[ids].sum(axis=0)
 """
-exec(SOURCE, made := {})
-settle = made["settle"]
+settle = define(SOURCE, "settle")
 
 
 @pytest.fixture
