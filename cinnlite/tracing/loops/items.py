@@ -25,6 +25,7 @@ class Items(NamedTuple):
     length: Poly
     at: Callable[[Poly], Any]
     plain: Callable[[], Iterable[Any]]
+    is_shifted: bool = False  # whether its items are, or start with, other ints than the positions
 
 
 def as_int(value: Poly) -> Any:
@@ -73,7 +74,8 @@ def _range(*given: Any) -> Items | None:
     if not (step := by.constant):
         return None
     length = maximum(((stop - start) * (1 if step > 0 else -1)).ceildiv(abs(step)), 0)
-    return Items(length, lambda at: as_int(start + at * step), partial(range, *given))
+    is_shifted = (start.constant, step) != (0, 1)
+    return Items(length, lambda at: as_int(start + at * step), partial(range, *given), is_shifted)
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Items | None:
@@ -85,6 +87,7 @@ def _enumerate(iterable: Any, start: Any = 0) -> Items | None:
         items.length,
         lambda at: (as_int(first + at), items.at(at)),
         lambda: enumerate(items.plain(), operator.index(start)),
+        first.constant != 0,
     )
 
 
@@ -97,6 +100,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Items | None:
         minimum(*(items.length for items in each)),
         lambda at: tuple([items.at(at) for items in each]),
         lambda: zip(*(items.plain() for items in each), strict=strict),
+        each[0].is_shifted,
     )
 
 
@@ -106,7 +110,9 @@ def _reversed(iterable: Any, /) -> Items | None:
     if type(iterable) is Items and getattr(items.plain, "func", None) is not range:
         return None  # which Python cannot reverse
     last = items.length - 1
-    return Items(items.length, lambda at: items.at(last - at), lambda: reversed(plain(iterable)))
+    return Items(
+        items.length, lambda at: items.at(last - at), lambda: reversed(plain(iterable)), True
+    )
 
 
 _MAKERS: list[tuple[Any, Callable[..., Items | None]]] = [

@@ -109,7 +109,9 @@ class _Loop:
         trace, site, items = self._trace, self._site, self._items
         trace.stop_counting()
         middle = self._middle()
-        counter = LoopIndex.over(site.name, maximum(middle, 0))
+        is_own = not (items.is_shifted or site.first or site.period > 1)  # the user's own variable
+        name = site.name if is_own else f"{site.name}_trip"
+        counter = LoopIndex.over(name if site.name.strip("_") else "trip", maximum(middle, 0))
         variables = Variables(trace, [read] if counter.last.is_nonnegative else [read, kept])
         try:
             containers = {id(x) for x in variables.snapshot().containers.values()}
