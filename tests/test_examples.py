@@ -13,7 +13,7 @@ from benchmarks import limits
 from benchmarks.engines import with_cinnlite
 from benchmarks.suites import WORKLOADS
 from cinnlite.tuning.timing import check_agreement
-from docs import emitters
+from docs import emitters, levels
 from examples.corners import detect
 from tests.support import ROOT, assert_same, long, random_array
 
@@ -102,6 +102,10 @@ def test_the_benchmarks_limits_can_be_measured(name):
 
 def test_the_page_of_emitters_is_current():
     assert emitters.page() == (ROOT / "docs/emitters.md").read_text()
+
+
+def test_the_levels_in_the_architecture_are_current():
+    assert levels.page() == levels.PAGE.read_text()
 
 
 PAGES = ["README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]

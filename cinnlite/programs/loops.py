@@ -121,7 +121,7 @@ def _in_order(
 ) -> list[Stage]:
     """One that is not written in place starts as a copy, and each trip leaves it in a new stage."""
     loop, line = Recurrence(traced.counter, traced.line), traced.line
-    starts = [c.initial if c.is_in_place else copy_of(c.initial, line) for c in carries]
+    starts = [c.initial if c.is_in_place else _copy(c.initial, line) for c in carries]
     entries = [
         replace(carry.entry, loop=loop, initial=start)
         for carry, start in zip(carries, starts, strict=True)
@@ -144,9 +144,13 @@ def _in_order(
         if carry.is_in_place or (origin(final) in free and len(final.dtypes) == 1):
             free.discard(origin(final))
         else:
-            final = copy_of(final, line)
+            final = _copy(final, line)
         finals.append(final)
     for entry, final in zip(entries, finals, strict=True):
         parts = entry.name, entry.axes, entry.dtypes, (), line, False, requires
         loop.exits[entry] = Exit(*parts, label=entry.label, entry=entry, final=final)
     return list(loop.exits.values())
+
+
+def _copy(stage: Stage, line: str) -> Stage:
+    return replace(copy_of(stage, line), label=stage.label)

@@ -76,7 +76,7 @@ class Slots:
         dtype, size, count = ring[0].dtypes[0], _size(ring[0]), len(ring)
         line = _ALIGNMENT // dtype.bytes
         size = size if size is ONE else size.ceildiv(line) * line
-        slot = Slot(ring[1].name, dtype, size * count)
+        slot = Slot(ring[1].label or ring[1].name, dtype, size * count)
         for n, stage in enumerate(ring):
             times = {stage: trip}
             if isinstance(stage, Entry):
