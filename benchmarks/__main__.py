@@ -72,7 +72,7 @@ def main() -> None:
     (options.out / "speed.json").write_text(
         json.dumps({"machine": machine, "seconds": times, "least": least}, indent=1)
     )
-    report.chart(timed["automatic"] or times, options.out / "speed.png")
+    report.chart(timed["operators"] or times, options.out / "speed.png")
     print(f"\nThe table, its JSON and a chart are in {options.out}.")
 
 

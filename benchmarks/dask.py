@@ -21,7 +21,7 @@ from distributed import Client, LocalCluster, wait
 
 import cinnlite as cl
 import cinnlite.dask
-from benchmarks import workloads
+from benchmarks import operators
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def main() -> None:
     print("| Workload | Input | dask.array | cinnlite | Speed-up |\n|---|---|---|---|---|")
     with two_workers() as client:
         for name in ("harris", "haversine"):
-            function, arrays = getattr(workloads, name), client.persist(inputs(name, options.scale))
+            function, arrays = getattr(operators, name), client.persist(inputs(name, options.scale))
             plain = partial(function, da, *arrays)
             ours = partial(cinnlite.dask.apply, cl.jit(partial(function, np)), *arrays)
             error, largest = da.compute(abs(ours() - plain()).max(), abs(plain()).max())

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from benchmarks import by_hand, fresh, irregular, varied, workloads
+from benchmarks import algorithms, applications, by_hand, irregular, operators
 
 EVERY_PEER = ("numpy", "torch", "jax", "torch.compile", "numba")
 
@@ -46,7 +46,7 @@ def floats(*shapes: tuple[int, ...], dtype: Any = "float32") -> tuple[Input, ...
 def _product(rows: int, depth: int, columns: int, dtype: str) -> Workload:
     inputs = floats((-rows, depth), (depth, columns), dtype=dtype)
     flops = 2 * rows * depth * columns * np.dtype(dtype).itemsize / 4  # as float32 would count
-    return Workload(workloads.matmul, inputs, ("numpy", "jax"), flops, by_hand.matmul)
+    return Workload(operators.matmul, inputs, ("numpy", "jax"), flops, by_hand.matmul)
 
 
 def _sparse_product(rows: int, entries: int) -> Workload:
@@ -60,92 +60,92 @@ def _beside_numpy(function: Callable[..., Any], *shapes: Any, dtype: Any = "floa
 
 
 _IMAGES, _CHANNELS, _MILLION = (-16, 64, 112, 112), (1, 64, 1, 1), (-1_000_000,)
-_AUTOMATIC = [
-    Workload(workloads.bias_gelu, floats((-512, 3072), (3072,))),
-    Workload(workloads.scale_shift_add_relu, floats(_IMAGES, _CHANNELS, _CHANNELS, _IMAGES)),
-    Workload(workloads.haversine, (Input(_MILLION, "float64", (0.5, 2)),) * 4),
-    Workload(workloads.hash_mix, (Input((-2_000_000,), "int32", (0, 2**31 - 1)),)),
-    Workload(workloads.softmax, floats((-2048, 1000))),
-    Workload(workloads.add_layer_norm, floats((-2048, 768), (-2048, 768), (768,), (768,))),
-    Workload(workloads.column_sum_of_squares, floats((-8192, 1000))),
-    Workload(workloads.transpose_add, floats((2000, -2000), (-2000, 2000))),
-    Workload(workloads.blur, floats((-1538, 2562))),
-    Workload(workloads.harris, floats((-1540, 2564))),
-    Workload(workloads.matmul, floats((-1024, 1024), (1024, 1024)), flops=2 * 1024**3),
+_OPERATORS = [
+    Workload(operators.bias_gelu, floats((-512, 3072), (3072,))),
+    Workload(operators.scale_shift_add_relu, floats(_IMAGES, _CHANNELS, _CHANNELS, _IMAGES)),
+    Workload(operators.haversine, (Input(_MILLION, "float64", (0.5, 2)),) * 4),
+    Workload(operators.hash_mix, (Input((-2_000_000,), "int32", (0, 2**31 - 1)),)),
+    Workload(operators.softmax, floats((-2048, 1000))),
+    Workload(operators.add_layer_norm, floats((-2048, 768), (-2048, 768), (768,), (768,))),
+    Workload(operators.column_sum_of_squares, floats((-8192, 1000))),
+    Workload(operators.transpose_add, floats((2000, -2000), (-2000, 2000))),
+    Workload(operators.blur, floats((-1538, 2562))),
+    Workload(operators.harris, floats((-1540, 2564))),
+    Workload(operators.matmul, floats((-1024, 1024), (1024, 1024)), flops=2 * 1024**3),
     Workload(
-        workloads.dense_relu, floats((-128, 768), (768, 3072), (3072,)), flops=2 * 128 * 768 * 3072
+        operators.dense_relu, floats((-128, 768), (768, 3072), (3072,)), flops=2 * 128 * 768 * 3072
     ),
     Workload(
-        workloads.attention,
+        operators.attention,
         floats((-12, 512, 64), (-12, 64, 512), (-12, 512, 64)),
         flops=4 * 12 * 512 * 512 * 64,
     ),
     Workload(
-        workloads.nearest_distance, floats((-20000, 16), (256, 16)), flops=3 * 20000 * 256 * 16
+        operators.nearest_distance, floats((-20000, 16), (256, 16)), flops=3 * 20000 * 256 * 16
     ),
 ]
-_VARIED = [
-    Workload(varied.gamma_correction, floats((-720, 1280, 3))),
-    Workload(varied.lennard_jones, floats((-2500, 3), dtype="float64"), flops=32 * 2500**2),
-    Workload(varied.best_match, floats((200, 256), (-10000, 256)), flops=2 * 200 * 256 * 10000),
+_ALGORITHMS = [
+    Workload(algorithms.gamma_correction, floats((-720, 1280, 3))),
+    Workload(algorithms.lennard_jones, floats((-2500, 3), dtype="float64"), flops=32 * 2500**2),
+    Workload(algorithms.best_match, floats((200, 256), (-10000, 256)), flops=2 * 200 * 256 * 10000),
     Workload(
-        varied.lstm_cell,
+        algorithms.lstm_cell,
         floats((-96, 1024), (-96, 512), (1024, 2048), (2048,)),
         flops=2 * 96 * 1024 * 2048,
     ),
-    Workload(varied.kl_divergence, (Input((-4096, 500), "float32", (0.001, 0.003)),) * 2),
-    Workload(varied.wave_3d, floats((-150, 150, 150), (-150, 150, 150))),
-    Workload(varied.dilation, floats((-1500, 2001))),
-    Workload(varied.instance_norm, floats((-16, 64, 64, 48))),
-    Workload(varied.kernel_density, floats((-8000,), (500,), dtype="float64")),
-    Workload(varied.small_matvecs, floats((-8000, 24, 24), (-8000, 24))),
+    Workload(algorithms.kl_divergence, (Input((-4096, 500), "float32", (0.001, 0.003)),) * 2),
+    Workload(algorithms.wave_3d, floats((-150, 150, 150), (-150, 150, 150))),
+    Workload(algorithms.dilation, floats((-1500, 2001))),
+    Workload(algorithms.instance_norm, floats((-16, 64, 64, 48))),
+    Workload(algorithms.kernel_density, floats((-8000,), (500,), dtype="float64")),
+    Workload(algorithms.small_matvecs, floats((-8000, 24, 24), (-8000, 24))),
 ]
-_FRESH = [
+_APPLICATIONS = [
     Workload(
-        fresh.wet_bulb,
+        applications.wet_bulb,
         (Input((-721, 1440), "float32", (0, 45)), Input((-721, 1440), "float32", (5, 99))),
     ),
     Workload(
-        fresh.planck_radiance,
+        applications.planck_radiance,
         (Input((-1500,), "float64", (200, 320)), Input((701,), "float64", (3, 15))),
     ),
-    Workload(fresh.sinkhorn_step, (Input((-32, 300, 257), "float32", (0.01, 1)),)),
+    Workload(applications.sinkhorn_step, (Input((-32, 300, 257), "float32", (0.01, 1)),)),
     Workload(
-        fresh.eddy_heat_flux,
+        applications.eddy_heat_flux,
         (
             Input((-28, 17, 73, 144), "float32", (-20, 20)),
             Input((-28, 17, 73, 144), "float32", (-40, 30)),
         ),
     ),
-    Workload(fresh.patchify, floats((-24, 3, 224, 224))),
-    Workload(fresh.life_step, (Input((-3002, 4002), "uint8", (0, 2)),)),
-    Workload(fresh.upwind_advection, floats(*[(-901, 1201)] * 3, dtype="float64")),
+    Workload(applications.patchify, floats((-24, 3, 224, 224))),
+    Workload(applications.life_step, (Input((-3002, 4002), "uint8", (0, 2)),)),
+    Workload(applications.upwind_advection, floats(*[(-901, 1201)] * 3, dtype="float64")),
     Workload(
-        fresh.log_mel,
+        applications.log_mel,
         (*floats((-6000, 257), (-6000, 257)), Input((80, 257), "float32", (0, 0.05))),
         flops=2 * 6000 * 257 * 80,
     ),
     Workload(
-        fresh.portfolio_risk,
+        applications.portfolio_risk,
         (Input((-600, 503), "float64", (0, 0.004)), Input((503, 503), "float64", (0.01, 0.09))),
         flops=4 * 600 * 503 * 503,
     ),
     Workload(
-        fresh.ranking_loss,
+        applications.ranking_loss,
         (Input((-256, 200)), Input((-256, 200), "float32", (0, 4))),
         flops=5 * 256 * 200 * 200,
     ),
 ]
-_BY_NAME = {workload.function.__name__: workload for workload in _AUTOMATIC}
+_BY_NAME = {workload.function.__name__: workload for workload in _OPERATORS}
 _FLOAT8 = {"e4m3fn": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
 
 SUITES = {
-    "automatic": _BY_NAME,
-    "varied": {workload.function.__name__: workload for workload in _VARIED},
-    "fresh": {workload.function.__name__: workload for workload in _FRESH},
-    "more": {
+    "operators": _BY_NAME,
+    "algorithms": {workload.function.__name__: workload for workload in _ALGORITHMS},
+    "applications": {workload.function.__name__: workload for workload in _APPLICATIONS},
+    "convolution": {
         "conv2d": Workload(
-            workloads.conv2d,
+            operators.conv2d,
             floats((-8, 64, 58, 58), (64, 64, 3, 3)),
             EVERY_PEER[:-1],
             2 * 8 * 56**2 * 64**2 * 9,

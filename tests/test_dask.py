@@ -7,7 +7,7 @@ import pytest
 from dask.core import flatten
 
 import cinnlite as cl
-from benchmarks import workloads
+from benchmarks import operators
 from benchmarks.dask import two_workers
 from cinnlite import pe
 from cinnlite.dask import apply, tasks
@@ -42,7 +42,7 @@ def sources(lazy, array, *place):
 
 
 def test_a_stencil_chain_on_two_workers(client):
-    f = cl.jit(lambda im: workloads.blur(np, im[2:, 1:] - im[:-2, :-1]))
+    f = cl.jit(lambda im: operators.blur(np, im[2:, 1:] - im[:-2, :-1]))
     assert_same(apply(f, CHUNKED).compute(scheduler=client), f(X))
 
 
@@ -53,7 +53,7 @@ def test_a_column_sum_on_two_workers(client):
 
 
 def test_a_row_softmax_on_two_workers(client):
-    softmax = cl.jit(lambda x: workloads.softmax(np, x))
+    softmax = cl.jit(lambda x: operators.softmax(np, x))
     lazy = apply(softmax, CHUNKED)
     assert lazy.chunks == ((20, 1, 2, 25, 13), UNEVEN[1])
     assert sources(lazy, CHUNKED, 0, 0) == {(0, 0), (0, 1), (0, 2)}
@@ -83,7 +83,7 @@ def relaxed(x):
 
 CASES = {
     "writes": relaxed,
-    "zero border": lambda x: workloads.blur(np, np.pad(x * 2, 1)),
+    "zero border": lambda x: operators.blur(np, np.pad(x * 2, 1)),
     "edge border": lambda x: np.pad(x, 3, "edge")[2:] - np.pad(x, 3, "edge")[:-2],
     "mirrored border": lambda x: np.pad(x + 1, ((2, 3), (0, 0)), "reflect") * 2,
     "steps": lambda x: x[::-3, 5::2] + x[-1, 5::2],
@@ -119,7 +119,7 @@ def test_a_periodic_border_over_mostly_empty_chunks():
 def test_a_chunk_needs_only_its_neighbours():
     x = da.zeros((10**6, 10**6), chunks=10**5, dtype="float32")
     image = cl.placeholder((cl.var("h"), cl.var("w")))
-    blurred = apply(cl.build([image], workloads.blur(pe, image)), x)
+    blurred = apply(cl.build([image], operators.blur(pe, image)), x)
     assert sources(blurred, x, 3, 5) == {(3, 5), (3, 6), (4, 5), (4, 6)}
     square = cl.placeholder((cl.var("n"), cl.var("n")))
     symmetric = apply(cl.build([square], square + square.T), x)

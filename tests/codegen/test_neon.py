@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from benchmarks.workloads import softmax
+from benchmarks.operators import softmax
 from cinnlite import pe
 from tests.codegen.standalone import (
     ARM_COMPILERS,

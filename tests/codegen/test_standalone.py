@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from benchmarks import exported, workloads
+from benchmarks import exported, operators
 from cinnlite import pe
 from cinnlite.target import TARGETS
 from tests.codegen.standalone import (
@@ -36,7 +36,7 @@ def softmax(**options):
 )
 def test_clean_under_sanitizers(name, shapes, cc, tmp_path, rng):
     arrays = [random_array(rng, shape) for shape in shapes]
-    kernel = cl.jit(lambda *inputs: getattr(workloads, name)(np, *inputs)).kernel(*arrays)
+    kernel = cl.jit(lambda *inputs: getattr(operators, name)(np, *inputs)).kernel(*arrays)
     program = Standalone(kernel, tmp_path, cc, *STRICT, "-O0", "-fsanitize=address,undefined")
     assert_same(program(*arrays)[0], kernel(*arrays))
 

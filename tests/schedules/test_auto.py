@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from benchmarks.workloads import bias_gelu, blur, softmax
+from benchmarks.operators import bias_gelu, blur, softmax
 from cinnlite import pe
 from tests.inspection import parallel_loops, scratch_bytes, site_of
 from tests.support import EMITTERS, assert_same, like, random_array

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from benchmarks import workloads
+from benchmarks import operators
 from cinnlite import pe
 from tests.codegen.standalone import STRICT, succeeds
 from tests.support import DTYPES, EMITTERS, assert_same, corners, like, random_array
@@ -98,7 +98,7 @@ def maths(dtype):
 
 
 def loops(x):
-    return [workloads.softmax(EMITTERS, x), x @ x.T, x.T + 1, workloads.blur(pe, x), x[::-1, ::2]]
+    return [operators.softmax(EMITTERS, x), x @ x.T, x.T + 1, operators.blur(pe, x), x[::-1, ::2]]
 
 
 CASES = {

@@ -10,7 +10,7 @@ import pytest
 from distributed import futures_of
 
 import cinnlite as cl
-from benchmarks import workloads
+from benchmarks import operators
 from benchmarks.dask import two_workers
 from cinnlite.dask import apply
 from tests.support import assert_same
@@ -18,8 +18,8 @@ from tests.support import assert_same
 WORKER_BYTES = 2**29
 ROWS, COLUMNS = 1024, 4096  # of a chunk of 16 MiB
 
-harris = cl.jit(lambda image: workloads.harris(np, image))
-softmax = cl.jit(lambda x: workloads.softmax(np, x))
+harris = cl.jit(lambda image: operators.harris(np, image))
+softmax = cl.jit(lambda x: operators.softmax(np, x))
 column_sum = cl.jit(lambda x: x.sum(axis=0))
 
 

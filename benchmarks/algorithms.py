@@ -1,4 +1,4 @@
-"""More workloads, from other fields."""
+"""Short textbook algorithms of simulation, statistics, search and imaging."""
 
 
 def gamma_correction(xp, image):

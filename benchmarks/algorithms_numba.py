@@ -1,9 +1,9 @@
-"""The varied workloads for Numba, in the manner of `workloads_numba.py`."""
+"""The algorithms for Numba, in the manner of `operators_numba.py`."""
 
 import numpy as np
 from numba import prange
 
-from benchmarks.workloads_numba import F, fast
+from benchmarks.operators_numba import F, fast
 
 
 @fast

@@ -1,4 +1,4 @@
-"""The workloads, each written once against a NumPy-like namespace `xp`."""
+"""Common operators of networks and image processing, written for a NumPy-like namespace `xp`."""
 
 
 def bias_gelu(xp, x, b):

@@ -1,4 +1,4 @@
-"""Workloads that were written blind, once the scheduler was built, to test it."""
+"""Formulas from applications: weather and climate, audio, finance, vision and ranking."""
 
 
 def wet_bulb(xp, celsius, humidity):

@@ -1,4 +1,4 @@
-"""The workloads as a practised Numba user writes them: parallel loops, fastmath and BLAS."""
+"""The operators as a practised Numba user writes them: parallel loops, fastmath and BLAS."""
 
 import numba
 import numpy as np
