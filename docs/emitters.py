@@ -36,16 +36,20 @@ FAMILIES = [
 HEAD = """\
 # Emitters
 
-`python docs/emitters.py` prints this page. The emitters that make, reshape and join tensors are in
-[Shapes](shapes.md), and [Language](language.md) has the rest and says what each operation means.
+An emitter is a function in `cinnlite.pe` that defines a tensor, such as `pe.exp(x)`. This page
+lists the elementwise ones. Those that create, reshape and join tensors are in [Shapes](shapes.md).
+[Language](language.md) has the rest, and says what each operation means.
+`python docs/emitters.py` prints this page.
 
 - **Takes** lists the kinds of dtype. Operands are promoted as in NumPy, so a maths function of
   integers is a float. `float` includes the narrow floats.
-- **Error** is the most steps from the correctly rounded value, in float32 and in float64, with fma
-  or without. [Performance](performance.md#accuracy) has the method.
-- **Scalar** lists the dtypes and targets where a step goes a lane at a time. Everything else is
-  vector code, on every target.
-- **MKL** is the routine that `library="mkl"` calls, after `vs` or `vd`.
+- **Error** is the worst distance from the correctly rounded value, in units in the last place
+  (ULP), for float32 and for float64. It holds with fused multiply-add and without.
+  [Performance](performance.md#accuracy) has the method.
+- **Scalar** lists the dtypes and targets where part of the operation runs one element at a time.
+  Everything else is vector code, on every target.
+- **MKL** is the routine that `library="mkl"` calls, without its prefix `vs` or `vd`.
+- **In CINN** is the operation's name in CINN, the tensor compiler that cinnlite is modelled on.
 """
 TAIL = """
 ## Coming from CINN
@@ -59,7 +63,7 @@ The other emitters have CINN's names too, in lower case with underscores: `Broad
 | `Divide` of integers truncates. | `divide` gives a float, and `trunc_divide` truncates. |
 | `FloorDivide` of floats is `floor(a / b)`. | It is NumPy's, which agrees with `mod`. |
 | `Round` sends ties away from zero. | They go to even, unless `ties="away"`. |
-| `Maximum` with a NaN gives its second operand. | NaN wins. |
+| `Maximum` with a NaN gives its second operand. | It gives NaN. |
 | `Atan2` ignores the sign of zero. | The sign counts. |
 | `IsClose` adds an epsilon. | It adds none. |
 | In `Reshape`, 0 copies an extent. | 0 is an extent. |

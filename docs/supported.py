@@ -15,17 +15,18 @@ def page() -> str:
     every = [*registry.EMITTERS, *registry.FORMULAS]
     parts = [
         "# What `cl.jit` supports",
-        "`python docs/supported.py` prints this page. [NumPy code](numpy.md) has the rules.",
+        "A function under `cl.jit` may use these on its arrays, with the parameters shown.\n"
+        "[NumPy code](numpy.md) has the rules. `python docs/supported.py` prints this page.",
         "## Ufuncs",
         listing(f"scipy.special.{x}" if isinstance(x, str) else title(x) for x in every),
-        "Each takes `dtype=`, `casting=`, `out=`, and `where=` beside `out=`. Those of two "
+        "Each takes `dtype=`, `casting=`, `out=`, and `where=` if `out=` is given. Those of two "
         f"operands have `.outer`,\n`.reduce{parameters(UFUNC_METHODS['reduce'])}` and "
         f"`.accumulate{parameters(UFUNC_METHODS['accumulate'])}`.",
         "With no keywords: " + listing(map(title, registry.GENERALIZED)),
         "## Writing to arrays, and creating them",
         "Functions take `out=` of the result's own dtype and shape. A ufunc of two operands has "
         "`.at`.",
-        "These make arrays that data can be written to:\n"
+        "These create arrays that the function can then write to:\n"
         + listing([*map(title, registry.CREATORS), "np.mgrid", "np.ogrid"]),
         "## Attributes and methods",
         listing([*registry.ATTRIBUTES, "dtype", *(f"{name}()" for name in registry.METHODS)]),

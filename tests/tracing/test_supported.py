@@ -1,4 +1,4 @@
-"""Each function that is served, against NumPy."""
+"""Each function that is supported, against NumPy."""
 
 # ruff: noqa: E501
 
