@@ -26,7 +26,9 @@ def levels() -> dict[str, str]:
     jitted = cl.jit(spread)
     recorded = jitted._standalone([np.ones((1000, 65), "float32")], {})[0].recorded
     compilation = replace(jitted._compilation(recorded), target=find_target("avx2"))
-    code = re.findall(r"^static \w+ (?:cinnlite_\w*step0|spread_kernel).*?^}", compilation.source, re.M | re.S)
+    code = re.findall(
+        r"^static \w+ (?:cinnlite_\w*step0|spread_kernel).*?^}", compilation.source, re.M | re.S
+    )
     return {
         "source": inspect.getsource(spread).replace("  # type: ignore[no-untyped-def]", ""),
         "graph": listings.of_graph(Graph(list(recorded.written.values())).stages),

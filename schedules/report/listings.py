@@ -34,7 +34,9 @@ def of_graph(stages: Sequence[Stage]) -> str:
             case Exit():
                 text = f"{name} = exit({names[stage.entry]} <- {names[stage.final]})"
             case Update(value=value):
-                text = f"{name} = {formulas.of(stage.target)} <- {formulas.of(value.read(value.axes))}"
+                text = (
+                    f"{name} = {formulas.of(stage.target)} <- {formulas.of(value.read(value.axes))}"
+                )
             case Stage(body=()):
                 text = f"{name}: {stage.dtypes[0]} {show_shape(stage.shape)}"
             case _:
