@@ -19,6 +19,8 @@ class Error(Exception):
 
     #: Whether a kernel met it on its way, in data or at a loop's counter. Others precede writes.
     is_from_data = False
+    #: The exception of the user's own `raise` that it stands for, if it does.
+    raised: BaseException | None = None
 
 
 class ArgumentError(Error, TypeError, ValueError):
@@ -53,7 +55,23 @@ class OutOfMemoryError(Error, MemoryError):
     """A kernel's results or scratch memory could not be allocated."""
 
 
-def also(error: Error, kind: type[Exception]) -> Error:
+class DivisionError(Error, ZeroDivisionError):
+    """One of Python's ints is divided by zero."""
+
+
+class RangeError(Error, OverflowError):
+    """One of Python's ints passes 64 bits, or does not fit the dtype that it is to have."""
+
+
+class DomainError(Error, ValueError):
+    """A number that Python would not take, such as a NaN for `int`."""
+
+
+class UnsetError(Error, UnboundLocalError):
+    """A variable is used that the path taken has not set."""
+
+
+def also(error: Error, kind: type[BaseException]) -> Error:
     """`error` as one that is also of `kind`, such as the class that NumPy would raise."""
     return error if isinstance(error, kind) else _of_both(type(error), kind, str(error))
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from cinnlite import files
+from cinnlite.codegen.names import identifier
 from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY, Printer, definition, wrapped
 from cinnlite.codegen.source import kernel_source, pool_source
-from cinnlite.errors import ArgumentError, BoundsError
+from cinnlite.errors import ArgumentError, BoundsError, DTypeError, ShapeError
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import NonNegative, Temp
 from cinnlite.ir.graph import Read
@@ -189,9 +190,14 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
     codes = [("UNSUPPORTED", UNSUPPORTED, "the processor lacks a feature")] * is_x86
     codes += [("BAD_SIZE", BAD_SIZE, "a size is negative")] * bool(sizes)
     codes.append(("OUT_OF_MEMORY", OUT_OF_MEMORY, "scratch memory could not be allocated"))
-    for code, (condition, error, _) in enumerate(function.requirements, FIRST_REQUIREMENT):
+    for code, (condition, error, _, raised) in enumerate(function.requirements, FIRST_REQUIREMENT):
         if error is BoundsError:
             codes.append((f"BOUNDS_{code}", code, "an index would be out of bounds"))
+        elif raised or not issubclass(error, ShapeError | DTypeError):
+            kind = type(raised) if raised else error.__bases__[-1]
+            codes.append(
+                (f"RAISED_{code}", code, f"Python would raise {identifier(kind.__name__)}")
+            )
         elif find(Read, [condition]):
             codes.append((f"EMPTY_{code}", code, "the data gives a reduction an empty range"))
         elif find(NonNegative, [condition]):

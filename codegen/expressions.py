@@ -116,7 +116,7 @@ class Expressions:
     def address(self, load: Load, may_stray: bool = False) -> str:
         name, offset = self.names[load.buffer], self.text(load.offset)
         if load.offset is ZERO:
-            return name
+            return f"&{name}" if load.buffer.size is None else name
         return (
             f"{self.helpers.macro('NEAR')}({name}, {offset})" if may_stray else f"&{name}[{offset}]"
         )

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cinnlite.codegen.expressions import SUM, Expressions
 from cinnlite.codegen.helpers import Helpers
@@ -14,17 +14,19 @@ from cinnlite.codegen.interleave import Element, Interleaved, reroll
 from cinnlite.codegen.names import Names, identifier, public_identifier
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import TRUE, Const, Expr, Temp
-from cinnlite.ir.index import ZERO, Poly, Var
+from cinnlite.ir.index import ENDLESS, ZERO, Poly, Var
 from cinnlite.ir.stmt import (
     SCRATCH,
     THREADS,
     WORKER,
     Allocate,
+    Block,
     Body,
     Buffer,
     Fail,
     For,
     Function,
+    Goto,
     If,
     Invoke,
     Launch,
@@ -75,6 +77,10 @@ class Printer:
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
         self._temporaries, self._tasks = count(1), count(1)
         self._cleanup: list[str] = []  # what must come before a return
+        #: The statement that goes to each target from the innermost loop, and the labels in use.
+        self._exits: dict[object, str] = {}
+        self._labels: dict[object, str] = {}
+        self._ends: dict[int, object] = {}  # by the id of a loop, the target that follows it
         self._can_fail = [_has(step, Fail) for step in function.steps]
         self._threaded = [_has(step, Launch) for step in function.steps]
 
@@ -82,7 +88,8 @@ class Printer:
         self.definitions: list[str] = []
         self.kernel = self.names.declare(self, f"{self.name}_kernel")
         calls = Counter(stmt.step for stmt in function.statements() if isinstance(stmt, Run))
-        for number, step in enumerate(function.steps):
+        for number in sorted(calls):
+            step = function.steps[number]
             head = "static " + "__attribute__((noinline)) " * (calls[number] > MAX_INLINED)
             head += f"{'int' if self._can_fail[number] else 'void'} {_step_name(number, step)}"
             with self.names.scope():
@@ -179,12 +186,21 @@ class Printer:
                 yield from self._loop(stmt, "0", self.expressions.code(stmt.stop).at_least(SUM))
             case If(condition, (Fail(requirement),), ()):
                 yield f"if ({text(condition)}) {self._leave(self._codes[requirement])}"
+            case Fail(requirement):
+                yield self._leave(self._codes[requirement])
+            case If(condition, (Goto(target),), ()):
+                yield f"if ({text(condition)}) {self._goto(target)}"
+            case Goto(target):
+                yield self._goto(target)
+            case Block():
+                yield from self._labelled(stmt)
             case If(condition, body, ()):
                 yield from [f"if ({text(condition)}) {{", *self._block(body), "}"]
             case If(condition, body, otherwise):
-                yield from [f"if (LIKELY({text(condition)})) {{", *self._block(body)]
+                test = f"LIKELY({text(condition)})" if stmt.is_lopsided else text(condition)
+                yield from [f"if ({test}) {{", *self._block(body)]
                 yield from ["} else {", *self._block(otherwise), "}"]
-            case Produce(name, _, label):
+            case Produce(name, _, label) if name:
                 yield f"/* {identifier(label or name).rstrip('_')} */"
             case Allocate(buffer, Poly() as place):
                 start = f"({self._type(buffer)}){address(SCRATCH.at(place))}"
@@ -209,6 +225,19 @@ class Printer:
                 routine = self.helpers.routine(name, target.dtype)
                 yield f"{routine}({text(length)}, {address(source, True)}, {address(target)});"
 
+    def _goto(self, target: Any) -> str:
+        if target not in self._exits and target not in self._labels:
+            self._labels[target] = f"{identifier(target.name)}{len(self._labels) + 1}"
+        return self._exits.get(target) or f"goto {self._labels[target]};"
+
+    def _labelled(self, block: Block) -> list[str]:
+        """It needs braces only if a `goto` would pass a declaration."""
+        self._ends[id(block.body[-1])] = block.target
+        lines = self._block(block.body)
+        if block.target in self._labels:
+            return ["{", *lines, "}", f"{self._labels[block.target]}:;"]
+        return [line[4:] for line in lines] if len(block.body) == 1 else ["{", *lines, "}"]
+
     def _leave(self, code: object) -> str:
         leave = " ".join([*self._cleanup, f"return {code};"])
         return f"{{ {leave} }}" if self._cleanup else leave
@@ -230,8 +259,12 @@ class Printer:
     def _loop(self, loop: For, start: str, stop: str) -> list[str]:
         with self.names.scope():
             var = self.names.declare(loop.var, loop.var.name)
-            head = f"for (int64_t {var} = {start}; {var} < {stop}; {var}++) {{"
-            return [head, *self._block(loop.body), "}"]
+            test = f" {var} < {stop}" * (loop.stop is not ENDLESS)
+            outer, self._exits, body = self._exits, {self._ends.get(id(loop)): "break;"}, loop.body
+            if body and isinstance(last := body[-1], Block):
+                self._exits[last.target] = "continue;"
+            lines, self._exits = self._block(body), outer
+            return [f"for (int64_t {var} = {start};{test}; {var}++) {{", *lines, "}"]
 
     def _interleaved(self, loop: Interleaved) -> list[str]:
         count, declared = loop.stop.offset, []

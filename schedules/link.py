@@ -1,4 +1,7 @@
-"""From a program, and the loop IR of its definitions, to one function that calls them in order."""
+"""From a program, and the loop IR of its definitions, to one function that runs them in order.
+
+A step is a call, but for one on scalars, whose statements stand in its place.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +10,48 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
+from cinnlite.ir import program as p
 from cinnlite.ir.dtype import UINT8, DType
 from cinnlite.ir.expr import const
-from cinnlite.ir.index import ZERO, Poly, Var, counters, greatest, maximum, poly
-from cinnlite.ir.program import Block, Loop, Program, Slot, Step, steps
-from cinnlite.ir.stmt import Allocate, Buffer, For, Function, Parameter, Run, Stmt, assign
+from cinnlite.ir.index import ONE, ZERO, Poly, Var, counters, greatest, maximum, poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.stmt import (
+    Allocate,
+    Block,
+    Body,
+    Buffer,
+    Fail,
+    For,
+    Function,
+    Goto,
+    If,
+    Let,
+    Load,
+    Parameter,
+    Produce,
+    Run,
+    Stmt,
+    Store,
+    assign,
+    map_nodes,
+    statements,
+    substitute_in,
+    transform,
+)
 from cinnlite.ir.verify import verify
-from cinnlite.ir.walk import substitute
+from cinnlite.ir.walk import rewrite, substitute
 from cinnlite.schedules.analysis.overflow import overflow_check
 from cinnlite.schedules.passes.cse import cse
 from cinnlite.schedules.passes.layout import Layout
+from cinnlite.schedules.passes.nest import loaded
 from cinnlite.schedules.passes.storage import assign_storage
 
 _WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the step that is running
+#: A step on scalars is called, too, if that spares more statements than these.
+MAX_REPEATED = 200
 
 
-def link(program: Program, functions: Sequence[Function]) -> Function:
+def link(program: p.Program, functions: Sequence[Function]) -> Function:
     """`functions` has the loop IR of each definition."""
     if program.lowered:
         return program.lowered.function
@@ -32,7 +61,7 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
     linker = _Linker(program, functions, parameters)
     zeros = [_zeroed(parameters[-1].buffer)] if program.is_timed else []
     body, scratch = assign_storage((*zeros, *linker.block(program.body)))
-    needs = dict.fromkeys(_scratch(functions[s.definition], s) for s in steps(program.body))
+    needs = dict.fromkeys(_scratch(functions[s.definition], s) for s in p.steps(program.body))
     if (work := reduce(maximum, needs, ZERO)) is not ZERO:
         body, scratch = (Allocate(_WORK, scratch), *body), scratch + work
 
@@ -50,39 +79,109 @@ def link(program: Program, functions: Sequence[Function]) -> Function:
 
 class _Linker:
     def __init__(
-        self, program: Program, functions: Sequence[Function], parameters: Sequence[Parameter]
+        self, program: p.Program, functions: Sequence[Function], parameters: Sequence[Parameter]
     ) -> None:
         self._program, self._functions = program, functions
-        self.buffers = {s: p.buffer for s, p in zip(program.parameters, parameters, strict=True)}
-        self._uses = _uses(program.body)
+        self.buffers = {s: x.buffer for s, x in zip(program.parameters, parameters, strict=True)}
+        self._bound = {x.variable: x.value for x in p.walk(program.body) if isinstance(x, p.Let)}
+        self._all_uses = self._uses(program.body)
+        self._calls = Counter(step.definition for step in p.steps(program.body))
 
-    def block(self, body: Block) -> Iterator[Stmt]:
-        """A temporary is allocated at its first use, in the innermost block that has them all."""
+    def block(self, body: p.Block) -> Iterator[Stmt]:
+        """A temporary is allocated at its first use, in the innermost block that has them all.
+
+        What a loop carries has a use before it too, where it gets its first value.
+        """
         for statement in body:
-            inside = _uses(statement.body) if isinstance(statement, Loop) else Counter[Slot]()
-            for slot in _uses((statement,)):
-                if slot not in self.buffers and not _is_local(slot, inside, self._uses):
+            inside = list(map(self._uses, p.blocks(statement)))
+            for slot in self._uses((statement,)):
+                is_local = any(uses[slot] == self._all_uses[slot] for uses in inside)
+                if slot not in self.buffers and not is_local:
                     buffer = self.buffers[slot] = _buffer(slot)
                     yield from [Allocate(buffer)] * (slot.kind == "temporary")
-            if isinstance(statement, Step):
-                yield from self._run(statement)
-            else:
-                counter = statement.counter
-                yield For(counter, counter.trips, tuple(self.block(statement.body)))
+            yield from self._statement(statement)
 
-    def _run(self, step: Step) -> Iterator[Stmt]:
-        definition = self._program.definitions[step.definition]
-        operands = zip(definition.inputs + definition.outputs, step.operands, strict=True)
-        loads = [self.buffers[s].at(at * _cells(stage.dtypes[0])) for stage, (s, at, _) in operands]
-        loads += [_WORK.at()] * (self._functions[step.definition].scratch is not ZERO)
-        timer = None
+    def _statement(self, statement: p.Statement) -> Iterator[Stmt]:
+        inner = [tuple(self.block(body)) for body in p.blocks(statement)]
+        match statement:
+            case p.Step():
+                yield from self._step(statement)
+            case p.Loop(counter):
+                yield For(counter, self._index(counter.trips), inner[0])
+            case p.If(condition):
+                test = loaded(condition.slot.dtype, self._load(condition))
+                if inner[0]:
+                    yield If(test, inner[0], inner[1], is_lopsided=False)
+                elif inner[1]:
+                    yield If(~test, inner[1])
+            case p.Scope(target):
+                yield Block(target, inner[0])
+            case p.Leave(target):
+                yield Goto(target)
+            case p.Raise(requirement):
+                yield Fail(requirement)
+
+    def _uses(self, body: p.Block) -> Counter[p.Slot]:
+        found = Counter[p.Slot]()
+        for statement in p.walk(body):
+            operands, polys = p.operands_of(statement), p.polys_of(statement)
+            operands += tuple(self._bound[x] for x in counters(*polys) if x in self._bound)
+            found.update(operand.slot for operand in operands)
+        return found
+
+    def _index(self, index: Poly) -> Poly:
+        """A size from data is read where it lies."""
+        own = [x for x in counters(index) if x in self._bound]
+        return substitute(index, {x: self._load(self._bound[x]) for x in own}) if own else index
+
+    def _load(self, operand: p.Operand) -> Load:
+        slot, offset, _ = operand
+        return self.buffers[slot].at(self._index(offset) * _cells(slot.dtype))
+
+    def _step(self, step: p.Step) -> Iterator[Stmt]:
+        function, sizes = self._functions[step.definition], tuple(map(self._index, step.sizes))
+        loads, timer = list(map(self._load, step.operands)), None
         if self._program.is_timed:
             row = 2 * self._program.timers[step.definition, step.line]
             timer, runs = (
                 self.buffers[self._program.parameters[-1]].at(poly(row + n)) for n in (0, 1)
             )
             yield assign(runs, runs + 1)
-        yield Run(step.definition, step.sizes, tuple(loads), timer)
+        elif _is_scalar(function, self._calls[step.definition]):
+            yield Produce("", _inlined(function, sizes, loads))
+            return
+        loads += [_WORK.at()] * (function.scratch is not ZERO)
+        yield Run(step.definition, sizes, tuple(loads), timer)
+
+
+def _is_scalar(function: Function, calls: int) -> bool:
+    every = list(statements(function.body))
+    is_plain = all(isinstance(x, Store | Let | Allocate | If | Fail | Produce) for x in every)
+    is_small = calls == 1 or len(every) * calls <= MAX_REPEATED
+    has_memory = any(isinstance(x, Allocate) and x.buffer.size for x in every)
+    has_vectors = any(
+        value.dtype.lanes > 1
+        for x in every
+        if isinstance(x, Store)
+        for write in x.writes
+        for value in write.values
+    )
+    return is_plain and is_small and not (function.tables or has_memory or has_vectors)
+
+
+def _inlined(function: Function, sizes: Sequence[Poly], arguments: Sequence[Load]) -> Body:
+    places = {x.buffer: load for x, load in zip(function.parameters, arguments, strict=True)}
+
+    def rule(node: Node) -> Node:
+        if not isinstance(node, Load) or node.buffer not in places:
+            return node
+        start = places[node.buffer]
+        offset = ZERO if start.buffer.size is None else start.offset + node.offset
+        return Load(node.dtype, start.buffer, offset, node.stride, node.predicate)
+
+    body = transform(function.body, lambda x: x.body if isinstance(x, Produce) else (x,))
+    body = substitute_in(body, dict(zip(function.sizes, sizes, strict=True)))
+    return map_nodes(body, lambda roots: rewrite(roots, rule))
 
 
 def _zeroed(buffer: Buffer) -> For:
@@ -90,23 +189,14 @@ def _zeroed(buffer: Buffer) -> For:
     return For(i, buffer.size or ZERO, (assign(buffer.at(poly(i)), const(0, buffer.dtype)),))
 
 
-def _uses(body: Block) -> Counter[Slot]:
-    return Counter(operand.slot for step in steps(body) for operand in step.operands)
-
-
-def _is_local(slot: Slot, inside: Counter[Slot], uses: Counter[Slot]) -> bool:
-    """What a loop carries has a use before it too, where it gets its first value."""
-    return inside[slot] == uses[slot]
-
-
-def _buffer(slot: Slot) -> Buffer:
+def _buffer(slot: p.Slot) -> Buffer:
     size, dtype = slot.size * _cells(slot.dtype), slot.dtype.storage
     if slot.kind == "table":
         return Buffer(slot.name, dtype, size, "in", slot.data)
-    return Buffer(slot.name, dtype, size)
+    return Buffer(slot.name, dtype, None if size is ONE else size)
 
 
-def _parameters(program: Program) -> tuple[Parameter, ...]:
+def _parameters(program: p.Program) -> tuple[Parameter, ...]:
     parameters = []
     for n, stage in enumerate(program.interface.inputs + program.interface.outputs):
         layout = Layout.of_argument(stage, program.interface)
@@ -117,7 +207,7 @@ def _parameters(program: Program) -> tuple[Parameter, ...]:
     return tuple(parameters)
 
 
-def _scratch(function: Function, step: Step) -> Poly:
+def _scratch(function: Function, step: p.Step) -> Poly:
     sizes = dict(zip(function.sizes, step.sizes, strict=True))
     return (
         greatest(substitute(function.scratch, sizes)) if function.scratch.args else function.scratch

@@ -79,7 +79,7 @@ class Planner:
         for stage in definition.stages:
             homes[fixed[stage]] = self._add(_reading(fixed[stage], homes))
         checks = []
-        for stage, (_, error, message) in definition.checks.items():
+        for stage, (_, error, message, _) in definition.checks.items():
             (is_wrong,) = self._computed([homes[fixed[stage]][0][0]])
             problem = error(f"{message}, in a call of {name}.")
             checks.append(is_wrong.map_blocks(_raise_if, problem, meta=is_wrong._meta))
@@ -219,7 +219,7 @@ class Planner:
 def _at_sizes(definition: Definition, sizes: Sizes, when: str) -> dict[Stage, Stage]:
     """Each stage with numbers for its sizes. This raises what a call at those sizes would."""
     values = {size: poly(n) for size, n in sizes.values.items()}
-    for condition, error, message in definition.requirements:
+    for condition, error, message, _ in definition.requirements:
         if substitute(condition, values) is FALSE:
             raise error(f"{message}, {when}.")
     homes: dict[Stage, list[StageValue]] = {}

@@ -28,6 +28,7 @@ class Requirement(NamedTuple):
     condition: Expr
     error: type[Error]
     message: str
+    raised: BaseException | None = None  # by the user's own code
 
 
 @dataclass(frozen=True, eq=False, repr=False)

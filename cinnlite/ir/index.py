@@ -60,6 +60,14 @@ class LoopIndex(UnnamedSize):
         return unclamped(self.trips) - 1
 
 
+class Measured(LoopIndex):
+    """A size that comes from data. Like a counter, it is known to be in `range(trips)`."""
+
+    @classmethod
+    def below(cls, name: str, limit: Poly) -> Measured:
+        return cls(name, min(max(0, likely(limit, 1024) - 1) // 2, 512), limit)
+
+
 class Axis(Var):
     """A variable that runs over `range(extent)`."""
 
@@ -450,3 +458,5 @@ _INDEX_OPS: dict[str, Callable[..., Poly]] = {
 }
 ZERO = poly(0)
 ONE = poly(1)
+#: The trips of a loop that only a jump ends.
+ENDLESS = poly(MAX_ELEMENTS)

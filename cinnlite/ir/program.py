@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from cinnlite.ir.control import Target
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import DType
-from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import ZERO, LoopIndex, Poly, Size, likely, poly, product
-from cinnlite.ir.node import Node
+from cinnlite.ir.graph import Requirement, Stage
+from cinnlite.ir.index import ZERO, LoopIndex, Measured, Poly, Size, counters, likely, poly, product
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import substitute
 
@@ -73,7 +73,39 @@ class Loop(NamedTuple):
     line: str
 
 
-Statement = Step | Loop
+class If(NamedTuple):
+    condition: Operand
+    body: Block
+    otherwise: Block
+    line: str
+
+
+class Scope(NamedTuple):
+    """A `Leave` of its target goes on after it."""
+
+    target: Target
+    body: Block
+
+
+class Leave(NamedTuple):
+    target: Target
+    line: str
+
+
+class Raise(NamedTuple):
+    requirement: Requirement
+    line: str
+
+
+class Let(NamedTuple):
+    """From here on, the int64 that `value` holds is a size."""
+
+    variable: Measured
+    value: Operand
+    line: str
+
+
+Statement = Step | Loop | If | Scope | Leave | Raise | Let
 Block = tuple[Statement, ...]
 
 
@@ -144,6 +176,8 @@ class Program:
                 likely(x.counter.trips, 1024) * size(x.body)
                 if isinstance(x, Loop)
                 else len(self.definitions[x.definition].stages)
+                if isinstance(x, Step)
+                else sum(map(size, blocks(x)))
                 for x in body
             )
 
@@ -154,32 +188,40 @@ class Program:
         """The numbers of the inputs that some step has among its operands."""
         if self.lowered:
             return tuple(n for n, stage in enumerate(self.interface.inputs) if stage.axes)
-        slots = {operand.slot for step in steps(self.body) for operand in step.operands}
+        slots = {operand.slot for x in walk(self.body) for operand in operands_of(x)}
         return tuple(n for n, _ in enumerate(self.interface.inputs) if self.parameters[n] in slots)
 
     @cached_property
     def fingerprint(self) -> object:
         """All that its C depends on, and the same in every process."""
-        numbers = {slot: n for n, slot in enumerate(self.parameters)}
+        numbers: dict[object, int] = {slot: n for n, slot in enumerate(self.parameters)}
 
-        def encoded(body: Block, counters: Mapping[Node, Node]) -> Iterator[Any]:
-            def text(p: Poly) -> str:
-                return show(substitute(p, counters) if p.args else p)
+        def number(thing: object) -> int:
+            return numbers.setdefault(thing, len(numbers))
 
-            for statement in body:
-                match statement:
-                    case Step(definition, sizes, operands):
-                        yield definition, *map(text, sizes)
-                        for slot, offset, _ in operands:
-                            if slot not in numbers:
-                                yield slot.name, slot.dtype, text(slot.size), slot.data
-                            yield numbers.setdefault(slot, len(numbers)), text(offset)
-                    case Loop(counter, inner):
-                        own = {**counters, counter: Size(f"#{len(counters)}", None)}
-                        yield counter.name, text(counter.trips), list(encoded(inner, own))
+        def text(p: Poly) -> str:
+            own = {x: Size(f"#{number(x)}", None) for x in counters(p)}
+            return show(substitute(p, own) if own else p)
+
+        def encoded(statement: Statement) -> Iterator[Any]:
+            yield type(statement).__name__, *map(len, blocks(statement))
+            match statement:
+                case Step(definition):
+                    yield definition
+                case Loop(variable) | Let(variable):
+                    yield variable.name, number(variable)
+                case Scope(target) | Leave(target):
+                    yield target.name, number(target)
+                case Raise(requirement):
+                    yield requirement.message
+            yield from map(text, polys_of(statement))
+            for slot, _, _ in operands_of(statement):
+                if slot not in numbers:
+                    yield slot.name, slot.dtype, text(slot.size), slot.data
+                yield number(slot)
 
         definitions = dict.fromkeys((self.interface, *self.definitions))
-        body = list(encoded(self.body, {}))
+        body = [list(encoded(statement)) for statement in walk(self.body)]
         timers = [self.timers[s.definition, s.line] for s in steps(self.body) if self.is_timed]
         labels = [stage.label for d in definitions for stage in d.names]
         return [d.fingerprint for d in definitions], body, self.written, timers, labels
@@ -192,10 +234,35 @@ def parameters_of(definition: Definition) -> tuple[Slot, ...]:
     )
 
 
-def steps(body: Block) -> Iterator[Step]:
-    """Every step, those in loops too."""
+def blocks(statement: Statement) -> tuple[Block, ...]:
+    if isinstance(statement, If):
+        return statement.body, statement.otherwise
+    return (statement.body,) if isinstance(statement, Loop | Scope) else ()
+
+
+def walk(body: Block) -> Iterator[Statement]:
+    """Every statement, each before those inside it."""
     for statement in body:
-        if isinstance(statement, Loop):
-            yield from steps(statement.body)
-        else:
-            yield statement
+        yield statement
+        for inner in blocks(statement):
+            yield from walk(inner)
+
+
+def steps(body: Block) -> Iterator[Step]:
+    return (statement for statement in walk(body) if isinstance(statement, Step))
+
+
+def operands_of(statement: Statement) -> tuple[Operand, ...]:
+    match statement:
+        case Step():
+            return statement.operands
+        case If(operand) | Let(_, operand):
+            return (operand,)
+    return ()
+
+
+def polys_of(statement: Statement) -> list[Poly]:
+    """Its own sizes and offsets."""
+    sizes = statement.sizes if isinstance(statement, Step) else ()
+    sizes = (statement.counter.trips,) if isinstance(statement, Loop) else sizes
+    return [*sizes, *(operand.offset for operand in operands_of(statement))]

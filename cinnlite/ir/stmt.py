@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from cinnlite.ir.control import Target
 from cinnlite.ir.dtype import UINT8, DType
 from cinnlite.ir.expr import TRUE, Expr, Temp
 from cinnlite.ir.graph import Reducer, Requirement
@@ -89,11 +90,23 @@ class For:
 
 @dataclass(frozen=True)
 class If:
-    """Where there is an `otherwise`, it is the rarer way."""
-
     condition: Expr
     body: Body
     otherwise: Body = ()
+    is_lopsided: bool = True  # whether an `otherwise` is known to be the rarer way
+
+
+@dataclass(frozen=True)
+class Block:
+    """A `Goto` of its target goes on after it."""
+
+    target: Target
+    body: Body
+
+
+@dataclass(frozen=True)
+class Goto:
+    target: Target
 
 
 @dataclass(frozen=True)
@@ -170,7 +183,8 @@ class Run:
     timer: Load | None = None  # an int64 to which it adds the nanoseconds that it takes
 
 
-Stmt = Store | For | If | Produce | Let | Allocate | Fail | Launch | Outlined | Invoke | Run
+_Plain = Store | For | If | Produce | Let | Allocate | Fail | Launch | Outlined | Invoke | Run
+Stmt = _Plain | Block | Goto
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
@@ -217,8 +231,9 @@ class Function:
         return set(self.requirements).difference(early)
 
     def statements(self) -> Iterator[Stmt]:
-        """Every statement, those of its steps too."""
-        for function in (self, *self.steps):
+        """Every statement, those of the steps that it calls too."""
+        called = sorted({stmt.step for stmt in statements(self.body) if isinstance(stmt, Run)})
+        for function in (self, *(self.steps[number] for number in called)):
             yield from statements(function.checks + function.body)
 
 
@@ -235,7 +250,7 @@ def bodies(stmt: Stmt) -> tuple[Body, ...]:
     match stmt:
         case If():
             return stmt.body, stmt.otherwise
-        case For() | Produce():
+        case For() | Produce() | Block():
             return (stmt.body,)
         case Launch() | Outlined():
             return ((stmt.loop,),)
@@ -311,8 +326,8 @@ def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
 def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
     match stmt:
         case If():
-            return If(stmt.condition, change(stmt.body), change(stmt.otherwise))
-        case For() | Produce():
+            return replace(stmt, body=change(stmt.body), otherwise=change(stmt.otherwise))
+        case For() | Produce() | Block():
             return replace(stmt, body=change(stmt.body))
     return stmt
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cinnlite.errors import BoundsError
+from cinnlite.ir.control import Control
 from cinnlite.ir.expr import TRUE, CheckedIndex, within
 from cinnlite.ir.graph import Part, Read, Requirement, Scatter, Stage, producers
 from cinnlite.ir.index import ONE, ZERO, Axis, LoopIndex, Poly, likely, poly, twins
@@ -147,6 +148,8 @@ def needs(stage: Stage) -> list[Stage]:
     """The stages that must have their values first, the checks of its indices among them."""
     if isinstance(stage, Update):
         return [stage.old, stage.value]
+    if isinstance(stage, Control):
+        return [stage.old, *filter(None, [stage.value])]
     if isinstance(stage, Entry | Exit):
         return [stage.initial] if isinstance(stage, Entry) else [stage.entry, stage.final]
     return producers([*(r.condition for r in stage.requires), *stage.body])
@@ -161,8 +164,8 @@ def depends_on(stage: Stage) -> list[Stage]:
 
 def origin(stage: Stage) -> Stage:
     """The stage whose memory it has, through updates and through whole loops of them."""
-    while isinstance(stage, Update) or (isinstance(stage, Exit) and stage.is_in_place):
-        stage = stage.old if isinstance(stage, Update) else stage.entry.initial
+    while isinstance(stage, Update | Control) or (isinstance(stage, Exit) and stage.is_in_place):
+        stage = stage.entry.initial if isinstance(stage, Exit) else stage.old
     return stage
 
 

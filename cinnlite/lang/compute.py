@@ -154,7 +154,7 @@ def _requirements(body: Expr, title: str, line: str) -> Iterator[Requirement]:
             fits = nonnegative(size - low) & nonnegative(min(high, MAX_ELEMENTS) - size)
             message = f"uses {show(size)} as {node.dtype}, in which it does not fit"
             needs.append(Requirement(fits, DTypeError, message))
-        for condition, error, message in needs:
+        for condition, error, message, _ in needs:
             condition |= ~without_data(weakened(guard, set()))
             if condition is FALSE:
                 raise error(f"{line}: {title!r} {message}.")

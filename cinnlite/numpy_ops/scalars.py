@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import cmath
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.ir.index import Poly, maximum, minimum
+from cinnlite.ir.expr import from_parts
+from cinnlite.ir.index import maximum, minimum
 from cinnlite.lang.convert import as_expr
+from cinnlite.tracing.integers import from_number
+from cinnlite.tracing.loops.branches import truth
 from cinnlite.tracing.loops.items import as_int, as_poly
 from cinnlite.tracing.loops.lists import Rows
-from cinnlite.tracing.operands import result_type
-from cinnlite.tracing.registry import PYTHONS
+from cinnlite.tracing.loops.values import chosen, is_data
+from cinnlite.tracing.memory import unchanging
+from cinnlite.tracing.operands import cast, result_type
+from cinnlite.tracing.registry import METHODS, PYTHONS
 from cinnlite.tracing.repeating import FEW
 from cinnlite.tracing.state.numbers import Number, settled
 from cinnlite.tracing.state.proxy import class_of
@@ -24,28 +30,111 @@ from cinnlite.tracing.traced import Traced, as_data, as_number, number_of, value
 
 _MATH = """
     sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
-    fabs atan2 hypot copysign pow
+    fabs atan2 hypot copysign pow fmod cbrt exp2 degrees radians isnan isinf isfinite
 """
+_COMPLEX = "exp", "isnan", "isinf", "isfinite"
 
 
-def _math(ufunc: np.ufunc, *operands: Any) -> Any:
-    is_real = all(issubclass(class_of(x), int | float | np.integer | np.floating) for x in operands)
-    if len(operands) != ufunc.nin or not is_real or Traced not in map(type, operands):
+def _are_traced(operands: Sequence[Any], kinds: str = "biuf") -> bool:
+    """Whether they are numbers of those kinds, and some are known only to the kernel."""
+    is_numbers = all(is_data(x) and (class_of(x) is not np.ndarray or not x.ndim) for x in operands)
+    dtypes = (x.dtype if class_of(x) is np.ndarray else np.dtype(class_of(x)) for x in operands)
+    is_traced = Traced in map(type, operands)
+    return (
+        is_traced
+        and is_numbers
+        and all(dtype.kind in kinds or dtype.kind == "V" for dtype in dtypes)
+    )
+
+
+def _as(kind: type, value: Any) -> Any:
+    value = as_data(value)
+    if type(value) is not Traced:
+        return kind(value)
+    return number_of(as_expr(pe.cast(value_of(value), kind)))
+
+
+def _math(ufunc: np.ufunc, kind: type, *operands: Any) -> Any:
+    if len(operands) != ufunc.nin or not _are_traced(operands, "biuf" + "c" * (kind is complex)):
         return NotImplemented
-    floats = [
-        number_of(as_expr(pe.cast(value_of(x), float))) if type(x) is Traced else float(x)
-        for x in as_data(operands)
-    ]
-    return as_number(ufunc(*floats), float)
+    result = ufunc(*(_as(kind, x) for x in operands))
+    return as_number(result, bool if result.dtype == bool else kind)
 
 
-def _extremum(of: Callable[..., Poly], *operands: Any) -> Any:
-    """Of ints that depend on sizes and counters, as the ends of a slice do."""
-    is_ints = len(operands) > 1 and all(class_of(x) is int for x in operands)
-    if not is_ints or Traced not in map(type, operands):
+def _log(*operands: Any) -> Any:
+    if not 0 < len(operands) <= 2 or not _are_traced(operands):
         return NotImplemented
-    polys = [p for p in map(as_poly, settled(operands)) if p and abs(p.offset) < 2**48]
-    return as_int(of(*polys)) if len(polys) == len(operands) else NotImplemented
+    first, *base = (_math(np.log, float, x) if type(x) is Traced else math.log(x) for x in operands)
+    return first / base[0] if base else first
+
+
+def _integer(rounding: np.ufunc | None, *operands: Any) -> Any:
+    """`int`, `round`, `math.floor` and their kin."""
+    if len(operands) != 1 or not _are_traced(operands):
+        return NotImplemented
+    if class_of(value := operands[0]) is int:
+        return value
+    is_float = np.dtype(value._value.dtype).kind not in "biu"
+    whole = rounding(value) if rounding and is_float else value
+    return number_of(from_number(as_expr(value_of(whole))))
+
+
+def _round(*operands: Any) -> Any:
+    if (
+        len(operands) == 2
+        and type(operands[0]) is Traced
+        and issubclass(class_of(operands[0]), np.generic)
+    ):
+        return np.round(*operands)
+    return _integer(np.rint, *operands)
+
+
+def _complex(*operands: Any) -> Any:
+    if len(operands) == 1 and _are_traced(operands, "biufc"):
+        return _as(complex, operands[0])
+    if len(operands) != 2 or not _are_traced(operands):
+        return NotImplemented
+    parts = (
+        as_expr(value_of(x) if type(x) is Traced else x) for x in map(partial(_as, float), operands)
+    )
+    return number_of(from_parts(*parts))
+
+
+def _scalar(kind: type, *operands: Any) -> Any:
+    """A call of one of NumPy's classes of scalar."""
+    if len(operands) != 1 or type(value := operands[0]) is not Traced:
+        return NotImplemented
+    if issubclass(kind, np.integer) and class_of(value) in (int, float):
+        fit = cast(value_of(_integer(None, value)), kind)
+        return Traced(unchanging(fit), kind)
+    return value.__array_function__(np.astype, (), (value, kind), {})[()]
+
+
+def _extremum(is_max: bool, *operands: Any) -> Any:
+    """The first of equal values wins, and nothing beats a NaN that comes first."""
+    if len(operands) == 1 and type(operands[0]) in (list, tuple):
+        operands = tuple(operands[0])
+    elif len(operands) == 1 and type(x := operands[0]) is Traced and x._value.ndim == 1:
+        rest = np.where(x == x, x, x[0]) if x.dtype.kind == "f" else x
+        return (
+            rest[np.argmax(rest) if is_max else np.argmin(rest)]
+            if x.dtype.kind == "f"
+            else (np.max if is_max else np.min)(x)
+        )
+    if len(operands) < 2 or not _are_traced(operands) or np.ndarray in map(class_of, operands):
+        return NotImplemented
+    if all(class_of(x) is int for x in operands):  # as the ends of a slice are
+        polys = [p for p in map(as_poly, operands) if p and abs(p.offset) < 2**48]
+        if len(polys) == len(operands):
+            return as_int((maximum if is_max else minimum)(*polys))
+    best = operands[0]
+    for other in operands[1:]:
+        is_better = truth(other > best if is_max else other < best)
+        if type(is_better) is bool:
+            best = other if is_better else best
+        elif (best := chosen(as_expr(value_of(is_better)), other, best)) is None:
+            return NotImplemented
+    return best
 
 
 def _sum(*operands: Any) -> Any:
@@ -65,5 +154,35 @@ def _sum(*operands: Any) -> Any:
     return start + as_number(np.sum(items, 0, dtype), kind or np.ndarray)
 
 
-PYTHONS |= {getattr(math, name): partial(_math, getattr(np, name)) for name in _MATH.split()}
-PYTHONS |= {min: partial(_extremum, minimum), max: partial(_extremum, maximum), sum: _sum}
+def _one(function: Callable[[Any], Any], kinds: str = "biuf") -> Callable[..., Any]:
+    return lambda *x: function(*x) if len(x) == 1 and _are_traced(x, kinds) else NotImplemented
+
+
+PYTHONS |= {getattr(math, name): partial(_math, getattr(np, name), float) for name in _MATH.split()}
+PYTHONS |= {getattr(cmath, name): partial(_math, getattr(np, name), complex) for name in _COMPLEX}
+PYTHONS |= {
+    kind: partial(_scalar, kind)
+    for kind in set(np.sctypeDict.values())
+    if issubclass(kind, np.number | np.bool_)
+}
+PYTHONS |= {
+    math.log: _log,
+    math.erf: _one(lambda x: number_of(as_expr(pe.erf(value_of(_as(float, x)))))),
+    math.floor: partial(_integer, np.floor),
+    math.ceil: partial(_integer, np.ceil),
+    math.trunc: partial(_integer, None),
+    cmath.phase: _one(lambda z: as_number(np.angle(z), float), "biufc"),
+    bool: lambda *x: truth(*x) if len(x) == 1 else NotImplemented,
+    int: partial(_integer, None),
+    float: _one(partial(_as, float)),
+    complex: _complex,
+    round: _round,
+    min: partial(_extremum, False),
+    max: partial(_extremum, True),
+    sum: _sum,
+}
+METHODS["item"] = lambda x: (
+    as_number(x.reshape(())[()], type(x.dtype.type(0).item()))
+    if x.dtype.kind not in "iu"
+    else _integer(None, x.reshape(())[()])
+)

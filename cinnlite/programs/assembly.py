@@ -7,20 +7,32 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cinnlite.errors import TraceError
+from cinnlite.ir.control import Binding, Branch, Control, Failure, Jump, Landing
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Const, const
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import Poly, Size, dense_strides, poly
-from cinnlite.ir.program import Block, Loop, Program, Step, parameters_of
+from cinnlite.ir.index import ZERO, Poly, Size, dense_strides, poly
+from cinnlite.ir.program import (
+    If,
+    Leave,
+    Let,
+    Loop,
+    Program,
+    Raise,
+    Scope,
+    Statement,
+    Step,
+    parameters_of,
+)
 from cinnlite.ir.table import Table
-from cinnlite.ir.update import Exit, Window, copy_of, origin
+from cinnlite.ir.update import Exit, Recurrence, Window, copy_of, origin
 from cinnlite.lang.compute import as_tensor
 from cinnlite.programs.cuts import cuts
 from cinnlite.programs.forms import Form, slices_of
 from cinnlite.programs.graph import Graph
 from cinnlite.programs.segments import Place, Sharing
 from cinnlite.programs.slots import Slots
-from cinnlite.programs.steps import Nest, Task, plan
+from cinnlite.programs.steps import Nest, Plan, Task, plan
 from cinnlite.programs.whole import as_one_step
 
 #: Each is scheduled and compiled by itself.
@@ -38,6 +50,7 @@ class Recorded(NamedTuple):
     reshaped: Sequence[int]  # the inputs whose reshapes the trace took to be views
     several: bool
     is_whole: bool = False  # whether it is one step, however long, unless it has writes or loops
+    control: Stage | None = None  # the last of its control flow
 
 
 class _Call(NamedTuple):
@@ -48,37 +61,50 @@ class _Call(NamedTuple):
 
 def assemble(traced: Recorded) -> Program:
     inputs, written = traced.inputs, traced.written
-    graph = Graph([*traced.outputs, *written.values()])
+    effects = [*written.values(), *filter(None, [traced.control])]
+    graph = Graph([*traced.outputs, *effects])
     serials = [] if traced.is_whole else cuts(graph)
-    if not (serials or graph.updates or graph.loops):
+    if not (serials or graph.updates or graph.loops or graph.controls):
         outputs = as_one_step(graph, traced.outputs) or [as_tensor(False)._stage]
         return Program.of(Definition(inputs, outputs), traced.several)
     results = _owned(traced.outputs, {*inputs, *written.values()})
     if results != list(traced.outputs):
-        graph = Graph([*results, *written.values()])
+        graph = Graph([*results, *effects])
     interface, planned = _interface(inputs, results), plan(graph, results, serials)
     definitions, calls = _shared(graph, list(_tasks(planned)), interface.sizes)
     parameters = parameters_of(interface)
     operands = [operand for call in calls.values() for operand in call.operands]
     slots = Slots(graph, dict(zip([*inputs, *results], parameters, strict=True)), operands)
 
-    def block(body: Sequence[Task | Nest]) -> Block:
-        return tuple(
-            Loop(x.loop.counter, block(x.body), x.loop.line)
-            if isinstance(x, Nest)
-            else Step(*calls[x][:2], tuple(map(slots.operand, calls[x].operands)), _line(x))
-            for x in body
-        )
+    def statement(item: Task | Nest | Control) -> Statement:
+        if isinstance(item, Task):
+            number, sizes, places = calls[item]
+            return Step(number, sizes, tuple(map(slots.operand, places)), _line(item))
+        head, bodies = item if isinstance(item, Nest) else (item, [])
+        inner = [tuple(map(statement, body)) for body in bodies]
+        match head:
+            case Recurrence(counter, line):
+                return Loop(counter, inner[0], line)
+            case Branch(value=Stage() as value):
+                return If(slots.operand(Place(value, 0, ZERO)), inner[0], inner[1], head.line)
+            case Binding(value=Stage() as value):
+                return Let(head.variable, slots.operand(Place(value, 0, ZERO)), head.line)
+            case Landing():
+                return Scope(head.target, inner[0])
+            case Jump():
+                return Leave(head.target, head.line)
+        assert isinstance(head, Failure)
+        return Raise(head.requirement, head.line)
 
     return Program(
         interface,
         parameters,
         definitions,
-        block(planned),
+        tuple(map(statement, planned)),
         traced.several,
         tuple(map(inputs.index, written)),
         tuple(traced.reshaped),
-        graph=None if graph.loops else (inputs, results),
+        graph=None if graph.loops or graph.controls else (inputs, results),
     )
 
 
@@ -92,9 +118,12 @@ def _owned(outputs: Sequence[Stage], taken: set[Stage]) -> list[Stage]:
     return results
 
 
-def _tasks(body: Sequence[Task | Nest]) -> Iterator[Task]:
+def _tasks(body: Plan) -> Iterator[Task]:
     for item in body:
-        yield from _tasks(item.body) if isinstance(item, Nest) else [item]
+        if isinstance(item, Task):
+            yield item
+        for inner in item.bodies if isinstance(item, Nest) else ():
+            yield from _tasks(inner)
 
 
 def _line(task: Task) -> str:

@@ -202,6 +202,14 @@ def _steps(name: str, state: Expr, item: Expr) -> list[Expr]:
 def _terms(step: Expr, element: Read, elements: Sequence[Read]) -> list[Expr]:
     """What `step` adds to `element`, if that is all that it does."""
     terms = []
+    if isinstance(step, Op) and step.name == "select":
+        test, *sides = step.operands
+        added = [
+            [const(0, x.dtype)] if x is element else _terms(x, element, elements) for x in sides
+        ]
+        if not all(added) or not set(elements).isdisjoint(nodes([test])):
+            return []
+        return [select(test, reduce(Expr.__add__, added[0]), reduce(Expr.__add__, added[1]))]
     while isinstance(step, Op) and step.name in ("add", "sub"):
         left, right = step.operands
         if step.name == "add" and element in nodes([right]):

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from cinnlite.ir.expr import Const
-from cinnlite.ir.graph import Read, Reducer, ScanOrScatter, Stage
+from cinnlite.ir.graph import Read, Reducer, Requirement, ScanOrScatter, Stage
 from cinnlite.ir.index import ZERO, Axis, LoopIndex, Poly, Size, counters
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import at
@@ -58,6 +58,7 @@ class Form:
         tokens += map(self._of_source, task.outputs)
         if update:
             tokens += [self._numbers.get(update.old), self._of(self.strides, {})]
+            tokens += [(self._of(r.condition, {}), r.message) for r in self.checks]
             if not self.members:
                 tokens.append(self._of_use(Use(update, update.value, 0, None)))
         self.key = (*tokens, *(n if n in self._pinned else None for n in self.extents))
@@ -67,6 +68,12 @@ class Form:
         """Of the window that is written."""
         update = self.task.update
         return tuple(update.offset.slope(a) or ZERO for a in update.value.axes) if update else ()
+
+    @property
+    def checks(self) -> tuple[Requirement, ...]:
+        """What the window that is written requires of counters."""
+        update = self.task.update
+        return tuple(r for r in update.requires if counters(r.condition)) if update else ()
 
     def _is_outside(self, stage: Stage) -> bool:
         return self._numbers.get(stage, len(self.members)) >= len(self.members)

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any
 
+from cinnlite.ir.control import Control
 from cinnlite.ir.expr import Const, Op
 from cinnlite.ir.graph import Read, Requirement, Stage, producers, reduction_of
 from cinnlite.ir.index import LoopIndex, Poly, counters, likely, product
@@ -33,6 +34,7 @@ class Graph:
         self.stages = sorted(reached, key=attrgetter("serial"))
         self.updates = [stage for stage in self.stages if isinstance(stage, Update)]
         self.exits = [stage for stage in self.stages if isinstance(stage, Exit)]
+        self.controls = [stage for stage in self.stages if isinstance(stage, Control)]
         #: Each before those inside it.
         self.loops = sorted({x.entry.loop for x in self.exits}, key=attrgetter("span"))
 
@@ -111,6 +113,9 @@ def remade(stage: Stage, new: Mapping[Stage, Stage]) -> Stage:
     """A stage like this one, of any kind, that needs the `new` stages in place of the old."""
     fields = {Update: ["value"], Entry: ["initial"], Exit: ["entry", "final"]}.get(type(stage), [])
     changes: dict[str, Any] = {n: new.get(getattr(stage, n), getattr(stage, n)) for n in fields}
+    if isinstance(stage, Control):
+        changes = {"old": new.get(stage.old, stage.old)}
+        changes["value"] = stage.value and new.get(stage.value, stage.value)
     if isinstance(stage, Update):
         changes["target"] = reading(new)(stage.target)
     return replace(stage, **changes) if changes else rewired(stage, reading(new))

@@ -11,11 +11,23 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import TypeGuard
 
+from cinnlite.errors import BoundsError
+from cinnlite.ir.control import Control
 from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, nonnegative
 from cinnlite.ir.graph import Requirement, Stage, producers
 from cinnlite.ir.guards import with_each_test
-from cinnlite.ir.index import LoopIndex, counters, lower, unclamped
-from cinnlite.ir.update import Entry, Exit, Recurrence, Update, copy_of, depends_on, needs, origin
+from cinnlite.ir.index import ZERO, LoopIndex, Measured, counters, lower, unclamped
+from cinnlite.ir.update import (
+    Entry,
+    Exit,
+    Recurrence,
+    Update,
+    copy_of,
+    depends_on,
+    needs,
+    origin,
+    updated,
+)
 from cinnlite.ir.walk import postorder
 from cinnlite.programs.graph import counters_of, remade
 from cinnlite.programs.raising import Carry, raised
@@ -31,10 +43,12 @@ def close(
     carries: Sequence[Carry],
     unchanged: Mapping[Stage, Stage],
     holds: Callable[[Expr], bool],
+    is_conditional: bool = False,
 ) -> list[Stage]:
     """The value of each carry after the loop, whose stages have serials from `begin` on.
 
-    `unchanged` has the initial value of each entry that no trip changes.
+    `unchanged` has the initial value of each entry that no trip changes. A loop that
+    `is_conditional` may not make all its trips, so what they require is not required of the call.
     """
     body = _body([carry.final for carry in carries], begin)
     variant, new = _variant(loop.counter, body, carries), dict(unchanged)
@@ -42,8 +56,19 @@ def close(
         if stage not in variant and not new.keys().isdisjoint(needs(stage)):
             new[stage] = remade(stage, new)
     body = [stage for stage in body if stage in variant]
-    requires = {r: _on_every_trip(r, loop.counter, holds) for r in _own_requirements(body)}
-    results = raised(loop.counter, body, carries, dict(new), requires)
+    requires, is_checked = dict[Requirement, Requirement](), False
+    for r in _own_requirements(body):
+        always = _on_every_trip(r, loop.counter, holds)
+        is_late = is_conditional or any(
+            isinstance(x, Measured) for x in r.condition.free | loop.counter.trips.free
+        )
+        if always.condition is TRUE or not (is_late or always is r):
+            requires[r] = always
+        elif is_late and r.error is not BoundsError:
+            is_checked = True  # by its step, on each trip
+        else:
+            raise UnprovedError(r)
+    results = None if is_checked else raised(loop.counter, body, carries, dict(new), requires)
     needed = tuple(r for r in requires.values() if r.condition is not TRUE)
     return results or _in_order(loop, body, carries, new, needed)
 
@@ -52,7 +77,7 @@ def _body(finals: Sequence[Stage], begin: int) -> list[Stage]:
     def inside(stages: Sequence[Stage]) -> Iterator[Stage]:
         for stage in stages:
             is_closed = isinstance(stage, Entry) and bool(stage.loop.exits)
-            is_computed = stage.body or isinstance(stage, Update | Exit) or is_closed
+            is_computed = stage.body or isinstance(stage, Update | Exit | Control) or is_closed
             yield from [stage] * bool(stage.serial >= begin and is_computed)
 
     reached = postorder(inside(finals), lambda stage: inside(depends_on(stage)))
@@ -64,7 +89,7 @@ def _variant(counter: LoopIndex, body: Sequence[Stage], carries: Sequence[Carry]
     found: set[Stage] = {carry.entry for carry in carries}
     found |= {s.old if isinstance(s, Update) else s.initial for s in body if _takes_over(s)}
     found.intersection_update([*body, *(carry.entry for carry in carries)])
-    may_be_empty = not counter.last.is_nonnegative
+    may_be_empty = not counter.last.is_nonnegative or any(isinstance(x, Control) for x in body)
     for stage in body:
         conditions = [requirement.condition for requirement in stage.requires]
         if (
@@ -95,7 +120,7 @@ def _own_requirements(body: Sequence[Stage]) -> Iterator[Requirement]:
 def _on_every_trip(
     requirement: Requirement, counter: LoopIndex, holds: Callable[[Expr], bool]
 ) -> Requirement:
-    """A requirement without the counter that implies this one."""
+    """A requirement without the counter that implies this one, or else this one."""
 
     def at_worst(test: Expr) -> Expr:
         if counter not in test.free:
@@ -108,7 +133,7 @@ def _on_every_trip(
     if condition is not TRUE and holds(requirement.condition):
         condition = TRUE
     if condition is FALSE:
-        raise UnprovedError(requirement.message)
+        return requirement
     return requirement._replace(condition=condition | nonnegative(-unclamped(counter.trips)))
 
 
@@ -136,16 +161,23 @@ def _in_order(
         elif isinstance(made, Exit):
             made.entry.loop.exits[made.entry] = made
         new[stage] = made
-    free = {*entries, *(new[stage] for stage in body if stage.body)}
+    free = {*(x for x in entries if x.axes), *(new[stage] for stage in body if stage.body)}
     free -= {entry for entry, carry in zip(entries, carries, strict=True) if carry.is_in_place}
     finals = []
     for carry in carries:
         final = new.get(carry.final, carry.final)
-        if carry.is_in_place or (origin(final) in free and len(final.dtypes) == 1):
+        if not (carry.is_in_place or final.axes):
+            final = _copy(final, line)
+        elif carry.is_in_place or (origin(final) in free and len(final.dtypes) == 1):
             free.discard(origin(final))
         else:
             final = _copy(final, line)
         finals.append(final)
+    for n, (entry, carry) in enumerate(zip(entries, carries, strict=True)):
+        if not (carry.is_in_place or entry.axes):  # a scalar stays in one variable
+            finals[n] = replace(
+                updated(entry.read(()), ZERO, finals[n], line, ()), label=entry.label
+            )
     for entry, final in zip(entries, finals, strict=True):
         parts = entry.name, entry.axes, entry.dtypes, (), line, False, requires
         loop.exits[entry] = Exit(*parts, label=entry.label, entry=entry, final=final)

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from cinnlite.ir.control import Control
 from cinnlite.ir.expr import TRUE, Expr
 from cinnlite.ir.graph import Read, Requirement, ScanOrScatter, Stage, producers, reduction_of
 from cinnlite.ir.index import ONE, ZERO, Axis, LoopIndex, Poly, poly, product, twins
@@ -93,7 +94,7 @@ def raised(
 def _is_regular(stage: Stage, counter: LoopIndex) -> bool:
     """Whether it has one shape on all trips, is no loop's, and cannot fail."""
     return not (
-        isinstance(stage, Entry | Exit)
+        isinstance(stage, Entry | Exit | Control)
         or any(counter in extent.free for extent in extents_of(stage))
         or producers([requirement.condition for requirement in stage.requires])
         or (isinstance(stage, Update) and stage.offset.slope(counter) is None)

@@ -157,7 +157,14 @@ class Sharing:
             axes = twins(self._own(update.value.axes))
             body = (self._moved(update, update.value.read(axes)),)
             value = Stage(update.name, axes, update.dtypes, body, update.line)
-        parts = value.axes, value.dtypes, value.body, update.line, True, value.requires
+        parts = (
+            value.axes,
+            value.dtypes,
+            value.body,
+            update.line,
+            True,
+            value.requires + forms[0].checks,
+        )
         return [
             Window(
                 update.name, *parts, label=update.label, strides=forms[0].strides, overlaps=overlaps

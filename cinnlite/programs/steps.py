@@ -14,9 +14,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from cinnlite.ir.control import Branch, Control, Join, Jump, Landing, Otherwise, Target
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.update import Entry, Exit, Recurrence, Update
-from cinnlite.programs.graph import Graph
+from cinnlite.programs.graph import Graph, is_on_sizes
 from cinnlite.programs.overlap import to_set_aside
 
 _END = math.inf
@@ -30,13 +31,18 @@ class Task(NamedTuple):
 
 
 class Nest(NamedTuple):
-    loop: Recurrence
-    body: list[Task | Nest]
+    """A loop, a branch, or the scope that jumps leave."""
+
+    head: Recurrence | Branch | Landing
+    bodies: list[Plan]
 
 
-def plan(graph: Graph, results: Sequence[Stage], cuts: Sequence[int]) -> list[Task | Nest]:
+Plan = list["Task | Nest | Control"]
+
+
+def plan(graph: Graph, results: Sequence[Stage], cuts: Sequence[int]) -> Plan:
     """`cuts` has the serials before which all that was made earlier is computed."""
-    deadlines, overwrites = _deadlines(graph, cuts)
+    deadlines, overwrites = _deadlines(graph, sorted([*cuts, *_serials(graph)]))
     stored = _stored(graph, results, deadlines, overwrites, ())
     if aside := {s for update in graph.updates for s in to_set_aside(graph, update, stored)}:
         aside |= graph.free.intersection(stored)  # which the search took to be out of the way
@@ -44,19 +50,41 @@ def plan(graph: Graph, results: Sequence[Stage], cuts: Sequence[int]) -> list[Ta
     outputs: defaultdict[float, list[Stage]] = defaultdict(list)
     for stage, time in reversed(stored.items()):
         outputs[time].append(stage)
-    events: dict[float, Task | Nest | None] = {t: Task(tuple(s)) for t, s in outputs.items()}
+    events: dict[float, Task | Control | Recurrence] = {t: Task((*s,)) for t, s in outputs.items()}
     events |= {_time(update): Task((update.value,), update) for update in graph.updates}
-    for loop in graph.loops:
-        begin, end = _times(loop)
-        events |= {begin: Nest(loop, []), end: None}
-    bodies: list[list[Task | Nest]] = [[]]
-    for time in sorted(events):
-        if (event := events[time]) is None:
-            bodies.pop()
+    events |= {_time(control): control for control in graph.controls}
+    events |= {time: loop for loop in graph.loops for time in _times(loop)}
+    return _nested([events[time] for time in sorted(events)])
+
+
+def _nested(events: Sequence[Task | Control | Recurrence]) -> Plan:
+    """A loop is among the `events` where it begins and where it ends."""
+    around = [Nest(None, [[]])]  # type: ignore[arg-type]
+    for event in events:
+        body = around[-1].bodies[-1]
+        if isinstance(event, Join) or event is around[-1].head:
+            around.pop()
+        elif isinstance(event, Otherwise):
+            around[-1].bodies.append([])
+        elif isinstance(event, Branch | Recurrence):
+            around.append(Nest(event, [[]]))
+            body.append(around[-1])
+        elif isinstance(event, Landing):
+            first = next(n for n, item in enumerate(body) if _jumps_to(event.target, item))
+            body[first:] = [Nest(event, [body[first:]])]
         else:
-            bodies[-1].append(event)
-            bodies += [event.body] if isinstance(event, Nest) else []
-    return bodies[0]
+            body.append(event)
+    return around[0].bodies[0]
+
+
+def _jumps_to(target: Target, item: Task | Nest | Control) -> bool:
+    if isinstance(item, Nest):
+        return any(_jumps_to(target, inner) for body in item.bodies for inner in body)
+    return isinstance(item, Jump) and item.target is target
+
+
+def _serials(graph: Graph) -> list[int]:
+    return [control.serial for control in graph.controls]
 
 
 def _times(loop: Recurrence) -> tuple[int, int]:
@@ -85,7 +113,8 @@ def _deadlines(graph: Graph, cuts: Sequence[int]) -> tuple[dict[Stage, float], s
         is_free = stage in graph.free and stage not in taken
         ends[stage] = threats if is_free else {_time(taken[stage])} if stage in taken else set()
         limits = [] if is_free else [2 * at for at in _next(cuts, stage.serial)]
-        if not graph.checks.isdisjoint(graph.needs[stage]):  # a bad index stops later writes
+        may_fail = not is_free and not all(map(is_on_sizes, stage.requires))
+        if may_fail or not graph.checks.isdisjoint(graph.needs[stage]):  # it stops later writes
             limits += _next(visible, 2 * stage.serial)
         deadlines[stage] = min([*threats, *limits], default=_END)
     return deadlines, set(taken)
@@ -105,13 +134,14 @@ def _stored(
     """The computed stages that outlive their step, each with its time. The last comes first."""
     wanted: defaultdict[Stage, set[float]] = defaultdict(set, {s: {_END} for s in results})
     stored, kept = dict[Stage, float](), {*results, *taken, *aside}
-    loops = list(map(_times, graph.loops))
+    kept |= {control.value for control in graph.controls if control.value}
+    loops, controls = list(map(_times, graph.loops)), _serials(graph)
     for stage in reversed(graph.stages):
         times = wanted.pop(stage, set())
-        if isinstance(stage, Update | Entry | Exit):
+        if isinstance(stage, Update | Entry | Exit | Control):
             times = {_time(stage)}
         elif stage.body:
-            time = min(deadlines[stage], *times)
+            time = min(deadlines[stage], *times, *(2 * at for at in _next(controls, stage.serial)))
             around = (begin for begin, end in loops if 2 * stage.serial < begin < time <= end)
             time = next(around, time)
             if stage in kept or max(times) > (deadlines[stage] if stage in graph.free else time):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cinnlite.codegen.replay import Plans, failure_code
-from cinnlite.errors import ArgumentError, CompileError, Error, OutOfMemoryError
+from cinnlite.errors import ArgumentError, CompileError, Error, OutOfMemoryError, also
 from cinnlite.ir.graph import Stage
 from cinnlite.runtime import writes
 from cinnlite.runtime.arguments import Array, Signature, Sizes
@@ -193,6 +193,9 @@ class Kernel:
             )
         requirement = function.requirements[code - FIRST_REQUIREMENT]
         error = requirement.error(f"{requirement.message}, in a call of {self.name}{when}.")
+        if requirement.raised:
+            error = also(error, type(requirement.raised))
+        error.raised = requirement.raised
         error.is_from_data = requirement in function.late_requirements
         return error
 

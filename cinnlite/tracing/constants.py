@@ -14,6 +14,9 @@ from typing import Any
 import numpy as np
 
 from cinnlite.errors import user_line
+from cinnlite.ir.graph import next_serial
+from cinnlite.ir.update import needs
+from cinnlite.ir.walk import postorder
 from cinnlite.tracing.memory import View
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.registry import Trait, has
@@ -39,7 +42,17 @@ class ConstantArray(StandIn):
     A captured one has an `original`, which gives the caller's array as an input.
     """
 
-    __slots__ = ("_again", "_array", "_born", "_line", "_original", "_root", "_trace", "_traced")
+    __slots__ = (
+        "_again",
+        "_array",
+        "_born",
+        "_line",
+        "_original",
+        "_root",
+        "_serials",
+        "_trace",
+        "_traced",
+    )
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(
@@ -52,6 +65,7 @@ class ConstantArray(StandIn):
         self._array, self._original, self._root, self._again = array, original, root, again
         self._traced: Any = None
         self._trace = current()
+        self._serials = [next_serial() for _ in range(4)]  # for the stages of its values
         self._born, self._line = self._trace.loops.tick(), user_line()
 
     @property  # type: ignore[misc]
@@ -68,7 +82,14 @@ class ConstantArray(StandIn):
                     break
                 values = root._array
                 loop.constants[id(root)] = root, values.copy() if values.flags.writeable else None
+        if root._traced is None and root._is_guarded() and id(root) not in trace.loops.constants:
+            trace.loops.constants[id(root)] = root._array, root._array.copy()
         return root._traced is not None
+
+    def _is_guarded(self) -> bool:
+        """Whether a write to it now may not be made."""
+        root = self if self._root is None else self._root
+        return root._born < self._trace.loops.guarded_since
 
     def _now(self) -> Any:
         if not self._is_traced():
@@ -80,9 +101,7 @@ class ConstantArray(StandIn):
     def _writable(self) -> Traced:
         root = self if self._root is None else self._root
         if root._traced is None:
-            root._adopt(
-                root._original() if root._original else _traced(root._array, "", root._born)
-            )
+            root._adopt(root._original() if root._original else _traced(root._array, "", root))
         traced: Traced = self._now()
         return traced
 
@@ -192,8 +211,9 @@ def _is_captured(value: Any) -> bool:
 
 def _prepare(targets: Any) -> None:
     """Even constants must reach a captured array through the kernel."""
-    for target in filter(_is_captured, leaves(targets)):
-        target._writable()
+    for target in leaves(targets):
+        if _is_captured(target) or (type(target) is ConstantArray and target._is_guarded()):
+            target._writable()
 
 
 def first_traced(value: Any) -> Any:
@@ -210,14 +230,21 @@ def _refuse_reshaping(name: str) -> None:
 def _write(
     function: Callable[..., Any], target: ConstantArray, /, *args: Any, **kwargs: Any
 ) -> Any:
-    if first_traced((args, kwargs)) is not None or _is_captured(target):
+    if first_traced((args, kwargs)) is not None or _is_captured(target) or target._is_guarded():
         target._writable()
     result = run(function, target, *args, **kwargs)
     return target if result is target._traced and result is not None else result
 
 
-def _traced(values: Any, refusal: str, born: int | None = None) -> Traced:
+def _traced(values: Any, refusal: str, root: ConstantArray | None = None) -> Traced:
+    """The stages of a `root` count as made when it was, so that they are computed on every path."""
+    born = current().loops.tick() if root is None else root._born
     view = View.new(array(values), values.flags.c_contiguous, born)
+    if root is not None:
+        for serial, stage in zip(
+            root._serials, postorder([view.memory._tensor._stage], needs), strict=False
+        ):
+            vars(stage).update(serial=min(stage.serial, serial), line=root._line)
     view.memory.refusal, view.is_writable = refusal, values.flags.writeable
     return Traced(view, np.ndarray)
 

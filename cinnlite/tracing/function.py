@@ -8,6 +8,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial, update_wrapper
 from typing import Any, overload
@@ -21,6 +22,7 @@ from cinnlite.runtime.kernel import Kernel
 from cinnlite.runtime.profiling import Profile
 from cinnlite.target import find_target
 from cinnlite.tracing import pickles
+from cinnlite.tracing.loops.branches import Left
 from cinnlite.tracing.parameters import Parameters
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
@@ -262,7 +264,9 @@ class Jitted(Wrapper):
             try:
                 with trace.active():
                     given, named = self._parameters.lifted(trace, args, kwargs)
-                    result = trace.root(self._function, self._name)(*given, **named)
+                    result = None  # which stands if every path raises
+                    with suppress(Left):
+                        result = trace.root(self._function, self._name)(*given, **named)
                     variant = Variant(trace, result, self._function, self._build)
             except Restart:
                 continue

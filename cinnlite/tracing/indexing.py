@@ -10,16 +10,18 @@ import numpy as np
 
 from cinnlite import pe
 from cinnlite.errors import BoundsError, user_line
-from cinnlite.ir.expr import TRUE, within
+from cinnlite.ir.expr import TRUE, index_value, within
 from cinnlite.ir.graph import Requirement
-from cinnlite.ir.index import Poly, counters, maximum, minimum, poly
+from cinnlite.ir.index import Measured, Poly, counters, maximum, minimum, poly
 from cinnlite.ir.text import show
 from cinnlite.lang.compute import define, new_axes
-from cinnlite.lang.convert import as_shape, as_size, weak
+from cinnlite.lang.convert import as_expr, as_shape, as_size, weak
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.slicing import FromStart
+from cinnlite.tracing.control import clipped, position
 from cinnlite.tracing.operands import array, holds_tensors, is_fixed, requiring
 from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.trace import current
 
 
 def subscript(a: Any, key: Sequence[Any]) -> Tensor:
@@ -37,7 +39,9 @@ def located(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Tensor], i
     if sum(ranks) > x.ndim or sum(item is Ellipsis for item in key) > 1:
         _outside(f"an array of shape {x.shape} takes at most {x.ndim} indices and one `...`")
     places = [n for n, item in enumerate(key) if not is_slicing(item)]
-    if all(is_position(key[n]) for n in places):
+    loops = current().loops
+    is_measured = bool(loops.open or loops.guarded_since)  # then an int from data is a position
+    if all(is_position(key[n]) or (is_measured and _is_int(key[n])) for n in places):
         places = []
     basic: list[Any] = []
     ids: dict[int, Tensor] = {}  # by the axis of `x[basic]` that each indexes
@@ -123,12 +127,25 @@ def is_position(item: Any) -> bool:
     return isinstance(item, int | np.integer) and not isinstance(item, bool)
 
 
+def _is_int(item: Any) -> bool:
+    return isinstance(item, Scalar | Tensor) and not item.ndim and item.dtype.kind in "iu"
+
+
 def _counted(x: Tensor, item: Any, n: Poly) -> tuple[Tensor, Any]:
     """A position from the start, where it or the axis's length `n` varies from trip to trip."""
-    if not counters(index := as_size(item), n):
+    if not is_fixed(item):
+        return x, weak(position(as_expr(item), n))
+    index, loops = as_size(item), current().loops
+    if not isinstance(item, Scalar) and not counters(n) and not (n.args and loops.guarded_since):
         return x, item
     message = f"{user_line()}: the index {show(index)} is outside an axis of length {show(n)}"
     if (fits := within(index + n, n * 2)) is not TRUE:
+        if (
+            loops.checks_indices
+            or not loops.open
+            or any(isinstance(x, Measured) for x in fits.free)
+        ):
+            return x, weak(position(index_value(index), n))
         axes = new_axes(x._stage.shape)
         requires = [Requirement(fits, BoundsError, message)]
         x = define("checked", None, axes, Scalar(x._stage.read(axes)), requires)
@@ -139,13 +156,18 @@ def _counted(x: Tensor, item: Any, n: Poly) -> tuple[Tensor, Any]:
 def _unambiguous(x: Tensor, item: slice, n: Any) -> tuple[Tensor, slice]:
     """A bound such as `n - 3` is taken from the start. Below 0, NumPy takes it from the end."""
     is_reversed = int(isinstance(item.step, int | np.integer) and item.step < 0)
+    if not is_fixed(item.step):
+        refuse("a slice's step cannot depend on data. Loop over a range with that step.")
     bounds = [item.start, item.stop]
     for at, bound in enumerate(bounds):
         if not is_fixed(bound):
-            refuse("a slice's length cannot depend on data. Index with start + np.arange(length).")
+            if not _is_int(bound):
+                raise TypeError("slice indices must be integers or None")
+            bounds[at] = FromStart(clipped(as_expr(bound), as_size(n), bool(is_reversed)))
+            continue
         if not isinstance(bound, Scalar) or (-(p := as_size(bound))).is_nonnegative:
             continue
-        if not counters(p):
+        if not counters(p) and not current().loops.guarded_since:
             message = f"the slice's bound {bound} is negative. Write it as a negative int"
             x = requiring(x, (bound >= 0) | (bound + n + is_reversed <= 0), message)
         elif not p.is_nonnegative:

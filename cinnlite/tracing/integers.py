@@ -1,22 +1,29 @@
-"""Python's ints under a trace. They never wrap: the script computes those that might."""
+"""Python's ints under a trace. They never wrap.
+
+Those of lengths and counters are polynomials while that is safe. The script computes what depends
+on no data, exactly. The kernel computes the rest in 64 bits, and tests what could pass them.
+"""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from cinnlite.ir.dtype import DType
+from cinnlite.errors import DivisionError, DomainError, RangeError, TraceError
+from cinnlite.ir.dtype import FLOAT64, DType
+from cinnlite.ir.expr import FALSE, Const, Expr, constant_value, op, select
 from cinnlite.ir.index import Poly, counters, evaluate
-from cinnlite.lang.convert import polynomial
+from cinnlite.lang.convert import as_expr, polynomial
 from cinnlite.lang.tensor import Scalar
+from cinnlite.maths.floats import magnitude
+from cinnlite.tracing.checks import ANY, MODEST, SMALL_STEP, Test, bound_of, checked
 from cinnlite.tracing.operands import is_fixed
 from cinnlite.tracing.registry import EMITTERS
 from cinnlite.tracing.state.numbers import Number, computed
-from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
 
 _GROWING = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.power: "pow"}
@@ -31,37 +38,39 @@ def room_in(dtypes: Sequence[DType]) -> tuple[int, int]:
     return int(max(lows)), int(min(highs))
 
 
+def is_exact(ufunc: np.ufunc, operands: Sequence[Any]) -> bool:
+    """Whether an operator on ints is safe on their polynomials."""
+    if any(type(x) is Number or not is_fixed(x) for x in operands):
+        return False
+    polys = [p for p in map(polynomial, operands) if p]
+    if ufunc in _DIVIDING:
+        return (polys[1] - 1).is_nonnegative
+    if ufunc not in _GROWING:
+        return True
+    if ufunc is np.power and polys[1].constant is None:
+        return False
+    is_fraction = ufunc is np.power and operands[1] < 0
+    return is_fraction or polynomial(EMITTERS[ufunc](*operands)) is not None
+
+
+def is_known_early(operands: Sequence[Any]) -> bool:
+    scalars = [x for x in operands if isinstance(x, Scalar)]
+    return is_fixed(scalars) and not counters(*map(as_expr, scalars))
+
+
 def in_python(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
-    """An operator on Python's ints, if only Python can be trusted with it. Else NotImplemented."""
-    polys = [None if type(x) is Number else polynomial(x) for x in operands]
-    is_int = [p is not None or x.__class__ is int for x, p in zip(operands, polys, strict=True)]
-    if not all(is_int):
-        return NotImplemented
-    if ufunc in _DIVIDING and (polys[1] is None or not (polys[1] - 1).is_nonnegative):
-        computed(operator.floordiv, 1, _number(operands[1], polys[1], always=True))
+    """An operator in the script, if only Python can be trusted with it. Else NotImplemented."""
+
+    def number(value: Any) -> Any:
+        size = None if type(value) is Number else polynomial(value)
+        return in_script(size) if size else value
+
+    if ufunc in _DIVIDING:
+        computed(operator.floordiv, 1, number(operands[1]))
     if ufunc not in _GROWING:
         return NotImplemented
-    is_linear = ufunc in (np.add, np.subtract) or (
-        ufunc is np.multiply and int in map(type, operands)
-    )
-    if (
-        None not in polys
-        and (is_linear or is_fixed(operands))
-        and (ufunc is not np.power or (polys[1] and polys[1].constant) is not None)
-    ):
-        is_fraction = ufunc is np.power and operands[1] < 0
-        if is_fraction or polynomial(EMITTERS[ufunc](*operands)) is not None:
-            return NotImplemented
-    return computed(getattr(operator, _GROWING[ufunc]), *map(_number, operands, polys))
-
-
-def _number(value: Any, size: Poly | None, always: bool = False) -> Any:
-    """An int as the script has it."""
-    if size is None or not (always or isinstance(value, Scalar)):
-        return value
-    if counters(size) or not is_fixed(value):
-        refuse("this arithmetic on Python's ints could pass 64 bits, or divide by zero.")
-    return in_script(size)
+    given = (number(x) if isinstance(x, Scalar) else x for x in operands)
+    return computed(getattr(operator, _GROWING[ufunc]), *given)
 
 
 def in_script(size: Poly) -> Number:
@@ -73,3 +82,127 @@ def in_script(size: Poly) -> Number:
 
 def _evaluated(size: Poly, variables: Sequence[Any], *values: int) -> int:
     return evaluate(size, dict(zip(variables, values, strict=True)))
+
+
+def in_kernel(ufunc: np.ufunc, operands: Sequence[Expr]) -> Expr | None:
+    """An operator on int64s, with the tests that make it Python's. None if it needs none."""
+    return _OPERATORS[ufunc](*operands) if ufunc in _OPERATORS else None
+
+
+def _wrapping(ufunc: np.ufunc, *operands: Expr) -> Expr:
+    return as_expr(EMITTERS[ufunc](*map(Scalar, operands)))
+
+
+def _within(value: Expr, bound: int, overflows: Callable[[], Expr], *tests: Test) -> Expr:
+    is_wrong = overflows() if bound >= ANY else FALSE
+    overflow = Test(is_wrong, RangeError, "a Python int passes 64 bits")
+    return checked(value, *tests, overflow, bound=bound)
+
+
+def _sum_bound(a: Expr, b: Expr) -> int:
+    small, large = sorted(map(bound_of, (a, b)))
+    return large if large == MODEST and small <= SMALL_STEP else small + large
+
+
+def _add(a: Expr, b: Expr) -> Expr:
+    return _within(a + b, _sum_bound(a, b), lambda: (a ^ (a + b)) & (b ^ (a + b)) < 0)
+
+
+def _subtract(a: Expr, b: Expr) -> Expr:
+    return _within(a - b, _sum_bound(a, b), lambda: (a ^ b) & (a ^ (a - b)) < 0)
+
+
+def _multiply(a: Expr, b: Expr) -> Expr:
+    def overflows() -> Expr:
+        x, factor = (b, a) if isinstance(a, Const) else (a, b)
+        if (k := constant_value(factor)) is not None and k > 0:
+            return (x > (ANY - 1) // k) | (x < -(ANY // k))
+        return _is_far(a * b, a.cast(FLOAT64) * b.cast(FLOAT64))
+
+    return _within(a * b, bound_of(a) * bound_of(b), overflows)
+
+
+def _is_far(wrapped: Expr, estimate: Expr) -> Expr:
+    """A wrapped result is a multiple of 2**64 from the true one, which a float is near enough to."""
+    return magnitude(wrapped.cast(FLOAT64) - estimate) > 2.0**62
+
+
+def _by_zero(divisor: Expr) -> Test:
+    is_wrong = FALSE if constant_value(divisor) else divisor.eq(0)
+    return Test(is_wrong, DivisionError, "a Python int is divided by zero")
+
+
+def _floor_divide(a: Expr, b: Expr) -> Expr:
+    k, quotient = constant_value(b), _wrapping(np.floor_divide, a, b)
+    bound = bound_of(a) // k + 1 if k and k > 1 else bound_of(a)
+    return _within(quotient, bound, lambda: a.eq(-ANY) & b.eq(-1), _by_zero(b))
+
+
+def _power(a: Expr, b: Expr) -> Expr:
+    if (k := constant_value(b)) is not None and k < 0:
+        return checked(_wrapping(np.power, a.cast(FLOAT64), b.cast(FLOAT64)), _by_zero(a))
+    if k is not None and k <= 8:
+        return reduce(_multiply, [a] * k, a.like(1))
+    power = _wrapping(np.power, a, op("greater", b, b.like(0)))
+    estimate = _wrapping(np.power, a.cast(FLOAT64), b.cast(FLOAT64))
+    message = "an int to a negative power is a float. Convert the base with float()"
+    return _within(power, ANY, lambda: _is_far(power, estimate), Test(b < 0, TraceError, message))
+
+
+def _count(b: Expr) -> Test:
+    return Test(FALSE if (constant_value(b) or -1) > 0 else b < 0, DomainError, "a negative shift")
+
+
+def _left_shift(a: Expr, b: Expr) -> Expr:
+    shifted, bound = _wrapping(np.left_shift, a, b), bound_of(a) << min(bound_of(b), 64)
+    return _within(shifted, bound, lambda: _wrapping(np.right_shift, shifted, b).ne(a), _count(b))
+
+
+def _bitwise(ufunc: np.ufunc, a: Expr, b: Expr) -> Expr:
+    masks = [k for x in (a, b) if (k := constant_value(x)) is not None and k >= 0]
+    widest = 1 << max(bound_of(a), bound_of(b)).bit_length()
+    bound = min(masks) if masks and ufunc is np.bitwise_and else widest
+    return checked(_wrapping(ufunc, a, b), bound=bound)
+
+
+def _signed(ufunc: np.ufunc, a: Expr) -> Expr:
+    return _within(_wrapping(ufunc, a), bound_of(a), lambda: a.eq(-ANY))
+
+
+_OPERATORS: dict[np.ufunc, Callable[..., Expr]] = {
+    np.add: _add,
+    np.subtract: _subtract,
+    np.multiply: _multiply,
+    np.floor_divide: _floor_divide,
+    np.remainder: lambda a, b: checked(
+        _wrapping(np.remainder, a, b), _by_zero(b), bound=min(bound_of(b), ANY - 1)
+    ),
+    np.divide: lambda a, b: checked(_wrapping(np.divide, a, b), _by_zero(b)),
+    np.power: _power,
+    np.left_shift: _left_shift,
+    np.right_shift: lambda a, b: checked(
+        _wrapping(np.right_shift, a, b), _count(b), bound=bound_of(a)
+    ),
+    np.invert: lambda a: checked(~a, bound=bound_of(a) + 1),
+    np.positive: lambda a: a,
+    **{u: partial(_signed, u) for u in (np.negative, np.absolute)},
+    **{u: partial(_bitwise, u) for u in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)},
+}
+
+
+def from_number(value: Expr) -> Expr:
+    """`int(value)`, of a bool, an integer or a real float."""
+    if value.dtype.is_inexact:
+        x = as_expr(Scalar(value).astype(np.float64))
+        fits = (x >= -(2.0**63)) & (x < 2.0**63)
+        return checked(
+            select(fits, x, 0.0).cast(DType("i", 64)),
+            Test(x.ne(x), DomainError, "a NaN cannot become an int"),
+            Test(~fits, RangeError, "a float is too large for an int of 64 bits"),
+        )
+    whole = value.cast(DType("i", 64))
+    return _within(whole, 1 if value.dtype.is_bool else bound_of(value), lambda: _is_huge(value))
+
+
+def _is_huge(value: Expr) -> Expr:
+    return value > ANY - 1 if value.dtype.kind == "u" else FALSE

@@ -7,12 +7,14 @@ from functools import cached_property
 from typing import NoReturn
 
 from cinnlite.errors import ArgumentError, user_line
+from cinnlite.ir.expr import TRUE, select
 from cinnlite.ir.graph import Read, Requirement, Stage
 from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp, Poly, dense_strides, poly, product, total
 from cinnlite.ir.update import Exit, Update, at, copy_of, scatter_of, stride, updated, viewed
-from cinnlite.ir.walk import find, substitute, substitute_all
-from cinnlite.lang.compute import new_axes
-from cinnlite.lang.tensor import Tensor
+from cinnlite.ir.walk import find, postorder, substitute, substitute_all
+from cinnlite.lang.compute import as_tensor, new_axes
+from cinnlite.lang.convert import as_expr
+from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
 
@@ -49,6 +51,9 @@ class Memory:
         self.sources: dict[Memory, int] = {}
         #: What restarts the trace, if a loop has copied it and that could come to show.
         self.remedy: Callable[[], NoReturn] | None = None
+        self._may_write = False
+        #: Of a variable that a loop carries: the memories whose values it may hold.
+        self.stands_for: set[Memory] = set()
 
     @property
     def tensor(self) -> Tensor:
@@ -67,10 +72,27 @@ class Memory:
         self._tensor, self._depth = value, self._depth - 1
         current().held.add(value._stage)
 
-    def doubt(self, remedy: Callable[[], NoReturn], sources: Iterable[Memory]) -> None:
+    def doubt(
+        self, remedy: Callable[[], NoReturn], sources: Iterable[Memory], may_write: bool = False
+    ) -> None:
         """It is a copy, where Python's array may share memory with `sources`."""
-        self.remedy = remedy
+        self.remedy, self._may_write = remedy, may_write
         self.sources |= {source: source.writes for source in sources if source is not self}
+
+    def ancestors(self) -> list[Memory]:
+        return postorder([self], lambda memory: memory.stands_for)[:-1]
+
+    def note_write(self) -> None:
+        """A copy may be written to if what it might share with is never used again."""
+        if self.remedy and (not self._may_write or any(x.is_argument for x in self.sources)):
+            self.remedy()
+        for source in self.sources if self.remedy else ():
+            source.remedy, source.sources[self] = self.remedy, -1
+            source.writes += 1
+        if self.remedy and self._may_write:
+            self.remedy, self.sources = None, {}
+        self.written_at = self.written_at or user_line()
+        self.writes += 1
 
     def check(self) -> None:
         """Its values must still be those that NumPy would show."""
@@ -102,7 +124,7 @@ class View:
     ) -> None:
         self.memory, self.axes, self.indices = memory, tensor._stage.axes, tuple(indices)
         self.offset, self.is_writable, self._requires = offset, is_writable, requires
-        self._tensor, self._seen = tensor, memory.tensor
+        self._tensor, self._seen, self._epoch = tensor, memory.tensor, current().loops.epoch
         self._is_reshape = False
         current().held.add(tensor._stage)
 
@@ -116,6 +138,8 @@ class View:
     @classmethod
     def new(cls, tensor: Tensor, is_c_order: bool = True, born: int | None = None) -> View:
         """An array with memory of its own."""
+        if tensor.ndim and born is None:
+            current().loops.unmask()
         return cls.whole(Memory(_owned(tensor), False, is_c_order, born))
 
     @classmethod
@@ -132,7 +156,8 @@ class View:
         """Its values as they are now."""
         memory = self.memory
         memory.check()
-        if self._seen is not memory.tensor:
+        if self._seen is not memory.tensor or self._epoch != memory._loops.epoch:
+            self._epoch = memory._loops.epoch
             self._tensor = self._seen = memory.tensor
             memory.is_reshaped |= self._is_reshape
             if not self.is_whole:
@@ -203,8 +228,7 @@ class View:
     def write(self, value: Tensor) -> None:
         """`value` is a new stage of this array's shape and dtype, or a scatter into its tensor."""
         memory = self.memory
-        if memory.remedy:
-            memory.remedy()
+        loops = current().loops
         if memory.refusal:
             refuse(memory.refusal)
         if any(axis.extent is ZERO for axis in self.axes):
@@ -212,13 +236,17 @@ class View:
         if not self.is_writable or 0 in self.strides:
             raise ArgumentError(f"{user_line()}: this view is read-only. Write to a .copy() of it.")
         memory.is_reshaped |= self._is_reshape
-        memory.written_at = memory.written_at or user_line()
-        memory.writes += 1
+        if (mask := loops.mask(memory.born)) is not TRUE:
+            if self.axes:
+                loops.unmask()
+            value = as_tensor(Scalar(select(mask, as_expr(value), as_expr(self.tensor))))
+        memory.note_write()
         stage = value._stage
-        if self.is_whole and not memory.is_argument and scatter_of(stage) is None:
+        is_free = not memory.is_argument and memory.born > loops.guarded_since
+        if self.is_whole and is_free and scatter_of(stage) is None:
             memory.tensor = _owned(value)
             return
-        current().loops.writes += 1
+        loops.writes += 1
         own = dict(zip(self.axes, stage.axes, strict=True))
         offset, *indices = substitute_all([self.offset, *self.indices], own)
         target = memory.tensor._stage.read(indices)

@@ -13,8 +13,9 @@ from cinnlite import pe
 from cinnlite.ir.expr import Expr
 from cinnlite.ir.walk import find
 from cinnlite.lang.compute import as_tensor, define, new_axes, required
-from cinnlite.lang.convert import as_expr, polynomial
+from cinnlite.lang.convert import as_dtype, as_expr, polynomial
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.tracing.checks import fitted
 from cinnlite.tracing.repeating import joined
 from cinnlite.tracing.state.proxy import handler_of
 from cinnlite.tracing.state.refusal import refuse
@@ -58,7 +59,7 @@ def cast(value: Any, dtype: Any) -> Tensor:
     """`np.asarray(value, dtype)`. A dtype of None leaves it as it is."""
     if dtype is not None and isinstance(value, int | float | complex):
         value = np.asarray(value, dtype)  # so that an int which does not fit is an error
-    x = array(value)
+    x = array(value if dtype is None else fitted(value, as_dtype(dtype)))
     return x if dtype is None or x.dtype == dtype else as_tensor(pe.cast(x, dtype))
 
 

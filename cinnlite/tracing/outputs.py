@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from cinnlite.ir.index import counters
 from cinnlite.lang.tensor import Tensor
 from cinnlite.tracing.constants import ConstantArray
+from cinnlite.tracing.memory import Memory
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.state.proxy import StandIn, class_of
+from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.spelling import Speller, refuse_to_keep
 from cinnlite.tracing.trace import Trace
 from cinnlite.tracing.traced import Origin, Traced, value_of
@@ -50,6 +53,8 @@ class Outputs:
             (x._now() if type(x) is ConstantArray and x._is_traced() else x, name)
             for x, name in self._wanted
         ]
+        held = (getattr(x._held, "memory", None) for x, _ in wanted if type(x) is Traced)
+        self._memories = {memory for memory in held if memory}
         roots = Counter(id(_root(x)) for x, _ in wanted if isinstance(x, np.ndarray))
         self._shared = {root for root, count in roots.items() if count > 1} | set(self.trace.given)
         for value, name in wanted:
@@ -60,10 +65,7 @@ class Outputs:
             return self._output(value)
         if type(value) is Traced:
             value_of(value)  # which refuses a view that may be stale
-            remedy = value._held.memory.remedy  # type: ignore[union-attr]
-            if remedy and not self.trace.assumptions.is_standalone:
-                remedy()
-            self.has_copies |= bool(remedy)
+            self._check_copy(value._held.memory)  # type: ignore[union-attr]
         is_shared = id(_root(value)) in self._shared
         given = self.trace.given.get(id(value))
         is_written = given and type(value) is Traced and value._held.memory.written_at  # type: ignore[union-attr]
@@ -81,6 +83,14 @@ class Outputs:
             self._define(view, view._origin)
         return self._define(value, value._origin)
 
+    def _check_copy(self, memory: Memory) -> None:
+        """The caller must not be able to tell a copy from the array that Python would give."""
+        others = {x for other in self._memories - {memory} for x in (other, *other.sources)}
+        if memory.remedy and any(x.is_argument or x in others for x in memory.sources):
+            if not self.trace.assumptions.is_standalone:
+                memory.remedy()
+            self.has_copies = True
+
     def _define(self, value: Any, origin: Origin | None) -> str:
         if id(value) not in self._defined:
             if origin is None:
@@ -95,6 +105,10 @@ class Outputs:
     def _output(self, value: Any) -> str:
         if type(value) is Traced:
             tensor = array(value_of(value))
+            if counters(*tensor._stage.shape):
+                refuse(
+                    "the shape of this result depends on data. Return a count with the whole array."
+                )
         elif (known := np.asanyarray(value)).dtype.kind in "OSUMm" or known.dtype.names:
             return f"{self.script.constant(known.copy())}.copy()"
         else:

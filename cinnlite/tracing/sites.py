@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import sys
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NoReturn
 
+from cinnlite.errors import LIBRARY_FRAME, user_line
+from cinnlite.ir.expr import Expr, conjunction
 from cinnlite.ir.graph import Stage, next_serial
-from cinnlite.ir.index import LoopIndex
+from cinnlite.ir.index import LoopIndex, Measured, counters
+from cinnlite.ir.node import Node
 from cinnlite.ir.update import Entry, Recurrence
 from cinnlite.programs.graph import counters_of
-from cinnlite.tracing.state.refusal import Restart
+from cinnlite.tracing.state.refusal import Restart, refuse
+from cinnlite.tracing.state.values import has_contents
 
 #: The ways in which a loop's variables may settle, each tried in turn: first trips, and period.
 _WAYS = [(0, 1), (1, 1), (0, 2), (2, 1), (1, 2)]
@@ -20,7 +26,7 @@ MAX_LAST, MAX_LESSONS = 2, 24
 
 @dataclass(eq=False)
 class Site:
-    """A `for` in the user's source, by one way of reaching it. Each lesson restarts the trace."""
+    """A statement in the user's source, by one way of reaching it. Each lesson restarts the trace."""
 
     line: str = ""
     name: str = ""  # of its variable
@@ -33,6 +39,16 @@ class Site:
     period: int = 1
     #: How each variable that changes is carried, by its path.
     carried: dict[Any, Any] = field(default_factory=dict)
+    #: Whether an index that may be out of range is tested on each trip.
+    checks_indices: bool = False
+    #: Whether an int has been seen to change unevenly, and whether Python needs its value even so.
+    has_uneven_int: bool = False
+    needs_ints: bool = False
+    error: BaseException | None = None  # for which it is unrolled
+    #: Of a branch or a scope: how the variables merge on each visit, and what any path stores to.
+    merged: dict[int, dict[Any, Any]] = field(default_factory=dict)
+    stored: set[tuple[str, Any]] = field(default_factory=set)
+    may_mask: bool = True
     _lessons: int = 0
     _tried: set[tuple[int, int]] = field(default_factory=set)
 
@@ -43,6 +59,9 @@ class Site:
 
     def unroll(self, why: str) -> NoReturn:
         self.give_up(why)
+        raise Restart
+
+    def restart(self) -> NoReturn:
         raise Restart
 
     def learn(self, why: str) -> NoReturn:
@@ -78,6 +97,7 @@ class OpenLoop:
     recurrence: Recurrence
     number: int  # the trace's clock when it opened
     begin: int  # the serial of its first stage
+    may_leave: bool  # whether a jump may end it
     #: The entry of each memory that the body has used.
     entries: dict[Any, Entry] = field(default_factory=dict)
     #: By id, each older array of constants that the body has used, with a copy of its values.
@@ -96,6 +116,15 @@ class OpenLoop:
         return entry
 
 
+@dataclass(eq=False)
+class Region:
+    """An arm of a branch, or a scope that a jump may leave."""
+
+    since: int  # the time from which what is traced may not run, or 0
+    test: Expr | None = None  # under which an arm runs
+    masked: Site | None = None  # the branch, if it is
+
+
 class Nesting:
     """Where a trace is among the user's loops. `root` has all that is known of them."""
 
@@ -103,17 +132,75 @@ class Nesting:
         #: Each `for` that is running, and those of them whose body is symbolic. Outermost first.
         self.sites, self.open = [root], list[OpenLoop]()
         self.tick = count(1).__next__
-        self.writes = self.trips = 0  # how many of each the trace has made
+        self.writes = self.trips = self.jumps = 0  # how many of each the trace has made
         #: The loop after which each stage stands for an array.
         self.left_by: dict[Stage, Site] = {}
+        self.regions: list[Region] = []
+        #: It changes where a stage of the trace so far may no longer have been computed.
+        self.epoch = 0
+        #: By id, the older constants that a path has used, with a copy of their values.
+        self.constants: dict[int, tuple[Any, Any]] = {}
+        self.must_restart = False
+        self._visits = Counter[Site]()
         self._suspects: list[Site] = []
+
+    @property
+    def guarded_since(self) -> int:
+        """What is older than this may be written to on a path that is not taken. Or 0."""
+        times = [loop.number for loop in self.open if loop.may_leave]
+        return max([0, *times, *(region.since for region in self.regions)])
+
+    @property
+    def checks_indices(self) -> bool:
+        return bool(self.guarded_since) or any(loop.site.checks_indices for loop in self.open)
+
+    def site(self, closure: Any, name: str = "") -> Site:
+        """That of the statement which `closure` was written for, as it is reached now."""
+        key, frame = [id(closure.__code__)], sys._getframe(1)
+        while frame.f_back:
+            key += [id(frame.f_code), frame.f_lineno] * (LIBRARY_FRAME in frame.f_globals)
+            frame = frame.f_back
+        inner, own = self.sites[-1].inner, tuple(key)
+        return inner.get(own) or inner.setdefault(own, Site(user_line(), name))
+
+    def visit(self, site: Site) -> dict[Any, Any]:
+        self._visits[site] += 1
+        return site.merged.setdefault(self._visits[site], {})
+
+    def restart_later(self) -> None:
+        """The rest of this attempt can teach more, but its graph is not to be used."""
+        self.must_restart = True
+
+    def mask(self, born: int) -> Expr:
+        """Under which a write to something of that time is to take effect."""
+        tests = (r.test for r in self.regions if r.masked and r.since > born)
+        return conjunction([test for test in tests if test is not None])
+
+    def unmask(self) -> None:
+        """What is about to be traced must not run unless its arm is taken."""
+        if sites := [region.masked for region in self.regions if region.masked]:
+            for site in sites:
+                site.may_mask = False
+            raise Restart
+
+    def knows(self, shape: Sequence[Node]) -> bool:
+        """Whether a shape depends on no counter of a loop that has closed."""
+        own = {loop.recurrence.counter for loop in self.open}
+        return all(x in own or isinstance(x, Measured) for x in counters(*shape))
+
+    def check_constants(self) -> None:
+        for array, before in self.constants.values():
+            if not has_contents(array, before):
+                refuse("data cannot decide this change to an array. Assign to it: a[...] = b.")
+        self.constants.clear()
 
     def around(self, born: float) -> list[OpenLoop]:
         """The open loops in which something of that time was made."""
         return [loop for loop in self.open if loop.number <= born]
 
-    def begin(self, site: Site, counter: LoopIndex) -> OpenLoop:
-        loop = OpenLoop(site, Recurrence(counter, site.line), self.tick(), next_serial())
+    def begin(self, site: Site, counter: LoopIndex, may_leave: bool) -> OpenLoop:
+        self.unmask()
+        loop = OpenLoop(site, Recurrence(counter, site.line), self.tick(), next_serial(), may_leave)
         self.open.append(loop)
         return loop
 
@@ -139,6 +226,11 @@ class Nesting:
         """Unroll the loop that is to blame for `error`, or else with `any_loop` the innermost."""
         sites = self._suspects or [loop.site for loop in self.open if any_loop]
         for site in sites[-1:]:
+            if site.has_uneven_int and not site.needs_ints:
+                site.needs_ints = True
+                site.carried.clear()
+                break
+            site.error = error
             cause = str(error).partition(". ")[0].rstrip(".")  # without its way out
             site.give_up(f"its body needs {site.name!r} or another variable in Python ({cause})")
         return bool(sites)

@@ -31,6 +31,7 @@ from cinnlite.tracing.sites import Nesting, Site
 from cinnlite.tracing.state.journal import Journal
 from cinnlite.tracing.state.proxy import Store, handler_of, leaves, mapped
 from cinnlite.tracing.state.refusal import Restart, noted, refuse
+from cinnlite.tracing.state.source import ORIGINALS
 from cinnlite.tracing.state.world import ACTIVE, History, World
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ MAX_PRINTED = 64
 MAX_EXAMPLE = 2**26
 
 _NOT_ROLLED = (
-    "it unrolls every loop but a `for` over ranges and arrays, in code whose source it can read"
+    "it unrolls a loop over anything but ranges and arrays, or whose source it cannot read"
 )
 
 
@@ -68,6 +69,7 @@ class Assumptions:
     unrolls_all: bool = False
     #: Whether it is long, and has been found not to be too long.
     is_counted: bool = False
+    attempts: int = 0  # that ran to their end, and learnt how variables merge
     loops: Site = field(default_factory=Site)
     #: The lines that make arrays of constants which a loop both reads and writes.
     written_constants: set[str] = field(default_factory=set)
@@ -125,6 +127,8 @@ class Trace(World):
         self.handled_at = ""  # the line of such an operation that is inside a `try`
         self.loops = Nesting(assumptions.loops)
         self.has_cleanup = False  # whether one is inside a `with`
+        self.order: Memory | None = None  # of its control flow
+        self.bounds: dict[Node, int] = {}  # how far from 0 some of its integers can be
         self.operations = 0
         self.is_too_long = False
         self.counting: Counting | None = None
@@ -174,10 +178,18 @@ class Trace(World):
         """Note those of `values` that depend on no argument, after a refusal that involves them."""
         for value in values if len(self.refusals) <= 1 else ():
             if hasattr(type(value), "_stage") and value._trace is self:
-                stages = postorder([value._stage()], depends_on)
-                labels = [self.inputs[stage].labels for stage in stages if stage in self.inputs]
-                self.suspects.update(*labels if all(labels) else ())
-                self.loops.blame(stages, is_constant=all(labels))
+                self._blame(value._stage())
+
+    def blame_conditions(self) -> None:
+        """Note the tests that the path being traced depends on, as a refusal may be for them."""
+        for test in (region.test for region in self.loops.regions if region.test is not None):
+            self._blame(Stage("test", (), (test.dtype,), (test,), ""))
+
+    def _blame(self, root: Stage) -> None:
+        stages = postorder([root], depends_on)
+        labels = [self.inputs[stage].labels for stage in stages if stage in self.inputs]
+        self.suspects.update(*labels if all(labels) else ())
+        self.loops.blame(stages, is_constant=all(labels))
 
     def as_operand(self, value: Any) -> Any:
         """`value` with real containers, and arrays, in place of the proxies in it."""
@@ -194,15 +206,16 @@ class Trace(World):
             raise Restart
 
     def may_fail(self) -> None:
-        """An operation begins that takes indices from data."""
+        """An operation begins that data can make fail."""
+        self.loops.unmask()
         written = [x for x in self.inputs.values() if x.is_written]
         self.checkpoints[1:] = [Checkpoint(self.stores(), self.foreign_calls, written)]
         frame: FrameType | None = sys._getframe(1)
         while frame and not self.handled_at:
-            if LIBRARY_FRAME in frame.f_globals and _is_in_try(frame.f_code, frame.f_lasti):
+            if LIBRARY_FRAME in frame.f_globals and _is_in_try(frame.f_code, frame.f_lineno):
                 self.handled_at = f"{frame.f_code.co_filename.rpartition('/')[2]}:{frame.f_lineno}"
             if LIBRARY_FRAME in frame.f_globals:
-                self.has_cleanup |= _is_in_with(frame.f_code, frame.f_lasti)
+                self.has_cleanup |= _is_in_with(frame.f_code, frame.f_lineno)
             frame = frame.f_back
 
 
@@ -267,7 +280,7 @@ def spend(operations: int) -> None:
 def _begin(trace: Trace) -> None:
     spend(1)
     is_long = trace.operations > MANY_OPERATIONS and not trace.assumptions.is_counted
-    if is_long and not (trace.counting or trace.loops.open):
+    if is_long and not (trace.counting or trace.loops.open or trace.loops.guarded_since):
         trace.counting = Counting()
     for what, mode in np.geterr().items():
         if mode in ("raise", "call") and trace.error_modes[what] != mode:  # type: ignore[literal-required]
@@ -299,21 +312,24 @@ def _as_numpy_would(error: Error, in_numpy: Callable[..., Any], args: Any, kwarg
     return noted(also(error, TraceError))
 
 
-@lru_cache(maxsize=4096)
-def _is_in_with(code: CodeType, offset: int) -> bool:
-    """Whether an `__exit__` may have something to do if an error came there."""
-    steps = list(dis.get_instructions(code))
-    blocks = sum(step.opname == "WITH_EXCEPT_START" for step in steps)
-    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-    is_covered = any(entry.start <= offset < entry.end for entry in entries)
-    return is_covered and blocks > sum(step.argval == "errstate" for step in steps)
-
-
-@lru_cache(maxsize=4096)
-def _is_in_try(code: CodeType, offset: int) -> bool:
+def _is_in_try(code: CodeType, line: int) -> bool:
     """Whether the user's code could catch an error there, or has something to do if it came."""
-    names = [step.opname for step in dis.get_instructions(code)]
+    names, lines = _handlers(code)
     has_try = names.count("PUSH_EXC_INFO") > names.count("WITH_EXCEPT_START")
-    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-    is_covered = any(entry.start <= offset < entry.end for entry in entries)
-    return is_covered and (has_try or "suppress" in code.co_names)
+    return line in lines and (has_try or "suppress" in names)
+
+
+def _is_in_with(code: CodeType, line: int) -> bool:
+    """Whether an `__exit__` may have something to do if an error came there."""
+    names, lines = _handlers(code)
+    return line in lines and names.count("WITH_EXCEPT_START") > names.count("errstate")
+
+
+@lru_cache(maxsize=4096)
+def _handlers(code: CodeType) -> tuple[list[str], set[int | None]]:
+    """The instructions and names of the user's own code, and the lines that a handler covers."""
+    steps = list(own := dis.Bytecode(ORIGINALS.get(code, code)))
+    entries = own.exception_entries  # type: ignore[attr-defined]
+    covered = (x for x in steps if any(e.start <= x.offset < e.end for e in entries))
+    names = [x.opname for x in steps] + [x.argval for x in steps if isinstance(x.argval, str)]
+    return names, {step.positions.lineno for step in covered if step.positions}

@@ -10,16 +10,18 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.errors import DTypeError, Error, user_line
-from cinnlite.ir.expr import Const
+from cinnlite.errors import DTypeError, Error, UnsetError, user_line
+from cinnlite.ir.dtype import INT64
+from cinnlite.ir.expr import Const, Expr
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Size
 from cinnlite.ir.text import show_shape
 from cinnlite.ir.update import Number, needs
 from cinnlite.ir.walk import find, postorder
-from cinnlite.lang.convert import as_dtype, as_expr
+from cinnlite.lang.convert import as_dtype, as_expr, literal
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing import indexing, integers, registry, writes
+from cinnlite.tracing.checks import Test, checked, fitted
 from cinnlite.tracing.memory import View, unchanging
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.registry import Gives, Implementation, Trait, has
@@ -37,6 +39,8 @@ NOT_TRACED = (
     "Write to np.array of it, or write `a = a + b` for `a += b`."
 )
 
+_COMPARISONS = np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal
+_BITWISE = np.bitwise_and, np.bitwise_or, np.bitwise_xor
 _NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
 
 
@@ -78,12 +82,14 @@ def _needs_value(what: str, way_out: str) -> Callable[..., Any]:
 class Traced(StandIn):
     """An array, a NumPy scalar or a Python number, whose value is known when the kernel runs."""
 
-    __slots__ = ("_class", "_held", "_loop", "_origin", "_trace")
+    __slots__ = ("_class", "_held", "_is_set", "_loop", "_origin", "_trace")
 
     def __init__(self, held: Array | Tensor | Scalar, stands_for: type) -> None:
         """Only an array can change, so only that is held as a view."""
         self._held, self._class, self._trace = held, stands_for, current()
         self._origin: Origin | None = None
+        #: Of a variable that some paths do not set: whether the path taken has.
+        self._is_set: Expr | None = None
         #: The innermost loop whose body made it.
         self._loop = next(reversed(self._trace.loops.open), None)
 
@@ -91,7 +97,9 @@ class Traced(StandIn):
     def _value(self) -> Tensor | Scalar:
         if self._loop and self._loop.is_closed and self._trace is ACTIVE.get():
             self._loop.site.peel_last("a value of its last trip is used after it")
-        return self._held if isinstance(self._held, Tensor | Scalar) else self._held.tensor
+        if isinstance(held := self._held, Scalar):  # which would keep a stage that a path has made
+            return Scalar(held._expr, held._weak)
+        return held if isinstance(held, Tensor) else held.tensor
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:  # so that `isinstance` answers as it would without the trace
@@ -118,8 +126,8 @@ class Traced(StandIn):
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
 
     __float__ = __int__ = __complex__ = __round__ = __trunc__ = _needs_value(
-        "float(), int(), round(), .item() and the math module",
-        "Keep it an array: convert with .astype, and use np.round, np.sqrt and their kin",
+        "this function, which takes only Python's own numbers,",
+        "Use NumPy's function in its place",
     )
     __index__ = _needs_value(
         "range(), a shape, or an index into a list",
@@ -136,9 +144,8 @@ class Traced(StandIn):
         if isinstance(self._value, Scalar) and isinstance(self._value._expr, Const):
             return bool(self._value)
         self._refuse(
-            "`if`, `while`, `assert`, `and`, `or`, `not`, max() and min()",
-            "Use np.where(condition, a, b), join conditions with &, | and ~, "
-            "or use np.maximum and np.minimum",
+            "library code, a generator, or a function with no source",
+            "Test it with `if` in a function of a file, or use np.where(condition, a, b)",
         )
 
     def __len__(self) -> int:
@@ -297,7 +304,10 @@ def value_of(traced: Traced) -> Tensor | Scalar:
             f"a traced {traced._class.__name__} has left the call and thread that made it. "
             "Return it from the jitted function instead of keeping it."
         )
-    return traced._value
+    if traced._is_set is None:
+        return traced._value
+    test = Test(~traced._is_set, UnsetError, "a variable is used that has not been set")
+    return Scalar(checked(as_expr(traced._value), test), getattr(traced._value, "_weak", False))
 
 
 def _unwrap(value: Any, found: list[Traced] | None = None) -> Any:
@@ -428,16 +438,15 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         last = numbers.settled(last) if ufunc is np.power and class_of(last) is int else last
         is_square = ufunc is np.power and type(last) is int and last == 2
         return np.square(first) if is_square and first._class is np.ndarray else ufunc(*operands)
-    if any(type(x) is Traced and indexing.is_position(value_of(x)) for x in operands):
-        operands = tuple(numbers.settled(x) if class_of(x) is int else x for x in operands)
-    plain = [value_of(x) if type(x) is Traced else x for x in operands]
-    if (exact := integers.in_python(ufunc, plain)) is not NotImplemented:
-        return exact
+    is_ints = all(class_of(x) in (int, bool) for x in operands) and ufunc not in _COMPARISONS
+    is_logic = ufunc in _BITWISE and all(class_of(x) is bool for x in operands)
+    if is_ints and not is_logic and (result := _on_ints(ufunc, operands)) is not NotImplemented:
+        return result
     first, last = (operands := as_data(operands))[0], operands[-1]
     if ufunc is np.divmod:
         return first // last, first % last
     values = _unwrap(operands)
-    if ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
+    if not is_logic:
         values = [
             Scalar(as_expr(pe.cast(n, int)), weak=True) if x.__class__ is bool else n
             for x, n in zip(operands, values, strict=True)
@@ -446,6 +455,27 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         values = [values[0], float(last)]
     emitter = pe.identity if ufunc is np.positive else registry.EMITTERS.get(ufunc, pe.matmul)
     return number_of(as_expr(_attempt(ufunc.__name__, emitter, *values)))
+
+
+def _on_ints(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
+    """An operator of Python's ints, if it needs more than NumPy's on int64."""
+    if any(type(x) is Traced and indexing.is_position(x._value) for x in operands):
+        operands = numbers.settled(operands)
+    plain = [value_of(x) if type(x) is Traced else x for x in operands]
+    if integers.is_exact(ufunc, plain):
+        return NotImplemented
+    if integers.is_known_early(plain):
+        return integers.in_python(ufunc, plain)
+    if ufunc is np.divmod:
+        return operands[0] // operands[1], operands[0] % operands[1]
+    given = [
+        as_expr(x) if isinstance(x, Scalar) else literal(x, INT64)
+        for x in _unwrap(as_data(operands))
+    ]
+    result = integers.in_kernel(
+        ufunc, [integers.from_number(x) if x.dtype.is_bool else x for x in given]
+    )
+    return NotImplemented if result is None else number_of(result)
 
 
 def call(
@@ -458,6 +488,10 @@ def call(
     keywords = {key: _unwrap(value, operands) for key, value in named.items()}
     arrays = {x._held: x for x in operands if isinstance(x._held, View | Picked)}
     is_ufunc = isinstance(function, np.ufunc)
+    if any(x.tensor.ndim for x in arrays) and its.gives is not Gives.VIEW:
+        current().loops.unmask()
+    if is_ufunc and function not in (*_COMPARISONS, np.divide) and name == registry.title(function):
+        args = _fitted(args)
     is_c_order = keywords.get("order") == "C" or (
         (is_ufunc or has(function, Trait.KEEPS_ORDER))
         and all(x.is_c_order for x in arrays)
@@ -486,6 +520,15 @@ def call(
                 kept = _kept((given, named), source)
                 view._origin = Origin(source, function, kept[0], kept[1], n if several else None)
     return views
+
+
+def _fitted(args: Sequence[Any]) -> Sequence[Any]:
+    """A ufunc and its operands, where Python's ints have the dtype of the integers beside them."""
+    typed = [x for x in args if isinstance(x, Tensor | Scalar | np.generic | np.ndarray)]
+    strong = [x.dtype for x in typed if not getattr(x, "_weak", False)]
+    if len(strong) != 1 or len(typed) != 2 or strong[0].kind not in "iu":
+        return args
+    return [fitted(x, as_dtype(strong[0])) for x in args]
 
 
 def _is_all_of(result: Any, held: Array) -> bool:

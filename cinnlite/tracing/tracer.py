@@ -13,13 +13,15 @@ import numpy as np
 from cinnlite import pe
 from cinnlite.errors import ArgumentError, DTypeError, TraceError, also, user_line
 from cinnlite.lang.compute import var
-from cinnlite.lang.convert import as_dtype, as_expr, polynomial
+from cinnlite.lang.convert import as_dtype, polynomial
 from cinnlite.runtime.aliasing import elements_of, memory_order
 from cinnlite.runtime.arguments import view_of
 from cinnlite.tracing.constants import ConstantArray, first_traced, run
+from cinnlite.tracing.loops import branches
 from cinnlite.tracing.loops.items import sequence
-from cinnlite.tracing.loops.iteration import FOREIGN, iterate
+from cinnlite.tracing.loops.iteration import FOREIGN, iterate, repeat
 from cinnlite.tracing.loops.lists import Rows
+from cinnlite.tracing.loops.scopes import Scope
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
 from cinnlite.tracing.registry import CREATORS, FUNCTIONS, PYTHONS, Trait, has
@@ -45,9 +47,7 @@ from cinnlite.tracing.trace import MAX_PRINTED, Input, Trace
 from cinnlite.tracing.traced import (
     Traced,
     check_targets,
-    number_of,
     scalar_input,
-    value_of,
     with_data,
 )
 
@@ -247,12 +247,15 @@ class Tracer(Trace):
         if type(function) is BuiltinFunctionType and function in PYTHONS:
             return partial(self._built_in, function)
         is_class = type(function) is type
-        if is_class and (function in (int, float, complex) or issubclass(function, np.number)):
+        if is_class and (function in PYTHONS):
             return partial(self._converted, function)
         return partial(run, function) if function is np.ndarray else super().callee(function)
 
-    def loop(self, iterable: Any, *about: Any) -> Any:
-        return iterate(self, iterable, *about)
+    # The hooks of rewritten control flow.
+    FOLLOWS_CONTROL = True
+    loop, repeat, scope = staticmethod(iterate), staticmethod(repeat), Scope
+    branch, choose = staticmethod(branches.branch), staticmethod(branches.choose)
+    truth, negation = staticmethod(branches.truth), staticmethod(branches.negation)
 
     def sequence(self, function: Any) -> Any:
         return partial(sequence, self.callee(function))
@@ -260,23 +263,21 @@ class Tracer(Trace):
     def before_foreign_call(self) -> None:
         for loop in self.loops.open[:1]:
             loop.site.unroll(FOREIGN)
+        if self.loops.guarded_since:
+            self.blame_conditions()
+            refuse(
+                "data decides whether this library code is called, and cl.jit calls it before the "
+                "kernel runs. Call it before the branch: draw random numbers into an array, say."
+            )
 
     def _built_in(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = NotImplemented if kwargs else PYTHONS[function](*args)
         return function(*args, **kwargs) if result is NotImplemented else result
 
     def _converted(self, kind: type, /, *args: Any, **kwargs: Any) -> Any:
-        value = args[0] if len(args) == 1 and not kwargs else None
-        if type(value) is Number:
-            return computed(kind, value)
-        if type(value) is Traced and value._value.dtype.kind in "biuf":
-            if kind is int and value._class is int:
-                return value
-            if kind is float and not value._value.ndim:
-                return number_of(as_expr(pe.cast(value_of(value), float)))
-            if issubclass(kind, np.inexact):
-                return value.__array_function__(np.astype, (), (value, kind), {})[()]
-        return kind(*args, **kwargs)
+        if len(args) == 1 and not kwargs and type(args[0]) is Number:
+            return computed(kind, args[0])
+        return self._built_in(kind, *args, **kwargs)
 
     def _as_array(self, value: Any) -> Any:
         """What NumPy would take for an array, as one."""

@@ -31,6 +31,8 @@ from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.trace import Input
 from cinnlite.tracing.tracer import Tracer
 
+MAX_ATTEMPTS = 16
+
 
 class Variant:
     """`run(args, kwargs, journal, kernel)` gives the result, or a journal if it does not apply."""
@@ -40,6 +42,13 @@ class Variant:
     ) -> None:
         trace.stop_counting()
         trace.loops.check()
+        if trace.loops.must_restart:
+            trace.assumptions.attempts += 1
+            if trace.assumptions.attempts > MAX_ATTEMPTS:
+                refuse(
+                    "the types of this function's variables do not settle. Keep to one for each."
+                )
+            raise Restart
         script, outputs, after = trace.script, Outputs(trace), list[str]()
         speller = Speller(trace, after, outputs)
         code = script.let(speller(result), after)
@@ -52,7 +61,8 @@ class Variant:
             s: x.memory.tensor._stage for s, x in trace.inputs.items() if x.memory and x.is_written
         }
         results = [tensor._stage for tensor in outputs.tensors]
-        graph = Graph([*results, *written.values()])
+        order = trace.order.tensor._stage if trace.order else None
+        graph = Graph([*results, *written.values(), *filter(None, [order])])
         used = [x for stage, x in trace.inputs.items() if stage in graph.needs]
         inputs = [x for x in trace.inputs.values() if x.parameter]
         inputs += [x for x in used if not x.parameter]
@@ -63,9 +73,9 @@ class Variant:
         several |= id(result) in trace.given and bool(written)
         reshaped = [n for n, x in enumerate(inputs) if x.memory and x.memory.is_reshaped]
         stages, is_whole = [x.tensor._stage for x in inputs], trace.assumptions.unrolls_all
-        self.recorded = Recorded(stages, results, written, reshaped, several, is_whole)
+        self.recorded = Recorded(stages, results, written, reshaped, several, is_whole, order)
         self._build = partial(build, self.recorded)
-        self.has_work = bool(results or written)
+        self.has_work = bool(results or written or order)
         #: Whether its kernel is what `kernel()` gives, and whether it is right for plain calls.
         self.is_standalone = trace.assumptions.is_standalone
         self.serves_calls = not self.is_standalone or not (
@@ -75,7 +85,7 @@ class Variant:
         self.has_captured = any(x.memory and x.labels for x in inputs)
         self.has_frozen = any(type(x) is ConstantArray for _, x, _ in trace.arrays)
 
-        recovery = Recovery(trace, function, inputs, can_fail=bool(graph.checks))
+        recovery = Recovery(trace, function, inputs, can_fail=bool(graph.checks or order))
         call = f"kernel({', '.join(x.code for x in inputs)})"
         if results:
             call = f"{listed(outputs.codes) if several else outputs.codes[0]} = {call}"
@@ -199,7 +209,7 @@ class Recovery:
         if isinstance(error, OverlapError):
             return journal
         if error.is_from_data and not (self._reruns or self._handled_at):
-            raise error
+            raise _as_raised(error) from None
         for array, contents in saved:
             array[...] = contents
         journal.undo()
@@ -215,8 +225,18 @@ class Recovery:
         elif error.is_from_data:
             with suppress(IndexError, ValueError):
                 return self._function(*args, **kwargs)
-            raise error
+            raise _as_raised(error) from None
         raise (error if isinstance(error, OutOfMemoryError) else also(error, TraceError)) from None
+
+
+def _as_raised(error: Error) -> BaseException:
+    """The user's own exception, made anew, if `error` stands for one."""
+    if (old := error.raised) is None:
+        return error
+    new = type(old).__new__(type(old), *old.args)
+    new.args = old.args
+    vars(new).update(vars(old))
+    return new
 
 
 def unrepeatable(line: str, error: BaseException) -> TraceError:

@@ -14,6 +14,7 @@ from cinnlite.tracing import indexing
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import array, cast, operand, result_type
 from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.trace import current
 
 
 class Picked:
@@ -24,16 +25,14 @@ class Picked:
     def __init__(self, source: View | Picked, key: Sequence[Any], tensor: Tensor) -> None:
         self._source, self._key = source, key
         self.memory: Memory = source.memory
-        self._view, self._seen = View.new(tensor), source.memory.tensor
+        self._view, self._seen = View.new(tensor), (source.memory.tensor, current().loops.epoch)
 
     @property
     def tensor(self) -> Tensor:
         now = self._source.tensor
-        if self._seen is not self.memory.tensor:
-            self._view, self._seen = (
-                View.new(indexing.subscript(now, self._key)),
-                self.memory.tensor,
-            )
+        seen = self.memory.tensor, current().loops.epoch
+        if self._seen[0] is not seen[0] or self._seen[1] != seen[1]:
+            self._view, self._seen = View.new(indexing.subscript(now, self._key)), seen
         return self._view.tensor
 
     def through(

@@ -33,11 +33,11 @@ def checks(definition: Definition) -> tuple[Body, Body]:
 
     A read such as `x[3]`, which fails only for small sizes, is left to the call. So is one that
     isl cannot decide. Any other that can fail raises `BoundsError`, with an example.
-    A requirement on a loop's counter follows from one on sizes, and is only assumed.
     """
     facts = Facts([requirement.condition for requirement in definition.requirements])
     body = [If(~r.condition, (Fail(r),)) for r in definition.requirements]
-    body, late = [check for check in body if not counters(check.condition)], list[If]()
+    late = [x for x in body if counters(x.condition) and not Facts().excludes(x.condition)]
+    body = [check for check in body if not counters(check.condition)]
     for stage in definition.stages:
         for read, axes, guard in _reads(stage):
             pairs = [

@@ -10,13 +10,14 @@ from cinnlite.errors import source_of
 from cinnlite.ir.dtype import FLOAT32, FLOAT64
 from cinnlite.ir.graph import Stage, producers
 from cinnlite.ir.index import ONE, Var
-from cinnlite.ir.program import Block, Loop, Program, Step
+from cinnlite.ir.program import Block, Let, Loop, Program, Scope, Statement, Step, blocks
 from cinnlite.ir.stmt import THREADS, Body, For, Function, Produce, bodies
 from cinnlite.ir.text import show
 from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.language.state import State
 from cinnlite.schedules.report import paths
 from cinnlite.schedules.report.formulas import Row
+from cinnlite.schedules.report.listings import head_of
 from cinnlite.schedules.report.nests import UsersNest
 
 #: The user's lines start no further right than this.
@@ -62,21 +63,27 @@ class _Listing:
                 yield from _again([step for step in group if isinstance(step, Step)])
                 continue
             for statement in group:
-                if isinstance(statement, Loop):
-                    counter = statement.counter
-                    yield Row(
-                        f"for {counter.name} in range({show(counter.trips)}):", statement.line
-                    )
-                    yield from (
-                        r.indented() for r in self.block(statement.body, (*around, counter))
-                    )
+                if not isinstance(statement, Step):
+                    around += (statement.variable,) if isinstance(statement, Let) else ()
+                    yield from self._control(statement, around)
                 else:
                     number = statement.definition
                     self.nests[number] = UsersNest(self._states[number], statement, around)
                     yield from [Row(f"# step {number}")] * (not self._program.is_one_step)
                     yield from self.nests[number].rows()
 
-    def _is_shown(self, statement: Step | Loop) -> bool:
+    def _control(self, statement: Statement, around: tuple[Var, ...]) -> Iterator[Row]:
+        around += (statement.counter,) if isinstance(statement, Loop) else ()
+        inner = [list(self.block(body, around)) for body in blocks(statement)]
+        if isinstance(statement, Scope):
+            yield from inner[0]
+            return
+        yield Row(head_of(statement), statement.line)
+        for n, rows in enumerate(inner):
+            yield from [Row("else:")] * bool(n and rows)
+            yield from (row.indented() for row in rows or [Row("pass")] * (not n))
+
+    def _is_shown(self, statement: Statement) -> bool:
         return isinstance(statement, Step) and statement.definition in self.nests
 
 

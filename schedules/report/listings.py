@@ -5,12 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from cinnlite.ir import stmt as ir
+from cinnlite.ir.control import Control
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.expr import TRUE, Op, Shuffle
 from cinnlite.ir.graph import Part, Reduce, Stage
-from cinnlite.ir.index import ZERO, LoopIndex
+from cinnlite.ir.index import ENDLESS, ZERO, LoopIndex
 from cinnlite.ir.node import Node
-from cinnlite.ir.program import Block, Loop, Program
+from cinnlite.ir.program import (
+    Block,
+    If,
+    Leave,
+    Let,
+    Loop,
+    Program,
+    Raise,
+    Scope,
+    Statement,
+    Step,
+    blocks,
+)
 from cinnlite.ir.text import show, show_all, show_shape
 from cinnlite.ir.update import Entry, Exit, Update
 from cinnlite.schedules.report.formulas import Formulas, Text
@@ -19,7 +32,7 @@ from cinnlite.schedules.report.formulas import Formulas, Text
 def of_graph(stages: Sequence[Stage]) -> str:
     """`stages` are in the order of the trace."""
     names: dict[Stage, str] = {}
-    lines, around = list[str](), []
+    lines, around = list[str](), list[object]()
     for stage in stages:
         name = names[stage] = fresh_name(stage.label or stage.name, set(names.values()))
         formulas = _Formulas(lambda read: (names[read.stage], read.indices), {}, ())
@@ -37,6 +50,8 @@ def of_graph(stages: Sequence[Stage]) -> str:
                 text = (
                     f"{name} = {formulas.of(stage.target)} <- {formulas.of(value.read(value.axes))}"
                 )
+            case Control():
+                text = f"{type(stage).__name__.lower()} {names.get(stage.value or stage.old, '')}"
             case Stage(body=()):
                 text = f"{name}: {stage.dtypes[0]} {show_shape(stage.shape)}"
             case _:
@@ -48,9 +63,11 @@ def of_graph(stages: Sequence[Stage]) -> str:
 def of_program(program: Program) -> str:
     def block(body: Block) -> Iterator[str]:
         for statement in body:
-            if isinstance(statement, Loop):
-                yield _head(statement.counter)
-                yield from _indented(block(statement.body))
+            if not isinstance(statement, Step):
+                yield head_of(statement)
+                for n, inner in enumerate(blocks(statement)):
+                    yield from ["else:"] * n
+                    yield from _indented(block(inner))
                 continue
             places = [
                 x.slot.name + f" + {show(x.offset)}" * (x.offset is not ZERO)
@@ -61,6 +78,22 @@ def of_program(program: Program) -> str:
             yield f"{', '.join(places[count:])} = definition{statement.definition}({given})"
 
     return "\n".join(block(program.body))
+
+
+def head_of(statement: Statement) -> str:
+    """The first line of what is no step."""
+    match statement:
+        case Loop(counter):
+            return "while True:" if counter.trips is ENDLESS else _head(counter)
+        case If(condition):
+            return f"if {condition.slot.name}:"
+        case Let(variable, value):
+            return f"{variable.name} = {value.slot.name}"
+        case Raise(requirement):
+            return f"raise {type(requirement.raised).__name__}"
+        case Scope(target) | Leave(target):
+            return target.name + ":" * isinstance(statement, Scope)
+    return ""
 
 
 def of_loop_ir(body: ir.Body) -> str:

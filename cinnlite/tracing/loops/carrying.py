@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 import sys
-import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
@@ -17,24 +16,26 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.errors import Error, user_line
-from cinnlite.ir.index import ZERO, LoopIndex, Poly, counters, poly
+from cinnlite.errors import user_line
+from cinnlite.ir.expr import TRUE
+from cinnlite.ir.index import ENDLESS, ZERO, LoopIndex, Poly, counters, poly
 from cinnlite.ir.update import copy_of
 from cinnlite.ir.walk import substitute
-from cinnlite.lang.convert import as_dtype, as_expr, weak
-from cinnlite.lang.tensor import Tensor
-from cinnlite.tracing.constants import ConstantArray
+from cinnlite.lang.convert import as_expr, weak
+from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.tracing.checks import MODEST
+from cinnlite.tracing.loops import values
 from cinnlite.tracing.loops.items import as_int, as_poly
 from cinnlite.tracing.loops.lists import Rows, Run, kind_of, memories, stacked
+from cinnlite.tracing.loops.values import Sample, is_data, is_stale, sample_of
 from cinnlite.tracing.loops.variables import Alias, Path, Snapshot, Variables, is_tuple, title
 from cinnlite.tracing.memory import Memory, View
-from cinnlite.tracing.operands import array, cast
+from cinnlite.tracing.operands import array
 from cinnlite.tracing.sites import OpenLoop, Site
-from cinnlite.tracing.state.numbers import Number
-from cinnlite.tracing.state.proxy import StandIn, class_of
-from cinnlite.tracing.state.values import ABSENT, is_constant, is_number, is_same
+from cinnlite.tracing.state.proxy import class_of
+from cinnlite.tracing.state.values import ABSENT, is_constant, is_same
 from cinnlite.tracing.trace import current
-from cinnlite.tracing.traced import Traced, as_data, as_number, value_of
+from cinnlite.tracing.traced import Traced
 
 MAX_PERIOD = 6
 _WIDE = float, complex, bool, np.float64, np.complex128, np.int64, np.bool_
@@ -50,6 +51,8 @@ class Value(NamedTuple):
 
     kind: type
     is_c_order: bool = True
+    is_modest: bool = True  # of one of Python's ints
+    may_be_unset: bool = False
 
 
 class Start(NamedTuple):
@@ -62,9 +65,14 @@ class Start(NamedTuple):
 class Carrier:
     """Made before the loop opens. Then `enter`, the body, `leave`, the loop's closing, `finish`."""
 
-    def __init__(self, site: Site, counter: LoopIndex, variables: Variables, start: Start) -> None:
+    def __init__(
+        self, site: Site, counter: LoopIndex, variables: Variables, start: Start, is_sure: bool
+    ) -> None:
+        """A loop `is_sure` if it has a trip, and makes all of them whole."""
+        self._is_sure = is_sure
+        self._flags: dict[Path, Memory] = {}  # whether each variable that may be unset is set
         self._site, self._counter, self._variables, self._start = site, counter, variables, start
-        self._ints: dict[Path, tuple[Any, Poly]] = {}
+        self._ints: dict[Path, tuple[Poly, Poly]] = {}
         self._memories: dict[Path, Memory] = {}
         self._firsts: dict[Path, View | None] = {}  # of the arrays
         self._doubts: dict[Path, set[Memory]] = {}
@@ -72,7 +80,9 @@ class Carrier:
         for path, how in site.carried.items():
             if how is _GROWS:
                 self._replace_list(path)
-            elif (value := variables.get(path)) is ABSENT or _is_stale(value):
+            elif is_stale(value := variables.get(path)) or (
+                value is ABSENT and not getattr(how, "may_be_unset", False)
+            ):
                 continue
             elif isinstance(how, Induction):
                 self._add_int(path, value, how.step)
@@ -83,7 +93,7 @@ class Carrier:
         """Put symbolic values in the variables."""
         self._loop = loop
         for path, (first, step) in self._ints.items():
-            self._variables.set(path, as_int(_symbol(first) + step * self._counter))
+            self._variables.set(path, as_int(first + step * self._counter))
         for path, memory in self._memories.items():
             self._variables.set(path, self._value(path))
             loop.numbers |= {memory.tensor._stage} if path not in self._firsts else set()
@@ -97,8 +107,11 @@ class Carrier:
         end = self._variables.snapshot()
         self._learn(end)
         for path, (first, step) in self._ints.items():
-            if as_poly(end.leaves[path]) is not _symbol(first) + step * (poly(self._counter) + 1):
-                self._unsettled(path)
+            if as_poly(end.leaves[path]) is not first + step * (poly(self._counter) + 1):
+                if self._site.needs_ints or not is_data(end.leaves[path]):
+                    self._unsettled(path)
+                self._site.has_uneven_int = True
+                self._teach(path, Value(class_of(end.leaves[path])))
         finals = {path: self._final(path, end.leaves[path]) for path in self._memories}
         views = {path: end.leaves[path]._writable()._held for path in self._firsts}
         self._check_aliases(views)
@@ -107,12 +120,14 @@ class Carrier:
                 self._stack(rows, length, reads, views)
         for path, final in finals.items():
             self._memories[path].tensor = final
+        for path, flag in self._flags.items():
+            flag.tensor = array(Scalar(values.is_set(end.leaves[path])))
 
     def finish(self) -> None:
         """Put the values after the last trip in the variables."""
         trips = self._counter.trips
         for path, (first, step) in self._ints.items():
-            self._variables.set(path, first + as_int(step * trips))
+            self._variables.set(path, as_int(first + step * trips))
         for path, memory in self._memories.items():
             self._variables.set(path, self._value(path))
             if path in self._doubts:
@@ -137,62 +152,84 @@ class Carrier:
             self._variables.set(path, Rows(self._variables.get(path), self._site, title(path)))
 
     def _add_int(self, path: Path, value: Any, step: Poly) -> None:
-        if class_of(value) is not int or (type(value) is not Number and not as_poly(value)):
+        if (first := as_poly(value)) is None or class_of(value) is not int:
+            self._teach(path, Value(int))
+        if abs(first.offset) > 2**48:
             self._unsettled(path)
-        if type(value) is Number and step.args + self._counter.trips.args:
-            value = value._now()
-        if abs(_symbol(value).offset) > 2**48:
-            self._unsettled(path)
-        self._ints[path] = value, step
+        self._ints[path] = first, step
 
     def _add_memory(self, path: Path, value: Any, how: Value) -> None:
-        if not _is_data(value) or (how.kind is np.ndarray) != (class_of(value) is np.ndarray):
+        is_array = how.kind is np.ndarray
+        if value is not ABSENT and not (
+            is_data(value) and is_array == (class_of(value) is np.ndarray)
+        ):
             self._unsettled(path)
-        if how.kind is np.ndarray:
-            self._firsts[path], first = value._writable()._held, _tensor(value)
-        elif class_of(value) is how.kind or self._may_become(value, how.kind):
-            first = cast(_tensor(value), np.result_type(how.kind))
+        if is_array:
+            self._firsts[path], first = value._writable()._held, values.tensor_of(value)
+        elif value is ABSENT or self._may_become(value, how.kind):
+            self._widen(path, value)
+            first = array(Scalar(values.converted(value, how.kind)))
         else:
             self._unsettled(path)
-        start = replace(copy_of(first._stage, user_line()), label=title(path))
-        memory = self._memories[path] = View.new(Tensor(start)).memory
-        memory.is_c_order = how.is_c_order and _is_dense(value)
+        memory = self._memories[path] = _copy(first, title(path))
+        memory.is_c_order = how.is_c_order and values.is_dense(self._firsts.get(path))
+        memory.stands_for = {self._firsts[path].memory} if is_array else set()  # type: ignore[union-attr]
+        if how.may_be_unset:
+            self._flags[path] = _copy(array(Scalar(values.is_set(value))), f"{title(path)}_is_set")
 
     def _may_become(self, value: Any, kind: type) -> bool:
-        """Whether a constant may start as another kind of number, as `s = 0` before a sum does."""
-        if issubclass(type(value), StandIn):
-            return {class_of(value), kind} == {float, np.float64}
-        try:
-            with warnings.catch_warnings(action="error"):
-                new: Any = np.array(value).astype(kind).item()
-        except (OverflowError, Warning, TypeError, ValueError):
-            return False
-        is_exact = new == value or (new != new and value != value)
+        """Whether a number may start as another kind, as `s = 0` before a sum does."""
+        if (sample := sample_of(value)).kind is kind:
+            return True
+        is_last_resort = not self._counter.last.is_nonnegative
+        if sample.constant is ABSENT:
+            is_alike = np.result_type(sample.kind) == np.result_type(kind)
+            return values.common_kind([sample, Sample(kind)]) is kind and (
+                is_alike or is_last_resort
+            )
         is_harmless = kind in _WIDE or (not value and issubclass(kind, np.inexact))
-        return is_exact and (is_harmless or not self._counter.last.is_nonnegative)
+        return values.fits(value, kind) and (is_harmless or is_last_resort)
+
+    def _widen(self, path: Path, value: Any) -> None:
+        """Restart unless what is known of a carried number covers `value`."""
+        how = self._site.carried[path]
+        is_modest = how.kind is not int or value is ABSENT or sample_of(value).bound <= MODEST
+        may_be_unset = how.may_be_unset or values.is_set(value) is not TRUE
+        new = how._replace(is_modest=how.is_modest and is_modest, may_be_unset=may_be_unset)
+        if new != how:
+            self._teach(path, new)
+
+    def _teach(self, path: Path, how: Value) -> NoReturn:
+        self._site.carried[path] = how
+        self._site.learn(f"{title(path)} changes its type from trip to trip")
 
     def _value(self, path: Path) -> Any:
-        whole, how = Traced(View.whole(self._memories[path]), np.ndarray), self._site.carried[path]
-        return whole if how.kind is np.ndarray else as_number(whole[()], how.kind)
+        memory, how = self._memories[path], self._site.carried[path]
+        if how.kind is np.ndarray:
+            return Traced(View.whole(memory), np.ndarray)
+        flag = as_expr(self._flags[path].tensor) if path in self._flags else TRUE
+        bound = MODEST * (how.kind is int and how.is_modest)
+        return values.number(as_expr(memory.tensor), how.kind, bound, flag)
 
     def _final(self, path: Path, value: Any) -> Tensor:
         memory, how = self._memories[path], self._site.carried[path]
-        if not _is_data(value):
+        if not is_data(value) or (how.kind is np.ndarray) != (class_of(value) is np.ndarray):
             self._unsettled(path)
-        if class_of(value) is not how.kind:
-            if np.ndarray in (class_of(value), how.kind) or class_of(value) is int:
-                self._unsettled(path)
-            self._site.carried[path] = Value(class_of(value))
-            self._site.learn(f"{title(path)} changes its type from trip to trip")
-        final, old = _tensor(value), memory.tensor
-        if final._stage.shape != old._stage.shape:
+        sample = sample_of(value)
+        if sample.tensor is None:
+            if values.common_kind([Sample(how.kind), sample]) is not how.kind:
+                self._teach(path, how._replace(kind=sample.kind))
+            if sample.kind is not how.kind and sample.constant is ABSENT and self._is_sure:
+                self._teach(path, how._replace(kind=sample.kind))
+            self._widen(path, value)
+            return array(Scalar(values.converted(value, how.kind)))
+        if sample.tensor._stage.shape != memory.tensor._stage.shape:
             self._site.settle(f"{title(path)} changes its shape from trip to trip")
-        if final.dtype != old.dtype:
+        if sample.tensor.dtype != memory.tensor.dtype:
             self._site.settle(f"{title(path)} changes its dtype from trip to trip")
-        if how.is_c_order and not _is_dense(value):
-            self._site.carried[path] = how._replace(is_c_order=False)
-            self._site.learn(f"{title(path)} changes its order from trip to trip")
-        return final
+        if how.is_c_order and not values.is_dense(sample.view):
+            self._teach(path, how._replace(is_c_order=False))
+        return sample.tensor
 
     def _learn(self, end: Snapshot) -> None:
         """Restart if the trip has changed anything that is not carried."""
@@ -204,7 +241,7 @@ class Carrier:
                 lessons[path] = _GROWS
             elif type(new) is not type(old) or not (new is old or self._is_replaceable(old)):
                 self._unsettled(path)
-        fresh = {path for path, x in head.leaves.items() if x is ABSENT or _is_stale(x)}
+        fresh = {path for path, x in head.leaves.items() if x is ABSENT or is_stale(x)}
         fresh -= {*self._ints, *self._memories}
         for path in (*head.leaves, *end.leaves, *end.containers):
             is_new = path not in head.leaves and path not in head.containers
@@ -212,6 +249,12 @@ class Carrier:
             starts = (path[:n] for n in range(len(path) + 1))
             if (is_new or is_gone) and not any(p in lessons or p in fresh for p in starts):
                 self._unsettled(path)
+        for path in fresh:  # a number that is first set in the loop, if it may never be
+            new = end.leaves.get(path, ABSENT)
+            is_number = is_data(new) and class_of(new) is not np.ndarray and not is_stale(new)
+            is_unsure = not self._is_sure or values.is_set(new) is not TRUE
+            if head.leaves[path] is ABSENT and is_number and is_unsure:
+                lessons[path] = Value(class_of(new), may_be_unset=True)
         known = {*fresh, *self._ints, *self._memories}
         changed = {
             path: (old, end.leaves[path])
@@ -234,15 +277,14 @@ class Carrier:
 
     def _guess(self, path: Path, old: Any, new: Any) -> Induction | Value:
         if class_of(old) is class_of(new) is int:
-            first, second = (
-                poly(x._value) if type(x) is Number else as_poly(x) for x in (old, new)
-            )
+            first, second = as_poly(old), as_poly(new)
             step = first and second and substitute(second - first, {self._counter: ZERO})
-            if step and not counters(step) and not (step.args and not step.free):
+            if step and not counters(step) and self._counter.trips is not ENDLESS:
                 return Induction(step)
-        elif _is_data(old) and _is_data(new) and class_of(new) is not int:
-            return Value(class_of(new))
-        self._unsettled(path)
+        is_needed = class_of(new) is int and self._site.needs_ints
+        if not is_data(old) or not is_data(new) or is_needed:
+            self._unsettled(path)
+        return Value(class_of(new))
 
     def _check_aliases(self, ends: dict[Path, Any]) -> None:
         """A carried array is a copy. That must not show, whichever of the two is written to."""
@@ -257,13 +299,14 @@ class Carrier:
         for path, view in ends.items():
             first, why = self._firsts[path], f"{title(path)} shares its memory with another array"
             assert first
-            is_own = _is_whole(first) and first.memory.born > self._start.time
+            is_own = values.is_whole(first) and first.memory.born > self._start.time
             is_own &= firsts.count(first.memory) == 1
             if (is_identity_seen and not is_own) or written & {first.memory, *first.memory.sources}:
                 self._site.settle(why)
             older = {m for m in (view.memory, *view.memory.sources) if m in self._loop.entries}
             older -= carried.keys()
-            if older or not _is_whole(view) or owners.count(view.memory) > 1:
+            self._memories[path].stands_for |= older | carried.keys() & {view.memory}
+            if older or not values.is_whole(view) or owners.count(view.memory) > 1:
                 if is_identity_seen or written & older:
                     self._site.settle(why)
                 for other in ends if is_chain else [path]:
@@ -291,7 +334,7 @@ class Carrier:
             shared |= carried
         if inside & carried:
             shared |= {first.memory for first in self._firsts.values() if first}
-        gained = _tensor(chunk)
+        gained = values.tensor_of(chunk)
         if shared & written or any(counter in extent.free for extent in gained._stage.shape):
             otherwise()
         blank = pe.full((weak(counter.trips), *gained.shape), 0, gained.dtype)
@@ -303,45 +346,8 @@ class Carrier:
         self._site.settle(f"{title(path)} changes from trip to trip in a way that needs Python")
 
 
-def _symbol(first: Any) -> Poly:
-    """An int as a polynomial. One that changes from call to call is an input of the kernel."""
-    if type(first) is Number and abs(first._value) < 2**31:
-        current().script.guard(f"abs({first._code}) < 2**31")
-        return poly(as_expr(value_of(as_data(first))))
-    found = as_poly(first._now() if type(first) is Number else first)
-    assert found
-    return found
-
-
-def _tensor(value: Any) -> Tensor:
-    value = as_data(value)
-    value = value._writable() if type(value) is ConstantArray else value
-    return array(value_of(value) if type(value) is Traced else value)
-
-
-def _is_data(value: Any) -> bool:
-    if type(value) is ConstantArray:
-        try:
-            return bool(as_dtype(value._array.dtype))
-        except Error:
-            return False
-    return type(value) in (Traced, Number, bool, np.bool_) or is_number(value)
-
-
-def _is_stale(value: Any) -> bool:
-    """Whether it is of the body of a loop that has closed."""
-    return type(value) is Traced and value._loop is not None and value._loop.is_closed
-
-
-def _is_whole(view: Any) -> bool:
-    is_plain = isinstance(view, View) and view.is_whole and view.is_writable
-    return is_plain and not view.memory.refusal and not view.memory.sources
-
-
-def _is_dense(value: Any) -> bool:
-    """Whether it is sure to lie as a copy of it does, so that the same reshapes are views."""
-    view = value._writable()._held if class_of(value) is np.ndarray else None
-    return view is None or (isinstance(view, View) and view.is_whole and view.memory.is_c_order)
+def _copy(value: Tensor, label: str) -> Memory:
+    return View.new(Tensor(replace(copy_of(value._stage, user_line()), label=label))).memory
 
 
 def _is_same(old: Any, new: Any) -> bool:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cinnlite.ir.expr import index_value
+from cinnlite.errors import DomainError
+from cinnlite.ir.dtype import BOOL
+from cinnlite.ir.expr import FALSE, const, constant_value, index_value, op, select
 from cinnlite.ir.index import MAX_ELEMENTS, Poly, maximum, minimum, poly
-from cinnlite.lang.convert import polynomial
+from cinnlite.lang.convert import as_expr, polynomial
 from cinnlite.lang.tensor import Scalar
-from cinnlite.tracing.operands import is_fixed
+from cinnlite.tracing.checks import Test, bound_of, checked
+from cinnlite.tracing.control import as_int64, measured
 from cinnlite.tracing.state.numbers import settled
 from cinnlite.tracing.state.proxy import StandIn, class_of
-from cinnlite.tracing.traced import Traced, number_of
+from cinnlite.tracing.traced import Traced, number_of, value_of
 
 
 class Items(NamedTuple):
@@ -36,7 +39,11 @@ def as_poly(value: Any) -> Poly | None:
     """The polynomial of one of Python's ints, or of one of NumPy's that is a constant."""
     if type(value) is Traced:
         held = value._value
-        return polynomial(held) if value._class is int and isinstance(held, Scalar) else None
+        return (
+            polynomial(held)
+            if value._class is int and isinstance(held, Scalar) and value._is_set is None
+            else None
+        )
     return poly(int(value)) if issubclass(type(value), int | np.integer) else None
 
 
@@ -67,15 +74,46 @@ def sequence(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _range(*given: Any) -> Items | None:
     bounds = [as_poly(x) for x in settled(given)]
-    known = [bound for bound in bounds if bound and is_fixed(Scalar(index_value(bound)))]
-    if not 0 < len(known) == len(bounds) <= 3 or any(abs(p.offset) > MAX_ELEMENTS for p in known):
+    known = [bound for bound in bounds if bound]
+    if not 0 < len(bounds) <= 3 or any(abs(p.offset) > MAX_ELEMENTS for p in known):
         return None
+    if len(known) < len(bounds) or (known[2:] and known[2].args):
+        return _range_from_data(settled(given))
     start, stop, by = (*[poly(0)] * (len(known) == 1), *known, poly(1))[:3]
     if not (step := by.constant):
         return None
     length = maximum(((stop - start) * (1 if step > 0 else -1)).ceildiv(abs(step)), 0)
     is_shifted = (start.constant, step) != (0, 1)
     return Items(length, lambda at: as_int(start + at * step), partial(range, *given), is_shifted)
+
+
+def _range_from_data(given: Sequence[Any]) -> Items | None:
+    """No more than `MAX_ELEMENTS` of its trips are made, which would take days."""
+    if not all(issubclass(class_of(x), int | np.integer) for x in given):
+        return None
+    bounds = (*[0] * (len(given) == 1), *given, 1)[:3]
+    start, stop, step = (
+        as_int64(as_expr(value_of(x) if type(x) is Traced else int(x))) for x in bounds
+    )
+    most = max(bound_of(as_expr(x._value if type(x) is Traced else int(x))) for x in bounds[:2])
+    is_down = step < 0 if constant_value(step) is None else const(constant_value(step) < 0, BOOL)
+    low, high = select(is_down, stop, start), select(is_down, start, stop)
+    span, stride = (high - low).bitcast("u"), select(is_down, -step, step).bitcast("u")
+    if constant_value(step) not in (1, -1):
+        span = (span - 1) / select(stride.eq(0), stride.like(1), stride) + 1
+    limit = min(2 * most, MAX_ELEMENTS - 1)
+    count = select(low < high, op("lesser", span, span.like(limit)).bitcast("i"), 0)
+    is_wrong = FALSE if constant_value(step) else step.eq(0)
+    count = checked(count, Test(is_wrong, DomainError, "the step of a range is zero"))
+    first, by = as_poly(bounds[0]), constant_value(step)
+
+    def at(position: Poly) -> Any:
+        if first and by and abs(by) < 2**12:
+            return as_int(first + position * by)
+        return number_of(checked(start + index_value(position) * step, bound=most))
+
+    is_shifted = (constant_value(start), by) != (0, 1)
+    return Items(measured(count, poly(limit + 1), "count"), at, partial(range, *given), is_shifted)
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Items | None:

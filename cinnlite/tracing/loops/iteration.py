@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-import sys
 from collections.abc import Callable, Iterator
-from types import FrameType
-from typing import Any
+from contextlib import suppress
+from typing import Any, NoReturn
 
 import numpy as np
 
-from cinnlite.errors import LIBRARY_FRAME, user_line
+from cinnlite.errors import BoundsError, Error, TraceError, also
 from cinnlite.ir.expr import Expr
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import LoopIndex, Poly, counters, maximum, poly
-from cinnlite.ir.text import show
+from cinnlite.ir.index import ENDLESS, LoopIndex, Poly, counters, maximum, poly
 from cinnlite.lang.tensor import Tensor
 from cinnlite.programs.loops import UnprovedError, close
 from cinnlite.programs.raising import Carry
 from cinnlite.tracing import integers
+from cinnlite.tracing.loops.branches import Decided, Left, branch, negation, truth
 from cinnlite.tracing.loops.carrying import Carrier, Start
 from cinnlite.tracing.loops.items import Items, as_int, items_of
-from cinnlite.tracing.loops.variables import OpaqueError, Variables, title
-from cinnlite.tracing.sites import OpenLoop, Site
+from cinnlite.tracing.loops.scopes import Scope
+from cinnlite.tracing.loops.variables import Closure, Variables
+from cinnlite.tracing.sites import OpenLoop
 from cinnlite.tracing.state.numbers import computed
-from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.state.refusal import noted, refuse
 from cinnlite.tracing.state.values import has_contents
-from cinnlite.tracing.trace import MAX_OPERATIONS, Trace, refuse_length
+from cinnlite.tracing.trace import MAX_OPERATIONS, current, refuse_length
 
 #: Fewer trips than these are always unrolled. More than the most are never tried in Python first.
 LEAST_TRIPS, MOST_TRIPS = 4, 4096
@@ -34,127 +35,72 @@ LEAST_TRIPS, MOST_TRIPS = 4, 4096
 _SHORT = {7: 1000, 64: 200}
 #: A loop with no array work runs in Python, up to this many trips of it and of those inside it.
 MAX_PYTHON_TRIPS = 50_000
+#: A `while` that data may end is unrolled for at most this many trips.
+MOST_GUARDED = 64
 
 FOREIGN = "it calls something, such as a random draw, that must be called on every trip"
 
-Closure = Callable[[], Any]
 
-
-def iterate(
-    trace: Trace, iterable: Any, name: str, may_leave: bool, read: Closure, kept: Closure
-) -> Any:
+def iterate(iterable: Any, name: str, may_leave: bool, read: Closure, kept: Closure) -> Any:
     """What a `for` runs over. The closures hold the variables that it reads and that outlast it."""
     if not (items := items_of(iterable)):
         return iterable
-    key = read.__code__, *_callers()
-    site = trace.loops.sites[-1].inner.setdefault(key, Site(user_line(), name))
-    if trace.assumptions.unrolls_all:
-        site.why_unrolled = "its arrays are to be taken in chunks"
-    return _Loop(trace, site, items).trips(may_leave, read, kept)
+    return _For(read, kept, name, may_leave).trips(items)
 
 
-def _callers() -> Iterator[tuple[Any, int]]:
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        yield from [(frame.f_code, frame.f_lineno)] * (LIBRARY_FRAME in frame.f_globals)
-        frame = frame.f_back
+def repeat(test: Closure, read: Closure, kept: Closure) -> Iterator[None]:
+    """What a `while` runs over."""
+    return _While(read, kept, "_", may_leave=True).trips(test)
 
 
 class _Loop:
-    def __init__(self, trace: Trace, site: Site, items: Items) -> None:
-        self._trace, self._site, self._items = trace, site, items
+    def __init__(self, read: Closure, kept: Closure, name: str, may_leave: bool) -> None:
+        self._trace, self._read, self._kept, self._may_leave = current(), read, kept, may_leave
+        self._site = self._trace.loops.site(read, name)
+        if self._trace.assumptions.unrolls_all:
+            self._site.why_unrolled = "its arrays are to be taken in chunks"
 
-    def trips(self, may_leave: bool, read: Closure, kept: Closure) -> Iterator[Any]:
-        trace, site, count = self._trace, self._site, self._items.length.constant
-        trace.loops.check()
-        is_long = count is None or count > MOST_TRIPS or site.is_long
-        is_long &= count is None or count >= LEAST_TRIPS * site.period + site.first + site.last
-        trace.loops.sites.append(site)
-        try:
-            if is_long and not site.why_unrolled:
-                yield from self._rolled(read, kept)
-            else:
-                yield from self._unrolled(may_leave)
-        finally:
-            trace.loops.sites.remove(site)
-
-    def _unrolled(self, may_leave: bool) -> Iterator[Any]:
-        """Each trip shows more of what the whole loop comes to."""
-        trace, site, length = self._trace, self._site, self._items.length
-        if (count := length.constant) is None:
-            trace.blame([as_int(length)])
-            refuse(
-                f"this loop has {show(length)} trips, and cannot be traced once, as "
-                f"{site.why_unrolled}. Leave the axis out of dynamic=."
-            )
-        operations, writes, trips = trace.operations, trace.loops.writes, trace.loops.trips
-        foreign_calls = trace.foreign_calls
-        for done, item in enumerate(self._items.plain(), 1):
-            yield item
-            trace.loops.trips += 1
-            made = trace.operations - operations
-            if trace.foreign_calls > foreign_calls and not site.why_unrolled:
-                site.why_unrolled = FOREIGN
-            if count >= LEAST_TRIPS and not site.why_unrolled and not site.is_long:
-                most = next((most for n, most in _SHORT.items() if count <= n), 0)
-                is_slow = (trace.loops.trips - trips) * count > MAX_PYTHON_TRIPS * done
-                if trace.loops.writes > writes or made * count > most * done or is_slow:
-                    site.is_long = True
-                    site.learn("")
-            is_typical = done > 1 and made > MAX_OPERATIONS // 100 and not may_leave
-            if is_typical and made * count > 2 * MAX_OPERATIONS * done:
-                refuse_length()
-
-    def _rolled(self, read: Closure, kept: Closure) -> Iterator[Any]:
-        trace, site, items = self._trace, self._site, self._items
+    def _rolled(self, counter: LoopIndex, trip: Callable[[Poly], Iterator[Any]]) -> Iterator[Any]:
+        """The first trips as they are, and then those that stand for the rest."""
+        trace, site = self._trace, self._site
         trace.stop_counting()
-        middle = self._middle()
-        is_own = not (items.is_shifted or site.first or site.period > 1)  # the user's own variable
-        name = site.name if is_own else f"{site.name}_trip"
-        counter = LoopIndex.over(name if site.name.strip("_") else "trip", maximum(middle, 0))
-        variables = Variables(trace, [read] if counter.last.is_nonnegative else [read, kept])
+        is_sure = counter.last.is_nonnegative and not self._may_leave
+        is_all = is_sure or counter.trips is ENDLESS
+        variables = Variables(trace, [self._read] if is_all else [self._read, self._kept])
         try:
-            containers = {id(x) for x in variables.snapshot().containers.values()}
-            start = Start(containers, trace.loops.tick())
-            yield from (items.at(poly(n)) for n in range(site.first))
-            carrier = Carrier(site, counter, variables, start)
-            loop = trace.loops.begin(site, counter)
-            shown, checkpoint = len(trace.shown), next(reversed(trace.checkpoints), None)
-            carrier.enter(loop)
-            for n in range(site.period):
-                yield items.at(poly(counter) * site.period + site.first + n)
-            trace.loops.check()
-            if any(x._class is not np.ndarray for x in trace.shown[shown:]):
-                site.unroll("it turns a number into text")
-            carrier.leave()
-        except OpaqueError as error:
-            site.unroll(f"cl.jit cannot see how {title(error.args[0])} changes")
-        self._close(loop)
+            start = Start({*map(id, variables.snapshot().containers.values())}, trace.loops.tick())
+        except TraceError as error:
+            site.unroll(str(error).partition(": ")[2].partition(". ")[0])
+        for n in range(site.first):
+            yield from trip(poly(n))
+        carrier = Carrier(site, counter, variables, start, is_sure)
+        is_conditional = self._may_leave or bool(trace.loops.guarded_since)
+        loop = trace.loops.begin(site, counter, self._may_leave)
+        shown, checkpoint = len(trace.shown), next(reversed(trace.checkpoints), None)
+        carrier.enter(loop)
+        for n in range(site.period):
+            yield from trip(poly(counter) * site.period + site.first + n)
+        trace.loops.check()
+        if any(x._class is not np.ndarray for x in trace.shown[shown:]):
+            site.unroll("it turns a number into text")
+        carrier.leave()
+        self._close(loop, is_conditional)
         carrier.finish()
         if trace.checkpoints and trace.checkpoints[-1] is not checkpoint:
             trace.may_fail()
-        done = middle * site.period + site.first
-        yield from (items.at(done + n) for n in range(self._known(items.length - done)))
 
-    def _middle(self) -> Poly:
-        """How often the traced trips run. There must be enough for those that are peeled."""
-        site, length = self._site, self._items.length
-        rest = length - site.first - site.last
-        if not rest.is_nonnegative and not self._ask(operator.ge, rest, 0):
-            site.unroll("it has too few trips")
-        return rest // site.period
+    def _refuse(self) -> NoReturn:
+        """It can neither be traced once nor unrolled."""
+        if isinstance(error := self._site.error, Error):
+            raise noted(also(error, TraceError))
+        refuse(
+            f"the trips of this loop are not known until the kernel runs, and it cannot be traced "
+            f"once, as {self._site.why_unrolled}. Give its variables one type and shape, or leave "
+            "its axis out of dynamic=.",
+            self._site.line,
+        )
 
-    def _known(self, value: Poly) -> int:
-        return self._ask(int, value) if value.constant is None else value.constant
-
-    def _ask(self, question: Callable[..., Any], value: Poly, *others: Any) -> int:
-        """The answer for the sizes of this call, under a guard."""
-        if counters(value) or self._trace.assumptions.is_standalone:
-            self._site.unroll("its first or last trip differs, and it may have none")
-        answer = computed(question, integers.in_script(value), *others)
-        return operator.index(answer)
-
-    def _close(self, loop: OpenLoop) -> None:
+    def _close(self, loop: OpenLoop, is_conditional: bool) -> None:
         trace, site = self._trace, self._site
         now = {memory: memory.tensor._stage for memory in loop.entries}
         written = [memory for memory, entry in loop.entries.items() if now[memory] is not entry]
@@ -177,14 +123,160 @@ class _Loop:
         after: dict[Stage, Stage] = {e: e.initial for e in loop.entries.values()}
         unchanged = {entry: initial for entry, initial in after.items() if entry not in entries}
         try:
-            results = close(loop.recurrence, loop.begin, carries, unchanged, _holds)
+            results = close(loop.recurrence, loop.begin, carries, unchanged, _holds, is_conditional)
         except UnprovedError as error:
-            site.unroll(f"this may be so on some trip: {error}")
+            (requirement,) = error.args
+            why = f"this may be so on some trip: {requirement.message}"
+            if requirement.error is not BoundsError or site.checks_indices:
+                site.unroll(why)
+            site.checks_indices = True
+            site.learn(why)
         after |= dict(zip(entries, results, strict=True))
         trace.loops.end()
         for memory, entry in loop.entries.items():
             memory.leave_loop(Tensor(after[entry]))
             trace.loops.left_by[after[entry]] = site
+
+
+class _While(_Loop):
+    """Its test stands before it, and then at the end of each trip."""
+
+    def trips(self, test: Closure) -> Iterator[None]:
+        loops, site, self._test = self._trace.loops, self._site, test
+        loops.check()
+        loops.sites.append(site)
+        self._end = Scope("done", self._kept)
+        try:
+            with self._end:
+                is_long = site.is_long and not site.why_unrolled
+                yield from self._once() if is_long else self._unrolled()
+        except GeneratorExit:
+            if self._end.is_left and site in loops.sites and not site.why_unrolled:
+                site.give_up("it never makes a second trip")
+                loops.restart_later()
+            raise
+        finally:
+            loops.sites.remove(site)
+
+    def _unrolled(self) -> Iterator[None]:
+        trace, site = self._trace, self._site
+        operations, writes, since = trace.operations, trace.loops.writes, trace.loops.guarded_since
+        for done in itertools.count():
+            value, may_not_run = truth(self._test()), trace.loops.guarded_since > since
+            if value is False:
+                return
+            if (value is not True or (may_not_run and done > MOST_GUARDED)) and site.why_unrolled:
+                trace.blame([value])
+                self._refuse()
+            is_heavy = trace.operations - operations > _SHORT[64] or trace.loops.writes > writes + 8
+            is_long = value is not True or may_not_run or (is_heavy and done >= LEAST_TRIPS)
+            if is_long and not site.why_unrolled:
+                site.is_long = True
+                site.learn("")
+            yield None
+
+    def _once(self) -> Iterator[None]:
+        if not self._goes_on():
+            return
+        order = None
+
+        def trip(position: Poly) -> Iterator[None]:
+            nonlocal order
+            order = order if position.constant is not None else self._trace.loops.jumps
+            yield None
+            if not self._goes_on():
+                if position.constant is None:
+                    self._site.unroll("it never makes a second trip")
+                self._end.jump()
+                raise _Ended
+
+        with suppress(_Ended):
+            yield from self._rolled(LoopIndex("trip", 512, ENDLESS), trip)
+            if order == self._trace.loops.jumps:
+                self._site.unroll("nothing ends it")
+            raise Left
+
+    def _goes_on(self) -> bool:
+        ends = branch(negation(self._test()), False, self._read, self._read)
+        if isinstance(ends, Decided):
+            return ends.runs
+        with ends:
+            self._end.jump()
+        with ends:
+            pass
+        return True
+
+
+class _Ended(Exception):
+    pass
+
+
+class _For(_Loop):
+    def trips(self, items: Items) -> Iterator[Any]:
+        trace, site, count, self._items = self._trace, self._site, items.length.constant, items
+        trace.loops.check()
+        is_long = count is None or count > MOST_TRIPS or site.is_long
+        is_long &= count is None or count >= LEAST_TRIPS * site.period + site.first + site.last
+        trace.loops.sites.append(site)
+        try:
+            if is_long and not site.why_unrolled:
+                yield from self._once()
+            else:
+                yield from self._unrolled()
+        finally:
+            trace.loops.sites.remove(site)
+
+    def _unrolled(self) -> Iterator[Any]:
+        """Each trip shows more of what the whole loop comes to."""
+        trace, site, length = self._trace, self._site, self._items.length
+        if (count := length.constant) is None:
+            trace.blame([as_int(length)])
+            self._refuse()
+        operations, writes, trips = trace.operations, trace.loops.writes, trace.loops.trips
+        foreign_calls = trace.foreign_calls
+        for done, item in enumerate(self._items.plain(), 1):
+            yield item
+            trace.loops.trips += 1
+            made = trace.operations - operations
+            if trace.foreign_calls > foreign_calls and not site.why_unrolled:
+                site.why_unrolled = FOREIGN
+            if count >= LEAST_TRIPS and not site.why_unrolled and not site.is_long:
+                most = next((most for n, most in _SHORT.items() if count <= n), 0)
+                is_slow = (trace.loops.trips - trips) * count > MAX_PYTHON_TRIPS * done
+                if trace.loops.writes > writes or made * count > most * done or is_slow:
+                    site.is_long = True
+                    site.learn("")
+            is_typical = done > 1 and made > MAX_OPERATIONS // 100 and not self._may_leave
+            if is_typical and made * count > 2 * MAX_OPERATIONS * done:
+                refuse_length()
+
+    def _once(self) -> Iterator[Any]:
+        site, items = self._site, self._items
+        middle = self._middle()
+        is_own = not (items.is_shifted or site.first or site.period > 1)  # the user's own variable
+        name = site.name if is_own else f"{site.name}_trip"
+        counter = LoopIndex.over(name if site.name.strip("_") else "trip", maximum(middle, 0))
+        yield from self._rolled(counter, lambda position: iter([items.at(position)]))
+        done = middle * site.period + site.first
+        yield from (items.at(done + n) for n in range(self._known(items.length - done)))
+
+    def _middle(self) -> Poly:
+        """How often the traced trips run. There must be enough for those that are peeled."""
+        site, length = self._site, self._items.length
+        rest = length - site.first - site.last
+        if not rest.is_nonnegative and not self._ask(operator.ge, rest, 0):
+            site.unroll("it has too few trips")
+        return rest // site.period
+
+    def _known(self, value: Poly) -> int:
+        return self._ask(int, value) if value.constant is None else value.constant
+
+    def _ask(self, question: Callable[..., Any], value: Poly, *others: Any) -> int:
+        """The answer for the sizes of this call, under a guard."""
+        if counters(value) or self._trace.assumptions.is_standalone:
+            self._site.unroll("its first or last trip differs, and it may have none")
+        answer = computed(question, integers.in_script(value), *others)
+        return operator.index(answer)
 
 
 def _holds(condition: Expr) -> bool:

@@ -33,17 +33,19 @@ class Run(NamedTuple):
 class Rows(StandIn):
     """It can be appended to, measured, indexed and stacked. Any other use unrolls the loop."""
 
-    __slots__ = ("_name", "_parts", "_reads", "_site")
+    __slots__ = ("_born", "_name", "_parts", "_reads", "_site")
 
     def __init__(self, parts: Sequence[Any], site: Site, name: str) -> None:
         self._parts, self._site, self._name = list(parts), site, name
-        self._reads = 0
+        self._reads, self._born = 0, current().loops.tick()
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         return list
 
     def append(self, item: Any) -> None:
+        if self._born < current().loops.guarded_since:
+            self._site.unroll(f"data decides whether {self._name} grows")
         self._parts.append(item)
 
     def __len__(self) -> int:
@@ -98,7 +100,10 @@ class Rows(StandIn):
             if is_shared or not part.kind or current().assumptions.is_standalone:
                 self._unroll()
             for memory in part.shared:
-                memory.doubt(partial(self._site.peel_last, f"{self._name} holds a result"), ())
+                memory.doubt(
+                    partial(self._site.peel_last, f"{self._name} holds a result"),
+                    [part.array._held.memory],
+                )
             numbers = ".tolist()" * (not issubclass(part.kind, np.ndarray | np.generic))
             speller.lines.append(f"{name}.extend({speller(part.array)}{numbers})")
         return name

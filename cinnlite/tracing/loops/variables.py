@@ -6,23 +6,24 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from cinnlite.tracing.state.functions import Type, contents
 from cinnlite.tracing.state.origins import is_logging, is_pure_callable
 from cinnlite.tracing.state.proxy import Handler, StandIn, handler_of
+from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.values import ABSENT, is_constant, is_named_tuple
 from cinnlite.tracing.state.world import World
 
 Path = tuple[Hashable, ...]
+Closure = Callable[[], Any]
+
+#: The root of the value that an expression or a function gives.
+RESULT = "the result"
 
 MAX_DEPTH = 64
 _UNSPOKEN = None, "stored", "copy", "fields", "items", "_added", "_set_slots"
 _DICTS = dict, OrderedDict, defaultdict, Counter
-
-
-class OpaqueError(Exception):
-    """The body can reach a value, such as an iterator, whose changes could not be seen."""
 
 
 class Alias(NamedTuple):
@@ -34,12 +35,13 @@ class Alias(NamedTuple):
 class Snapshot(NamedTuple):
     leaves: dict[Path, Any]
     containers: dict[Path, Any]
+    contents: dict[Path, dict[Any, Any]]  # of each of those
 
 
 class Variables:
-    def __init__(self, world: World, closures: Iterable[Callable[[], Any]]) -> None:
+    def __init__(self, world: World, closures: Iterable[Closure]) -> None:
         """`closures` have the cells of the variables that matter."""
-        self._world = world
+        self._world, self.result = world, CellType()
         self._cells = {
             name: cell
             for closure in closures
@@ -49,7 +51,7 @@ class Variables:
         }
 
     def snapshot(self) -> Snapshot:
-        found, seen = Snapshot({}, {}), dict[int, Path]()
+        found, seen = Snapshot({}, {}, {}), dict[int, Path]()
         pending: list[tuple[Path, Any]] = [((k,), x) for k, x in reversed(self._roots().items())]
         while pending:
             path, value = pending.pop()
@@ -58,10 +60,26 @@ class Variables:
             elif (inside := _parts(value, path)) is None:
                 found.leaves[path] = value
             else:
-                found.containers[path] = value
+                found.containers[path], found.contents[path] = value, inside
                 seen |= {} if is_tuple(value) else {id(value): path}
                 pending += [((*path, key), item) for key, item in reversed(inside.items())]
         return found
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Put back what each container held."""
+        for path, container in snapshot.containers.items():
+            old, kind = snapshot.contents[path], type(container)
+            if kind is CellType and old[None] is not ABSENT:
+                container.cell_contents = old[None]
+            elif kind is CellType and contents(container) is not ABSENT:
+                del container.cell_contents
+            elif kind in (list, deque, set):
+                container.clear()
+                container.update(old) if kind is set else container.extend(old.values())
+            elif kind in _DICTS:
+                for key in (_parts(container, path) or {}).keys() - old.keys():
+                    del container[key]
+                dict.update(container, old) if kind is Counter else container.update(old)
 
     def get(self, path: Path) -> Any:
         value = self._roots().get(path[0], ABSENT)
@@ -87,7 +105,7 @@ class Variables:
         for label, holding in self._world.holdings():
             counts[label] += 1
             roots[label, counts[label]] = holding
-        return roots
+        return roots | {RESULT: self.result}
 
 
 def is_tuple(value: Any) -> bool:
@@ -96,7 +114,7 @@ def is_tuple(value: Any) -> bool:
 
 def title(path: Path) -> str:
     """A variable in the user's words."""
-    root = path[0][0] if type(path[0]) is tuple else path[0]
+    root = "result" if path[0] == RESULT else path[0][0] if type(path[0]) is tuple else path[0]
     keys = [key for key in path[1:] if key not in _UNSPOKEN]
     return (str(root) + "".join(f".{k}" if type(k) is str else f"[{k}]" for k in keys)).lstrip(".")
 
@@ -110,7 +128,7 @@ def _parts(value: Any, path: Path) -> dict[Any, Any] | None:
     """What is in a container. None for any other value that traced code may hold."""
     kind = type(value)
     if len(path) > MAX_DEPTH:
-        raise OpaqueError(path[:2])
+        _refuse(path[:2])
     if kind in (list, deque) or is_tuple(value):
         return dict(enumerate(value))
     if kind in _DICTS:
@@ -129,7 +147,11 @@ def _parts(value: Any, path: Path) -> dict[Any, Any] | None:
         return dict.fromkeys(value)
     if is_logging(value) or is_pure_callable(value):
         return None
-    raise OpaqueError(path)
+    _refuse(path)
+
+
+def _refuse(path: Path) -> NoReturn:
+    refuse(f"cl.jit cannot see how {title(path)} changes. Keep it out of a branch on data.")
 
 
 _FIELDS: dict[type, list[str]] = {

@@ -94,6 +94,10 @@ class Container(Handler):
     def watched(self) -> str:
         return self.script.call(Watched, self.script.constant(_contents_of), self.code)
 
+    def hold_back(self) -> None:
+        self.opened()
+        self._has_changed = True
+
     def held(self) -> dict[str, Any]:
         if self.copy is None:
             return self._pending()

@@ -68,6 +68,9 @@ class Cell:
         if value is not ABSENT:
             self.copy.cell_contents = self._before
 
+    def hold_back(self) -> None:
+        self._has_changed = True
+
     def has_changed(self) -> bool:
         """Now or at any time that this was asked."""
         self._has_changed |= contents(self.copy) is not self._before
@@ -112,7 +115,7 @@ def traced_copy(world: World, function: FunctionType, place: Place) -> FunctionT
             zip(code.co_freevars, function.__closure__ or (), strict=True)
         )
     }
-    code = source.rewritten(code, function.__globals__)
+    code = source.rewritten(code, function.__globals__, world.FOLLOWS_CONTROL)
     closure = tuple(cells.get(name, CellType()) for name in code.co_freevars)
     copy = FunctionType(code, names.stored, function.__name__, None, closure)
     if code.co_argcount:

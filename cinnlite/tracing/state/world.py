@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, partial
@@ -74,6 +74,8 @@ class World:
 
     #: How many arrays and floats the containers among the arguments give, at most.
     MAX_ARGUMENTS = 1000
+    #: Whether it has the hooks of `source.control`.
+    FOLLOWS_CONTROL = False
 
     def __init__(
         self, package: str, history: History, journal: Journal, args: Any = (), kwargs: Any = None
@@ -207,6 +209,19 @@ class World:
         yield from ((x.place.label, x) for x in self.handlers if x.code and x.held())
         yield from ((x.place.label, x.copy) for x in self._cells.values() if x.has_changed())
 
+    def hold_back(self, places: Collection[tuple[str, Any]]) -> None:
+        """Store to each of `places` what it holds. It has a label, and a key unless it is a cell."""
+        for label, key in places:
+            for x in [x for x in self.handlers if x.code and x.place.label == label]:
+                owner = handler_of(x.fields) if isinstance(x, Object) else x
+                if key is None and isinstance(owner, Container):
+                    owner.hold_back()
+                elif isinstance(owner, Dict) and (value := owner.get(key)) is not ABSENT:
+                    owner.special("__setitem__", key, value)
+            for cell in self._cells.values():
+                if cell.place.label == label and key is None:
+                    cell.hold_back()
+
     def watched(self, values: Sequence[Any]) -> list[str]:
         """The code of all that has been read of `values`, which a foreign call must not change."""
         ids = set(map(id, values))
@@ -320,14 +335,6 @@ class World:
         if is_unbound and function.__objclass__ in (object, *KINDS):
             return partial(_call_unbound, function)
         return function
-
-    def sequence(self, function: Any) -> Any:
-        """The same for a call in the head of a `for`, such as one of `range`."""
-        return self.callee(function)
-
-    def loop(self, iterable: Any, *about: Any) -> Any:
-        """What a `for` of rewritten source runs over."""
-        return iterable
 
     def before_foreign_call(self) -> None:
         pass

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
+JUMPS = ast.Break, ast.Continue, ast.Return
 _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
-FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
+_FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
+
+
+class Live(NamedTuple):
+    """The variables that may yet be read."""
+
+    after: set[str]
+    ended: set[str]  # before a loop's `else`
+    inside: set[str]  # at the end of its body
 
 
 def exposed(block: Sequence[ast.AST], assigned: set[str]) -> set[str]:
@@ -20,7 +30,14 @@ def exposed(block: Sequence[ast.AST], assigned: set[str]) -> set[str]:
                 found |= reads(node.target) - assigned
                 first |= stores([node.target])
             found |= exposed(node.body, first) | exposed(node.orelse, second)
-            assigned |= first & second if isinstance(node, ast.If) else set()
+            if isinstance(node, ast.If):
+                assigned |= (
+                    second
+                    if _leaves(node.body)
+                    else first
+                    if _leaves(node.orelse)
+                    else first & second
+                )
         elif isinstance(node, ast.With):
             found |= exposed([*node.items, *node.body], set(assigned))
         else:
@@ -30,32 +47,33 @@ def exposed(block: Sequence[ast.AST], assigned: set[str]) -> set[str]:
     return found
 
 
-def live_after(block: Sequence[ast.AST], later: set[str]) -> Iterator[tuple[ast.For, set[str]]]:
-    """Each loop of one function, with the variables that may be read once it has ended."""
+def live_after(block: Sequence[ast.AST], later: set[str], always: set[str]) -> dict[ast.AST, Live]:
+    """For each loop and `if` of one function. `later` is live after `block`, and where it jumps to."""
+    found: dict[ast.AST, Live] = {}
     for n, node in enumerate(block):
-        if isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.expr)) or not _has_loop(node):
+        if isinstance(node, ast.expr) or not holds([node], ast.For, ast.While, ast.If):
             continue
         assigned: set[str] = set()
-        after = exposed(block[n + 1 :], assigned) | (later - assigned)
+        after = exposed(block[n + 1 :], assigned) | always
+        after |= later if own_jumps(block[n:]) else later - assigned
+        ended = inside = after
         if isinstance(node, ast.For | ast.While):
-            after |= exposed(node.orelse, set()) | later
-            if isinstance(node, ast.For):
-                yield node, after
+            ended = after | exposed(node.orelse, set())
             again = stores([node.target]) if isinstance(node, ast.For) else set()
-            after = after | exposed(node.body, again)
-            after |= reads(node.test) if isinstance(node, ast.While) else set()
+            inside = ended | exposed(node.body, again) | reads(getattr(node, "test", ast.Pass()))
         elif not isinstance(node, ast.If):
-            after |= reads(node)
+            inside = after | reads(node) | later
+        found[node] = Live(after, ended, inside)
         for _, field in ast.iter_fields(node):
-            if isinstance(field, list):
-                yield from live_after(field, after)
+            found |= live_after(field, inside, always) if isinstance(field, list) else {}
+    return found
 
 
 def shared(function: ast.AST) -> set[str]:
     """The variables that another function may read at any time."""
     inner = [node for node in ast.walk(function) if node is not function]
     names = {name for node in inner if isinstance(node, ast.Nonlocal) for name in node.names}
-    return names.union(*(reads(node) for node in inner if isinstance(node, FUNCTIONS)))
+    return names.union(*(reads(node) for node in inner if isinstance(node, _FUNCTIONS)))
 
 
 def reads(node: ast.AST) -> set[str]:
@@ -75,5 +93,27 @@ def stores(nodes: Iterable[ast.AST]) -> set[str]:
     return {name.id for name in names if not isinstance(name.ctx, ast.Load)}
 
 
-def _has_loop(node: object) -> bool:
-    return isinstance(node, ast.AST) and any(isinstance(x, ast.For) for x in ast.walk(node))
+def holds(block: Iterable[object], *kinds: type) -> bool:
+    """Whether it has such a node, outside the functions and classes that it defines."""
+    return any(isinstance(node, kinds) for node in _own(block, ()))
+
+
+def own_jumps(block: Iterable[object]) -> set[type]:
+    """The kinds of those that belong to the loop around it."""
+    return {type(x) for x in _own(block, (ast.For, ast.While))} & {ast.Break, ast.Continue}
+
+
+def _own(block: Iterable[object], shallow: tuple[type, ...]) -> Iterator[ast.AST]:
+    for node in block:
+        if isinstance(node, ast.AST) and not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
+            yield node
+            inner = (
+                getattr(node, "orelse", ())
+                if isinstance(node, shallow)
+                else ast.iter_child_nodes(node)
+            )
+            yield from _own(inner, shallow)
+
+
+def _leaves(block: Sequence[ast.AST]) -> bool:
+    return bool(block) and isinstance(block[-1], (*JUMPS, ast.Raise))

@@ -1,0 +1,65 @@
+"""Control flow on data, as stages of a graph. Each needs the one before it, which keeps the order.
+
+Whatever is written on a path that may not be taken is written in place. So the graph needs no
+choice between versions: an update that does not run leaves the older one where it lies.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from cinnlite.ir.graph import Requirement, Stage
+from cinnlite.ir.index import Measured
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Where jumps go."""
+
+    name: str
+
+
+class Blank(Stage):
+    """Memory that holds nothing yet."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Control(Stage):
+    """All that was made before it is computed before it. `value` has no axes."""
+
+    old: Stage
+    value: Stage | None = None
+
+
+class Branch(Control):
+    """What follows runs if its value is true, up to an `Otherwise`, and then up to a `Join`."""
+
+
+class Otherwise(Control):
+    pass
+
+
+class Join(Control):
+    pass
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Jump(Control):
+    target: Target
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Landing(Control):
+    target: Target
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Failure(Control):
+    requirement: Requirement
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Binding(Control):
+    """From here on, its value is a size."""
+
+    variable: Measured

@@ -1,0 +1,69 @@
+"""Scalars that are tested when the kernel runs, and the bounds that spare Python's ints a test."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from cinnlite.errors import Error, RangeError, user_line
+from cinnlite.ir.dtype import DType
+from cinnlite.ir.expr import FALSE, Const, Expr, Index, nonnegative
+from cinnlite.ir.graph import Requirement, Stage
+from cinnlite.ir.index import MAX_ELEMENTS, counters, evaluate, magnitude
+from cinnlite.lang.tensor import Scalar
+from cinnlite.tracing.trace import current
+
+#: No int64 is further from 0.
+ANY = 2**63
+#: An int within this stays so, for all purposes, under steps within that: leaving it takes months.
+MODEST, SMALL_STEP = 2**62, 2**10
+
+
+class Test(NamedTuple):
+    is_wrong: Expr
+    error: type[Error]
+    message: str
+
+
+def checked(value: Expr, *tests: Test, bound: int | None = None) -> Expr:
+    """`value` in a stage of its own, which fails where one of `tests` does."""
+    line, requires = user_line(), []
+    for is_wrong, error, message in tests:
+        if is_wrong is not FALSE:
+            check = Stage("fails", (), (is_wrong.dtype,), (is_wrong,), line)
+            requires.append(Requirement(~check.read(()), error, f"{line}: {message}"))
+    if requires:
+        current().may_fail()
+    read = Stage("number", (), (value.dtype,), (value,), line, False, tuple(requires)).read(())
+    if bound is not None:
+        current().bounds[read] = min(bound, ANY)
+    return read
+
+
+def bound_of(value: Expr) -> int:
+    """How far from 0 an integer can be."""
+    if isinstance(value, Const):
+        return abs(int(value.value))
+    if isinstance(value, Index):
+        return min(ANY, evaluate(magnitude(value.poly), defaultdict(lambda: MAX_ELEMENTS)))
+    return current().bounds.get(value) or int(max(map(abs, value.dtype.limits)))
+
+
+def fitted(number: Any, dtype: DType) -> Any:
+    """One of Python's ints as `dtype`, which NumPy insists that it fit. Anything else as it is."""
+    is_int = isinstance(number, Scalar) and number._weak and number._expr.dtype.is_integer
+    if not is_int or not dtype.is_integer or dtype == number._expr.dtype:
+        return number
+    value, (low, high) = number._expr, map(int, dtype.limits)
+    if isinstance(value, Const) or (isinstance(value, Index) and not counters(value)):
+        return number
+    if isinstance(value, Index):
+        is_wrong = nonnegative(low - 1 - value.poly)
+        is_wrong |= nonnegative(value.poly - high - 1) if bound_of(value) > high else FALSE
+    else:
+        is_wrong = value < low if -bound_of(value) < low else FALSE
+        is_wrong |= value > high if bound_of(value) > high < ANY else FALSE
+    if is_wrong is FALSE:
+        return Scalar(value.cast(dtype))
+    test = Test(is_wrong, RangeError, f"a Python int is out of bounds for {dtype}")
+    return Scalar(checked(value.cast(dtype), test))

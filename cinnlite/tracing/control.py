@@ -1,0 +1,60 @@
+"""Adding control flow to the graph, and making sizes of data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from cinnlite.errors import BoundsError, user_line
+from cinnlite.ir.control import Binding, Blank, Control
+from cinnlite.ir.dtype import BOOL, INT64
+from cinnlite.ir.expr import CheckedIndex, Expr, index_value, op, select
+from cinnlite.ir.graph import Stage
+from cinnlite.ir.index import Measured, Poly, poly
+from cinnlite.ir.text import show
+from cinnlite.lang.tensor import Tensor
+from cinnlite.tracing.checks import Test, checked
+from cinnlite.tracing.memory import Memory
+from cinnlite.tracing.trace import current
+
+
+def emit(kind: type[Control], value: Expr | None = None, name: str = "", **fields: Any) -> None:
+    """The order of control is held as a memory is, so a loop carries it as it does one."""
+    trace, line = current(), user_line()
+    trace.loops.unmask()
+    trace.loops.writes += 1
+    if trace.order is None:
+        trace.order = Memory(Tensor(Blank("order", (), (BOOL,), (), line)), born=0)
+    own = None if value is None else Stage(name, (), (value.dtype,), (value,), line)
+    old = trace.order.tensor._stage
+    trace.order.tensor = Tensor(kind("order", (), (BOOL,), (), line, old=old, value=own, **fields))
+
+
+def measured(value: Expr, limit: Poly, name: str) -> Poly:
+    """An int64 that is in `range(limit)`, as a size."""
+    variable = Measured.below(name, limit)
+    emit(Binding, value, name, variable=variable)
+    return poly(variable)
+
+
+def position(index: Expr, length: Poly) -> Poly:
+    """An index from data, tested once and counted from the start."""
+    is_wrong = CheckedIndex(INT64, index, length).is_out_of_range
+    at = index.cast(INT64)
+    at = select(at < 0, at + index_value(length), at) if index.dtype.kind == "i" else at
+    message = f"an index is outside an axis of length {show(length)}"
+    return measured(checked(at, Test(is_wrong, BoundsError, message)), length, "at")
+
+
+def clipped(bound: Expr, length: Poly, is_reversed: bool) -> Poly:
+    """A slice's bound from data, counted from the start and cut to the axis as Python does."""
+    at, size = as_int64(bound), index_value(length)
+    at = select(at < 0, at + size, at)
+    at = op("greater", op("lesser", at, size - int(is_reversed)) + int(is_reversed), at.like(0))
+    return measured(at, length + 1, "end") - int(is_reversed)
+
+
+def as_int64(value: Expr) -> Expr:
+    """An integer, or the greatest int64 for one that is greater."""
+    if value.dtype.kind == "u" and value.dtype.bits == 64:
+        value = op("lesser", value, value.like(2**63 - 1))
+    return value.cast(INT64)
