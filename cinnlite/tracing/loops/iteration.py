@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -60,20 +59,24 @@ class _Loop:
         if self._trace.assumptions.unrolls_all:
             self._site.why_unrolled = "its arrays are to be taken in chunks"
 
-    def _rolled(self, counter: LoopIndex, trip: Callable[[Poly], Iterator[Any]]) -> Iterator[Any]:
-        """The first trips as they are, and then those that stand for the rest."""
-        trace, site = self._trace, self._site
-        trace.stop_counting()
-        is_sure = counter.last.is_nonnegative and not self._may_leave
-        is_all = is_sure or counter.trips is ENDLESS
-        variables = Variables(trace, [self._read] if is_all else [self._read, self._kept])
+    def _start(self, counter: LoopIndex) -> Start:
+        """What there is before any trip."""
+        self._trace.stop_counting()
+        self._is_sure = counter.last.is_nonnegative and not self._may_leave
+        is_all = self._is_sure or counter.trips is ENDLESS
+        self._variables = Variables(self._trace, [self._read, *[self._kept] * (not is_all)])
         try:
-            start = Start({*map(id, variables.snapshot().containers.values())}, trace.loops.tick())
+            containers = self._variables.snapshot().containers
         except TraceError as error:
-            site.unroll(str(error).partition(": ")[2].partition(". ")[0])
-        for n in range(site.first):
-            yield from trip(poly(n))
-        carrier = Carrier(site, counter, variables, start, is_sure)
+            self._site.unroll(str(error).partition(": ")[2].partition(". ")[0])
+        return Start({*map(id, containers.values())}, self._trace.loops.tick())
+
+    def _rolled(
+        self, counter: LoopIndex, start: Start, trip: Callable[[Poly], Iterable[Any]]
+    ) -> Iterator[Any]:
+        """The trips that stand for all that are not peeled."""
+        trace, site = self._trace, self._site
+        carrier = Carrier(site, counter, self._variables, start, self._is_sure)
         is_conditional = self._may_leave or bool(trace.loops.guarded_since)
         loop = trace.loops.begin(site, counter, self._may_leave)
         shown, checkpoint = len(trace.shown), next(reversed(trace.checkpoints), None)
@@ -178,23 +181,21 @@ class _While(_Loop):
     def _once(self) -> Iterator[None]:
         if not self._goes_on():
             return
-        order = None
-
-        def trip(position: Poly) -> Iterator[None]:
-            nonlocal order
-            order = order if position.constant is not None else self._trace.loops.jumps
+        loops, start = self._trace.loops, self._start(counter := LoopIndex("trip", 512, ENDLESS))
+        for _ in range(self._site.first):
             yield None
             if not self._goes_on():
-                if position.constant is None:
-                    self._site.unroll("it never makes a second trip")
-                self._end.jump()
-                raise _Ended
+                return
+        jumps, tests = loops.jumps, list[bool]()
 
-        with suppress(_Ended):
-            yield from self._rolled(LoopIndex("trip", 512, ENDLESS), trip)
-            if order == self._trace.loops.jumps:
-                self._site.unroll("nothing ends it")
-            raise Left
+        def trip(position: Poly) -> Iterator[None]:
+            yield None
+            tests.append(self._goes_on())
+
+        yield from self._rolled(counter, start, trip)
+        if not all(tests) or jumps == loops.jumps:
+            self._site.unroll("nothing ends it" if all(tests) else "it never makes a second trip")
+        raise Left
 
     def _goes_on(self) -> bool:
         ends = branch(negation(self._test()), False, self._read, self._read)
@@ -205,10 +206,6 @@ class _While(_Loop):
         with ends:
             pass
         return True
-
-
-class _Ended(Exception):
-    pass
 
 
 class _For(_Loop):
@@ -256,7 +253,9 @@ class _For(_Loop):
         is_own = not (items.is_shifted or site.first or site.period > 1)  # the user's own variable
         name = site.name if is_own else f"{site.name}_trip"
         counter = LoopIndex.over(name if site.name.strip("_") else "trip", maximum(middle, 0))
-        yield from self._rolled(counter, lambda position: iter([items.at(position)]))
+        start = self._start(counter)
+        yield from (items.at(poly(n)) for n in range(site.first))
+        yield from self._rolled(counter, start, lambda position: [items.at(position)])
         done = middle * site.period + site.first
         yield from (items.at(done + n) for n in range(self._known(items.length - done)))
 

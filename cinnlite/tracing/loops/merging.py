@@ -110,7 +110,7 @@ class Merge:
     def _check_arrays(self, path: Path, how: Merged, samples: Sequence[Sample]) -> None:
         if how.may_be_unset:
             _refuse(path, "is not set")
-        stages = [sample.tensor._stage for sample in samples if sample.tensor]
+        stages = [sample.tensor._stage for sample in samples if sample.tensor is not None]
         if len({(stage.shape, stage.dtypes) for stage in stages}) > 1:
             _refuse(path, "has another shape or dtype")
         if not self._loops.knows(stages[0].shape):
@@ -119,7 +119,7 @@ class Merge:
     def _array(self, path: Path, samples: Sequence[Sample]) -> Traced:
         """It is a copy, so it is in doubt unless each path has made its array itself."""
         like = samples[0].tensor
-        assert like
+        assert like is not None
         memory = self._memory(path, like._stage.dtypes[0], like._stage.shape)
         memory.is_c_order = all(values.is_dense(sample.view) for sample in samples)
         shared: set[Memory] = set()
