@@ -74,6 +74,24 @@ def test_a_loop_of_one_trip_is_only_in_the_schedule():
     assert "range(1)" in str(s) and "range(1)" not in cl.build(s).explain()
 
 
+def test_the_stages_say_where_they_go_and_what_a_schedule_calls_them():
+    def smooth(u):
+        middle = u[2:] + u[:-2]
+        u[1:-1] = middle
+        doubled = u * 2
+        return doubled
+
+    kernel = cl.jit(smooth).kernel(np.ones(100))
+    text = kernel.explain().partition("Stages:")[2].partition("\n\n")[0]
+    places = ["a temporary", "an argument", "a result"]
+    parts = re.split(r"step \d+:", text)[1:]
+    for step, part, place in zip(kernel.schedule.steps, parts, places, strict=True):
+        assert [other for other in places if other in part] == [place]
+        for name in re.findall(r"'(\w+)' in a schedule", part):
+            assert step[name].loops
+    assert "doubled ('" in parts[-1]
+
+
 class Walker:
     def __init__(self):
         self.places, self.rng, self.count = np.zeros(2000), np.random.default_rng(0), 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from cinnlite.errors import source_of
@@ -11,6 +11,7 @@ from cinnlite.ir.dtype import FLOAT32, FLOAT64
 from cinnlite.ir.graph import Stage, producers
 from cinnlite.ir.index import ONE, Var
 from cinnlite.ir.program import Block, Loop, Program, Step
+from cinnlite.ir.program import steps as steps_in
 from cinnlite.ir.stmt import THREADS, Body, For, Function, Produce, bodies
 from cinnlite.ir.text import show
 from cinnlite.schedules.analysis.typical import Typical
@@ -35,7 +36,8 @@ def explain(
     rows = list(listing.block(program.body, ()))
     for number, nest in sorted(listing.nests.items()):
         step = f"step {number}, " * (not program.is_one_step)
-        stages += [step + line for line in _stages(nest, steps[number])]
+        lines = list(_stages(nest, steps[number], _destinations(program, number)))
+        stages += [f"step {number}:", *(f"  {line}" for line in lines)] if step else lines
         code = paths.code_by_stage(steps[number].body)
         for site in reversed(nest.placement.sites.values()):
             own = paths.scalar_notes(site, code[site.plan.name])
@@ -113,19 +115,32 @@ def _section(title: str, lines: Sequence[str]) -> str:
     return "\n  ".join([f"{title}:", *lines]) if lines else ""
 
 
-def _stages(nest: UsersNest, function: Function) -> Iterator[str]:
-    """Each stage under the name that a schedule knows it by, with the user's name for it."""
+def _destinations(program: Program, number: int) -> dict[Stage, str]:
+    """What each output of a definition is to the whole kernel, over all the steps that call it."""
+    definition, count = program.definitions[number], len(program.interface.inputs)
+    kinds = dict.fromkeys(program.parameters[:count], "written into an argument")
+    kinds |= dict.fromkeys(program.parameters[count:], "a result")
+    calls = [step for step in steps_in(program.body) if step.definition == number]
+    found = {}
+    for n, stage in enumerate(definition.outputs, len(definition.inputs)):
+        each = (kinds.get(step.operands[n].slot, "a temporary for later steps") for step in calls)
+        found[stage] = " or ".join(dict.fromkeys(each))
+    return found
+
+
+def _stages(nest: UsersNest, function: Function, outputs: Mapping[Stage, str]) -> Iterator[str]:
+    """Each stage under its name in the listing, with the one that a schedule knows it by."""
     state, inlined = nest.state, []
     path = paths.of_step(state, function)
     for plan in state.in_order():
         label = plan.stage.label if plan.inlined else nest.names[plan.stage]
-        name = plan.name + f" ({label})" * (label not in ("", plan.name))
+        name = plan.name if label in ("", plan.name) else f"{label} ({plan.name!r} in a schedule)"
         if plan.inlined:
             inlined.append(name)
         elif (site := nest.placement.sites.get(plan.stage)) is None:
             yield f"{name}: never read"
         else:
-            where = "an output" if plan.stage in state.definition.outputs else "stored whole"
+            where = outputs.get(plan.stage, "stored whole")
             if loops := [level for level in site.outer if level.stop is not ONE]:
                 owner = nest.names[state.by_name[loops[-1].owner]]
                 where = f"computed at loop {loops[-1].loop.name} of {owner}"
