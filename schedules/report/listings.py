@@ -12,14 +12,14 @@ from cinnlite.ir.index import ZERO, LoopIndex
 from cinnlite.ir.node import Node
 from cinnlite.ir.program import Block, Loop, Program
 from cinnlite.ir.text import show, show_all, show_shape
-from cinnlite.ir.update import Entry, Exit, Update
+from cinnlite.ir.update import Entry, Exit, Recurrence, Update
 from cinnlite.schedules.report.formulas import Formulas, Text
 
 
 def of_graph(stages: Sequence[Stage]) -> str:
     """`stages` are in the order of the trace."""
     names: dict[Stage, str] = {}
-    lines, around = list[str](), []
+    lines, around = list[str](), list[Recurrence]()
     for stage in stages:
         name = names[stage] = fresh_name(stage.label or stage.name, set(names.values()))
         formulas = _Formulas(lambda read: (names[read.stage], read.indices), {}, ())
