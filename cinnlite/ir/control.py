@@ -31,6 +31,10 @@ class Control(Stage):
     value: Stage | None = None
 
 
+class Evaluation(Control):
+    """Its value is computed here, as that may fail, whether or not anything uses it."""
+
+
 class Branch(Control):
     """What follows runs if its value is true, up to an `Otherwise`, and then up to a `Join`."""
 

@@ -52,7 +52,7 @@ def subscript(x: Tensor, key: Any) -> Tensor | Scalar:
             shape.append(ONE)
         elif isinstance(item, slice):
             start, step, length = _slice(item, next(extents))
-            runs.append((start, step, len(shape)))
+            runs.append((start, 1 if length is ONE else step, len(shape)))
             shape.append(length)
         else:
             runs.append((index_into(x, item, next(extents)), 0, 0))

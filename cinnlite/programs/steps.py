@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from cinnlite.ir.control import Branch, Control, Join, Jump, Landing, Otherwise, Target
+from cinnlite.ir.control import Branch, Control, Evaluation, Join, Jump, Landing, Otherwise, Target
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.update import Entry, Exit, Recurrence, Update
 from cinnlite.programs.graph import Graph, is_on_sizes
@@ -72,7 +72,7 @@ def _nested(events: Sequence[Task | Control | Recurrence]) -> Plan:
         elif isinstance(event, Landing):
             first = next(n for n, item in enumerate(body) if _jumps_to(event.target, item))
             body[first:] = [Nest(event, [body[first:]])]
-        else:
+        elif not isinstance(event, Evaluation):
             body.append(event)
     return around[0].bodies[0]
 

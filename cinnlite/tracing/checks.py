@@ -1,4 +1,4 @@
-"""Scalars that are tested when the kernel runs, and the bounds that spare Python's ints a test."""
+"""Adding control flow and tests to the graph, and the bounds that spare Python's ints a test."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from cinnlite.errors import Error, RangeError, user_line
-from cinnlite.ir.dtype import DType
+from cinnlite.ir.control import Blank, Control, Evaluation
+from cinnlite.ir.dtype import BOOL, DType
 from cinnlite.ir.expr import FALSE, Const, Expr, Index, nonnegative
-from cinnlite.ir.graph import Requirement, Stage
+from cinnlite.ir.graph import Read, Requirement, Stage
 from cinnlite.ir.index import MAX_ELEMENTS, counters, evaluate, magnitude
-from cinnlite.lang.tensor import Scalar
+from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.tracing.memory import Memory
 from cinnlite.tracing.trace import current
 
 #: No int64 is further from 0.
@@ -25,6 +27,26 @@ class Test(NamedTuple):
     message: str
 
 
+def emit(kind: type[Control], value: Stage | None = None, **fields: Any) -> None:
+    """Add control flow. Its order is held as a memory is, so a loop carries it as it does one."""
+    trace, line = current(), user_line()
+    trace.loops.unmask()
+    trace.loops.writes += 1
+    if trace.order is None:
+        trace.order = Memory(Tensor(Blank("order", (), (BOOL,), (), line)), born=0)
+    old = trace.order.tensor._stage
+    trace.order.tensor = Tensor(
+        kind("order", (), (BOOL,), (), line, old=old, value=value, **fields)
+    )
+
+
+def named(value: Expr, name: str) -> Stage:
+    """A stage with memory of its own for `value`."""
+    if isinstance(value, Read) and value.stage.name == "number":
+        return value.stage
+    return Stage(name, (), (value.dtype,), (value,), user_line())
+
+
 def checked(value: Expr, *tests: Test, bound: int | None = None) -> Expr:
     """`value` in a stage of its own, which fails where one of `tests` does."""
     line, requires = user_line(), []
@@ -32,9 +54,11 @@ def checked(value: Expr, *tests: Test, bound: int | None = None) -> Expr:
         if is_wrong is not FALSE:
             check = Stage("fails", (), (is_wrong.dtype,), (is_wrong,), line)
             requires.append(Requirement(~check.read(()), error, f"{line}: {message}"))
+    stage = Stage("number", (), (value.dtype,), (value,), line, False, tuple(requires))
     if requires:
         current().may_fail()
-    read = Stage("number", (), (value.dtype,), (value,), line, False, tuple(requires)).read(())
+        emit(Evaluation, stage)
+    read = stage.read(())
     if bound is not None:
         current().bounds[read] = min(bound, ANY)
     return read

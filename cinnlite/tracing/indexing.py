@@ -18,7 +18,7 @@ from cinnlite.lang.compute import define, new_axes
 from cinnlite.lang.convert import as_expr, as_shape, as_size, weak
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.slicing import FromStart
-from cinnlite.tracing.control import clipped, position
+from cinnlite.tracing.measuring import clipped, position
 from cinnlite.tracing.operands import array, holds_tensors, is_fixed, requiring
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
@@ -136,7 +136,7 @@ def _counted(x: Tensor, item: Any, n: Poly) -> tuple[Tensor, Any]:
     if not is_fixed(item):
         return x, weak(position(as_expr(item), n))
     index, loops = as_size(item), current().loops
-    if not isinstance(item, Scalar) and not counters(n) and not (n.args and loops.guarded_since):
+    if not isinstance(item, Scalar) and not counters(n) and not loops.guarded_since:
         return x, item
     message = f"{user_line()}: the index {show(index)} is outside an axis of length {show(n)}"
     if (fits := within(index + n, n * 2)) is not TRUE:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.ir.expr import TRUE, select
@@ -194,6 +194,25 @@ class View:
         return (
             substitute(other.offset, dict(zip(other.axes, self.axes, strict=True))) is self.offset
         )
+
+    def steps_to(self, other: View, values: Mapping[Any, Poly]) -> tuple[int, ...] | None:
+        """How far `other` lies from this one along each axis of their memory, given `values`."""
+        shapes = ([axis.extent for axis in view.axes] for view in (self, other))
+        if other.memory is not self.memory or next(shapes) != next(shapes):
+            return None
+        own = substitute_all(
+            other.indices, {**values, **dict(zip(other.axes, self.axes, strict=True))}
+        )
+        gaps = [new - old for new, old in zip(own, self.indices, strict=True)]
+        return None if any(gap.args for gap in gaps) else tuple(gap.offset for gap in gaps)
+
+    def moved(self, by: Sequence[Poly]) -> View:
+        strides = dense_strides(self.memory.tensor._stage.shape)
+        indices = map(Poly.__add__, self.indices, by)
+        offset = self.offset + total(map(Poly.__mul__, by, strides))
+        view = View(self.memory, self.tensor, list(indices), offset, self.is_writable)
+        view.axes, view._epoch, view._is_reshape = self.axes, -1, self._is_reshape
+        return view
 
     def through(
         self, tensor: Tensor, is_flat: bool = False, is_writable: bool = True

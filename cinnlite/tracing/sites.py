@@ -132,7 +132,8 @@ class Nesting:
         #: Each `for` that is running, and those of them whose body is symbolic. Outermost first.
         self.sites, self.open = [root], list[OpenLoop]()
         self.tick = count(1).__next__
-        self.writes = self.trips = self.jumps = 0  # how many of each the trace has made
+        #: How many of each the trace has made. The last are uses of variables that may be unset.
+        self.writes = self.trips = self.jumps = self.unsets = 0
         #: The loop after which each stage stands for an array.
         self.left_by: dict[Stage, Site] = {}
         self.regions: list[Region] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from types import BuiltinFunctionType
 from typing import Any, NoReturn
@@ -256,6 +257,10 @@ class Tracer(Trace):
     loop, repeat, scope = staticmethod(iterate), staticmethod(repeat), Scope
     branch, choose = staticmethod(branches.branch), staticmethod(branches.choose)
     truth, negation = staticmethod(branches.truth), staticmethod(branches.negation)
+
+    def term(self, value: Any) -> Any:
+        """An item for `sum`, which would add it before the next is made and may change it."""
+        return copy(value) if class_of(value) in (np.ndarray, list) else value
 
     def sequence(self, function: Any) -> Any:
         return partial(sequence, self.callee(function))

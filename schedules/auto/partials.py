@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from cinnlite.ir.dtype import FLOAT64
-from cinnlite.ir.index import product
+from cinnlite.ir.index import greatest, product
 from cinnlite.schedules.auto.cost import Accesses
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, MANY_TASKS, WORTH_THREADS
@@ -27,7 +27,7 @@ def cut_long_reduction(loops: Loops) -> None:
         run *= 4 * accesses.lanes
     elif accesses.partner is not None:
         run = _contraction_run(accesses)
-    depth = product(k.extent for k in accesses.folded).constant
+    depth = product(greatest(k.extent) for k in accesses.folded).constant
     tasks = math.prod(
         n // loops.choices.block + 1 if a is accesses.axis else n
         for a, n in zip(accesses.data, loops.shape, strict=True)
@@ -38,7 +38,7 @@ def cut_long_reduction(loops: Loops) -> None:
             pipeline.merges.add(loops.stage)
         _set_blocks_aside(loops, run)
         # float32 blocks are merged in float64. Those of float64 need one more level.
-        depth = loops.accesses.folded[0].extent.constant
+        depth = greatest(loops.accesses.folded[0].extent).constant
         is_long = loops.stage not in pipeline.merges and (depth is None or depth > SUM_RUN)
         if is_long and reduce.reducer.state[0].dtype == FLOAT64:
             _set_blocks_aside(loops, 4 * SUM_RUN)

@@ -138,7 +138,7 @@ def check_program(seed):
                 got = outcome(jitted, *ours)
             np.testing.assert_equal((got, ours), (expected, theirs))
         except cl.TraceError as error:
-            return f"refused: {str(error).partition(': ')[2][:60]}"
+            return f"refused: {str(error).partition(': ')[2][:170]}"
         except Exception as error:
             error.add_note(f"seed {seed}: {got!r} for {expected!r}\n{source}")
             raise

@@ -18,9 +18,8 @@ from cinnlite.ir.graph import Requirement
 from cinnlite.ir.index import ONE
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Tensor
-from cinnlite.tracing.checks import checked
+from cinnlite.tracing.checks import checked, emit, named
 from cinnlite.tracing.constants import ConstantArray
-from cinnlite.tracing.control import emit
 from cinnlite.tracing.loops.merging import Merge, check_stores
 from cinnlite.tracing.loops.variables import Closure, Variables
 from cinnlite.tracing.operands import array
@@ -83,7 +82,7 @@ class Branch:
         self._read.restore(self._before)
         loops.epoch += not is_first
         if not self._is_masked:
-            emit(control.Branch, self._test, "test") if is_first else emit(control.Otherwise)
+            emit(control.Branch, named(self._test, "test")) if is_first else emit(control.Otherwise)
         test = self._test if is_first else ~self._test
         loops.regions.append(Region(loops.tick(), test, self._site if self._is_masked else None))
 
@@ -119,7 +118,8 @@ def end_path(error: BaseException | None, at: TracebackType | None) -> bool:
     if not isinstance(error, Exception) or trace.refusals:
         return False
     trace.blame_conditions()
-    if not _is_raised_by_user(at):
+    trace.loops.unsets += isinstance(error, NameError)
+    if not _is_raised_by_user(error, at):
         refuse(f"{error!r} would be raised on a path that data chooses. Mend it, or test for it.")
     if not all(is_constant(x) and MARK not in repr(x) for x in leaves((error.args, vars(error)))):
         refuse("this error shows a value that only the kernel has. Leave it out of the message.")
@@ -138,10 +138,12 @@ def _innermost(at: Any) -> Any:
     return at
 
 
-def _is_raised_by_user(at: TracebackType | None) -> bool:
+def _is_raised_by_user(error: Exception, at: TracebackType | None) -> bool:
+    """Whether the plain function would raise it too, and no stand-in can be the cause."""
     frame = (last := _innermost(at)).tb_frame
     is_raise = dis.opname[frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    return is_raise and LIBRARY_FRAME in frame.f_globals
+    is_plain = isinstance(error, ArithmeticError | LookupError | NameError)
+    return (is_raise or is_plain) and LIBRARY_FRAME in frame.f_globals
 
 
 def _line_of(at: TracebackType | None) -> str:

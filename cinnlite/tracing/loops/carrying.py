@@ -26,7 +26,7 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing.checks import MODEST
 from cinnlite.tracing.loops import values
 from cinnlite.tracing.loops.items import as_int, as_poly
-from cinnlite.tracing.loops.lists import Rows, Run, kind_of, memories, stacked
+from cinnlite.tracing.loops.lists import Rows, Run, kind_of, lists_in, memories, stacked
 from cinnlite.tracing.loops.values import Sample, is_data, is_stale, sample_of
 from cinnlite.tracing.loops.variables import Alias, Path, Snapshot, Variables, is_tuple, title
 from cinnlite.tracing.memory import Memory, View
@@ -38,12 +38,18 @@ from cinnlite.tracing.trace import current
 from cinnlite.tracing.traced import Traced
 
 MAX_PERIOD = 6
-_WIDE = float, complex, bool, np.float64, np.complex128, np.int64, np.bool_
+_WIDE = float, complex, np.float64, np.complex128, np.int64
 _GROWS = "grows"
 
 
 class Induction(NamedTuple):
     step: Poly
+
+
+class Sliding(NamedTuple):
+    """A view that moves through its array by these steps, as the row before the present one does."""
+
+    steps: tuple[int, ...]
 
 
 class Value(NamedTuple):
@@ -60,6 +66,7 @@ class Start(NamedTuple):
 
     containers: Collection[int]  # their ids
     time: int  # by the trace's clock
+    lasting: Variables  # those that outlast the loop
 
 
 class Carrier:
@@ -75,8 +82,9 @@ class Carrier:
         self._ints: dict[Path, tuple[Poly, Poly]] = {}
         self._memories: dict[Path, Memory] = {}
         self._firsts: dict[Path, View | None] = {}  # of the arrays
+        self._views: dict[Path, Any] = {}  # as each that slides starts
         self._doubts: dict[Path, set[Memory]] = {}
-        self._grown: list[tuple[Rows, Memory, type | None, set[Memory]]] = []
+        self._grown: list[tuple[Rows, Memory, type | None, set[Memory], bool]] = []
         for path, how in site.carried.items():
             if how is _GROWS:
                 self._replace_list(path)
@@ -84,6 +92,8 @@ class Carrier:
                 value is ABSENT and not getattr(how, "may_be_unset", False)
             ):
                 continue
+            elif isinstance(how, Sliding):
+                self._views[path] = value
             elif isinstance(how, Induction):
                 self._add_int(path, value, how.step)
             else:
@@ -91,7 +101,9 @@ class Carrier:
 
     def enter(self, loop: OpenLoop) -> None:
         """Put symbolic values in the variables."""
-        self._loop = loop
+        self._loop, self._unsets = loop, current().loops.unsets
+        for path in self._views:
+            self._variables.set(path, Traced(self._slid(path, poly(self._counter)), np.ndarray))
         for path, (first, step) in self._ints.items():
             self._variables.set(path, as_int(first + step * self._counter))
         for path, memory in self._memories.items():
@@ -112,6 +124,10 @@ class Carrier:
                     self._unsettled(path)
                 self._site.has_uneven_int = True
                 self._teach(path, Value(class_of(end.leaves[path])))
+        for path in self._views:
+            view = _view_of(end.leaves[path])
+            if not view or not view.is_same_as(self._slid(path, poly(self._counter) + 1)):
+                self._teach(path, Value(np.ndarray))
         finals = {path: self._final(path, end.leaves[path]) for path in self._memories}
         views = {path: end.leaves[path]._writable()._held for path in self._firsts}
         self._check_aliases(views)
@@ -133,10 +149,12 @@ class Carrier:
             if path in self._doubts:
                 why = f"{title(path)} shares its memory with another array"
                 memory.doubt(partial(self._site.peel_last, why), self._doubts[path])
-        for rows, memory, kind, shared in self._grown:
+        for rows, memory, kind, shared, has_twins in self._grown:
             count, each, *shape = memory.tensor.shape
             flat = Traced(View.new(pe.reshape(memory.tensor, (count * each, *shape))), np.ndarray)
-            rows._parts.append(Run(flat, kind, {other: other.writes for other in shared}))
+            rows._parts.append(
+                Run(flat, kind, {other: other.writes for other in shared}, has_twins)
+            )
             rows._site = self._site
 
     def _replace_list(self, path: Path) -> None:
@@ -150,6 +168,11 @@ class Carrier:
             if sys.getrefcount(self._variables.get(path)) > sys.getrefcount(alone[0]):
                 self._site.unroll(f"{title(path)} grows, and is known by another name too")
             self._variables.set(path, Rows(self._variables.get(path), self._site, title(path)))
+
+    def _slid(self, path: Path, trips: Poly) -> View:
+        if not (view := _view_of(self._views[path])):
+            self._unsettled(path)
+        return view.moved([trips * step for step in self._site.carried[path].steps])
 
     def _add_int(self, path: Path, value: Any, step: Poly) -> None:
         if (first := as_poly(value)) is None or class_of(value) is not int:
@@ -187,6 +210,8 @@ class Carrier:
             return values.common_kind([sample, Sample(kind)]) is kind and (
                 is_alike or is_last_resort
             )
+        if kind in (bool, np.bool_) and sample.kind not in (bool, np.bool_):
+            return False
         is_harmless = kind in _WIDE or (not value and issubclass(kind, np.inexact))
         return values.fits(value, kind) and (is_harmless or is_last_resort)
 
@@ -239,7 +264,14 @@ class Carrier:
             is_stacked = type(end.leaves.get(path)) is Rows  # by a loop inside
             if type(old) is list and (is_stacked or (new is old and _has_grown(head, path, old))):
                 lessons[path] = _GROWS
-            elif type(new) is not type(old) or not (new is old or self._is_replaceable(old)):
+            elif (
+                type(new) is not type(old)
+                or not (new is old or self._is_replaceable(old))
+                or (
+                    path[1:] != ("stored",)
+                    and list(head.contents[path]) != list(end.contents[path])
+                )
+            ):
                 self._unsettled(path)
         fresh = {path for path, x in head.leaves.items() if x is ABSENT or is_stale(x)}
         fresh -= {*self._ints, *self._memories}
@@ -249,13 +281,8 @@ class Carrier:
             starts = (path[:n] for n in range(len(path) + 1))
             if (is_new or is_gone) and not any(p in lessons or p in fresh for p in starts):
                 self._unsettled(path)
-        for path in fresh:  # a number that is first set in the loop, if it may never be
-            new = end.leaves.get(path, ABSENT)
-            is_number = is_data(new) and class_of(new) is not np.ndarray and not is_stale(new)
-            is_unsure = not self._is_sure or values.is_set(new) is not TRUE
-            if head.leaves[path] is ABSENT and is_number and is_unsure:
-                lessons[path] = Value(class_of(new), may_be_unset=True)
-        known = {*fresh, *self._ints, *self._memories}
+        lessons |= self._first_set(fresh, end)
+        known = {*fresh, *self._views, *self._ints, *self._memories}
         changed = {
             path: (old, end.leaves[path])
             for path, old in head.leaves.items()
@@ -271,16 +298,37 @@ class Carrier:
             self._site.carried |= lessons
             self._site.learn(f"{title(next(iter(lessons)))} does not settle")
 
+    def _first_set(self, fresh: Collection[Path], end: Snapshot) -> dict[Path, Value]:
+        """Of variables with no value before the loop, those that may keep or lack an earlier one."""
+        lessons, loops = {}, current().loops
+        is_read = loops.unsets > self._unsets
+        for path in fresh:
+            old, new = self._head.leaves[path], end.leaves.get(path)
+            if new is old or (self._is_sure and not is_read):
+                continue
+            if old is not ABSENT:
+                old._loop.site.peel_last(f"{title(path)} may keep its last value")
+            if is_data(new) and class_of(new) is not np.ndarray and not is_stale(new):
+                lessons[path] = Value(class_of(new), may_be_unset=True)
+            elif is_read and self._is_sure:
+                self._unsettled(path)
+            loops.unsets += 1
+        return lessons
+
     def _is_replaceable(self, container: Any) -> bool:
         """Carrying changes it, so it must be one that a peeled trip has made."""
         return is_tuple(container) or id(container) not in self._start.containers
 
-    def _guess(self, path: Path, old: Any, new: Any) -> Induction | Value:
+    def _guess(self, path: Path, old: Any, new: Any) -> Induction | Sliding | Value:
         if class_of(old) is class_of(new) is int:
             first, second = as_poly(old), as_poly(new)
             step = first and second and substitute(second - first, {self._counter: ZERO})
             if step and not counters(step) and self._counter.trips is not ENDLESS:
                 return Induction(step)
+        if (a := _view_of(old)) and (b := _view_of(new)) and not current().sees_identity:
+            steps = a.steps_to(b, {self._counter: ZERO})
+            if steps and any(steps) and self._counter.trips is not ENDLESS:
+                return Sliding(steps)
         is_needed = class_of(new) is int and self._site.needs_ints
         if not is_data(old) or not is_data(new) or is_needed:
             self._unsettled(path)
@@ -325,6 +373,11 @@ class Carrier:
 
         parts, counter = rows._parts[length:], self._counter
         del rows._parts[length:]
+        known = {*self._loop.paths, *map(id, (x for x, _, _ in self._lists))}
+        known |= {id(x) for x in self._start.lasting.snapshot().containers.values()}
+        known |= {id(x) for x in self._start.lasting.snapshot().leaves.values()}
+        if not known.isdisjoint(map(id, lists_in(parts))):
+            self._site.unroll(f"{rows._name} gains a list that has another name")
         if rows._reads != reads:
             self._site.unroll(f"{rows._name} is read while it grows")
         chunk, inside = stacked(parts, otherwise), set(memories(parts))
@@ -340,10 +393,17 @@ class Carrier:
         blank = pe.full((weak(counter.trips), *gained.shape), 0, gained.dtype)
         memory = View.new(blank, born=self._loop.number - 1).memory
         Traced(View.whole(memory), np.ndarray)[as_int(poly(counter))] = chunk
-        self._grown.append((rows, memory, kind_of(parts), shared))
+        own = [x for x in parts if class_of(x) is np.ndarray]
+        has_twins = bool(shared - carried) or len(inside) < len(own)
+        self._grown.append((rows, memory, kind_of(parts), shared, has_twins))
 
     def _unsettled(self, path: Path) -> NoReturn:
         self._site.settle(f"{title(path)} changes from trip to trip in a way that needs Python")
+
+
+def _view_of(value: Any) -> View | None:
+    is_view = type(value) is Traced and isinstance(value._held, View) and not is_stale(value)
+    return value._held if is_view else None
 
 
 def _copy(value: Tensor, label: str) -> Memory:

@@ -12,13 +12,14 @@ import numpy as np
 from cinnlite.errors import DomainError
 from cinnlite.ir.dtype import BOOL
 from cinnlite.ir.expr import FALSE, const, constant_value, index_value, op, select
-from cinnlite.ir.index import MAX_ELEMENTS, Poly, maximum, minimum, poly
+from cinnlite.ir.index import MAX_ELEMENTS, ZERO, Poly, maximum, minimum, poly
 from cinnlite.lang.convert import as_expr, polynomial
 from cinnlite.lang.tensor import Scalar
 from cinnlite.tracing.checks import Test, bound_of, checked
-from cinnlite.tracing.control import as_int64, measured
+from cinnlite.tracing.measuring import as_int64, measured
 from cinnlite.tracing.state.numbers import settled
 from cinnlite.tracing.state.proxy import StandIn, class_of
+from cinnlite.tracing.trace import current
 from cinnlite.tracing.traced import Traced, number_of, value_of
 
 
@@ -77,7 +78,8 @@ def _range(*given: Any) -> Items | None:
     known = [bound for bound in bounds if bound]
     if not 0 < len(bounds) <= 3 or any(abs(p.offset) > MAX_ELEMENTS for p in known):
         return None
-    if len(known) < len(bounds) or (known[2:] and known[2].args):
+    is_refused = known[2:] == [ZERO] and not current().loops.guarded_since
+    if len(known) < len(bounds) or (known[2:] and not known[2].constant and not is_refused):
         return _range_from_data(settled(given))
     start, stop, by = (*[poly(0)] * (len(known) == 1), *known, poly(1))[:3]
     if not (step := by.constant):

@@ -69,7 +69,11 @@ class _Loop:
             containers = self._variables.snapshot().containers
         except TraceError as error:
             self._site.unroll(str(error).partition(": ")[2].partition(". ")[0])
-        return Start({*map(id, containers.values())}, self._trace.loops.tick())
+        return Start(
+            {*map(id, containers.values())},
+            self._trace.loops.tick(),
+            Variables(self._trace, [self._kept]),
+        )
 
     def _rolled(
         self, counter: LoopIndex, start: Start, trip: Callable[[Poly], Iterable[Any]]
@@ -226,12 +230,14 @@ class _For(_Loop):
     def _unrolled(self) -> Iterator[Any]:
         """Each trip shows more of what the whole loop comes to."""
         trace, site, length = self._trace, self._site, self._items.length
-        if (count := length.constant) is None:
+        if length.args and (counters(length) or trace.assumptions.is_standalone):
             trace.blame([as_int(length)])
             self._refuse()
+        count = self._known(length)
+        items = map(self._items.at, map(poly, range(count))) if length.args else self._items.plain()
         operations, writes, trips = trace.operations, trace.loops.writes, trace.loops.trips
         foreign_calls = trace.foreign_calls
-        for done, item in enumerate(self._items.plain(), 1):
+        for done, item in enumerate(items, 1):
             yield item
             trace.loops.trips += 1
             made = trace.operations - operations

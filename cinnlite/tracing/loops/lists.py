@@ -28,6 +28,7 @@ class Run(NamedTuple):
     kind: type | None  # the class of each, if they are all arrays or all one kind of number
     #: The memory that an item may be in, with how often that had been written to.
     shared: Mapping[Memory, int]
+    has_twins: bool  # whether two items may share memory, or one and an older array
 
 
 class Rows(StandIn):
@@ -97,7 +98,7 @@ class Rows(StandIn):
                 speller.lines.append(f"{name}.append({speller(part)})")
                 continue
             is_shared = any(x.is_argument or x.writes != n for x, n in part.shared.items())
-            if is_shared or not part.kind or current().assumptions.is_standalone:
+            if is_shared or part.has_twins or not part.kind:
                 self._unroll()
             for memory in part.shared:
                 memory.doubt(
@@ -145,6 +146,14 @@ def memories(parts: Sequence[Any]) -> Iterator[Memory]:
                 memory = leaf._writable()._held.memory
                 yield from (memory, *memory.sources)
         yield from part.shared if type(part) is Run else ()
+
+
+def lists_in(parts: Sequence[Any]) -> Iterator[Any]:
+    for part in parts:
+        if type(part) in (list, Rows):
+            yield part
+        if type(part) in (list, tuple, Rows):
+            yield from lists_in(part._parts if type(part) is Rows else part)
 
 
 def _is_numeric(value: Any) -> bool:

@@ -177,6 +177,8 @@ def check_alike(first: Snapshot, second: Snapshot, site: Site) -> None:
         is_new = is_tuple(ours) or path[0] == RESULT
         if ours is not theirs and not (is_new and type(ours) is type(theirs)):
             _refuse(path, "is another object")
+        if path[1:] != ("stored",) and list(first.contents[path]) != list(second.contents[path]):
+            _refuse(path, "has another order")
 
 
 def check_stores(first: Snapshot, second: Snapshot, site: Site) -> None:

@@ -6,7 +6,7 @@ from types import TracebackType
 from typing import Any
 
 from cinnlite.ir.control import Jump, Landing, Target
-from cinnlite.tracing.control import emit
+from cinnlite.tracing.checks import emit
 from cinnlite.tracing.loops.branches import Left, end_path
 from cinnlite.tracing.loops.merging import Merge
 from cinnlite.tracing.loops.variables import Closure, Variables

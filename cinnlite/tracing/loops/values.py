@@ -126,6 +126,7 @@ def number(value: Expr, kind: type, bound: int, flag: Expr = TRUE) -> Any:
     else:
         stage: Stage = value.stage  # type: ignore[attr-defined]
         made = Traced(Tensor(stage), kind)
+    current().loops.unsets += flag is not TRUE
     made._is_set = None if flag is TRUE else checked(flag)
     return made
 

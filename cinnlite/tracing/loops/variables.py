@@ -8,6 +8,7 @@ from functools import partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple, NoReturn
 
+from cinnlite.errors import LIBRARY_FRAME
 from cinnlite.tracing.state.functions import Type, contents
 from cinnlite.tracing.state.origins import is_logging, is_pure_callable
 from cinnlite.tracing.state.proxy import Handler, StandIn, handler_of
@@ -23,6 +24,7 @@ RESULT = "the result"
 
 MAX_DEPTH = 64
 _UNSPOKEN = None, "stored", "copy", "fields", "items", "_added", "_set_slots"
+_RESERVED = "__builtins__", "__warningregistry__", "__name__", LIBRARY_FRAME  # among globals
 _DICTS = dict, OrderedDict, defaultdict, Counter
 
 
@@ -77,7 +79,7 @@ class Variables:
                 container.clear()
                 container.update(old) if kind is set else container.extend(old.values())
             elif kind in _DICTS:
-                for key in (_parts(container, path) or {}).keys() - old.keys():
+                for key in _parts(container, path) or ():
                     del container[key]
                 dict.update(container, old) if kind is Counter else container.update(old)
 
@@ -132,7 +134,7 @@ def _parts(value: Any, path: Path) -> dict[Any, Any] | None:
     if kind in (list, deque) or is_tuple(value):
         return dict(enumerate(value))
     if kind in _DICTS:
-        return {k: x for k, x in value.items() if type(k) is not str or k[:2] + k[-2:] != "____"}
+        return {k: x for k, x in value.items() if LIBRARY_FRAME not in value or k not in _RESERVED}
     if handler := _handler(value):
         return None if handler.code and handler is not value else handler.held()
     if issubclass(kind, StandIn) or value is Type or is_constant(value):
@@ -140,7 +142,17 @@ def _parts(value: Any, path: Path) -> dict[Any, Any] | None:
     if kind is CellType:
         return {None: contents(value)}
     if kind is FunctionType:
-        return dict(enumerate((value.__code__, value.__closure__, value.__defaults__, vars(value))))
+        return dict(
+            enumerate(
+                (
+                    value.__code__,
+                    value.__closure__,
+                    value.__defaults__,
+                    value.__kwdefaults__,
+                    vars(value),
+                )
+            )
+        )
     if kind in _FIELDS and not is_logging(value) and not is_pure_callable(value):
         return {name: getattr(value, name) for name in _FIELDS[kind]}
     if kind is set:

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from cinnlite.errors import user_frame
 from cinnlite.tracing.state.journal import Watched
 from cinnlite.tracing.state.numbers import Number
-from cinnlite.tracing.state.proxy import Handler, Place, Role, Store, class_of, handler_of
+from cinnlite.tracing.state.proxy import Handler, Place, Role, StandIn, Store, class_of, handler_of
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.values import ABSENT, are_same, is_constant, is_number
 
@@ -88,6 +88,8 @@ class Container(Handler):
     def stores(self) -> Iterator[Store]:
         if self.copy is None:
             yield from self._held_back()
+        elif issubclass(type(self.copy), StandIn):  # a loop has put its own here
+            yield from (self._store("clear"), self._store("extend", self.copy))
         elif not _are_identical(self._before, self._contents()):
             yield from self._write_back()
 

@@ -27,7 +27,8 @@ from cinnlite.tracing.state.source.calls import CallRewriter, hook
 _ROWS, _VALUE = "the list", "the value"  # variables that no source can name
 _SEQUENCES = "range", "enumerate", "zip", "reversed"
 _SUSPENDING = ast.Yield, ast.YieldFrom, ast.Await
-_FRAMED = {"super", "locals", "vars", "eval", "exec"}  # which look at their caller's frame
+_SEEING = {"locals", "eval", "exec"}  # which see all their caller's variables
+_FRAMED = {*_SEEING, "super", "vars"}  # which look at its frame
 _LOOPS = ast.For, ast.While
 
 
@@ -44,7 +45,9 @@ class ControlRewriter(CallRewriter):
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         outer = self._is_plain, self._scopes, self._guards
         node.args, node.decorator_list = self.visit(node.args), self._all(node.decorator_list)
-        self._is_plain = liveness.holds(node.body, *_SUSPENDING) or "locals" in liveness.reads(node)
+        self._is_plain = liveness.holds(node.body, *_SUSPENDING) or not _SEEING.isdisjoint(
+            liveness.reads(node)
+        )
         self._scopes, self._guards = {}, 0
         if not self._is_plain:
             shared = liveness.shared(node)
@@ -204,7 +207,9 @@ class ControlRewriter(CallRewriter):
             and node.args
             and type(first := node.args[0]) is ast.GeneratorExp
         ):
-            node.args[0] = ast.copy_location(ast.ListComp(first.elt, first.generators), first)
+            node.args[0] = ast.copy_location(
+                ast.ListComp(hook("term", first, first.elt), first.generators), first
+            )
         return super().visit_Call(node)
 
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:

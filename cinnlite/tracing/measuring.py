@@ -1,38 +1,20 @@
-"""Adding control flow to the graph, and making sizes of data."""
+"""Sizes that come from data: positions, the ends of slices, and counts."""
 
 from __future__ import annotations
 
-from typing import Any
-
-from cinnlite.errors import BoundsError, user_line
-from cinnlite.ir.control import Binding, Blank, Control
-from cinnlite.ir.dtype import BOOL, INT64
+from cinnlite.errors import BoundsError
+from cinnlite.ir.control import Binding
+from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import CheckedIndex, Expr, index_value, op, select
-from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Measured, Poly, poly
 from cinnlite.ir.text import show
-from cinnlite.lang.tensor import Tensor
-from cinnlite.tracing.checks import Test, checked
-from cinnlite.tracing.memory import Memory
-from cinnlite.tracing.trace import current
-
-
-def emit(kind: type[Control], value: Expr | None = None, name: str = "", **fields: Any) -> None:
-    """The order of control is held as a memory is, so a loop carries it as it does one."""
-    trace, line = current(), user_line()
-    trace.loops.unmask()
-    trace.loops.writes += 1
-    if trace.order is None:
-        trace.order = Memory(Tensor(Blank("order", (), (BOOL,), (), line)), born=0)
-    own = None if value is None else Stage(name, (), (value.dtype,), (value,), line)
-    old = trace.order.tensor._stage
-    trace.order.tensor = Tensor(kind("order", (), (BOOL,), (), line, old=old, value=own, **fields))
+from cinnlite.tracing.checks import Test, checked, emit, named
 
 
 def measured(value: Expr, limit: Poly, name: str) -> Poly:
     """An int64 that is in `range(limit)`, as a size."""
     variable = Measured.below(name, limit)
-    emit(Binding, value, name, variable=variable)
+    emit(Binding, named(value, name), variable=variable)
     return poly(variable)
 
 
