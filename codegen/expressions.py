@@ -281,7 +281,7 @@ def _first_lanes(load: Load) -> int | None:
     """How many lanes a dense access has, if its mask is a constant prefix."""
     match load.predicate:
         case Op(name="prefix", operands=(Const() as count,)) if load.stride is ONE:
-            return int(count.value)
+            return max(0, min(int(count.value), load.dtype.lanes))
     return None
 
 

@@ -74,10 +74,10 @@ def stretched(shape: SymbolicShape, axes: Sequence[Axis]) -> list[Poly]:
 
 
 def is_thin(extent: Poly) -> bool:
-    """Whether it is 1 at large sizes, as the length of `x[:1]` or `x[-1:]` is."""
+    """Whether it is 1 at large sizes, as the length of `x[:1]` is, and that of `x[n % 2 :]` not."""
     large: dict[Node, int] = {size: 2**50 * 3**n for n, size in enumerate(find(Size, [extent]))}
     large |= {counter: 2**20 * 3**n for n, counter in enumerate(counters(extent))}
-    return evaluate(extent, large) == 1
+    return all(evaluate(extent, {x: n + k for x, n in large.items()}) == 1 for k in range(4))
 
 
 def elementwise(

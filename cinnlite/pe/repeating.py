@@ -44,9 +44,9 @@ def spread(
     own, indices, requires = new_axes(shape), [], []
     for extent, d in zip(x._stage.shape, places or range(-x.ndim, 0), strict=True):
         fits = equal(extent, shape[d])
-        if is_thin(extent) and extent is not shape[d]:
-            fits |= equal(extent, ONE)
-        indices.append(ZERO if is_thin(extent) else poly(own[d]))
+        if stretches := extent is ONE or (is_thin(extent) and extent is not shape[d]):
+            fits = equal(extent, ONE) | fits & equal(extent, ZERO)
+        indices.append(ZERO if stretches else poly(own[d]))
         message = f"{got}. It stretches an extent of 1, not {show(extent)} to {show(shape[d])}"
         requires += required(fits, message)
     return define(what, name, own, Scalar(x._stage.read(indices)), requires)

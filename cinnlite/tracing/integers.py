@@ -116,7 +116,8 @@ def _multiply(a: Expr, b: Expr) -> Expr:
     def overflows() -> Expr:
         x, factor = (b, a) if isinstance(a, Const) else (a, b)
         if (k := constant_value(factor)) is not None and k > 0:
-            return (x > (ANY - 1) // k) | (x < -(ANY // k))
+            is_past: Expr = (x > (ANY - 1) // k) | (x < -(ANY // k))
+            return is_past
         return _is_far(a * b, a.cast(FLOAT64) * b.cast(FLOAT64))
 
     return _within(a * b, bound_of(a) * bound_of(b), overflows)

@@ -49,6 +49,7 @@ from cinnlite.tracing.traced import (
     Traced,
     check_targets,
     scalar_input,
+    value_of,
     with_data,
 )
 
@@ -257,6 +258,12 @@ class Tracer(Trace):
     loop, repeat, scope = staticmethod(iterate), staticmethod(repeat), Scope
     branch, choose = staticmethod(branches.branch), staticmethod(branches.choose)
     truth, negation = staticmethod(branches.truth), staticmethod(branches.negation)
+
+    def read(self, value: Any) -> Any:
+        """The value of a variable that some paths do not set."""
+        if type(value) is not Traced or value._is_set is None:
+            return value
+        return Traced(value_of(value), value._class)
 
     def term(self, value: Any) -> Any:
         """An item for `sum`, which would add it before the next is made and may change it."""

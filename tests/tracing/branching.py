@@ -103,6 +103,7 @@ class Writer:
         self.block(1, [], False)
         self.block(1, [], False)
         start = ["p, q, r, v, w = 0, 1, int(a[0]), 0.0, x[1]", "t, table = x + 1, np.zeros(6)"]
+        start += ["if a[1] > 2:", "    z = 3"] if "z" in "".join(self.lines) else []
         end = (
             "return p + 20 * q + 400 * r + int(table @ np.arange(6)), v + 50 * w + t @ np.arange(6)"
         )

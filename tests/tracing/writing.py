@@ -153,7 +153,7 @@ class Writer:
         names = [*self.names, *[fresh] * ("V" in template)]
         for _ in range(30):
             line = "    " * indent + self.fill(template, counters, fresh)
-            if "table" in line and "np." not in line and "= table" in line:
+            if "np." not in line and ("= table" in line or ", table" in line):
                 continue  # a view of it would be written to
             old, self.names = self.names, names
             try:

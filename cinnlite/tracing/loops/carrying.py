@@ -247,7 +247,7 @@ class Carrier:
             if sample.kind is not how.kind and sample.constant is ABSENT and self._is_sure:
                 self._teach(path, how._replace(kind=sample.kind))
             self._widen(path, value)
-            return array(Scalar(values.converted(value, how.kind)))
+            return array(Scalar(values.converted(value, how.kind or sample.kind)))
         if sample.tensor._stage.shape != memory.tensor._stage.shape:
             self._site.settle(f"{title(path)} changes its shape from trip to trip")
         if sample.tensor.dtype != memory.tensor.dtype:

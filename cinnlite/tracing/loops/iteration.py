@@ -47,9 +47,9 @@ def iterate(iterable: Any, name: str, may_leave: bool, read: Closure, kept: Clos
     return _For(read, kept, name, may_leave).trips(items)
 
 
-def repeat(test: Closure, read: Closure, kept: Closure) -> Iterator[None]:
-    """What a `while` runs over."""
-    return _While(read, kept, "_", may_leave=True).trips(test)
+def repeat(test: Closure, end: Scope, read: Closure, kept: Closure) -> Iterator[None]:
+    """What a `while` runs over. A test that fails jumps to the `end`."""
+    return _While(read, kept, "_", may_leave=True).trips(test, end)
 
 
 class _Loop:
@@ -148,22 +148,15 @@ class _Loop:
 class _While(_Loop):
     """Its test stands before it, and then at the end of each trip."""
 
-    def trips(self, test: Closure) -> Iterator[None]:
-        loops, site, self._test = self._trace.loops, self._site, test
+    def trips(self, test: Closure, end: Scope) -> Iterator[None]:
+        loops, site, self._test, self._end = self._trace.loops, self._site, test, end
         loops.check()
         loops.sites.append(site)
-        self._end = Scope("done", self._kept)
         try:
-            with self._end:
-                is_long = site.is_long and not site.why_unrolled
-                yield from self._once() if is_long else self._unrolled()
-        except GeneratorExit:
-            if self._end.is_left and site in loops.sites and not site.why_unrolled:
-                site.give_up("it never makes a second trip")
-                loops.restart_later()
-            raise
+            yield from self._once() if site.is_long and not site.why_unrolled else self._unrolled()
         finally:
             loops.sites.remove(site)
+        end.has_run_out = True
 
     def _unrolled(self) -> Iterator[None]:
         trace, site = self._trace, self._site
@@ -172,37 +165,38 @@ class _While(_Loop):
             value, may_not_run = truth(self._test()), trace.loops.guarded_since > since
             if value is False:
                 return
-            if (value is not True or (may_not_run and done > MOST_GUARDED)) and site.why_unrolled:
-                trace.blame([value])
-                self._refuse()
+            is_open = value is not True or may_not_run
             is_heavy = trace.operations - operations > _SHORT[64] or trace.loops.writes > writes + 8
-            is_long = value is not True or may_not_run or (is_heavy and done >= LEAST_TRIPS)
-            if is_long and not site.why_unrolled:
+            if not site.why_unrolled and (is_open or (is_heavy and done >= LEAST_TRIPS)):
                 site.is_long = True
                 site.learn("")
+            if is_open and done > (MOST_GUARDED if value is True else LEAST_TRIPS * 2):
+                trace.blame([value])
+                self._refuse()
+            self._goes_on(value)
             yield None
 
     def _once(self) -> Iterator[None]:
-        if not self._goes_on():
+        if not self._goes_on(self._test()):
             return
         loops, start = self._trace.loops, self._start(counter := LoopIndex("trip", 512, ENDLESS))
         for _ in range(self._site.first):
             yield None
-            if not self._goes_on():
+            if not self._goes_on(self._test()):
                 return
         jumps, tests = loops.jumps, list[bool]()
 
         def trip(position: Poly) -> Iterator[None]:
             yield None
-            tests.append(self._goes_on())
+            tests.append(self._goes_on(self._test()))
 
         yield from self._rolled(counter, start, trip)
         if not all(tests) or jumps == loops.jumps:
             self._site.unroll("nothing ends it" if all(tests) else "it never makes a second trip")
         raise Left
 
-    def _goes_on(self) -> bool:
-        ends = branch(negation(self._test()), False, self._read, self._read)
+    def _goes_on(self, test: Any) -> bool:
+        ends = branch(negation(test), False, self._read, self._read)
         if isinstance(ends, Decided):
             return ends.runs
         with ends:

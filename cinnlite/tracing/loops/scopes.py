@@ -24,10 +24,12 @@ class Scope:
         self._site = self._trace.loops.site(kept)
         self._merge: Merge | None = None
         self.result: Any = None
+        self.has_run_out = False  # the `while` in it has, by a test that Python could make
 
     @property
-    def is_left(self) -> bool:
-        return self._merge is not None
+    def is_done(self) -> bool:
+        """Whether the `while` in it has ended by its test, so that the `else` is to run."""
+        return self.has_run_out or self._merge is not None
 
     def __enter__(self) -> Scope:
         self._trace.loops.regions.append(self._region)

@@ -8,7 +8,8 @@
     for i in range(n):       ->    with hooks.scope("break", ...) as s:
         break                          for i in hooks.loop(hooks.sequence(range)(n), ...):
                                            s.jump(); break
-    while test:              ->    for _ in hooks.repeat(lambda: test, ...):
+    while test:              ->    with hooks.scope("done", ...) as s:
+                                       for _ in hooks.repeat(lambda: test, s, ...):
     a and b                  ->    hooks.choose(a, lambda _: b, lambda a: a, ...)
     [f(i) for i in items]    ->    the same loop, which appends to a list
 
@@ -41,17 +42,20 @@ class ControlRewriter(CallRewriter):
         #: The variable of the scope that each kind of jump leaves, and the guards around that.
         self._scopes: dict[type, tuple[str, int]] = {}
         self._guards = 0
+        self._doubtful: set[str] = set()  # the variables that may be read before they are set
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        outer = self._is_plain, self._scopes, self._guards
+        outer = self._is_plain, self._scopes, self._guards, self._doubtful
         node.args, node.decorator_list = self.visit(node.args), self._all(node.decorator_list)
         self._is_plain = liveness.holds(node.body, *_SUSPENDING) or not _SEEING.isdisjoint(
             liveness.reads(node)
         )
         self._scopes, self._guards = {}, 0
         if not self._is_plain:
-            shared = liveness.shared(node)
-            self._live |= liveness.live_after(node.body, set(), shared)
+            self._live |= liveness.live_after(node.body, set(), liveness.shared(node))
+            given = {x.arg for x in ast.walk(node.args) if isinstance(x, ast.arg)}
+            unset = liveness.exposed(node.body, given) & liveness.stores(node.body)
+            self._doubtful = self._doubtful | unset
         inner = [x for x in node.body if not isinstance(x, ast.Return)]
         if self._is_plain or not liveness.holds(inner, ast.Return):
             node.body = self._all(node.body)
@@ -62,7 +66,7 @@ class ControlRewriter(CallRewriter):
             self._scopes = {ast.Return: (name, 0)}
             result = ast.Attribute(_load(name), "result", ast.Load())
             node.body = [_scope(name, kept, self._all(node.body), node), ast.Return(result)]
-        self._is_plain, self._scopes, self._guards = outer
+        self._is_plain, self._scopes, self._guards, self._doubtful = outer
         return node
 
     def visit_ClassDef(self, node: ast.ClassDef | ast.AsyncFunctionDef) -> ast.AST:
@@ -77,6 +81,14 @@ class ControlRewriter(CallRewriter):
         node.args, outer, self._is_plain = self.visit(node.args), self._is_plain, False
         node.body, self._is_plain = self.visit(node.body), outer
         return node
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        node.guard, node.body = node.guard and self.visit(node.guard), self._all(node.body)
+        return node
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        is_read = isinstance(node.ctx, ast.Load) and node.id in self._doubtful
+        return hook("read", node, node) if is_read and not self._is_plain else node
 
     def visit_Try(self, node: ast.AST) -> ast.AST:
         self._guards += 1
@@ -131,13 +143,12 @@ class ControlRewriter(CallRewriter):
         read |= liveness.reads(getattr(node, "target", ast.Pass()))
         read |= (stored & live.ended) - (set() if own or may_leave else assigned)
         read |= liveness.reads(getattr(node, "test", ast.Pass())) if own else set()
+        end, ended = f"done {place}", named - (stored - live.ended)
         if isinstance(node, ast.For):
             head = self._loop(node, read, stored & live.ended, may_leave)
         else:
             test = _lambda([], self._test(node.test))
-            head = hook(
-                "repeat", node.test, test, _closure(read), _closure(named - (stored - live.ended))
-            )
+            head = hook("repeat", node.test, test, _load(end), _closure(read), _closure(ended))
         outer = self._scopes
         self._scopes = outer | {
             kind: (f"{kind.__name__.lower()} {place}", self._guards) for kind in own
@@ -146,13 +157,17 @@ class ControlRewriter(CallRewriter):
         self._scopes = outer
         if ast.Continue in own:
             body = [_scope(f"continue {place}", named - (stored - live.inside), body, node)]
-        target = (
-            self.visit(node.target) if isinstance(node, ast.For) else ast.Name(_VALUE, ast.Store())
-        )
-        loop = ast.copy_location(ast.For(target, head, body, self._all(node.orelse)), node)
+        orelse = self._all(node.orelse)
+        if isinstance(node, ast.For):
+            made: list[ast.stmt] = [ast.For(self.visit(node.target), head, body, orelse)]
+        else:
+            loop = ast.copy_location(ast.For(ast.Name(_VALUE, ast.Store()), head, body, []), node)
+            is_done = ast.Attribute(_load(end), "is_done", ast.Load())
+            made = [_scope(end, ended, [loop], node), ast.If(is_done, orelse or [ast.Pass()], [])]
+        made = [ast.copy_location(statement, node) for statement in made]
         if ast.Break not in own:
-            return loop
-        return _scope(f"break {place}", named - (stored - live.after), [loop], node)
+            return made
+        return _scope(f"break {place}", named - (stored - live.after), made, node)
 
     visit_While = visit_For
 
