@@ -57,15 +57,19 @@ class Compilation:
         return link(self.program, self.steps)
 
     def printer(self) -> Printer:
+        """Of the C that is exported, which has no polls."""
         from cinnlite.codegen.printer import Printer
 
         return Printer(self.function, self.name, self.target)
 
     @cached_property
     def source(self) -> str:
+        from cinnlite.codegen.printer import Printer
         from cinnlite.codegen.source import library_source
+        from cinnlite.schedules.polls import with_polls
 
-        return library_source(self.printer())
+        polled = with_polls(self.program, self.function)
+        return library_source(Printer(polled, self.name, self.target))
 
     def library(self) -> Any:
         """From the cache, or else compiled. A target that cannot run here gets None."""

@@ -16,6 +16,10 @@ double PyFloat_AsDouble(object *);
 void *PyCapsule_GetPointer(object *, const char *), *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 void Py_IncRef(object *), Py_DecRef(object *), PyErr_Clear(void);
 void PyErr_Fetch(object **, object **, object **), PyErr_Restore(object *, object *, object *);
+void PyErr_NormalizeException(object **, object **, object **), PyGILState_Release(int);
+int PyGILState_Ensure(void), PyErr_CheckSignals(void), Py_AddPendingCall(int (*)(void *), void *);
+int PyException_SetTraceback(object *, object *), PyList_Append(object *, object *);
+object *PyList_New(word);
 extern object PyLong_Type, PyTuple_Type, _Py_NoneStruct;
 
 struct array { char *data; int rank; word *shape, *strides; object *base, *dtype; int flags; };

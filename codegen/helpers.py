@@ -10,6 +10,7 @@ from cinnlite.codegen import neon
 from cinnlite.codegen.isa import with_builtin
 from cinnlite.ir.dtype import INT32, DType
 from cinnlite.ir.expr import C_LIBRARY
+from cinnlite.ir.stmt import PERIOD
 from cinnlite.target import Target
 
 _INDEX_HELPERS = {
@@ -49,6 +50,12 @@ static int64_t cinnlite_now(void) {{
     clock_gettime({time.CLOCK_MONOTONIC}, &t);
     return (int64_t)t.whole * 1000000000 + t.part;
 }}""",
+    "POLLS": f"""\
+/* Being cold, the call takes no registers from the loops around it. */
+static __attribute__((cold, noinline)) int cinnlite_cold(cinnlite_poll *ask) {{ return ask(); }}
+#define POLLS int64_t cinnlite_left = {PERIOD}
+#define INTERRUPTED(work) (__builtin_expect((cinnlite_left -= (work)) < 0, 0) \\
+        && (cinnlite_left = {PERIOD}, cinnlite_cold(cinnlite_ask)))""",
     "NEAR": """\
 /* &a[i], where a mask or a prefetch lets i be outside the array. */
 #define NEAR(a, i) ((void *)((uintptr_t)(a) + (uintptr_t)(i) * sizeof *(a)))""",

@@ -16,8 +16,9 @@ from cinnlite.codegen._ffi import ffi
 from cinnlite.errors import CompileError
 
 DECLARATIONS = """
-int cinnlite_entry(const char *args, void *parallel_for, int64_t threads);
+int cinnlite_entry(const char *args, void *parallel_for, int64_t threads, void *poll);
 void *cinnlite_get_pool(void);
+void *cinnlite_get_poll(void);
 void *cinnlite_replayer(void *plans, void *numpy_capsule, intptr_t head_bytes);
 """
 

@@ -33,6 +33,7 @@ from cinnlite.ir.stmt import (
     Let,
     Load,
     Outlined,
+    Poll,
     Produce,
     Run,
     Stmt,
@@ -46,6 +47,7 @@ from cinnlite.target import Target
 #: What a kernel returns: 0, this, or `FIRST_REQUIREMENT` plus the number of the one that failed.
 OUT_OF_MEMORY = 1
 FIRST_REQUIREMENT = 2
+INTERRUPTED = -3  # only from a poll
 
 LINE_LENGTH = 92
 LARGE_SCRATCH = 2**22  # bytes
@@ -74,6 +76,7 @@ class Printer:
         self.helpers, self.names = Helpers(target), Names()
         self.expressions = Expressions(self.helpers, self.names)
         self.threaded, self.uses_mkl = _has(function, Launch), _has(function, Invoke)
+        self.polls = _has(function, Poll)
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
         self._temporaries, self._tasks = count(1), count(1)
         self._cleanup: list[str] = []  # what must come before a return
@@ -110,6 +113,9 @@ class Printer:
             threads = self.names.declare(THREADS, THREADS.name)
             parameters += ["cinnlite_pool *parallel_for", f"int64_t {threads}"]
         lines = [line for table in function.tables for line in self._table(table)]
+        if _has(function, Poll):
+            parameters.append("cinnlite_poll *cinnlite_ask")
+            lines.append(f"{self.helpers.macro('POLLS')};")
         lines += self._lines(function.checks)
         if function.scratch is not ZERO and function is self.function:
             heap = self.names.declare(function, "heap")
@@ -192,6 +198,8 @@ class Printer:
                 yield f"if ({text(condition)}) {self._goto(target)}"
             case Goto(target):
                 yield self._goto(target)
+            case Poll(work):
+                yield f"if (INTERRUPTED({text(work)})) {self._leave(INTERRUPTED)}"
             case Block():
                 yield from self._labelled(stmt)
             case If(condition, body, ()):

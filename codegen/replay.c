@@ -4,7 +4,7 @@
 /* A plan is this, then the kernel's words, an `operand` for each argument and each array of `out`,
    and a `result` for each array to return. */
 struct plan {
-    int (*entry)(const word *, cinnlite_pool *, int64_t);
+    int (*entry)(const word *, cinnlite_pool *, int64_t, cinnlite_poll *);
     word words, results, several;
 };
 enum { FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR, ALIAS };
@@ -99,7 +99,7 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
     int32_t code = 0;
     if (ok) {
         void *thread = PyEval_SaveThread();
-        ok = !(code = plan->entry(words, cinnlite_parallel_for, threads));
+        ok = !(code = plan->entry(words, cinnlite_parallel_for, threads, is_interrupted));
         PyEval_RestoreThread(thread);
     }
     for (word n = 0; ok && n < made; n++)
@@ -142,10 +142,12 @@ static object *replay(object *plans, object *const *call, word unused) {
     return result ? result : PyBytes_FromStringAndSize("", 0);
 }
 
-/* `replay` over the dict `plans`, and `empty`, as Python's functions. The caller holds the GIL. */
+/* `replay` over the dict `plans`, and `empty`, as Python's functions, and the list `raised`. The
+   caller holds the GIL. */
 object *cinnlite_replayer(object *plans, object *numpy_capsule, word head_bytes) {
     static struct method methods[] = {{"replay", replay, METH_FASTCALL, 0}, {"empty", empty, METH_FASTCALL, 0}};
     head = head_bytes;
     numpy = PyCapsule_GetPointer(numpy_capsule, 0);
-    return numpy ? Py_BuildValue("NN", PyCMethod_New(methods, plans, 0, 0), PyCMethod_New(methods + 1, 0, 0, 0)) : 0;
+    if (!numpy || !watch_signals()) return 0;
+    return Py_BuildValue("NNO", PyCMethod_New(methods, plans, 0, 0), PyCMethod_New(methods + 1, 0, 0, 0), raised);
 }

@@ -35,7 +35,9 @@ class Plans:
         make = _MAKER(_address(runtime.cinnlite_replayer))
         #: `replay(arguments, out, threads)` gives the result, or else bytes: the key for `learn`.
         self.replay: Callable[[tuple[Any, ...], Any, int], Any]
-        self.replay, self._empty = make(self._plans, table, object.__basicsize__)
+        #: What signal handlers have raised, the last for the kernel that has just been interrupted.
+        self.raised: list[BaseException]
+        self.replay, self._empty, self.raised = make(self._plans, table, object.__basicsize__)
 
     def empty(self, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
         """An array for a result, as a replay makes it: see `results.c`."""
@@ -94,7 +96,7 @@ class Plans:
 
 def failure_code(key: bytes) -> int:
     """What the kernel returned, if `replay` gave that in place of a key. Else 0."""
-    return int.from_bytes(key, sys.byteorder) if len(key) == 4 else 0
+    return int.from_bytes(key, sys.byteorder, signed=True) if len(key) == 4 else 0
 
 
 def _scalar_kind(value: Any, dtype: np.dtype[Any]) -> int | None:

@@ -13,6 +13,7 @@ POOL_TYPES = """\
 typedef void cinnlite_task(const void *args, int64_t begin, int64_t end, int64_t worker);
 typedef void cinnlite_pool(cinnlite_task *task, const void *args, int64_t count, int64_t work,
         int64_t threads);"""
+_POLL_TYPE = "typedef int cinnlite_poll(void);"
 
 _CHECK_GCC = f'''!defined __clang__ && __GNUC__ < {OLDEST_GCC}\n#error "{TOO_OLD}"'''
 
@@ -79,10 +80,14 @@ def library_source(printer: Printer) -> str:
         values += ["parallel_for", "threads"]
     else:
         lines.append("(void)parallel_for, (void)threads;")
+    if printer.polls:
+        values.append("poll")
+    else:
+        lines.append("(void)poll;")
     lines += wrapped(f"return {printer.kernel}(", values, ");")
     parameters = ["const int64_t *args", "cinnlite_pool *parallel_for", "int64_t threads"]
-    entry = definition("int cinnlite_entry", parameters, lines)
-    return kernel_source(printer, entry, pool_types=True)
+    entry = definition("int cinnlite_entry", [*parameters, "cinnlite_poll *poll"], lines)
+    return kernel_source(printer, entry, pool_types=True, first=f"{_POLL_TYPE}\n")
 
 
 def pool_source() -> str:
@@ -92,8 +97,8 @@ def pool_source() -> str:
 def runtime_source() -> str:
     """The library that is shared by every kernel that Python calls."""
     exported = "cinnlite_pool *cinnlite_get_pool(void) { return cinnlite_parallel_for; }\n"
-    head = "#include <stdint.h>", f"#if {_CHECK_GCC}\n#endif", POOL_TYPES, ALLOCATE
-    files = map(_packaged, ("pool.c", "abi.c", "results.c", "replay.c"))
+    head = "#include <stdint.h>", f"#if {_CHECK_GCC}\n#endif", POOL_TYPES, _POLL_TYPE, ALLOCATE
+    files = map(_packaged, ("pool.c", "abi.c", "results.c", "signals.c", "replay.c"))
     return "\n\n".join([*head, *files, exported])
 
 

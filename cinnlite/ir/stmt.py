@@ -183,8 +183,17 @@ class Run:
     timer: Load | None = None  # an int64 to which it adds the nanoseconds that it takes
 
 
+@dataclass(frozen=True)
+class Poll:
+    """Counts `work`. After each `PERIOD` of it, the caller may have the function end here."""
+
+    work: Poly
+
+
+PERIOD = 2**23  # operations
+
 _Plain = Store | For | If | Produce | Let | Allocate | Fail | Launch | Outlined | Invoke | Run
-Stmt = _Plain | Block | Goto
+Stmt = _Plain | Block | Goto | Poll
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
@@ -280,7 +289,7 @@ def own_nodes(stmt: Stmt) -> list[Node]:
             return [stmt.condition]
         case Let():
             return [stmt.value]
-        case Allocate(place=Poly() as place) | Launch(work=place):
+        case Allocate(place=Poly() as place) | Launch(work=place) | Poll(work=place):
             return [place]
         case Invoke():
             return [stmt.count, stmt.source, stmt.target]

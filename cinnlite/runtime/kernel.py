@@ -129,10 +129,12 @@ class Kernel:
         if program.aliases:
             arrays = [array for n, array in enumerate(inputs) if program.homes[n] == n] + results
         words = (*sizes.ordered, *[array.ctypes.data for array in arrays], *strides)
-        code = failure_code(key) or self._run(words)
-        for n, target in targets.items():  # an error leaves the writes that came before it
-            if target.ctypes.data != inputs[n].ctypes.data:
-                target[...] = inputs[n]
+        try:
+            code = failure_code(key) or self._run(words)
+        finally:  # an error or an interruption leaves the writes that came before it
+            for n, target in targets.items():
+                if target.ctypes.data != inputs[n].ctypes.data:
+                    target[...] = inputs[n]
         if code:
             raise self._failure(code, sizes)
         if key and not isinstance(out, list):
@@ -154,8 +156,9 @@ class Kernel:
                 f"{self.name} was built for {target.name}, and this processor lacks {lacking}. "
                 'Export it, or build it with target="host".'
             )
+        pool, poll = runtime().cinnlite_get_pool(), runtime().cinnlite_get_poll()
         code: int = self._library.cinnlite_entry(
-            struct.pack(f"{len(words)}q", *words), runtime().cinnlite_get_pool(), get_num_threads()
+            struct.pack(f"{len(words)}q", *words), pool, get_num_threads(), poll
         )
         return code
 
@@ -182,9 +185,14 @@ class Kernel:
             key, entry, words, arrays, operands, written, made, program.several, aliases
         )
 
-    def _failure(self, code: int, sizes: Sizes) -> Error:
-        from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY
+    def _failure(self, code: int, sizes: Sizes) -> BaseException:
+        from cinnlite.codegen.printer import FIRST_REQUIREMENT, INTERRUPTED, OUT_OF_MEMORY
 
+        if code == INTERRUPTED:
+            raised = self._plans.raised.pop()
+            if isinstance(raised, Error):  # of a kernel that the handler called, and not this one's
+                raised.is_from_data = False
+            return raised
         function, when = self._compilation.function, f" with {sizes}" * bool(str(sizes))
         if code == OUT_OF_MEMORY:
             way_out = "Ask vector.local for less" if self._program.lowered else "See explain()"
