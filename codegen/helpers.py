@@ -51,11 +51,16 @@ static int64_t cinnlite_now(void) {{
     return (int64_t)t.whole * 1000000000 + t.part;
 }}""",
     "POLLS": f"""\
-/* Being cold, the call takes no registers from the loops around it. */
-static __attribute__((cold, noinline)) int cinnlite_cold(cinnlite_poll *ask) {{ return ask(); }}
-#define POLLS int64_t cinnlite_left = {PERIOD}
-#define INTERRUPTED(work) (__builtin_expect((cinnlite_left -= (work)) < 0, 0) \\
-        && (cinnlite_left = {PERIOD}, cinnlite_cold(cinnlite_ask)))""",
+/* Only one thread of a call hears of an interruption. The others read `is_over`. */
+struct cinnlite_watch {{ cinnlite_poll *poll; _Atomic int is_over; }};
+static __attribute__((cold, noinline)) int cinnlite_is_over(int64_t watch) {{
+    struct cinnlite_watch *w = (struct cinnlite_watch *)(intptr_t)watch;
+    if (!w->is_over && w->poll()) w->is_over = 1;
+    return w->is_over;
+}}
+#define POLLS __attribute__((unused)) int64_t cinnlite_left = {PERIOD - 1}
+#define INTERRUPTED(watch, work) (__builtin_expect((cinnlite_left -= (work)) < 0, 0) \\
+        && (cinnlite_left = {PERIOD - 1}, cinnlite_is_over(watch)))""",
     "NEAR": """\
 /* &a[i], where a mask or a prefetch lets i be outside the array. */
 #define NEAR(a, i) ((void *)((uintptr_t)(a) + (uintptr_t)(i) * sizeof *(a)))""",

@@ -18,6 +18,7 @@ from cinnlite.ir.index import ENDLESS, ZERO, Poly, Var
 from cinnlite.ir.stmt import (
     SCRATCH,
     THREADS,
+    WATCH,
     WORKER,
     Allocate,
     Block,
@@ -76,7 +77,7 @@ class Printer:
         self.helpers, self.names = Helpers(target), Names()
         self.expressions = Expressions(self.helpers, self.names)
         self.threaded, self.uses_mkl = _has(function, Launch), _has(function, Invoke)
-        self.polls = _has(function, Poll)
+        self.polls, self._in_task = _has(function, Poll), False
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
         self._temporaries, self._tasks = count(1), count(1)
         self._cleanup: list[str] = []  # what must come before a return
@@ -84,7 +85,7 @@ class Printer:
         self._exits: dict[object, str] = {}
         self._labels: dict[object, str] = {}
         self._ends: dict[int, object] = {}  # by the id of a loop, the target that follows it
-        self._can_fail = [_has(step, Fail) for step in function.steps]
+        self._can_fail = [_has(step, Fail) or _has(step, Poll) for step in function.steps]
         self._threaded = [_has(step, Launch) for step in function.steps]
 
         #: The C functions, each after those that it calls. The last is the kernel.
@@ -114,7 +115,7 @@ class Printer:
             parameters += ["cinnlite_pool *parallel_for", f"int64_t {threads}"]
         lines = [line for table in function.tables for line in self._table(table)]
         if _has(function, Poll):
-            parameters.append("cinnlite_poll *cinnlite_ask")
+            parameters.append(f"int64_t {self.names.declare(WATCH, WATCH.name)}")
             lines.append(f"{self.helpers.macro('POLLS')};")
         lines += self._lines(function.checks)
         if function.scratch is not ZERO and function is self.function:
@@ -199,7 +200,8 @@ class Printer:
             case Goto(target):
                 yield self._goto(target)
             case Poll(work):
-                yield f"if (INTERRUPTED({text(work)})) {self._leave(INTERRUPTED)}"
+                leave = "return;" if self._in_task else self._leave(INTERRUPTED)
+                yield f"if (INTERRUPTED({self.names[WATCH]}, {text(work)})) {leave}"
             case Block():
                 yield from self._labelled(stmt)
             case If(condition, body, ()):
@@ -258,6 +260,7 @@ class Printer:
             for n, load in enumerate(run.arguments)
         ]
         values += ["parallel_for", text(THREADS)] if self._threaded[run.step] else []
+        values += [self.names[WATCH]] if _has(step, Poll) else []
         start = f"{_step_name(run.step, step)}("
         if not self._can_fail[run.step]:
             return wrapped(start, values, ");")
@@ -305,7 +308,9 @@ class Printer:
         with self.names.scope():
             self.names.used.discard(WORKER)
             worker = self.names.declare(WORKER, WORKER.name)
-            loop = self._loop(launch.loop, "begin", "end")
+            self._in_task = True
+            loop = ["POLLS;"] * (WATCH in launch.captures) + self._loop(launch.loop, "begin", "end")
+            self._in_task = False
         own = ["begin", "end", worker] if WORKER in self.names.used else ["begin", "end"]
         parameters = [f"int64_t {name}" for name in own] + [c.declaration for c in captures]
         fields = wrapped(f"struct {task} {{ ", [f"{c.type}{c.name};" for c in captures], " };", " ")

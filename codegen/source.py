@@ -81,7 +81,7 @@ def library_source(printer: Printer) -> str:
     else:
         lines.append("(void)parallel_for, (void)threads;")
     if printer.polls:
-        values.append("poll")
+        values.append("(intptr_t)&(struct cinnlite_watch){poll, 0}")
     else:
         lines.append("(void)poll;")
     lines += wrapped(f"return {printer.kernel}(", values, ");")

@@ -1,29 +1,47 @@
-"""Polls: where the loops of a linked program let their caller interrupt them.
+"""Polls: where the loops of a linked program, and of its long steps, can be interrupted.
 
     for i in range(n):          for strip in range(ceildiv(n, 4096)):
         s = f(s, x[i])    ->        poll(work=65536)
                                     for i in that strip: s = f(s, x[i])
 
 A poll counts work, and asks the caller only once `PERIOD` operations have added up. So an estimate
-may be far too high, at little cost. No poll is inside a step.
+may be far too high, at little cost.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
+from cinnlite.ir import program as p
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Expr, index_value
 from cinnlite.ir.graph import Reduce
-from cinnlite.ir.index import ENDLESS, LoopIndex, Poly, Var, greatest, minimum, poly, product, total
-from cinnlite.ir.program import Program
+from cinnlite.ir.index import (
+    ENDLESS,
+    MAX_ELEMENTS,
+    LoopIndex,
+    Poly,
+    Size,
+    Var,
+    evaluate,
+    greatest,
+    minimum,
+    poly,
+    product,
+    total,
+)
+from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     PERIOD,
+    WATCH,
     Body,
     For,
     Function,
+    Launch,
     Let,
+    Outlined,
     Poll,
     Run,
     Stmt,
@@ -37,18 +55,36 @@ from cinnlite.schedules.auto.cost import operations
 
 #: Work up to this has no poll of its own. It counts towards the trip of the loop around it.
 LIGHT = 2**16
+#: A step with more work than this has polls inside.
+LONG = 2**30
 LEAST_STRIP = 16  # trips
 
 
-def with_polls(program: Program, linked: Function) -> Function:
-    if program.lowered or program.is_one_step:
+def with_polls(program: p.Program, linked: Function) -> Function:
+    if program.lowered:
         return linked
-    return replace(linked, body=_Poller(program).outermost(linked.body))
+    poller = _Poller(program)
+    long = {step.definition for step in p.steps(program.body) if poller.is_long(step)}
+    if program.is_one_step:
+        return poller.step(linked) if long else linked
+    steps = tuple(poller.step(f) if n in long else f for n, f in enumerate(linked.steps))
+    return replace(linked, body=poller.outermost(linked.body), steps=steps)
 
 
 class _Poller:
-    def __init__(self, program: Program) -> None:
-        self._definitions = program.definitions
+    def __init__(self, program: p.Program) -> None:
+        self._program, self._works = program, list(map(_work, program.definitions))
+
+    def is_long(self, step: p.Step) -> bool:
+        """An int that the caller passes may be anything. An array's length is as estimated."""
+        work, ints = greatest(self._of_step(step)), self._program.interface.arguments
+        sizes: dict[Node, int] = {
+            x: MAX_ELEMENTS if x in ints else x.estimate or 1 for x in find(Size, [work])
+        }
+        return evaluate(work, sizes) > LONG
+
+    def step(self, function: Function) -> Function:
+        return replace(function, body=self._inner(function.body))
 
     def outermost(self, body: Body) -> Body:
         """A nest that is known to end within a period stays as it is."""
@@ -60,11 +96,31 @@ class _Poller:
 
         return tuple(map(polled, body))
 
+    def _inner(self, body: Body) -> Body:
+        return tuple(new for stmt in body for new in self._polled(stmt))
+
+    def _polled(self, stmt: Stmt) -> Iterator[Stmt]:
+        match stmt:
+            case _ if self._most(stmt) <= LIGHT:
+                yield stmt
+            case For():
+                yield self._loop(stmt)
+            case Run():
+                work = self._of_step(stmt)
+                yield from (Poll(work if work.args else minimum(work, PERIOD)), stmt)
+            case Outlined():  # whose registers are all taken
+                yield from (Poll(poly(int(min(self._most(stmt), PERIOD // 16)))), stmt)
+            case Launch(_, loop, captures):  # a poll ends only its task, so another follows
+                yield replace(stmt, loop=self._loop(loop), captures=(*captures, WATCH))
+                yield Poll(poly(PERIOD))
+            case _:
+                yield map_bodies(stmt, self._inner)
+
     def _loop(self, loop: For) -> For:
         """It polls on each trip or, if it is innermost and its trips are light, on each strip."""
         body, work = self._inner(loop.body), 1 + self._light(loop.body)
         trips, has_polls = LIGHT // work, any(isinstance(x, Poll) for x in statements(body))
-        if has_polls or trips < LEAST_STRIP or loop.stop is ENDLESS:
+        if has_polls or trips < LEAST_STRIP or loop.stop is ENDLESS or loop.kind == "parallel":
             return replace(loop, body=(Poll(poly(work)), *body))
         strip, trip = Var("strip"), Var("trip")
         start = poly(strip) * trips
@@ -72,27 +128,13 @@ class _Poller:
         inner = For(trip, minimum(loop.stop - start, trips), (counter, *body))
         return For(strip, loop.stop.ceildiv(trips), (Poll(poly(LIGHT)), inner))
 
-    def _inner(self, body: Body) -> Body:
-        """Each loop and each step that is not light gets a poll of its own."""
-        found: list[Stmt] = []
-        for stmt in body:
-            if self._most(stmt) <= LIGHT:
-                found.append(stmt)
-            elif isinstance(stmt, Run):
-                found += [Poll(self._of_step(stmt)), stmt]
-            elif isinstance(stmt, For):
-                found.append(self._loop(stmt))
-            else:
-                found.append(map_bodies(stmt, self._inner))
-        return tuple(found)
-
     def _light(self, body: Body) -> int:
         """The work that `_inner` gives no poll."""
         work = 0
         for stmt in body:
             if (most := self._most(stmt)) <= LIGHT:
                 work += int(most)
-            elif not isinstance(stmt, For | Run):
+            elif not isinstance(stmt, For):
                 work += 1 + sum(map(self._light, bodies(stmt)))
         return work
 
@@ -103,12 +145,13 @@ class _Poller:
         inside = sum(self._most(x) for body in bodies(stmt) for x in body)
         if not isinstance(stmt, For):
             return len(find(Expr, own_nodes(stmt))) + inside
-        return _bound(stmt.var.trips if isinstance(stmt.var, LoopIndex) else stmt.stop) * (1 + inside)
+        trips = stmt.var.trips if isinstance(stmt.var, LoopIndex) else stmt.stop
+        return min(_bound(trips), stmt.most or math.inf) * (1 + inside)
 
-    def _of_step(self, run: Run) -> Poly:
-        definition = self._definitions[run.step]
-        work = substitute(_work(definition), dict(zip(definition.sizes, run.sizes, strict=True)))
-        return work if work.args else poly(min(work.offset, PERIOD + 1))
+    def _of_step(self, call: Run | p.Step) -> Poly:
+        number = call.step if isinstance(call, Run) else call.definition
+        sizes = zip(self._program.definitions[number].sizes, call.sizes, strict=True)
+        return substitute(self._works[number], dict(sizes))
 
 
 def _work(definition: Definition) -> Poly:

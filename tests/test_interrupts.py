@@ -27,33 +27,41 @@ def heavy(x):
         a = np.tanh(a @ a)
         x[1] = a[7, 7] + 1
 
+def summed(x):
+    s = 0.0
+    for i in range(int(x[0])):
+        s += np.sin(i * x[2])
+    x[1] = s
+
+def product(x):
+    i = np.arange(10**5) * x[2]
+    if x[0] > 0:
+        x[1] = np.sin(i[:, None] * i).max(axis=1).sum()
+
 def storing(x, state):
     while x[0] >= 0:
         x[1] += 1
     state["ended"] = True
 """
 PRELUDE = f"""
-import os, signal, threading
+import signal, threading
 from tests.support import define
 
 def jitted(name):
     return cl.jit(define({PROGRAMS!r}, name, np=np))
 
-def interrupt(function, x, *others, expected=KeyboardInterrupt):
-    '''Calls it, and sends SIGINT once it has written to `x`.'''
-    def send():
-        while not x[1]:
-            threading.Event().wait(0.01)
-        os.kill(os.getpid(), signal.SIGINT)
+def send():
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)  # of processor time, so the kernel has started
 
-    threading.Thread(target=send, daemon=True).start()
+def interrupt(function, *arguments, expected=KeyboardInterrupt):
     try:
-        function(x, *others)
+        send()
+        function(*arguments)
     except expected as error:
         return error
     raise AssertionError("it has ended")
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(SIGNAL := signal.SIGVTALRM, signal.default_int_handler)  # which Ctrl-C has
 """
 
 
@@ -63,8 +71,9 @@ def run(code):
 
 def test_ctrl_c_stops_a_checked_call_and_a_replayed_one():
     run("""
-        for name in ("endless", "counted", "nested", "heavy"):
+        for name in ("endless", "counted", "nested", "heavy", "summed", "product"):
             f = jitted(name)
+            f.kernel(np.zeros(3))
             for _ in range(2):
                 interrupt(f, np.array([1e13, 0, 3]))
                 f(x := np.array([-1.0, 0, 3]))
@@ -72,30 +81,35 @@ def test_ctrl_c_stops_a_checked_call_and_a_replayed_one():
         """)
 
 
+def test_the_pool_works_afterwards():
+    run("""
+        f, a = jitted("product"), np.ones((500, 500))
+        f(np.zeros(3))
+        interrupt(f, np.ones(3))
+        assert (cl.jit(lambda a: a @ a)(a) == 500).all()
+        """)
+
+
 def test_writes_are_copied_back_and_stores_are_not_made():
     run("""
         f, x, state = jitted("storing"), np.zeros(6), {"ended": False}
         f(np.full(6, -1.0)[::2], {"ended": False})
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        while not x[2]:  # the signal may come before the kernel starts
-            try:
-                signal.setitimer(signal.ITIMER_REAL, 0.5)
-                f(x[::2], state)
-            except KeyboardInterrupt:
-                assert not state["ended"]
+        interrupt(f, x[::2], state)
+        assert x[2] > 0 and not state["ended"]
         """)
 
 
 def test_a_handler_decides_what_happens():
     run("""
         f, x = jitted("endless"), np.zeros(2)
+        f(x - 1)
 
         def fail(*_):
             raise IndexError("mine")
 
-        signal.signal(signal.SIGINT, fail)
+        signal.signal(SIGNAL, fail)
         assert interrupt(f, x, expected=IndexError).args == ("mine",)
-        assert signal.getsignal(signal.SIGINT) is fail
+        assert signal.getsignal(SIGNAL) is fail
 
         seen, x = [], np.zeros(2)
 
@@ -104,9 +118,9 @@ def test_a_handler_decides_what_happens():
             f(np.array([-1.0, 0]))
             if len(seen) == 2:
                 raise KeyboardInterrupt
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            send()
 
-        signal.signal(signal.SIGINT, note)
+        signal.signal(SIGNAL, note)
         interrupt(f, x)
         assert len(seen) == 2
         """)

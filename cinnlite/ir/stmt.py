@@ -185,7 +185,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Poll:
-    """Counts `work`. After each `PERIOD` of it, the caller may have the function end here."""
+    """Counts `work`. After each `PERIOD` of it, the caller may have the function or task end here."""
 
     work: Poly
 
@@ -199,6 +199,8 @@ Body = tuple[Stmt, ...]
 #: How many threads the call may use, and which of them runs a parallel iteration.
 THREADS = Var("threads")
 WORKER = Var("worker")
+#: What the polls of a call share, on all of its threads.
+WATCH = Var("watch")
 #: The call's heap memory.
 SCRATCH = Buffer("scratch", UINT8, ZERO)
 
