@@ -1,8 +1,12 @@
 """Polls: where the loops of a linked program, and of its long steps, can be interrupted.
 
-    for i in range(n):          for strip in range(ceildiv(n, 4096)):
-        s = f(s, x[i])    ->        poll(work=65536)
-                                    for i in that strip: s = f(s, x[i])
+    for i in range(n):          if n < 2000000:
+        s = f(s, x[i])    ->        for i in range(n): s = f(s, x[i])
+                                    poll(work=16 * n)
+                                else:
+                                    for strip in range(ceildiv(n, 4096)):
+                                        poll(work=65536)
+                                        for i in that strip: s = f(s, x[i])
 
 A poll counts work, and asks the caller only once `PERIOD` operations have added up. So an estimate
 may be far too high, at little cost.
@@ -27,6 +31,7 @@ from cinnlite.ir.index import (
     Var,
     evaluate,
     greatest,
+    maximum,
     minimum,
     poly,
     product,
@@ -36,9 +41,12 @@ from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     PERIOD,
     WATCH,
+    Block,
     Body,
     For,
     Function,
+    Goto,
+    If,
     Launch,
     Let,
     Outlined,
@@ -49,12 +57,15 @@ from cinnlite.ir.stmt import (
     map_bodies,
     own_nodes,
     statements,
+    transform,
 )
 from cinnlite.ir.walk import find, substitute
 from cinnlite.schedules.auto.cost import operations
 
 #: Work up to this has no poll of its own. It counts towards the trip of the loop around it.
 LIGHT = 2**16
+#: Work up to this may run between two polls.
+SHORT = 4 * PERIOD
 #: A step with more work than this has polls inside.
 LONG = 2**30
 LEAST_STRIP = 16  # trips
@@ -87,14 +98,14 @@ class _Poller:
         return replace(function, body=self._inner(function.body))
 
     def outermost(self, body: Body) -> Body:
-        """A nest that is known to end within a period stays as it is."""
+        """A nest that is known to be short stays as it is."""
 
-        def polled(stmt: Stmt) -> Stmt:
+        def polled(stmt: Stmt) -> Body:
             if not isinstance(stmt, For):
-                return map_bodies(stmt, self.outermost)
-            return stmt if self._most(stmt) <= PERIOD else self._loop(stmt)
+                return (map_bodies(stmt, self.outermost),)
+            return (stmt,) if self._most(stmt) <= SHORT else self._loop(stmt)
 
-        return tuple(map(polled, body))
+        return tuple(new for stmt in body for new in polled(stmt))
 
     def _inner(self, body: Body) -> Body:
         return tuple(new for stmt in body for new in self._polled(stmt))
@@ -104,29 +115,33 @@ class _Poller:
             case _ if self._most(stmt) <= LIGHT:
                 yield stmt
             case For():
-                yield self._loop(stmt)
+                yield from self._loop(stmt)
             case Run():
                 work = self._of_step(stmt)
                 yield from (Poll(work if work.args else minimum(work, PERIOD)), stmt)
             case Outlined():  # whose registers are all taken
                 yield from (Poll(poly(int(min(self._most(stmt), PERIOD // 16)))), stmt)
             case Launch(_, loop, captures):  # a poll ends only its task, so another follows
-                yield replace(stmt, loop=self._loop(loop), captures=(*captures, WATCH))
+                yield replace(stmt, loop=self._each_trip(loop), captures=(*captures, WATCH))
                 yield Poll(poly(PERIOD))
             case _:
                 yield map_bodies(stmt, self._inner)
 
-    def _loop(self, loop: For) -> For:
-        """It polls on each trip or, if it is innermost and its trips are light, on each strip."""
-        body, work = self._inner(loop.body), 1 + self._light(loop.body)
-        trips, has_polls = LIGHT // work, any(isinstance(x, Poll) for x in statements(body))
-        if has_polls or trips < LEAST_STRIP or loop.stop is ENDLESS or loop.kind == "parallel":
-            return replace(loop, body=(Poll(poly(work)), *body))
-        strip, trip = Var("strip"), Var("trip")
-        start = poly(strip) * trips
-        counter = Let(loop.var, index_value(start + trip))
-        inner = For(trip, minimum(loop.stop - start, trips), (counter, *body))
-        return For(strip, loop.stop.ceildiv(trips), (Poll(poly(LIGHT)), inner))
+    def _loop(self, loop: For) -> Body:
+        """An innermost loop of light trips keeps its body. Any other polls on each trip."""
+        work = 1 + self._light(loop.body)
+        is_plain = work <= LIGHT // LEAST_STRIP and all(self._most(x) <= LIGHT for x in loop.body)
+        if not is_plain or loop.stop is ENDLESS:
+            return (self._each_trip(loop),)
+        if self._most(loop) <= SHORT:
+            return _counted(loop, work)
+        if loop.stop.constant is not None:
+            return (_in_strips(loop, work),)
+        is_short = index_value(loop.stop) < SHORT // work
+        return (If(is_short, _counted(loop, work), (_in_strips(loop, work),)),)
+
+    def _each_trip(self, loop: For) -> For:
+        return replace(loop, body=(Poll(poly(1 + self._light(loop.body))), *self._inner(loop.body)))
 
     def _light(self, body: Body) -> int:
         """The work that `_inner` gives no poll."""
@@ -152,6 +167,33 @@ class _Poller:
         number = call.step if isinstance(call, Run) else call.definition
         sizes = zip(self._program.definitions[number].sizes, call.sizes, strict=True)
         return substitute(self._works[number], dict(sizes))
+
+
+def _counted(loop: For, work: int) -> Body:
+    """Its work is counted when it ends, whichever way."""
+    inside = {x.target for x in statements(loop.body) if isinstance(x, Block)}
+
+    def rule(stmt: Stmt) -> Body:
+        leaves = isinstance(stmt, Goto) and stmt.target not in inside
+        return (Poll((poly(loop.var) + 1) * work), stmt) if leaves else (stmt,)
+
+    return replace(loop, body=transform(loop.body, rule)), Poll(maximum(loop.stop, 0) * work)
+
+
+def _in_strips(loop: For, work: int) -> For:
+    """Its blocks get new targets, as the loop may stand beside it."""
+    new = {x.target: replace(x.target) for x in statements(loop.body) if isinstance(x, Block)}
+
+    def rule(stmt: Stmt) -> Body:
+        if isinstance(stmt, Block | Goto) and stmt.target in new:
+            return (replace(stmt, target=new[stmt.target]),)
+        return (stmt,)
+
+    strip, trip, trips = Var("strip"), Var("trip"), LIGHT // work
+    start = poly(strip) * trips
+    body = Let(loop.var, index_value(start + trip)), *transform(loop.body, rule)
+    inner = For(trip, minimum(loop.stop - start, trips), body)
+    return For(strip, loop.stop.ceildiv(trips), (Poll(poly(LIGHT)), inner))
 
 
 def _work(definition: Definition) -> Poly:

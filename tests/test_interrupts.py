@@ -144,13 +144,18 @@ def test_strips_run_every_trip_and_are_not_exported(tmp_path):
     def f(x):
         h = 0
         for i in range(x[0]):
-            h = (h * 3 + i) % 1000003
-            if i == x[1]:
+            for j in range(3):
+                if (i + j) % 5 == 0:
+                    break
+                h = (h * 3 + i) % 1000003
+            else:
+                continue
+            if i >= x[1] >= 0:
                 break
         return h
 
     jitted = cl.jit(f)
-    for x in np.array([[-5, -1], [0, -1], [1, -1], [70001, -1], [70001, 40000]]):
+    for x in np.array([[-5, -1], [0, -1], [1, -1], [7001, -1], [7001, 40], [10**12, 70001]]):
         assert jitted(x) == f(x)
     assert "INTERRUPTED" in jitted.kernel(x).source
     for path in jitted.kernel(x).export(tmp_path):

@@ -185,7 +185,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Poll:
-    """Counts `work`. After each `PERIOD` of it, the caller may have the function or task end here."""
+    """Counts `work`. After each `PERIOD` of it, the caller may end the function or task here."""
 
     work: Poly
 
