@@ -79,7 +79,7 @@ def with_polls(program: p.Program, linked: Function) -> Function:
     if program.is_one_step:
         return poller.step(linked) if long else linked
     steps = tuple(poller.step(f) if n in long else f for n, f in enumerate(linked.steps))
-    return replace(linked, body=poller.outermost(linked.body), steps=steps)
+    return replace(linked, body=poller.polled(linked.body, SHORT), steps=steps)
 
 
 class _Poller:
@@ -95,24 +95,15 @@ class _Poller:
         return evaluate(work, sizes) > LONG
 
     def step(self, function: Function) -> Function:
-        return replace(function, body=self._inner(function.body))
+        return replace(function, body=self.polled(function.body, SHORT))
 
-    def outermost(self, body: Body) -> Body:
-        """A nest that is known to be short stays as it is."""
+    def polled(self, body: Body, spared: int = LIGHT) -> Body:
+        """A statement whose work is known to be at most `spared` stays as it is."""
+        return tuple(new for stmt in body for new in self._statement(stmt, spared))
 
-        def polled(stmt: Stmt) -> Body:
-            if not isinstance(stmt, For):
-                return (map_bodies(stmt, self.outermost),)
-            return (stmt,) if self._most(stmt) <= SHORT else self._loop(stmt)
-
-        return tuple(new for stmt in body for new in polled(stmt))
-
-    def _inner(self, body: Body) -> Body:
-        return tuple(new for stmt in body for new in self._polled(stmt))
-
-    def _polled(self, stmt: Stmt) -> Iterator[Stmt]:
+    def _statement(self, stmt: Stmt, spared: int) -> Iterator[Stmt]:
         match stmt:
-            case _ if self._most(stmt) <= LIGHT:
+            case _ if self._most(stmt) <= spared:
                 yield stmt
             case For():
                 yield from self._loop(stmt)
@@ -125,7 +116,7 @@ class _Poller:
                 yield replace(stmt, loop=self._each_trip(loop), captures=(*captures, WATCH))
                 yield Poll(poly(PERIOD))
             case _:
-                yield map_bodies(stmt, self._inner)
+                yield map_bodies(stmt, lambda body: self.polled(body, spared))
 
     def _loop(self, loop: For) -> Body:
         """An innermost loop of light trips keeps its body. Any other polls on each trip."""
@@ -141,10 +132,10 @@ class _Poller:
         return (If(is_short, _counted(loop, work), (_in_strips(loop, work),)),)
 
     def _each_trip(self, loop: For) -> For:
-        return replace(loop, body=(Poll(poly(1 + self._light(loop.body))), *self._inner(loop.body)))
+        return replace(loop, body=(Poll(poly(1 + self._light(loop.body))), *self.polled(loop.body)))
 
     def _light(self, body: Body) -> int:
-        """The work that `_inner` gives no poll."""
+        """The work that gets no poll of its own."""
         work = 0
         for stmt in body:
             if (most := self._most(stmt)) <= LIGHT:
