@@ -183,13 +183,24 @@ class Run:
     timer: Load | None = None  # an int64 to which it adds the nanoseconds that it takes
 
 
+@dataclass(frozen=True)
+class Poll:
+    """Counts `work`. After each `PERIOD` of it, the caller may end the function or task here."""
+
+    work: Poly
+
+
+PERIOD = 2**23  # operations
+
 _Plain = Store | For | If | Produce | Let | Allocate | Fail | Launch | Outlined | Invoke | Run
-Stmt = _Plain | Block | Goto
+Stmt = _Plain | Block | Goto | Poll
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
 THREADS = Var("threads")
 WORKER = Var("worker")
+#: What the polls of a call share, on all of its threads.
+WATCH = Var("watch")
 #: The call's heap memory.
 SCRATCH = Buffer("scratch", UINT8, ZERO)
 
@@ -280,7 +291,7 @@ def own_nodes(stmt: Stmt) -> list[Node]:
             return [stmt.condition]
         case Let():
             return [stmt.value]
-        case Allocate(place=Poly() as place) | Launch(work=place):
+        case Allocate(place=Poly() as place) | Launch(work=place) | Poll(work=place):
             return [place]
         case Invoke():
             return [stmt.count, stmt.source, stmt.target]
