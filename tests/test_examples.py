@@ -52,6 +52,7 @@ def test_the_demo_on_its_photograph(tmp_path):
     ("name", "options", "picture", "size"),
     [
         ("ripples.py", ["--size", 40], "ripples.png", (40, 40)),
+        ("mandelbrot.py", ["--size", 40], "mandelbrot.png", (60, 40)),
         long("equalize.py", [], "equalized.png", (2822, 1411)),
     ],
 )
@@ -117,4 +118,6 @@ def test_the_manual(page, tmp_path, monkeypatch):
     for link in re.findall(r"\]\(([^)#]+)", text):
         assert (ROOT / page).parent.joinpath(link).exists()
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    script = tmp_path / "page.py"  # cl.jit reads a function's source
+    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)))
+    exec(compile(script.read_text(), script, "exec"), {})
