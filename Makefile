@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench sweep fuzz fuzz-sanitized fuzz-writes fuzz-state
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -52,6 +52,9 @@ fuzz: .venv/test/ready
 
 fuzz-writes: .venv/test/ready
 	.venv/test/bin/python -m tests.tracing.writing 0 2000
+
+fuzz-control: .venv/test/ready
+	.venv/test/bin/python -m tests.tracing.branching 0 5000
 
 fuzz-state: .venv/test/ready
 	.venv/test/bin/python -m tests.tracing.stateful 0 2000

@@ -219,7 +219,7 @@ def _header(printer: Printer, dtypes: Sequence[DType], parameters: Sequence[str]
             f"shape {show_shape(substitute_all(p.shape, sizes))}"
             for p, dtype in zip(function.parameters, dtypes, strict=True)
         ),
-        unless=", unless a later step finds a bad index" * stops_late,
+        unless=", unless a later step fails" * stops_late,
         threads=_THREADS_NOTE if printer.threaded else "",
         signature="\n".join(wrapped(f"int {name}(", parameters, ")")),
     )

@@ -37,8 +37,9 @@ def without_writes(program: Program, name: str) -> Definition:
     check_chunkable(program, name)
     if program.graph is None:
         raise ArgumentError(
-            f"{user_line()}: {name} has a loop that is not unrolled, so it cannot be chunked. "
-            "Apply a jitted function rather than its kernel, and a few trips at a time."
+            f"{user_line()}: {name} has a branch on data, or a loop that is not unrolled, so it "
+            "cannot be chunked. Apply a jitted function rather than its kernel, with np.where for "
+            "a branch, and a few trips at a time."
         )
     inputs, results = program.graph
     if len((graph := Graph(results)).updates) > MAX_WRITES:

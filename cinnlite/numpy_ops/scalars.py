@@ -14,11 +14,11 @@ from cinnlite import pe
 from cinnlite.ir.expr import from_parts
 from cinnlite.ir.index import maximum, minimum
 from cinnlite.lang.convert import as_expr
+from cinnlite.tracing.flow.branches import truth
+from cinnlite.tracing.flow.items import as_int, as_poly
+from cinnlite.tracing.flow.lists import Rows
+from cinnlite.tracing.flow.values import chosen, is_data
 from cinnlite.tracing.integers import from_number
-from cinnlite.tracing.loops.branches import truth
-from cinnlite.tracing.loops.items import as_int, as_poly
-from cinnlite.tracing.loops.lists import Rows
-from cinnlite.tracing.loops.values import chosen, is_data
 from cinnlite.tracing.memory import unchanging
 from cinnlite.tracing.operands import cast, result_type
 from cinnlite.tracing.registry import METHODS, PYTHONS

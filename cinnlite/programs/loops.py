@@ -88,6 +88,7 @@ def _variant(counter: LoopIndex, body: Sequence[Stage], carries: Sequence[Carry]
     """The stages that differ from trip to trip, are written to, or could fail."""
     found: set[Stage] = {carry.entry for carry in carries}
     found |= {s.old if isinstance(s, Update) else s.initial for s in body if _takes_over(s)}
+    found |= {origin(s.final) for s in body if isinstance(s, Exit)}  # each inner trip makes its own
     found.intersection_update([*body, *(carry.entry for carry in carries)])
     may_be_empty = not counter.last.is_nonnegative or any(isinstance(x, Control) for x in body)
     for stage in body:

@@ -22,7 +22,7 @@ from cinnlite.runtime.kernel import Kernel
 from cinnlite.runtime.profiling import Profile
 from cinnlite.target import find_target
 from cinnlite.tracing import pickles
-from cinnlite.tracing.loops.branches import Left
+from cinnlite.tracing.flow.branches import Left
 from cinnlite.tracing.parameters import Parameters
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal

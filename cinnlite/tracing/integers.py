@@ -96,6 +96,8 @@ def _wrapping(ufunc: np.ufunc, *operands: Expr) -> Expr:
 def _within(value: Expr, bound: int, overflows: Callable[[], Expr], *tests: Test) -> Expr:
     is_wrong = overflows() if bound >= ANY else FALSE
     overflow = Test(is_wrong, RangeError, "a Python int passes 64 bits")
+    for loop in current().loops.open[-1:] * (is_wrong is not FALSE):
+        loop.large_ints.append(value)
     return checked(value, *tests, overflow, bound=bound)
 
 
@@ -124,7 +126,7 @@ def _multiply(a: Expr, b: Expr) -> Expr:
 
 
 def _is_far(wrapped: Expr, estimate: Expr) -> Expr:
-    """A wrapped result is a multiple of 2**64 from the true one, which a float is near enough to."""
+    """A wrapped result is a multiple of 2**64 from the true one, and a float is near that."""
     return magnitude(wrapped.cast(FLOAT64) - estimate) > 2.0**62
 
 

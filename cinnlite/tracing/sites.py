@@ -1,4 +1,4 @@
-"""What the attempts at a trace have learnt of each `for`, and the loops that are open in one."""
+"""What the attempts at a trace have learnt of each loop and branch, and those open in one."""
 
 from __future__ import annotations
 
@@ -26,12 +26,13 @@ MAX_LAST, MAX_LESSONS = 2, 24
 
 @dataclass(eq=False)
 class Site:
-    """A statement in the user's source, by one way of reaching it. Each lesson restarts the trace."""
+    """A statement of the user's, by one way of reaching it. Each lesson restarts the trace."""
 
     line: str = ""
     name: str = ""  # of its variable
     inner: dict[Hashable, Site] = field(default_factory=dict)
     is_long: bool = False
+    is_open_ended: bool = False  # a `while` that data may end
     why_unrolled: str = ""
     #: How many trips are peeled from each end, and how many are traced as one.
     first: int = 0
@@ -104,6 +105,8 @@ class OpenLoop:
     constants: dict[int, tuple[Any, Any]] = field(default_factory=dict)
     #: The entries of variables that were Python's numbers.
     numbers: set[Stage] = field(default_factory=set)
+    #: Those of Python's ints in the body that could pass 64 bits.
+    large_ints: list[Expr] = field(default_factory=list)
     #: By id, the path of each container that the body can reach.
     paths: dict[int, Any] = field(default_factory=dict)
     is_closed: bool = False

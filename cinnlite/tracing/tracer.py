@@ -18,11 +18,11 @@ from cinnlite.lang.convert import as_dtype, polynomial
 from cinnlite.runtime.aliasing import elements_of, memory_order
 from cinnlite.runtime.arguments import view_of
 from cinnlite.tracing.constants import ConstantArray, first_traced, run
-from cinnlite.tracing.loops import branches
-from cinnlite.tracing.loops.items import sequence
-from cinnlite.tracing.loops.iteration import FOREIGN, iterate, repeat
-from cinnlite.tracing.loops.lists import Rows
-from cinnlite.tracing.loops.scopes import Scope
+from cinnlite.tracing.flow import branches
+from cinnlite.tracing.flow.items import sequence
+from cinnlite.tracing.flow.iteration import FOREIGN, iterate, repeat
+from cinnlite.tracing.flow.lists import Rows
+from cinnlite.tracing.flow.scopes import Scope
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
 from cinnlite.tracing.registry import CREATORS, FUNCTIONS, PYTHONS, Trait, has

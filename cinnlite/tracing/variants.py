@@ -217,8 +217,8 @@ class Recovery:
             error = ArgumentError(f"{self._lines[error.number]}: {error}")
         elif error.is_from_data and self._handled_at:
             error = TraceError(  # no IndexError, or a `try` around the call would hide it
-                f"{self._handled_at}: cl.jit cannot hand this error to `try`, so test the indices "
-                f"first. {error}"
+                f"{self._handled_at}: cl.jit cannot hand this error to `try`. Test for it first, "
+                f"or put the `try` around the call. {error}"
             )
         elif error.is_from_data and self._acted_at:
             error = unrepeatable(self._acted_at, error)

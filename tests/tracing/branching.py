@@ -21,29 +21,32 @@ from tests.tracing.writing import listed
 # I is an int, F a float, C a condition, K an index, and V and W variables of those two kinds.
 FORMS = {
     "I": listed("""
-        V | V | V | J | J | 0 | 1 | 2 | -1 | 5 | int(a[K]) | int(a[K]) | int(m[K, K]) | int(u[K]) | len(a)
-        (I + I) | (I - I) | (I * I % 11) | (I // 2) | (I % 3) | (I // I) | (I & 7) | abs(I) | min(I, I)
-        max(I, I) | (I if C else I) | int(F) | (I or I) | int(C) | find(a, I) | int(a[K:K].sum())
+        V | V | V | J | J | 0 | 1 | 2 | -1 | 5 | int(a[K]) | int(a[K]) | int(m[K, K]) | int(u[K])
+        len(a) | (I + I) | (I - I) | (I * I % 11) | (I // 2) | (I % 3) | (I // I) | (I & 7) | abs(I)
+        min(I, I) | max(I, I) | (I if C else I) | int(F) | (I or I) | int(C) | find(a, I)
+        int(a[K:K].sum())
     """),
     "F": listed("""
-        W | W | x[K] | x[K] | y[K] | 1.0 | 0.0 | float(I) | (F + F) | (F - 1) | (F % 7) | abs(F) | min(F, F)
-        max(F, F) | (F if C else F) | x[K:].sum() | (F * 2 % 9) | x.max() | (a[K] + 0.0)
+        W | W | x[K] | x[K] | y[K] | 1.0 | 0.0 | float(I) | (F + F) | (F - 1) | (F % 7) | abs(F)
+        min(F, F) | max(F, F) | (F if C else F) | x[K:].sum() | (F * 2 % 9) | x.max() | (a[K] + 0.0)
     """),
     "C": listed("""
-        I < I | I == I | F > F | F <= I | a[K] > 0 | x[K] < 1 | u[K] | (C and C) | (C or C) | (not C)
-        0 <= I < 5 | J % 2 | I != 2
+        I < I | I == I | F > F | F <= I | a[K] > 0 | x[K] < 1 | u[K] | (C and C) | (C or C)
+        (not C) | 0 <= I < 5 | J % 2 | I != 2
     """),
     "K": listed("J | J | J | J | J - 1 | J + 1 | 0 | -1 | 2 | I % 6 | I % 6 | V % 4 | a[J] | V"),
 }
 STATEMENTS = listed("""
-    V = I % 17 | V = I % 17 | V += 1 | V -= C | V, V = V, I % 5 | W = F % 13 | W += x[K] | W = min(W, F)
-    a[K] = I % 5 | a[K] = I % 5 | x[K] = F % 8 | x[K] = F % 8 | y[K] = (y[K] + F) % 6 | m[K, K] = I % 9
-    m[K][K] = I % 9 | u[K] = I % 7 | x[K], x[K] = x[K], x[K] | a[K:K] = 1 | m[K] = m[K][::-1] | z = I % 4
-    t = np.roll(t, 1) | t = t * 2 % 5 + 1 | t[K] = F % 3 | x[:] = t | V = z | table[K] += 1
+    V = I % 17 | V = I % 17 | V += 1 | V -= C | V, V = V, I % 5 | W = F % 13 | W += x[K]
+    W = min(W, F) | a[K] = I % 5 | a[K] = I % 5 | x[K] = F % 8 | x[K] = F % 8
+    y[K] = (y[K] + F) % 6 | m[K, K] = I % 9 | m[K][K] = I % 9 | u[K] = I % 7
+    x[K], x[K] = x[K], x[K] | a[K:K] = 1 | m[K] = m[K][::-1] | z = I % 4 | t = np.roll(t, 1)
+    t = t * 2 % 5 + 1 | t[K] = F % 3 | x[:] = t | V = z | table[K] += 1
 """)
 HEADS = listed("""
-    range(6) | range(6) | range(len(a)) | range(1, 5) | range(5, -1, -1) | range(J) | range(J + 1, 6)
-    range(2) | range(I % 7) | range(a[K], 6) | range(I % 6, -1, -2) | range(0, 6, I % 3)
+    range(6) | range(6) | range(len(a)) | range(1, 5) | range(5, -1, -1) | range(J)
+    range(J + 1, 6) | range(2) | range(I % 7) | range(a[K], 6) | range(I % 6, -1, -2)
+    range(0, 6, I % 3)
 """)
 EXITS = listed("break | break | continue | continue | return I, F | raise KeyError(3) | assert C")
 

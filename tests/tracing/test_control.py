@@ -13,6 +13,7 @@ from benchmarks import scalar_programs, time_programs, time_scalar
 from cinnlite.tuning.timing import check_agreement
 from tests.inspection import loops
 from tests.support import define
+from tests.tracing.branching import check_program
 from tests.tracing.compare import assert_agrees, check_calls, outcome
 
 NAN = math.nan
@@ -44,7 +45,38 @@ def test_the_programs_of_numbas_users(name):
     check_agreement(ours, theirs, name, 1e-12)
 
 
+def test_random_programs():
+    verdicts = [check_program(seed) for seed in range(12)]
+    assert verdicts.count("agreed") >= 10, verdicts
+
+
 CASES = {
+    "an unset variable raises where it is read": (
+        """
+        if x[0] > 0:
+            z = 1
+        other = z
+        x[1] = 7
+        """,
+        [1, 0],
+        [0, 0],
+    ),
+    "a while in a while, and one that always leaves": (
+        """
+        while x[0] > 0:
+            x[0], n = x[0] - 1, 0
+            while n < x[0]:
+                n += 1
+                x[1] += n
+        while x[1] > 3:
+            x[1] = -1
+            break
+        else:
+            x[0] = 9
+        """,
+        [4, 0],
+        [1, 0],
+    ),
     "a type that changes in a loop": (
         """
         h = 0

@@ -1,6 +1,7 @@
 """Loops that are traced once. Each is far too long to unroll under the limit that is set here."""
 
 import math
+import textwrap
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ import cinnlite as cl
 from cinnlite.tracing import trace
 from tests.inspection import loops
 from tests.support import define, python
-from tests.tracing.compare import assert_agrees, check, check_calls, snapshot
+from tests.tracing.compare import assert_agrees, check, check_calls, outcome, snapshot
 from tests.tracing.test_writes import check_writes
 
 N = 300
@@ -422,6 +423,38 @@ def f(x, y):
     given = [(np.arange(12.0).reshape(3, 4), np.ones((3, 4))) for _ in range(2)]
     ours, theirs = cl.jit(function)(*given[0]), function(*given[1])
     assert snapshot((ours, given[0])) == snapshot((theirs, given[1]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = np.empty(6)\nreturn sum(np.multiply(b[i], 2, out=t) for i in range(100))",
+        "for i in range(100):\n for j in range(i, 50): t = 5\n x[i] *= t; t = 2",
+        "o, row = [], [0.0]\nfor i in range(99): row[0] = x[i]; o.append(row); x[i] = 0\nreturn o",
+        "d = dict(p=1, q=2)\nfor i in range(100): k = [*d][0]; d[k] = d.pop(k); x[i] *= d[k]",
+        "def f(*, c=[0]): c[0] += 1; return c[0]\nfor i in range(100): x[i] *= f()",
+        "d = {'__n__': 0}\nfor i in range(100): d['__n__'] += 1; x[i] *= d['__n__']",
+        "k = 0\nfor i in range(100): x[i] += locals()['k']; k = 3",
+        "y = x.astype('int8')\nfor i in range(300): y[i] = i\nreturn y",
+        "t, y = 0, np.zeros(99, int)\nfor i in range(99): y[i] = ~t; t = x[i] > 0\nreturn y",
+        "t = True\nfor i in range(300): u = x[i] > 0; x[i] = t + t; t = u",
+        "o = []\nfor r in b: t = r * 2; o.append(t); o.append(t)\nreturn o[0] is o[1]",
+        "f = 1\nfor i in range(1, 100): f *= i; x[i] += 1 / f",
+        "for i in range(70): x[i] /= 2**i",
+        "p, q = 0, 1\nfor i in range(200): p, q = q, p + q; x[i] = q / p",
+        "f = i = 1\nwhile i < 99: f *= i; x[i] += 1 / f; i += 1",
+        "c = b[:2]\nfor i in range(37, 0, -3):\n"
+        " c[i % 2 :] = np.concatenate([c[i % 2 :][1:], c[i % 2 :][:1]])",
+        "for i in range(45):\n for j in range(6): a, b = np.zeros(6), a; x[0] += b[1].sum()\n"
+        " a[:] = a + x[0]\nreturn a",
+    ],
+)
+def test_what_one_trip_does_not_show(body, monkeypatch):
+    monkeypatch.setattr(trace, "MAX_OPERATIONS", 20_000)
+    function = define(f"def f(a, b, x):\n{textwrap.indent(body, ' ')}", "f", np=np)
+    theirs, ours = arrays(), arrays()
+    got = outcome(cl.jit(function), *ours)
+    np.testing.assert_equal((got, ours), (outcome(function, *theirs), theirs))
 
 
 def test_one_draw_never_serves_every_trip(monkeypatch):

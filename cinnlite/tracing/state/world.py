@@ -210,7 +210,7 @@ class World:
         yield from ((x.place.label, x.copy) for x in self._cells.values() if x.has_changed())
 
     def hold_back(self, places: Collection[tuple[str, Any]]) -> None:
-        """Store to each of `places` what it holds. It has a label, and a key unless it is a cell."""
+        """Store to each of `places` what it holds. It has a label, and a key if it is no cell."""
         for label, key in places:
             for x in [x for x in self.handlers if x.code and x.place.label == label]:
                 owner = handler_of(x.fields) if isinstance(x, Object) else x

@@ -48,7 +48,7 @@ def exposed(block: Sequence[ast.AST], assigned: set[str]) -> set[str]:
 
 
 def live_after(block: Sequence[ast.AST], later: set[str], always: set[str]) -> dict[ast.AST, Live]:
-    """For each loop and `if` of one function. `later` is live after `block`, and where it jumps to."""
+    """For each loop and `if` of a function. `later` is live after `block` and after its jumps."""
     found: dict[ast.AST, Live] = {}
     for n, node in enumerate(block):
         if isinstance(node, ast.expr) or not holds([node], ast.For, ast.While, ast.If):

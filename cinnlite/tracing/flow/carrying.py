@@ -24,11 +24,11 @@ from cinnlite.ir.walk import substitute
 from cinnlite.lang.convert import as_expr, weak
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing.checks import MODEST
-from cinnlite.tracing.loops import values
-from cinnlite.tracing.loops.items import as_int, as_poly
-from cinnlite.tracing.loops.lists import Rows, Run, kind_of, lists_in, memories, stacked
-from cinnlite.tracing.loops.values import Sample, is_data, is_stale, sample_of
-from cinnlite.tracing.loops.variables import Alias, Path, Snapshot, Variables, is_tuple, title
+from cinnlite.tracing.flow import values
+from cinnlite.tracing.flow.items import as_int, as_poly
+from cinnlite.tracing.flow.lists import Rows, Run, kind_of, lists_in, memories, stacked
+from cinnlite.tracing.flow.values import Sample, is_data, is_stale, sample_of
+from cinnlite.tracing.flow.variables import Alias, Path, Snapshot, Variables, is_tuple, title
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.sites import OpenLoop, Site
@@ -47,7 +47,7 @@ class Induction(NamedTuple):
 
 
 class Sliding(NamedTuple):
-    """A view that moves through its array by these steps, as the row before the present one does."""
+    """A view that moves through its array by these steps, as the previous row does."""
 
     steps: tuple[int, ...]
 
@@ -299,7 +299,7 @@ class Carrier:
             self._site.learn(f"{title(next(iter(lessons)))} does not settle")
 
     def _first_set(self, fresh: Collection[Path], end: Snapshot) -> dict[Path, Value]:
-        """Of variables with no value before the loop, those that may keep or lack an earlier one."""
+        """Of the variables with no value before the loop, those that may keep or lack one."""
         lessons, loops = {}, current().loops
         is_read = loops.unsets > self._unsets
         for path in fresh:

@@ -20,8 +20,8 @@ from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Tensor
 from cinnlite.tracing.checks import checked, emit, named
 from cinnlite.tracing.constants import ConstantArray
-from cinnlite.tracing.loops.merging import Merge, check_stores
-from cinnlite.tracing.loops.variables import Closure, Variables
+from cinnlite.tracing.flow.merging import Merge, check_stores
+from cinnlite.tracing.flow.variables import Closure, Variables
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.sites import Region
 from cinnlite.tracing.state.proxy import MARK, leaves

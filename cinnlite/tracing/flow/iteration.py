@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
@@ -11,17 +12,19 @@ import numpy as np
 
 from cinnlite.errors import BoundsError, Error, TraceError, also
 from cinnlite.ir.expr import Expr
-from cinnlite.ir.graph import Stage
+from cinnlite.ir.graph import Stage, producers
 from cinnlite.ir.index import ENDLESS, LoopIndex, Poly, counters, maximum, poly
+from cinnlite.ir.update import depends_on
+from cinnlite.ir.walk import postorder
 from cinnlite.lang.tensor import Tensor
 from cinnlite.programs.loops import UnprovedError, close
 from cinnlite.programs.raising import Carry
 from cinnlite.tracing import integers
-from cinnlite.tracing.loops.branches import Decided, Left, branch, negation, truth
-from cinnlite.tracing.loops.carrying import Carrier, Start
-from cinnlite.tracing.loops.items import Items, as_int, items_of
-from cinnlite.tracing.loops.scopes import Scope
-from cinnlite.tracing.loops.variables import Closure, Variables
+from cinnlite.tracing.flow.branches import Decided, Left, branch, negation, truth
+from cinnlite.tracing.flow.carrying import Carrier, Start
+from cinnlite.tracing.flow.items import Items, as_int, items_of
+from cinnlite.tracing.flow.scopes import Scope
+from cinnlite.tracing.flow.variables import Closure, Variables
 from cinnlite.tracing.sites import OpenLoop
 from cinnlite.tracing.state.numbers import computed
 from cinnlite.tracing.state.refusal import noted, refuse
@@ -36,6 +39,8 @@ _SHORT = {7: 1000, 64: 200}
 MAX_PYTHON_TRIPS = 50_000
 #: A `while` that data may end is unrolled for at most this many trips.
 MOST_GUARDED = 64
+#: Up to this many trips, ints of the counter alone stay Python's own. No float holds their growth.
+MOST_EXACT = 1500
 
 FOREIGN = "it calls something, such as a random draw, that must be called on every trip"
 
@@ -127,6 +132,8 @@ class _Loop:
             Carry(entry, entry.initial, now[memory], memory.is_argument)
             for memory, entry in zip(written, entries, strict=True)
         ]
+        if self._needs_exact_ints(loop, {carry.entry: carry.final for carry in carries}):
+            site.unroll("it computes an int that could pass 64 bits")
         after: dict[Stage, Stage] = {e: e.initial for e in loop.entries.values()}
         unchanged = {entry: initial for entry, initial in after.items() if entry not in entries}
         try:
@@ -143,6 +150,23 @@ class _Loop:
         for memory, entry in loop.entries.items():
             memory.leave_loop(Tensor(after[entry]))
             trace.loops.left_by[after[entry]] = site
+
+    def _needs_exact_ints(self, loop: OpenLoop, finals: dict[Stage, Stage]) -> bool:
+        """Whether unrolling is cheap, and leaves to Python an int such as a factorial."""
+
+        def sources(stage: Stage) -> list[Stage]:
+            return [*depends_on(stage), *filter(None, [finals.get(stage)])]
+
+        def is_of_arrays(value: Expr) -> bool:
+            return any(x.is_input and x.axes for x in postorder(producers([value]), sources))
+
+        counts = [
+            1 if trips is ENDLESS and not each.site.is_open_ended else trips.constant
+            for each in self._trace.loops.open
+            for trips in [each.recurrence.counter.trips]
+        ]
+        is_cheap = math.prod(math.inf if n is None else n for n in counts) <= MOST_EXACT
+        return is_cheap and not all(map(is_of_arrays, loop.large_ints))
 
 
 class _While(_Loop):
@@ -168,7 +192,7 @@ class _While(_Loop):
             is_open = value is not True or may_not_run
             is_heavy = trace.operations - operations > _SHORT[64] or trace.loops.writes > writes + 8
             if not site.why_unrolled and (is_open or (is_heavy and done >= LEAST_TRIPS)):
-                site.is_long = True
+                site.is_long, site.is_open_ended = True, is_open
                 site.learn("")
             if is_open and done > (MOST_GUARDED if value is True else LEAST_TRIPS * 2):
                 trace.blame([value])

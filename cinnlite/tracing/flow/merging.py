@@ -17,9 +17,9 @@ from cinnlite.lang.compute import new_axes
 from cinnlite.lang.convert import as_dtype, as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing import writes
-from cinnlite.tracing.loops import values
-from cinnlite.tracing.loops.values import Sample, is_data, is_stale, sample_of
-from cinnlite.tracing.loops.variables import (
+from cinnlite.tracing.flow import values
+from cinnlite.tracing.flow.values import Sample, is_data, is_stale, sample_of
+from cinnlite.tracing.flow.variables import (
     RESULT,
     Alias,
     Path,
@@ -201,8 +201,8 @@ def _is_same(value: Any, other: Any) -> bool:
 def _refuse(path: Path, what: str) -> NoReturn:
     current().blame_conditions()
     refuse(
-        f"{title(path)} {what} on some of the paths that data chooses among. Give it a value of one "
-        "type and shape before the branch, and keep a growing list in an array with a count."
+        f"{title(path)} {what} on some of the paths that data chooses among. Give it a value of "
+        "one type and shape before the branch, and keep a growing list in an array with a count."
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from cinnlite.tracing.loops.items import as_poly
+from cinnlite.tracing.flow.items import as_poly
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import requiring
 from cinnlite.tracing.sites import Site

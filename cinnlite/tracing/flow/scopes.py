@@ -7,9 +7,9 @@ from typing import Any
 
 from cinnlite.ir.control import Jump, Landing, Target
 from cinnlite.tracing.checks import emit
-from cinnlite.tracing.loops.branches import Left, end_path
-from cinnlite.tracing.loops.merging import Merge
-from cinnlite.tracing.loops.variables import Closure, Variables
+from cinnlite.tracing.flow.branches import Left, end_path
+from cinnlite.tracing.flow.merging import Merge
+from cinnlite.tracing.flow.variables import Closure, Variables
 from cinnlite.tracing.sites import Region
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
