@@ -40,7 +40,7 @@ def broken(x):
     return x + undefined
 
 def branching(x):
-    return x if x[0] > 0 else -x
+    return x[:2] if x[0] > 0 else -x
 
 def unsteady(x):
     return x + np.random.default_rng().random()

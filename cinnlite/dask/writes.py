@@ -7,7 +7,7 @@ from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Expr, conjunction, equal, select, within
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ZERO, Axis, Poly, poly
-from cinnlite.ir.program import Program
+from cinnlite.ir.program import Loop, Program, Step, walk
 from cinnlite.ir.update import Update
 from cinnlite.ir.walk import find, substitute
 from cinnlite.lang.compute import new_axes
@@ -23,6 +23,10 @@ def check_chunkable(program: Program, name: str) -> None:
             f"{user_line()}: {name} writes to {program.interface.inputs[program.written[0]].name!r}"
             ", and a Dask array never changes. Write to a .copy(), and return that."
         )
+    if any(not isinstance(x, Loop | Step) for x in walk(program.body)):
+        raise ArgumentError(
+            f"{user_line()}: {name} branches on data, so it cannot be chunked. Use np.where."
+        )
     if program.unrolled_size > MAX_STAGES:
         raise ArgumentError(
             f"{user_line()}: {name} has a long loop, or is long itself. A chunk's kernel takes up "
@@ -37,9 +41,8 @@ def without_writes(program: Program, name: str) -> Definition:
     check_chunkable(program, name)
     if program.graph is None:
         raise ArgumentError(
-            f"{user_line()}: {name} has a branch on data, or a loop that is not unrolled, so it "
-            "cannot be chunked. Apply a jitted function rather than its kernel, with np.where for "
-            "a branch, and a few trips at a time."
+            f"{user_line()}: {name} has a loop that is not unrolled, so it cannot be chunked. "
+            "Apply a jitted function rather than its kernel, and a few trips at a time."
         )
     inputs, results = program.graph
     if len((graph := Graph(results)).updates) > MAX_WRITES:

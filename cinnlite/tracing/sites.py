@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -140,6 +140,8 @@ class Nesting:
         #: The loop after which each stage stands for an array.
         self.left_by: dict[Stage, Site] = {}
         self.regions: list[Region] = []
+        #: Those of the latest branches, each with the loops that were open.
+        self.tests = deque[tuple[Expr, list[OpenLoop]]](maxlen=32)
         #: It changes where a stage of the trace so far may no longer have been computed.
         self.epoch = 0
         #: By id, the older constants that a path has used, with a copy of their values.
@@ -217,10 +219,10 @@ class Nesting:
             if loop.site not in self.sites:
                 loop.site.unroll("it ends early")
 
-    def blame(self, stages: Sequence[Stage], is_constant: bool) -> None:
+    def blame(self, stages: Sequence[Stage], is_constant: bool, around: Sequence[OpenLoop]) -> None:
         """Note the loops that a value would be known without. It needs `stages`."""
         found = {counter for stage in stages for counter in counters_of(stage)}
-        for loop in self.open:
+        for loop in around:
             if loop.recurrence.counter in found or not loop.numbers.isdisjoint(stages):
                 self._suspects.append(loop.site)
         if is_constant:

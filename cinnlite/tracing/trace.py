@@ -6,7 +6,7 @@ import dis
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, wraps
 from types import CodeType, FrameType
@@ -178,18 +178,22 @@ class Trace(World):
         """Note those of `values` that depend on no argument, after a refusal that involves them."""
         for value in values if len(self.refusals) <= 1 else ():
             if hasattr(type(value), "_stage") and value._trace is self:
-                self._blame(value._stage())
+                stages, labels = self._sources(value._stage())
+                self.suspects.update(*labels if all(labels) else ())
+                self.loops.blame(stages, all(labels), self.loops.open)
 
     def blame_conditions(self) -> None:
-        """Note the tests that the path being traced depends on, as a refusal may be for them."""
-        for test in (region.test for region in self.loops.regions if region.test is not None):
-            self._blame(Stage("test", (), (test.dtype,), (test,), ""))
+        """Note the latest tests that Python could have made itself, as a refusal is for one."""
+        for test, around in self.loops.tests:
+            stages, labels = self._sources(Stage("test", (), (test.dtype,), (test,), ""))
+            if all(labels):
+                self.suspects.update(*labels)
+                self.loops.blame(stages, True, around)
 
-    def _blame(self, root: Stage) -> None:
+    def _sources(self, root: Stage) -> tuple[Sequence[Stage], list[frozenset[str]]]:
+        """What it depends on, and the labels of each input among that."""
         stages = postorder([root], depends_on)
-        labels = [self.inputs[stage].labels for stage in stages if stage in self.inputs]
-        self.suspects.update(*labels if all(labels) else ())
-        self.loops.blame(stages, is_constant=all(labels))
+        return stages, [self.inputs[stage].labels for stage in stages if stage in self.inputs]
 
     def as_operand(self, value: Any) -> Any:
         """`value` with real containers, and arrays, in place of the proxies in it."""

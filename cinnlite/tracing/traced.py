@@ -130,7 +130,7 @@ class Traced(StandIn):
         "Use NumPy's function in its place",
     )
     __index__ = _needs_value(
-        "range(), a shape, or an index into a list",
+        "a shape, an index into a list, or a function that takes only Python's own ints",
         "Index np.asarray of the list, and make arrays with np.zeros_like",
     )
     __array__ = __dlpack__ = _needs_value(
@@ -144,8 +144,9 @@ class Traced(StandIn):
         if isinstance(self._value, Scalar) and isinstance(self._value._expr, Const):
             return bool(self._value)
         self._refuse(
-            "library code, a generator, or a function with no source",
-            "Test it with `if` in a function of a file, or use np.where(condition, a, b)",
+            "`in`, `match`, a comprehension's `if`, a generator, library code, or a function with "
+            "no source",
+            "Test it with a plain `if` or `while` in a function of a file, or use np.where",
         )
 
     def __len__(self) -> int:

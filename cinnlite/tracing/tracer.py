@@ -55,6 +55,9 @@ from cinnlite.tracing.traced import (
 
 _ARRAY_LIBRARIES = "numpy", "scipy", "ml_dtypes"
 
+#: How often a trace starts again for the classes of the variables that paths merge.
+MAX_ATTEMPTS = 16
+
 
 class Tracer(Trace):
     def __init__(self, *given: Any) -> None:
@@ -71,6 +74,9 @@ class Tracer(Trace):
         if self.is_too_long or self.counting:
             assumed.is_counted = True
             return not self.is_too_long
+        if self.loops.must_restart and assumed.attempts < MAX_ATTEMPTS:
+            assumed.attempts += 1
+            return True
         has_twins = len({id(value) for value, _, _ in self.arrays}) < len(self.arrays)
         has_twins |= self.has_twin_tuples
         if has_twins and self.sees_identity and not (assumed.joins_twins or assumed.is_standalone):

@@ -29,9 +29,7 @@ from cinnlite.tracing.state.script import indented, listed
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.trace import Input
-from cinnlite.tracing.tracer import Tracer
-
-MAX_ATTEMPTS = 16
+from cinnlite.tracing.tracer import MAX_ATTEMPTS, Tracer
 
 
 class Variant:

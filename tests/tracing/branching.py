@@ -37,7 +37,7 @@ FORMS = {
     "K": listed("J | J | J | J | J - 1 | J + 1 | 0 | -1 | 2 | I % 6 | I % 6 | V % 4 | a[J] | V"),
 }
 STATEMENTS = listed("""
-    V = I % 17 | V = I % 17 | V += 1 | V -= C | V, V = V, I % 5 | W = F % 13 | W += x[K]
+    V = I % 17 | V = I % 17 | V += 1 | V -= bool(C) | V, V = V, I % 5 | W = F % 13 | W += x[K]
     W = min(W, F) | a[K] = I % 5 | a[K] = I % 5 | x[K] = F % 8 | x[K] = F % 8
     y[K] = (y[K] + F) % 6 | m[K, K] = I % 9 | m[K][K] = I % 9 | u[K] = I % 7
     x[K], x[K] = x[K], x[K] | a[K:K] = 1 | m[K] = m[K][::-1] | z = I % 4 | t = np.roll(t, 1)

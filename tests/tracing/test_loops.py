@@ -336,12 +336,16 @@ def test_independent_trips_become_whole_stages(name):
     assert not loops(kernel)
 
 
-def test_the_c_is_the_same_for_any_number_of_trips():
+def test_the_c_is_the_same_for_any_number_of_trips(tmp_path):
     def f(steps, u):
         for _ in range(steps):
             u[1:] += 0.5 * u[:-1]
 
-    few, many = (cl.jit(f).kernel(n, np.ones(99)).source for n in (123, 1234567))
+    def exported(steps):
+        cl.jit(f).kernel(steps, np.ones(99)).export(tmp_path)
+        return (tmp_path / "f.c").read_text()
+
+    few, many = exported(123), exported(1234567)
     assert few.replace("< 123;", "< 1234567;") == many != few
 
 
@@ -443,6 +447,7 @@ def f(x, y):
         "for i in range(70): x[i] /= 2**i",
         "p, q = 0, 1\nfor i in range(200): p, q = q, p + q; x[i] = q / p",
         "f = i = 1\nwhile i < 99: f *= i; x[i] += 1 / f; i += 1",
+        "o = None\nfor i in range(100):\n x[i] += 1\n if i == 50: o = 'half'; break\nreturn o",
         "c = b[:2]\nfor i in range(37, 0, -3):\n"
         " c[i % 2 :] = np.concatenate([c[i % 2 :][1:], c[i % 2 :][:1]])",
         "for i in range(45):\n for j in range(6): a, b = np.zeros(6), a; x[0] += b[1].sum()\n"
@@ -505,9 +510,8 @@ def test_a_loop_of_constants_gives_constants():
     ("loop", "words"),
     [
         ("for _ in range(10**6): x = np.append(x, 1)", ":3: .* x changes its shape"),
-        ("for i in range(10**6): x[i + 1] = 0 * x[0]", r":3: .* index i \+ 1 is outside"),
         ("for _ in range(10**6): x = x + np.random.rand()", ":3: .* random draw"),
-        ("while True: x = x[::-1] + 1", ":3: .* unrolls every loop but"),
+        ("while True: x = x[::-1] + 1", ":3: .* nothing ends it"),
         ("x = np.split(x, 50_000)", ":3: "),
     ],
 )

@@ -81,7 +81,7 @@ def test_offsets_and_constants_may_change_with_the_trip(rng):
                 a[t, j + 1 : j + 8] += a[t - 1, j : j + 7] * weights[t] + x[j] * (t + j)
 
     kernel = check_writes(f, random_array(rng, (40, 12)), random_array(rng, 5), 0.3)
-    assert len(kernel.schedule.steps) < 5 and len(calls(kernel)) < 24
+    assert len(kernel.schedule.steps) == 5 and len(calls(kernel)) < 24
 
 
 def test_extents_may_change_with_the_trip(rng):

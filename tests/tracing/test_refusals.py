@@ -13,12 +13,12 @@ X = np.arange(6.0)
 
 UNTRACEABLE = {
     "if x[0] > 0: pass": "np.where",
-    "max(x[0], 1)": "np.maximum",
+    "max(x[0], 1)": "no source",
     "if a > 0: pass": "static=['a']",
-    "math.floor(a * 2)": "static=['a']",
+    "math.gamma(a * 2)": "static=['a']",
     "{a: 1}": "static=['a']",
-    "float(x.sum())": "astype",
-    "x.item()": "keep it an array",
+    "math.gamma(x.sum())": "NumPy's function",
+    "x.tolist()": "keep it an array",
     "f'{x[0]:.2f}'": "print it outside",
     "return x[x > 0]": "np.where(mask, x, 0)",
     "x[x > 0].max()": "where=mask",
@@ -27,7 +27,7 @@ UNTRACEABLE = {
     "x[x > 0] = x[x > 1]": "Give the mask a name",
     "np.where(x > 0)": "np.where(mask, a, b)",
     "np.nonzero(x)": "keep the mask",
-    "x[: x.argmax()]": "np.arange",
+    "return x[: x.argmax()] + 1": "depends on data",
     "np.repeat(x, x.argmax())": "Python int",
     "x.reshape(x.argmax())": "Python int",
     "x.sum(axis=x.argmax())": "static=",
@@ -59,6 +59,7 @@ UNTRACEABLE = {
 
 WRONG = {
     "x + x[1:]": cl.ShapeError,
+    "x.item()": cl.ShapeError,
     "x.reshape(4)": cl.ShapeError,
     "x.sum(1)": cl.ShapeError,
     "x[:0].max()": cl.ShapeError,

@@ -65,6 +65,7 @@ class Branch:
         self._site, self._test, self._arms = trace.loops.site(kept), test, 0
         self._is_masked = may_mask and self._site.may_mask
         trace.hold_back(self._site.stored)
+        trace.loops.tests.append((test, [*trace.loops.open]))
         self._read, self._kept = Variables(trace, [read, kept]), Variables(trace, [kept])
         self._before, self._operations = self._read.snapshot(), trace.operations
         self._merge = Merge(self._site, self._kept, trace.loops.tick())

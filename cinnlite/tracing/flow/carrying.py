@@ -166,7 +166,7 @@ class Carrier:
                     loop.site.learn(f"{title(own)} does not settle")
             alone: list[Any] = [[]]
             if sys.getrefcount(self._variables.get(path)) > sys.getrefcount(alone[0]):
-                self._site.unroll(f"{title(path)} grows, and is known by another name too")
+                self._site.unroll(f"{title(path)} grows, and another name or path has it too")
             self._variables.set(path, Rows(self._variables.get(path), self._site, title(path)))
 
     def _slid(self, path: Path, trips: Poly) -> View:

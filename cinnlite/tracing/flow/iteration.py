@@ -107,8 +107,8 @@ class _Loop:
             raise noted(also(error, TraceError))
         refuse(
             f"the trips of this loop are not known until the kernel runs, and it cannot be traced "
-            f"once, as {self._site.why_unrolled}. Give its variables one type and shape, or leave "
-            "its axis out of dynamic=.",
+            f"once, as {self._site.why_unrolled}. Give its variables one type and shape, and keep "
+            "a list in an array with a count. If the trips are an axis, leave it out of dynamic=.",
             self._site.line,
         )
 
@@ -157,8 +157,8 @@ class _Loop:
         def sources(stage: Stage) -> list[Stage]:
             return [*depends_on(stage), *filter(None, [finals.get(stage)])]
 
-        def is_of_arrays(value: Expr) -> bool:
-            return any(x.is_input and x.axes for x in postorder(producers([value]), sources))
+        def is_data(value: Expr) -> bool:
+            return any(x in self._trace.inputs for x in postorder(producers([value]), sources))
 
         counts = [
             1 if trips is ENDLESS and not each.site.is_open_ended else trips.constant
@@ -166,7 +166,7 @@ class _Loop:
             for trips in [each.recurrence.counter.trips]
         ]
         is_cheap = math.prod(math.inf if n is None else n for n in counts) <= MOST_EXACT
-        return is_cheap and not all(map(is_of_arrays, loop.large_ints))
+        return is_cheap and not all(map(is_data, loop.large_ints))
 
 
 class _While(_Loop):

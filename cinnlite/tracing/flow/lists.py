@@ -55,6 +55,8 @@ class Rows(StandIn):
     def __getitem__(self, index: Any) -> Any:
         if not as_poly(index) or (kind := self._kind()) in (None, int):
             self._unroll()
+        if kind is np.ndarray and current().sees_identity:
+            self._unroll()
         item = self._stacked()[index]
         if kind is np.ndarray:
             item._held.memory.doubt(self._unroll, self._memories())

@@ -207,6 +207,7 @@ def _refuse(path: Path, what: str) -> NoReturn:
 
 
 def _refuse_alias(name: str, line: str) -> NoReturn:
+    current().blame_conditions()
     refuse(
         f"data chooses which array {name} is at {line}, so cl.jit cannot tell what shares its "
         "memory. Assign a .copy() there, or write into one array with [...] = ."
