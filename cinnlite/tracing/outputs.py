@@ -107,7 +107,7 @@ class Outputs:
             tensor = array(value_of(value))
             if counters(*tensor._stage.shape):
                 refuse(
-                    "the shape of this result depends on data. Return a count with the whole array.",
+                    "the shape of this result depends on data. Return the whole array and a count.",
                     tensor._stage.line,
                 )
         elif (known := np.asanyarray(value)).dtype.kind in "OSUMm" or known.dtype.names:
