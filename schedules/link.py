@@ -42,6 +42,7 @@ from cinnlite.ir.verify import verify
 from cinnlite.ir.walk import rewrite, substitute
 from cinnlite.schedules.analysis.overflow import overflow_check
 from cinnlite.schedules.passes.cse import cse
+from cinnlite.schedules.passes.forward import forward
 from cinnlite.schedules.passes.layout import Layout
 from cinnlite.schedules.passes.nest import loaded
 from cinnlite.schedules.passes.storage import assign_storage
@@ -60,7 +61,7 @@ def link(program: p.Program, functions: Sequence[Function]) -> Function:
     interface, parameters = program.interface, _parameters(program)
     linker = _Linker(program, functions, parameters)
     zeros = [_zeroed(parameters[-1].buffer)] if program.is_timed else []
-    body, scratch = assign_storage((*zeros, *linker.block(program.body)))
+    body, scratch = assign_storage((*zeros, *forward(tuple(linker.block(program.body)))))
     needs = dict.fromkeys(_scratch(functions[s.definition], s) for s in p.steps(program.body))
     if (work := reduce(maximum, needs, ZERO)) is not ZERO:
         body, scratch = (Allocate(_WORK, scratch), *body), scratch + work

@@ -30,7 +30,8 @@ class Test(NamedTuple):
 def emit(kind: type[Control], value: Stage | None = None, **fields: Any) -> None:
     """Add control flow. Its order is held as a memory is, so a loop carries it as it does one."""
     trace, line = current(), user_line()
-    trace.loops.unmask()
+    if kind is not Evaluation:
+        trace.loops.unmask()
     trace.loops.writes += 1
     if trace.order is None:
         trace.order = Memory(Tensor(Blank("order", (), (BOOL,), (), line)), born=0)
@@ -47,16 +48,19 @@ def named(value: Expr, name: str) -> Stage:
     return Stage(name, (), (value.dtype,), (value,), user_line())
 
 
-def checked(value: Expr, *tests: Test, bound: int | None = None) -> Expr:
-    """`value` in a stage of its own, which fails where one of `tests` does."""
+def checked(value: Expr, *tests: Test, bound: int | None = None, is_total: bool = False) -> Expr:
+    """`value` in a stage of its own, which fails where one of `tests` does.
+
+    One that `is_total` does no harm where they would, so it may be in an arm that is masked.
+    """
     line, requires = user_line(), []
     for is_wrong, error, message in tests:
         if is_wrong is not FALSE:
-            check = Stage("fails", (), (is_wrong.dtype,), (is_wrong,), line)
+            check = Stage("fails", (), (BOOL,), (is_wrong & current().loops.mask(0),), line)
             requires.append(Requirement(~check.read(()), error, f"{line}: {message}"))
     stage = Stage("number", (), (value.dtype,), (value,), line, False, tuple(requires))
     if requires:
-        current().may_fail()
+        current().may_fail(under_mask=is_total)
         emit(Evaluation, stage)
     read = stage.read(())
     if bound is not None:

@@ -98,7 +98,7 @@ def _within(value: Expr, bound: int, overflows: Callable[[], Expr], *tests: Test
     overflow = Test(is_wrong, RangeError, "a Python int passes 64 bits")
     for loop in current().loops.open[-1:] * (is_wrong is not FALSE):
         loop.large_ints.append(value)
-    return checked(value, *tests, overflow, bound=bound)
+    return checked(value, *tests, overflow, bound=bound, is_total=True)
 
 
 def _sum_bound(a: Expr, b: Expr) -> int:

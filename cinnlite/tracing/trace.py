@@ -209,9 +209,10 @@ class Trace(World):
             self.assumptions.is_counted = True
             raise Restart
 
-    def may_fail(self) -> None:
-        """An operation begins that data can make fail."""
-        self.loops.unmask()
+    def may_fail(self, under_mask: bool = False) -> None:
+        """An operation begins that data can make fail. It may do so only `under_mask`."""
+        if not under_mask or self.stores():
+            self.loops.unmask()
         written = [x for x in self.inputs.values() if x.is_written]
         self.checkpoints[1:] = [Checkpoint(self.stores(), self.foreign_calls, written)]
         frame: FrameType | None = sys._getframe(1)

@@ -51,6 +51,30 @@ def test_random_programs():
 
 
 CASES = {
+    "an overflow in an arm that is not taken": (
+        """
+        n = int(x[0])
+        n = n // 2 if n % 2 == 0 else 3 * n + 1
+        return n * 4 if x[1] else n
+        """,
+        [2**62, 0],
+        [5, 1],
+    ),
+    "a store that the next trip loads": (
+        """
+        for i in range(1, int(y[0])):
+            x[i] = (x[i - 1] * 3 + x[i]) % 11
+        for i in range(1, 7):
+            x[i - 1] += 1
+            x[i + 1] = (x[i] * x[i - 1] + x[i + 1]) % 13
+            x[3] = x[i] + 2
+        for i in range(6, -1, -1):
+            x[2] += 1
+            x[i] = (x[i + 1] * 2 + x[i]) % 7
+        """,
+        (range(8), [8]),
+        (range(8), [0]),
+    ),
     "an unset variable raises where it is read": (
         """
         if x[0] > 0:
