@@ -20,6 +20,9 @@ class Caches(NamedTuple):
     l3: int = 2**24
 
 
+MAX_THREADS = 1024
+
+
 @dataclass(frozen=True)
 class Target:
     name: str

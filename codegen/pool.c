@@ -111,6 +111,9 @@ void cinnlite_parallel_for(cinnlite_task *task, const void *args, int64_t count,
     cinnlite_announce();
     cinnlite_work(0);
     POOL.state -= CINNLITE_OPEN;
-    for (int64_t spin = 0; POOL.state; spin++) spin < CINNLITE_SPINS ? cinnlite_pause() : (void)sched_yield();
+    for (int64_t spin = 0; POOL.state; spin++) {
+        if (spin < CINNLITE_SPINS) cinnlite_pause();
+        else sched_yield(), task(args, 0, 0, 0); /* given no work, a task may look for signals */
+    }
     POOL.busy = 0;
 }

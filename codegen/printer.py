@@ -309,8 +309,10 @@ class Printer:
             self.names.used.discard(WORKER)
             worker = self.names.declare(WORKER, WORKER.name)
             self._in_task = True
-            loop = ["POLLS;"] * (WATCH in launch.captures) + self._loop(launch.loop, "begin", "end")
+            loop = self._loop(launch.loop, "begin", "end")
             self._in_task = False
+        if WATCH in launch.captures:
+            loop[:0] = "POLLS;", f"if (begin == end) cinnlite_is_over({self.names[WATCH]});"
         own = ["begin", "end", worker] if WORKER in self.names.used else ["begin", "end"]
         parameters = [f"int64_t {name}" for name in own] + [c.declaration for c in captures]
         fields = wrapped(f"struct {task} {{ ", [f"{c.type}{c.name};" for c in captures], " };", " ")

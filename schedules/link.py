@@ -45,6 +45,8 @@ from cinnlite.schedules.passes.cse import cse
 from cinnlite.schedules.passes.forward import forward
 from cinnlite.schedules.passes.layout import Layout
 from cinnlite.schedules.passes.nest import loaded
+from cinnlite.schedules.passes.outline import outline
+from cinnlite.schedules.passes.parallelize import parallelize
 from cinnlite.schedules.passes.storage import assign_storage
 
 _WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the step that is running
@@ -61,7 +63,8 @@ def link(program: p.Program, functions: Sequence[Function]) -> Function:
     interface, parameters = program.interface, _parameters(program)
     linker = _Linker(program, functions, parameters)
     zeros = [_zeroed(parameters[-1].buffer)] if program.is_timed else []
-    body, scratch = assign_storage((*zeros, *forward(tuple(linker.block(program.body)))))
+    body = parallelize(forward((*zeros, *linker.block(program.body))))
+    body, scratch = assign_storage(body)
     needs = dict.fromkeys(_scratch(functions[s.definition], s) for s in p.steps(program.body))
     if (work := reduce(maximum, needs, ZERO)) is not ZERO:
         body, scratch = (Allocate(_WORK, scratch), *body), scratch + work
@@ -73,6 +76,7 @@ def link(program: p.Program, functions: Sequence[Function]) -> Function:
     labels = ((y := d.outputs[-1]).label or y.name for d in program.definitions)
     own = tuple(replace(f, checks=(), label=x) for f, x in zip(functions, labels, strict=True))
     tables = tuple(buffer for slot, buffer in linker.buffers.items() if slot.kind == "table")
+    body = outline(body, "trips")
     linked = Function(interface.sizes, parameters, checks, body, scratch, tables, own)
     verify(linked)
     return linked

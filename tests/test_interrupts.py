@@ -38,6 +38,15 @@ def product(x):
     if x[0] > 0:
         x[1] = np.sin(i[:, None] * i).max(axis=1).sum()
 
+def last_trip(x):
+    y = np.zeros(5000)
+    for i in range(5000):
+        v = x[0] * (i == 4999) + 1
+        while v > 2:
+            v += 1
+        y[i] = v
+    x[1] = y[0] - 1
+
 def storing(x, state):
     while x[0] >= 0:
         x[1] += 1
@@ -71,7 +80,7 @@ def run(code):
 
 def test_ctrl_c_stops_a_checked_call_and_a_replayed_one():
     run("""
-        for name in ("endless", "counted", "nested", "heavy", "summed", "product"):
+        for name in ("endless", "counted", "nested", "heavy", "summed", "product", "last_trip"):
             f = jitted(name)
             f.kernel(np.zeros(3))
             for _ in range(2):

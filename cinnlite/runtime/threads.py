@@ -13,8 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from cinnlite.errors import ArgumentError
-
-MAX_THREADS = 1024
+from cinnlite.target import MAX_THREADS
 
 _chosen: int | None = None
 _here = ContextVar("threads", default=0)

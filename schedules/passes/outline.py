@@ -13,12 +13,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cinnlite.ir.expr import Expr, Index, Op, Temp
-from cinnlite.ir.index import ZERO, Poly, Var, poly, total
+from cinnlite.ir.index import ENDLESS, ZERO, Poly, Var, poly, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     SCRATCH,
     WORKER,
     Allocate,
+    Block,
     Body,
     Buffer,
     For,
@@ -41,6 +42,7 @@ from cinnlite.ir.walk import find, nodes, substitute
 #: An estimate that is longer than this to write out, or that needs data, gives way to a guess.
 MAX_WEIGHT, MUCH_WORK = 100, 10_000
 LEAST_SUMS = 8
+FEW_TRIPS = 16  # the guess for a loop that data ends
 
 
 def outline(body: Body, stage: str = "") -> Body:
@@ -118,8 +120,8 @@ def _work(body: Body) -> Poly:
         match stmt:
             case For():
                 trips = stmt.stop if stmt.most is None or stmt.most > 256 else poly(stmt.most)
-                counts.append(trips * _work(stmt.body))
-            case If() | Produce():
+                counts.append((FEW_TRIPS if trips is ENDLESS else trips) * _work(stmt.body))
+            case If() | Produce() | Block():
                 counts.append(_work(stmt.body))
             case _:
                 counts.append(poly(sum(bool(node.args) for node in find(Expr, own_nodes(stmt)))))

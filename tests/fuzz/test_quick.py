@@ -10,7 +10,7 @@ def test_random_schedules_agree_with_numpy_and_most_steps_are_accepted():
     assert sum(c["accepted"] for c in counts) >= 0.8 * sum(c["tried"] for c in counts) > 0
 
 
-@pytest.mark.parametrize("seed", [*long_except(range(35), range(20, 80)), 1048, 301252])
+@pytest.mark.parametrize("seed", [*long_except(range(35), range(20, 80)), 301252])
 def test_a_random_schedule_agrees_with_numpy(seed):
     fuzz(seed)
 

@@ -1,0 +1,75 @@
+"""Loops with jumps and inner `while`s get threads, if that changes nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cinnlite.ir.stmt import For, substitute_in
+from cinnlite.schedules.passes import parallelize
+from tests.tracing.branching import check_program
+from tests.tracing.test_control import check
+
+N = 4000
+HALVING = "v = x[i]\n    while v > 1: v = v / 2\n    "
+
+
+@pytest.fixture(autouse=True)
+def last_trip_first(monkeypatch):
+    """A dependence then shows on every run, and however short the loop."""
+
+    def backwards(loop):
+        def turned(stmt):
+            if not isinstance(stmt, For) or stmt.kind != "parallel":
+                return stmt
+            return replace(
+                stmt, body=substitute_in(stmt.body, {loop.var: loop.stop - 1 - loop.var})
+            )
+
+        return tuple(map(turned, in_parallel(loop)))
+
+    in_parallel = parallelize._in_parallel
+    monkeypatch.setattr(parallelize, "_in_parallel", backwards)
+    monkeypatch.setattr(parallelize, "LEAST_WORK", 0)
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_parallel"),
+    [
+        ("x[i] += v", True),
+        ("out[N - i] = v", True),
+        ("out[2 * i] = v; out[2 * i + 1] = -v", True),
+        ("for j in range(4):\n        if v > j / 4: out[4 * i + j] = v; break", True),
+        ("out[i] = x[y[i]] + v", True),
+        ("x[i + 1] = v * 9", False),
+        ("x[i] = x[N // 2] + v", False),
+        ("out[2 * i] = v; out[2 * i + 2] = -v", False),
+        ("for j in range(5):\n        if v > j / 9: out[4 * i + j] = v; continue", False),
+        ("out[y[i]] = v", False),
+        ("out[i // 2] = v", False),
+        ("out[i] = v\n    if v == 0.75: break", False),
+        ("out[i] = last; last = v", False),
+        ("x[i] = 9 // int(y[i])", False),
+    ],
+)
+def test_only_independent_trips_get_threads(rest, is_parallel, rng):
+    x, y = rng.integers(0, 99, N + 1).astype(float), rng.integers(0, N, N)
+    y[N // 2] = 0
+    body = f"out, last = np.zeros(5 * N), 0.0\nfor i in range(N):\n    {HALVING}{rest}\nreturn out"
+    jitted = check(body.replace("N", str(N)), (x, y))
+    assert ("\nparallel for i in" in jitted.kernel(x, y).explain()) == is_parallel
+
+
+def test_the_error_is_that_of_the_first_trip_to_fail():
+    def given(zero, outside):
+        y = np.ones(N, int)
+        y[zero], y[outside] = 0, N
+        return np.arange(float(N)), y
+
+    body = f"out = x * 0\nfor i in range({N}):\n    {HALVING}out[i] = x[y[i]] + 9 // int(y[i])"
+    check(f"{body}\nreturn out", given(7, N - 5), given(N - 5, 7), given([], []))
+
+
+def test_random_programs():
+    verdicts = [check_program(seed) for seed in range(1000, 1008)]
+    assert verdicts.count("agreed") >= 6, verdicts
