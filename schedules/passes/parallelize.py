@@ -8,7 +8,8 @@ Such a loop has a jump, a test or an inner `while`, or it would have become whol
         y[i] = ...                             y[i] = ...
                                            fail as the first trip that has noted one
 
-Later trips run in spite of a failure, so a loop that may fail must write to no argument.
+Later trips run in spite of a failure, so a loop that may fail must write to no argument, and have
+no inner loop that data ends, as that might never end.
 """
 
 from __future__ import annotations
@@ -85,6 +86,9 @@ def _is_independent(loop: For) -> bool:
     written = {target.buffer for write in writes(loop.body) for target in write.targets}
     written -= {x.buffer for x in own if isinstance(x, Allocate)}
     may_fail = any(isinstance(x, Fail) for x in own)
+    stops = [x.stop for x in own if isinstance(x, For)]
+    if may_fail and (ENDLESS in stops or find(Expr, stops)):
+        return False
     if any(x.size is None or x.overlaps or (may_fail and x.role == "inout") for x in written):
         return False
     names = {x.name for x in own if isinstance(x, Let)}

@@ -40,7 +40,7 @@ def last_trip_first(monkeypatch):
         ("out[N - i] = v", True),
         ("out[2 * i] = v; out[2 * i + 1] = -v", True),
         ("for j in range(4):\n        if v > j / 4: out[4 * i + j] = v; break", True),
-        ("out[i] = x[y[i]] + v", True),
+        ("out[i] = x[y[i]] + v", False),
         ("x[i + 1] = v * 9", False),
         ("x[i] = x[N // 2] + v", False),
         ("out[2 * i] = v; out[2 * i + 2] = -v", False),
@@ -66,8 +66,22 @@ def test_the_error_is_that_of_the_first_trip_to_fail():
         y[zero], y[outside] = 0, N
         return np.arange(float(N)), y
 
-    body = f"out = x * 0\nfor i in range({N}):\n    {HALVING}out[i] = x[y[i]] + 9 // int(y[i])"
-    check(f"{body}\nreturn out", given(7, N - 5), given(N - 5, 7), given([], []))
+    body = f"out = x * 0\nfor i in range({N}):\n    out[i] = x[y[i]] + 9 // int(y[i])\nreturn out"
+    jitted = check(body, given(7, N - 5), given(N - 5, 7), given([], []))
+    assert "\nparallel for i in" in jitted.kernel(*given([], [])).explain()
+
+
+def test_a_trip_after_a_failure_may_not_end():
+    body = f"""
+        out = x * 0
+        for i in range({N}):
+            assert (v := x[i]) >= 0
+            while v != 1:
+                v = v // 2 if v % 2 == 0 else 3 * v + 1
+                out[i] += 1
+        return out
+        """
+    check(body, range(-1, N - 1))
 
 
 def test_random_programs():
