@@ -55,7 +55,12 @@ class Origin(NamedTuple):
 
 
 def _operator(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda *operands: NotImplemented if _defers(operands[-1]) else _operate(ufunc, *operands)
+    def operate(*operands: Any) -> Any:
+        if len(operands) > ufunc.nin:
+            operands[0]._refuse("pow with a modulus", "Square and multiply in a loop")
+        return NotImplemented if _defers(operands[-1]) else _operate(ufunc, *operands)
+
+    return operate
 
 
 def _defers(other: Any) -> bool:

@@ -389,6 +389,7 @@ def test_state_changes_only_on_the_path_taken():
 
 
 REFUSED = {
+    "return pow(int(x[0]), 5, 7)": "modulus",
     "z = None\nif x[0] > 0:\n    z = 1.0\nreturn z": "z is something else",
     "z = x[:2] if x[0] > 0 else x\nreturn z.sum()": "another shape",
     "z = x if x[0] > 0 else x + 1\nz[0] = 1": r"\.copy\(\)",
