@@ -36,7 +36,7 @@ class Carry(NamedTuple):
     entry: Entry
     initial: Stage
     final: Stage
-    is_argument: bool  # whether it must stay in the memory that it has
+    is_pinned: bool  # whether it must stay in the memory that it has
 
     @property
     def is_in_place(self) -> bool:
@@ -87,7 +87,7 @@ def raised(
     results = dict(zip(folds, sums, strict=True))
     for carry in maps:
         last = batcher.new[carry.final]
-        results[carry] = last if carry.is_argument else _covering(last)
+        results[carry] = last if carry.is_pinned else _covering(last)
     return [results[carry] for carry in carries]
 
 

@@ -68,6 +68,11 @@ class Memory:
         if value is not self.tensor:
             self._tensor = value
 
+    @property
+    def is_pinned(self) -> bool:
+        """Whether a write must be made in place: it is the caller's, or the write may not run."""
+        return self.is_argument or self.born <= self._loops.guarded_since
+
     def leave_loop(self, value: Tensor) -> None:
         self._tensor, self._depth = value, self._depth - 1
         current().held.add(value._stage)
@@ -261,8 +266,7 @@ class View:
             value = as_tensor(Scalar(select(mask, as_expr(value), as_expr(self.tensor))))
         memory.note_write()
         stage = value._stage
-        is_free = not memory.is_argument and memory.born > loops.guarded_since
-        if self.is_whole and is_free and scatter_of(stage) is None:
+        if self.is_whole and not memory.is_pinned and scatter_of(stage) is None:
             memory.tensor = _owned(value)
             return
         loops.writes += 1

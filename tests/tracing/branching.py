@@ -41,7 +41,7 @@ STATEMENTS = listed("""
     W = min(W, F) | a[K] = I % 5 | a[K] = I % 5 | x[K] = F % 8 | x[K] = F % 8
     y[K] = (y[K] + F) % 6 | m[K, K] = I % 9 | m[K][K] = I % 9 | u[K] = I % 7
     x[K], x[K] = x[K], x[K] | a[K:K] = 1 | m[K] = m[K][::-1] | z = I % 4 | t = np.roll(t, 1)
-    t = t * 2 % 5 + 1 | t[K] = F % 3 | x[:] = t | V = z | table[K] += 1
+    t = t * 2 % 5 + 1 | t[K] = F % 3 | t[J] = x[J] | x[:] = t | V = z | table[K] += 1
 """)
 HEADS = listed("""
     range(6) | range(6) | range(len(a)) | range(1, 5) | range(5, -1, -1) | range(J)

@@ -51,6 +51,22 @@ def test_random_programs():
 
 
 CASES = {
+    "a loop that fills an array, and may not run": (
+        """
+        t, u = x + 1, x + 2
+        if x[0] > 0:
+            for i in range(6):
+                t[i] = x[1]
+        for k in range(int(x[0]) + 5):
+            if k == x[2]:
+                break
+            for i in range(6):
+                u[i] = x[i] * k
+        return t, u
+        """,
+        [0, 1, 0, 3, 4, 5],
+        [1, 2, 3, 4, 5, 6],
+    ),
     "an overflow in an arm that is not taken": (
         """
         n = int(x[0])

@@ -129,7 +129,7 @@ class _Loop:
             site.learn("it writes to an array of constants")
         entries = [loop.entries[memory] for memory in written]
         carries = [
-            Carry(entry, entry.initial, now[memory], memory.is_argument)
+            Carry(entry, entry.initial, now[memory], memory.is_pinned)
             for memory, entry in zip(written, entries, strict=True)
         ]
         if self._needs_exact_ints(loop, {carry.entry: carry.final for carry in carries}):
