@@ -183,6 +183,7 @@ class Jitted(Wrapper):
             result = self._function(*args, **kwargs)
         except Exception as own:
             shared = set(type(error).__mro__).intersection(type(own).__mro__)
+            shared -= {LookupError, ArithmeticError}  # of which the kinds differ
             if isinstance(error, Error) and shared > set(Exception.__mro__):
                 raise error from None
             raise
@@ -274,8 +275,9 @@ class Jitted(Wrapper):
                 if trace.can_do_better(error):
                     continue
                 journal.undo()
-                is_done = isinstance(error, Error) or (trace.acted_at and _is_plain(error))
-                if isinstance(error, TraceError) or (is_done and not trace.has_changes()):
+                is_done = isinstance(error, Error) or bool(trace.acted_at and _is_plain(error))
+                is_done &= not (trace.has_changes() or trace.order)  # data may have failed first
+                if isinstance(error, TraceError) or is_done:
                     raise
                 if trace.acted_at:
                     raise unrepeatable(trace.acted_at, error) from None

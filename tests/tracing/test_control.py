@@ -51,6 +51,11 @@ def test_random_programs():
 
 
 CASES = {
+    "an error from data before one from shapes": (
+        "if x[0] > 0:\n    raise KeyError(3)\nreturn x[9]",
+        [1],
+        [0],
+    ),
     "a loop that fills an array, and may not run": (
         """
         t, u = x + 1, x + 2
