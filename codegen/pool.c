@@ -90,7 +90,7 @@ static void cinnlite_forked(void) {
 
 static void cinnlite_handle_forks(void) { pthread_atfork(cinnlite_stop, 0, cinnlite_forked); }
 
-/* Run `task` over range(count), where an iteration takes about `work` operations. */
+/* Run `task` over range(count), where an iteration takes about `work` operations. Given an empty range, a task may look for signals. */
 void cinnlite_parallel_for(cinnlite_task *task, const void *args, int64_t count, int64_t work, int64_t threads) {
     double worthwhile = 1 + (double)count * (double)work / CINNLITE_MIN_WORK;
     if (threads > worthwhile) threads = worthwhile < 1 ? 1 : (int64_t)worthwhile;
@@ -111,9 +111,6 @@ void cinnlite_parallel_for(cinnlite_task *task, const void *args, int64_t count,
     cinnlite_announce();
     cinnlite_work(0);
     POOL.state -= CINNLITE_OPEN;
-    for (int64_t spin = 0; POOL.state; spin++) {
-        if (spin < CINNLITE_SPINS) cinnlite_pause();
-        else sched_yield(), task(args, 0, 0, 0); /* given no work, a task may look for signals */
-    }
+    for (int64_t spin = 0; POOL.state; spin++) spin < CINNLITE_SPINS ? cinnlite_pause() : (sched_yield(), task(args, 0, 0, 0));
     POOL.busy = 0;
 }
