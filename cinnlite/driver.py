@@ -54,7 +54,7 @@ class Compilation:
         """The loop IR of the whole."""
         from cinnlite.schedules.link import link
 
-        return link(self.program, self.steps)
+        return link(self.program, self.steps, self.target)
 
     def printer(self) -> Printer:
         """Of the C that is exported, which has no polls."""

@@ -13,6 +13,7 @@ from cinnlite.codegen.names import Names
 from cinnlite.ir.dtype import BOOL, DType
 from cinnlite.ir.expr import (
     C_LIBRARY,
+    OVERFLOWS,
     TRUE,
     CheckedIndex,
     Const,
@@ -122,7 +123,10 @@ class Expressions:
         )
 
     def store(self, target: Load, value: Expr) -> str:
-        if target.buffer.size is None or target.dtype.lanes == 1:
+        if target.buffer.role == "least":
+            lower = self.helpers.macro("cinnlite_lower")
+            text = f"{lower}({self.address(target)}, {self.text(value)});"
+        elif target.buffer.size is None or target.dtype.lanes == 1:
             text = f"{self._element(target)} = {self.text(value)};"
         else:
             is_whole = target.stride is ONE and target.predicate.dtype.lanes == 1
@@ -131,6 +135,8 @@ class Expressions:
         return f"if ({self.text(target.predicate)}) {text}" if _has_scalar_guard(target) else text
 
     def _load(self, load: Load) -> Code:
+        if load.buffer.role == "least":
+            return Code(f"__atomic_load_n({self.address(load)}, __ATOMIC_RELAXED)")
         is_element = load.buffer.size is None or load.dtype.lanes == 1
         text = self._element(load) if is_element else self._vector_access("load", load)
         if not _has_scalar_guard(load):
@@ -231,8 +237,8 @@ class Expressions:
                 )
             case "lane":
                 return Code(f"{self.code(first).at_least(ATOM)}[{constant_value(operands[1])}]")
-            case "any" | "to_half":
-                return self._call(helpers(name, first.dtype), first)
+            case _ if name in ("any", "to_half", *OVERFLOWS):
+                return self._call(helpers(name, first.dtype), *operands)
         return self._call(helpers(name, dtype), *operands)
 
     def _lane_by_lane(self, node: Op) -> str:

@@ -9,7 +9,7 @@ from string import Formatter
 from cinnlite.codegen import neon
 from cinnlite.codegen.isa import with_builtin
 from cinnlite.ir.dtype import INT32, DType
-from cinnlite.ir.expr import C_LIBRARY
+from cinnlite.ir.expr import C_LIBRARY, OVERFLOWS
 from cinnlite.ir.stmt import PERIOD
 from cinnlite.target import Target
 
@@ -19,7 +19,8 @@ _INDEX_HELPERS = {
     "checked_index": "return __builtin_expect((uint64_t)a < (uint64_t)b, 1) ? a "
     ": a < 0 && a >= -b ? a + b : 0;",
     "floordiv": "return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));",
-    "floormod": "return b == 0 ? 0 : a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);",
+    "floormod": "return 0 <= a && a < b ? a : b == 0 ? 0 "
+    ": a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);",
 }
 ALLOCATE = """\
 /* Much fresh memory comes several times sooner in huge pages. */
@@ -41,8 +42,13 @@ _MACROS = {
 #define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
 #endif""",
     "WITH": "#define WITH(setting, ...) { const int64_t setting; __VA_ARGS__; }",
-    "RARELY": "#define RARELY(condition) __builtin_expect(condition, 0)",
+    "RARELY": "#define RARELY(condition) __builtin_expect_with_probability(condition, 1, 0)",
     "cinnlite_allocate": ALLOCATE,
+    "cinnlite_lower": """\
+static void cinnlite_lower(int64_t *least, int64_t value) {
+    int64_t old = INT64_MAX;
+    while (value < old && !__atomic_compare_exchange_n(least, &old, value, 1, 0, 0)) {}
+}""",
     "cinnlite_now": f"""\
 static int64_t cinnlite_now(void) {{
     struct nanoseconds {{ long whole, part; }} t;
@@ -74,6 +80,7 @@ _PORTABLE = {
     "sub": ("{t}", _TWO, "return ({t})(({u})a - ({u})b);"),
     "mul": ("{t}", _TWO, "return ({t})(({u})a * ({u})b);"),
     "shl": ("{t}", _TWO, "return ({t})(({u})a << ({u})b);"),
+    **{name: ("_Bool", _TWO, f"return __builtin_{name[:-1]}(a, b, &a);") for name in OVERFLOWS},
     "mul_halves": ("{t}", _TWO, "return (a & 0xffffffffu) * (b & 0xffffffffu);"),
     "lesser": ("{t}", _TWO, "return {select}(a < b, a, b);"),
     "greater": ("{t}", _TWO, "return {select}(a > b, a, b);"),

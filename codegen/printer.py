@@ -13,7 +13,7 @@ from cinnlite.codegen.helpers import Helpers
 from cinnlite.codegen.interleave import Element, Interleaved, reroll
 from cinnlite.codegen.names import Names, identifier, public_identifier
 from cinnlite.ir.dtype import INT64
-from cinnlite.ir.expr import TRUE, Const, Expr, Temp
+from cinnlite.ir.expr import TRUE, Const, Expr, Named, Temp
 from cinnlite.ir.index import ENDLESS, ZERO, Poly, Var
 from cinnlite.ir.stmt import (
     SCRATCH,
@@ -185,6 +185,8 @@ class Printer:
                     yield from map(self.expressions.store, write.targets, write.values)
             case Let(Element() as element, value):
                 yield f"{text(element)} = {text(value)};"
+            case Let(Named() as name, value):
+                yield self._declared(name, name.name, text(value))
             case Let(name, value):
                 yield self._declared(name, f"{name.name}{next(self._temporaries)}", text(value))
             case Interleaved():
@@ -192,7 +194,9 @@ class Printer:
             case For():
                 yield from self._loop(stmt, "0", self.expressions.code(stmt.stop).at_least(SUM))
             case If(condition, (Fail(requirement),), ()):
-                yield f"if ({text(condition)}) {self._leave(self._codes[requirement])}"
+                test, is_late = text(condition), bool(self.function.steps)
+                test = f"{self.helpers.macro('RARELY')}({test})" if is_late else test
+                yield f"if ({test}) {self._leave(self._codes[requirement])}"
             case Fail(requirement):
                 yield self._leave(self._codes[requirement])
             case If(condition, (Goto(target),), ()):
@@ -200,7 +204,7 @@ class Printer:
             case Goto(target):
                 yield self._goto(target)
             case Poll(work):
-                leave = "return;" if self._in_task else self._leave(INTERRUPTED)
+                leave = self._leave(INTERRUPTED)
                 yield f"if (INTERRUPTED({self.names[WATCH]}, {text(work)})) {leave}"
             case Block():
                 yield from self._labelled(stmt)
@@ -212,6 +216,8 @@ class Printer:
                 yield from ["} else {", *self._block(otherwise), "}"]
             case Produce(name, _, label) if name:
                 yield f"/* {identifier(label or name).rstrip('_')} */"
+            case Allocate(Buffer(role="least") as buffer):
+                yield f"int64_t {self.names.declare(buffer, buffer.name)}[1] = {{INT64_MAX}};"
             case Allocate(buffer, Poly() as place):
                 start = f"({self._type(buffer)}){address(SCRATCH.at(place))}"
                 yield self._declared(buffer, buffer.name, start)
@@ -249,6 +255,8 @@ class Printer:
         return [line[4:] for line in lines] if len(block.body) == 1 else ["{", *lines, "}"]
 
     def _leave(self, code: object) -> str:
+        if self._in_task:  # which only an interruption ends
+            return "return;"
         leave = " ".join([*self._cleanup, f"return {code};"])
         return f"{{ {leave} }}" if self._cleanup else leave
 

@@ -42,19 +42,19 @@ from cinnlite.ir.verify import verify
 from cinnlite.ir.walk import rewrite, substitute
 from cinnlite.schedules.analysis.overflow import overflow_check
 from cinnlite.schedules.passes.cse import cse
-from cinnlite.schedules.passes.forward import forward
 from cinnlite.schedules.passes.layout import Layout
 from cinnlite.schedules.passes.nest import loaded
 from cinnlite.schedules.passes.outline import outline
-from cinnlite.schedules.passes.parallelize import parallelize
 from cinnlite.schedules.passes.storage import assign_storage
+from cinnlite.schedules.scalar import optimize
+from cinnlite.target import Target
 
 _WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the step that is running
 #: A step on scalars is called, too, if that spares more statements than these.
 MAX_REPEATED = 200
 
 
-def link(program: p.Program, functions: Sequence[Function]) -> Function:
+def link(program: p.Program, functions: Sequence[Function], target: Target) -> Function:
     """`functions` has the loop IR of each definition."""
     if program.lowered:
         return program.lowered.function
@@ -63,7 +63,7 @@ def link(program: p.Program, functions: Sequence[Function]) -> Function:
     interface, parameters = program.interface, _parameters(program)
     linker = _Linker(program, functions, parameters)
     zeros = [_zeroed(parameters[-1].buffer)] if program.is_timed else []
-    body = parallelize(forward((*zeros, *linker.block(program.body))))
+    body, notes = optimize((*zeros, *linker.block(program.body)), functions, target)
     body, scratch = assign_storage(body)
     needs = dict.fromkeys(_scratch(functions[s.definition], s) for s in p.steps(program.body))
     if (work := reduce(maximum, needs, ZERO)) is not ZERO:
@@ -77,7 +77,7 @@ def link(program: p.Program, functions: Sequence[Function]) -> Function:
     own = tuple(replace(f, checks=(), label=x) for f, x in zip(functions, labels, strict=True))
     tables = tuple(buffer for slot, buffer in linker.buffers.items() if slot.kind == "table")
     body = outline(body, "trips")
-    linked = Function(interface.sizes, parameters, checks, body, scratch, tables, own)
+    linked = Function(interface.sizes, parameters, checks, body, scratch, tables, own, notes=notes)
     verify(linked)
     return linked
 
@@ -88,7 +88,8 @@ class _Linker:
     ) -> None:
         self._program, self._functions = program, functions
         self.buffers = {s: x.buffer for s, x in zip(program.parameters, parameters, strict=True)}
-        self._bound = {x.variable: x.value for x in p.walk(program.body) if isinstance(x, p.Let)}
+        lets = (x for x in p.walk(program.body) if isinstance(x, p.Let))
+        self._bound: dict[Var, p.Operand] = {x.variable: x.value for x in lets}
         self._all_uses = self._uses(program.body)
         self._calls = Counter(step.definition for step in p.steps(program.body))
 
@@ -107,12 +108,15 @@ class _Linker:
             yield from self._statement(statement)
 
     def _statement(self, statement: p.Statement) -> Iterator[Stmt]:
+        """A size from data is read where it lies, before each statement that needs it."""
+        for size in filter(self._bound.__contains__, counters(*p.polys_of(statement))):
+            yield Let(size, self._load(self._bound[size]))
         inner = [tuple(self.block(body)) for body in p.blocks(statement)]
         match statement:
             case p.Step():
                 yield from self._step(statement)
             case p.Loop(counter):
-                yield For(counter, self._index(counter.trips), inner[0])
+                yield For(counter, counter.trips, inner[0])
             case p.If(condition):
                 test = loaded(condition.slot.dtype, self._load(condition))
                 if inner[0]:
@@ -134,17 +138,12 @@ class _Linker:
             found.update(operand.slot for operand in operands)
         return found
 
-    def _index(self, index: Poly) -> Poly:
-        """A size from data is read where it lies."""
-        own = [x for x in counters(index) if x in self._bound]
-        return substitute(index, {x: self._load(self._bound[x]) for x in own}) if own else index
-
     def _load(self, operand: p.Operand) -> Load:
         slot, offset, _ = operand
-        return self.buffers[slot].at(self._index(offset) * _cells(slot.dtype))
+        return self.buffers[slot].at(offset * _cells(slot.dtype))
 
     def _step(self, step: p.Step) -> Iterator[Stmt]:
-        function, sizes = self._functions[step.definition], tuple(map(self._index, step.sizes))
+        function, sizes = self._functions[step.definition], step.sizes
         loads, timer = list(map(self._load, step.operands)), None
         if self._program.is_timed:
             row = 2 * self._program.timers[step.definition, step.line]
@@ -198,7 +197,7 @@ def _buffer(slot: p.Slot) -> Buffer:
     size, dtype = slot.size * _cells(slot.dtype), slot.dtype.storage
     if slot.kind == "table":
         return Buffer(slot.name, dtype, size, "in", slot.data)
-    return Buffer(slot.name, dtype, None if size is ONE else size)
+    return Buffer(slot.name, dtype, None if size is ONE else size, is_named=slot.is_named)
 
 
 def _parameters(program: p.Program) -> tuple[Parameter, ...]:
@@ -208,7 +207,7 @@ def _parameters(program: p.Program) -> tuple[Parameter, ...]:
         (buffer,) = layout.buffers
         if n in program.written:
             buffer = replace(buffer, role="inout", size=buffer.size or poly(1))
-        parameters.append(Parameter(buffer, stage.shape, layout.strides))
+        parameters.append(Parameter(buffer, stage.shape, layout.strides, _cells(stage.dtypes[0])))
     return tuple(parameters)
 
 

@@ -22,6 +22,10 @@ C_LIBRARY = {
     **dict.fromkeys(["sin", "cos", "tan", "log", "log2", "log10", "asinh", "acosh"], 1),
     **dict.fromkeys(["fmod", "pow", "atan2", "hypot"], 2),
 }
+#: Whether the true sum, difference or product of two int64s is no int64.
+OVERFLOWS = "add_overflows", "sub_overflows", "mul_overflows"
+#: The primitives that give a bool for two numbers.
+TESTS = "lt", "le", "eq", "ne", *OVERFLOWS
 #: The primitives that a back end must know, with their number of operands (None: any).
 PRIMITIVES = {
     **dict.fromkeys(["add", "sub", "mul"], 2),  # integers wrap
@@ -33,7 +37,7 @@ PRIMITIVES = {
     "residual": 3,  # the same, where the two nearly cancel: the product is exact on every target
     "lesser": 2,  # a if a < b else b
     "greater": 2,  # a if a > b else b
-    **dict.fromkeys(["lt", "le", "eq", "ne"], 2),
+    **dict.fromkeys(TESTS, 2),
     **dict.fromkeys(["and", "or", "xor"], 2),
     "not": 1,
     **dict.fromkeys(["shl", "shr"], 2),  # by less than the width
@@ -143,6 +147,10 @@ class Temp(Expr):
 
     interned = False
     name: str
+
+
+class Named(Temp):
+    """A value of one of the user's variables."""
 
 
 class Index(Expr):
@@ -300,7 +308,7 @@ def op(name: str, *operands: Expr, dtype: DType | None = None) -> Expr:
     """A primitive, folded only where no value, NaN and -0.0 included, could tell."""
     first, last = operands[0], operands[-1]
     if dtype is None:
-        dtype = last.dtype.mask if name in ("lt", "le", "eq", "ne") else last.dtype
+        dtype = last.dtype.mask if name in TESTS else last.dtype
     if name in ("cast", "bitcast") and first.dtype == dtype:
         return first
     if last.dtype.is_complex or (name == "select" and dtype.is_narrow):

@@ -19,6 +19,8 @@ Monomial = tuple[Node, ...]
 #: The most elements in a tensor, and the most that any index may come to along the way.
 MAX_ELEMENTS = 2**48
 MAX_INDEX = 2**62
+#: An int within this stays so, for all purposes, under steps within that: leaving it takes months.
+MODEST, SMALL_STEP = 2**62, 2**10
 
 _REMEMBERED = 4096  # recent results: lowering does the same few sums again and again
 

@@ -38,6 +38,7 @@ class Slot:
     size: Poly
     kind: Literal["parameter", "temporary", "table"] = "temporary"
     data: bytes = b""
+    is_named: bool = False  # after one of the user's variables
 
 
 class Region(NamedTuple):
@@ -217,7 +218,7 @@ class Program:
             yield from map(text, polys_of(statement))
             for slot, _, _ in operands_of(statement):
                 if slot not in numbers:
-                    yield slot.name, slot.dtype, text(slot.size), slot.data
+                    yield slot.name, slot.dtype, text(slot.size), slot.data, slot.is_named
                 yield number(slot)
 
         definitions = dict.fromkeys((self.interface, *self.definitions))

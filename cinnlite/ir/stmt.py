@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from cinnlite.ir.control import Target
@@ -19,15 +19,19 @@ Kind = Literal["serial", "unrolled", "vector", "parallel"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Buffer:
-    """A run of elements in memory or, with no size, a variable."""
+    """A run of elements in memory or, with no size, a variable.
+
+    One whose role is "least" is an int64 that threads share. It keeps the least that is stored.
+    """
 
     name: str
     dtype: DType
     size: Poly | None
-    role: Literal["in", "out", "inout", "local"] = "local"
+    role: Literal["in", "out", "inout", "local", "least"] = "local"
     data: bytes | None = None  # the elements of a constant table
     streamed: bool = False  # whether its whole vectors are written past the caches
     overlaps: bool = False  # whether it may share memory with another that says the same
+    is_named: bool = False  # whether it has the name of one of the user's variables
 
     def at(self, offset: Poly = ZERO, predicate: Expr = TRUE) -> Load:
         return Load(self.dtype, self, offset, ZERO, predicate)
@@ -212,6 +216,7 @@ class Parameter:
     buffer: Buffer
     shape: tuple[Poly, ...]
     strides: tuple[Poly, ...]
+    cells: int = 1  # of the buffer, for each element: a complex one takes two
 
 
 @dataclass(frozen=True)
@@ -224,6 +229,8 @@ class Function:
     tables: tuple[Buffer, ...] = ()
     steps: tuple[Function, ...] = ()  # which have no checks of their own
     label: str = ""  # of a step: what it computes
+    #: By its counter, what has become of each loop of the program.
+    notes: Mapping[Var, str] = field(default_factory=dict, compare=False)
 
     @property
     def strides(self) -> list[Temp]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cinnlite.ir.expr import C_LIBRARY, Expr, Op, constant_value
+from cinnlite.ir.expr import C_LIBRARY, OVERFLOWS, Expr, Op, constant_value
 from cinnlite.maths import sequences
 from cinnlite.target import Target
 
@@ -61,6 +61,7 @@ TABLE = [
     Fallback("to_half", "float32", "neon", sequences.to_half, unless=_has_lanes(8)),
     Fallback("to_half", "float32", "", sequences.to_half, unless=_has_lanes(4)),
     Fallback(" ".join(C_LIBRARY), _FLOATS, ""),
+    Fallback(" ".join(OVERFLOWS), _64, "", sequences.overflows),
     Fallback("div", _64, "avx2"),
     Fallback("div", _64, "", sequences.divided_by_constant, unless=lambda b: not _is_constant(b)),
     Fallback("div", f"{_8} {_64}", ""),

@@ -57,6 +57,23 @@ def compared(node: Op) -> Expr:
     return ~mask if node.name in ("eq", "le") else mask
 
 
+def overflows(node: Op) -> Expr:
+    """A wrapped product is a multiple of 2**64 from the true one, and a float is near that."""
+    a, b = node.operands
+    if node.name != "mul_overflows":
+        signs = (a ^ a + b) & (b ^ a + b) if node.name == "add_overflows" else (a ^ b) & (a ^ a - b)
+        return signs < 0
+    for x, factor in (a, b), (b, a):
+        if (k := constant_value(factor) or 0) > 0:
+            return (x > (2**63 - 1) // k) | (x < -(2**63 // k))
+    x, y, wrapped = (_as_float(value) for value in (a, b, a * b))
+    return magnitude(wrapped - x * y) > 2.0**62
+
+
+def _as_float(value: Expr) -> Expr:
+    return value.cast(value.dtype.with_kind("f"))
+
+
 def roomier(node: Op) -> Expr:
     """In lanes of 16 bits, or in wider ones where that makes a vector of 64."""
     narrow = node.operands[0].dtype

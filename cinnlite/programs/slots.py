@@ -41,9 +41,11 @@ class Slots:
         if isinstance(place, Const):
             return self._homes[place]
         stage, part = value = self._value(place.stage, place.part)
-        label = place.stage.label or stage.label or self._labels.get(stage) or stage.name
+        own = place.stage.label or stage.label or self._labels.get(stage)
+        label = own or stage.name
         if value not in self._homes:
-            self._homes[value] = Operand(Slot(label, stage.dtypes[part], _size(stage)))
+            slot = Slot(label, stage.dtypes[part], _size(stage), is_named=bool(own))
+            self._homes[value] = Operand(slot)
         slot, start, _ = self._homes[value]
         return Operand(slot, start + place.offset, Region(label, stage.shape, place.offset))
 

@@ -17,8 +17,6 @@ from cinnlite.tracing.trace import current
 
 #: No int64 is further from 0.
 ANY = 2**63
-#: An int within this stays so, for all purposes, under steps within that: leaving it takes months.
-MODEST, SMALL_STEP = 2**62, 2**10
 
 
 class Test(NamedTuple):

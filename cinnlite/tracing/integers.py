@@ -15,12 +15,12 @@ import numpy as np
 
 from cinnlite.errors import DivisionError, DomainError, RangeError, TraceError
 from cinnlite.ir.dtype import FLOAT64, DType
-from cinnlite.ir.expr import FALSE, Const, Expr, constant_value, op, select
-from cinnlite.ir.index import Poly, counters, evaluate
+from cinnlite.ir.expr import FALSE, Expr, constant_value, op, select
+from cinnlite.ir.index import MODEST, SMALL_STEP, Poly, counters, evaluate
 from cinnlite.lang.convert import as_expr, polynomial
 from cinnlite.lang.tensor import Scalar
 from cinnlite.maths.floats import magnitude
-from cinnlite.tracing.checks import ANY, MODEST, SMALL_STEP, Test, bound_of, checked
+from cinnlite.tracing.checks import ANY, Test, bound_of, checked
 from cinnlite.tracing.operands import is_fixed
 from cinnlite.tracing.registry import EMITTERS
 from cinnlite.tracing.state.numbers import Number, computed
@@ -107,22 +107,15 @@ def _sum_bound(a: Expr, b: Expr) -> int:
 
 
 def _add(a: Expr, b: Expr) -> Expr:
-    return _within(a + b, _sum_bound(a, b), lambda: (a ^ (a + b)) & (b ^ (a + b)) < 0)
+    return _within(a + b, _sum_bound(a, b), lambda: op("add_overflows", a, b))
 
 
 def _subtract(a: Expr, b: Expr) -> Expr:
-    return _within(a - b, _sum_bound(a, b), lambda: (a ^ b) & (a ^ (a - b)) < 0)
+    return _within(a - b, _sum_bound(a, b), lambda: op("sub_overflows", a, b))
 
 
 def _multiply(a: Expr, b: Expr) -> Expr:
-    def overflows() -> Expr:
-        x, factor = (b, a) if isinstance(a, Const) else (a, b)
-        if (k := constant_value(factor)) is not None and k > 0:
-            is_past: Expr = (x > (ANY - 1) // k) | (x < -(ANY // k))
-            return is_past
-        return _is_far(a * b, a.cast(FLOAT64) * b.cast(FLOAT64))
-
-    return _within(a * b, bound_of(a) * bound_of(b), overflows)
+    return _within(a * b, bound_of(a) * bound_of(b), lambda: op("mul_overflows", a, b))
 
 
 def _is_far(wrapped: Expr, estimate: Expr) -> Expr:
@@ -200,7 +193,7 @@ def from_number(value: Expr) -> Expr:
         fits = (x >= -(2.0**63)) & (x < 2.0**63)
         return checked(
             select(fits, x, 0.0).cast(DType("i", 64)),
-            Test(x.ne(x), DomainError, "a NaN cannot become an int"),
+            Test(~fits & x.ne(x), DomainError, "a NaN cannot become an int"),
             Test(~fits, RangeError, "a float is too large for an int of 64 bits"),
         )
     whole = value.cast(DType("i", 64))

@@ -18,9 +18,9 @@ from typing import Any
 from warnings import catch_warnings
 
 from cinnlite.errors import LIBRARY_FRAME
-from cinnlite.ir.graph import Stage
+from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.update import Entry, Update, needs
-from cinnlite.lang.tensor import Tensor
+from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing.state import source
 
 _RETURNED, _INDEXED = "return", "[]"  # which are no variable's name, nor its end
@@ -45,6 +45,8 @@ def _stage_of(value: Any) -> Stage | None:
     if "_traced" in slots:
         return _stage_of(value._traced)
     held: Any = value._held if "_held" in slots else None
+    if isinstance(held, Scalar) and isinstance(held._expr, Read):
+        return held._expr.stage if held._expr.stage.name == "number" else None
     if (memory := getattr(held, "memory", None)) is not None:
         is_all = getattr(held, "is_whole", False) or isinstance(memory.tensor._stage, Update)
         held = memory.tensor if is_all and not memory.is_argument else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from cinnlite.errors import BoundsError
 from cinnlite.ir.control import Binding
 from cinnlite.ir.dtype import INT64
-from cinnlite.ir.expr import CheckedIndex, Expr, index_value, op, select
+from cinnlite.ir.expr import Expr, index_value, op, select
 from cinnlite.ir.index import Measured, Poly, poly
 from cinnlite.ir.text import show
 from cinnlite.tracing.checks import Test, checked, emit, named
@@ -20,9 +20,11 @@ def measured(value: Expr, limit: Poly, name: str) -> Poly:
 
 def position(index: Expr, length: Poly) -> Poly:
     """An index from data, tested once and counted from the start."""
-    is_wrong = CheckedIndex(INT64, index, length).is_out_of_range
-    at = index.cast(INT64)
-    at = select(at < 0, at + index_value(length), at) if index.dtype.kind == "i" else at
+    at, size = index.cast(INT64), index_value(length)
+    is_wrong = at.bitcast("u") >= size.bitcast("u")  # the one test of the usual case
+    if index.dtype.kind == "i":
+        is_wrong &= (at < index_value(-length)) | (at >= size)
+        at = op("rarely", at < 0, at + size, at)
     message = f"an index is outside an axis of length {show(length)}"
     return measured(checked(at, Test(is_wrong, BoundsError, message)), length, "at")
 

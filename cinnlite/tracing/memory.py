@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -287,7 +288,7 @@ def _owned(tensor: Tensor) -> Tensor:
     stage, held = tensor._stage, current().held
     is_given = stage.is_input and not isinstance(stage, Update | Exit)
     if stage in held or is_given or not stage.axes:  # a number keeps its stage
-        tensor = Tensor(copy_of(stage, user_line()))
+        tensor = Tensor(replace(copy_of(stage, user_line()), label=stage.label * (not stage.axes)))
     held.add(tensor._stage)
     return tensor
 

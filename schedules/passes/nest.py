@@ -70,7 +70,9 @@ class Nester:
             for stage in definition.inputs + definition.outputs
         }
         self.parameters = tuple(
-            Parameter(layout.buffers[0], stage.shape, layout.strides)
+            Parameter(
+                layout.buffers[0], stage.shape, layout.strides, 1 + stage.dtypes[0].is_complex
+            )
             for stage, layout in self.layouts.items()
         )
         self.layouts.update({t: Layout.of_table(t, definition.names[t]) for t in definition.tables})

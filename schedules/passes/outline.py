@@ -13,7 +13,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cinnlite.ir.expr import Expr, Index, Op, Temp
-from cinnlite.ir.index import ENDLESS, ZERO, Poly, Var, poly, total
+from cinnlite.ir.index import ENDLESS, ZERO, Measured, Poly, Var, poly, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     SCRATCH,
@@ -56,6 +56,8 @@ def _statement(stmt: Stmt, stage: str) -> Stmt:
             match inner:
                 case For(var):
                     work = substitute(work, {var: ZERO})
+                case Let(Measured() as name):
+                    work = substitute(work, {name: poly(FEW_TRIPS)})
                 case Let(name, Index(poly=value)):
                     work = substitute(work, {name: value})
             work = work if work.weight <= MAX_WEIGHT else poly(MUCH_WORK)

@@ -12,7 +12,7 @@ from cinnlite.ir.graph import Stage, producers
 from cinnlite.ir.index import ONE, Var
 from cinnlite.ir.program import Block, Let, Loop, Program, Scope, Statement, Step, blocks
 from cinnlite.ir.program import steps as steps_in
-from cinnlite.ir.stmt import THREADS, Body, For, Function, Launch, Produce, bodies, statements
+from cinnlite.ir.stmt import THREADS, Body, For, Function, Produce, bodies
 from cinnlite.ir.text import show
 from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.language.state import State
@@ -56,7 +56,7 @@ def explain(
 class _Listing:
     def __init__(self, program: Program, states: Sequence[State], whole: Function) -> None:
         self._program, self._states = program, states
-        self._parallel = {x.loop.var for x in statements(whole.body) if isinstance(x, Launch)}
+        self._notes = whole.notes
         self.nests: dict[int, UsersNest] = {}
 
     def block(self, body: Block, around: tuple[Var, ...]) -> Iterator[Row]:
@@ -81,8 +81,9 @@ class _Listing:
         if isinstance(statement, Scope):
             yield from inner[0]
             return
-        is_parallel = isinstance(statement, Loop) and statement.counter in self._parallel
-        yield Row("parallel " * is_parallel + head_of(statement), statement.line)
+        yield Row(head_of(statement), statement.line)
+        if isinstance(statement, Loop) and statement.counter in self._notes:
+            yield Row(f"# trips run {self._notes[statement.counter]}").indented()
         for n, rows in enumerate(inner):
             yield from [Row("else:")] * bool(n and rows)
             yield from (row.indented() for row in rows or [Row("pass")] * (not n))

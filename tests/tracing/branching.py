@@ -2,18 +2,28 @@
 
 `python -m tests.tracing.branching FIRST COUNT` runs those of some seeds. Each is called on several
 inputs, so that one kernel takes many paths. Every value is a small whole number, so that sums are
-exact in any order, and a variable's class may differ from Python's but not its value.
+exact in any order, and a variable's class may differ from Python's but not its value. Two programs
+in three are built `eagerly`.
 """
 
 import copy
+import math
+import os
 import random
+import re
 import sys
 import warnings
 from collections import Counter
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 
 import cinnlite as cl
+from cinnlite.ir.stmt import substitute_in
+from cinnlite.schedules.scalar import parallelize, trips
 from tests.support import define
 from tests.tracing.compare import outcome
 from tests.tracing.writing import listed
@@ -47,6 +57,13 @@ HEADS = listed("""
     range(6) | range(6) | range(len(a)) | range(1, 5) | range(5, -1, -1) | range(J)
     range(J + 1, 6) | range(2) | range(I % 7) | range(a[K], 6) | range(I % 6, -1, -2)
     range(0, 6, I % 3)
+""")
+# Of a loop over `e`, which counts to 40 at most.
+LONG = listed("range(40) | range(37) | range(3, 36) | range(39, 0, -2) | range(int(m[0, 0]) * 4)")
+OWN = listed("""
+    V = I % 17 | V = I % 17 | V += 1 | V -= bool(C) | V, V = V, I % 5 | W = F % 13 | W += x[K]
+    W = min(W, F) | out[e] = F % 8 | out[e] += 1 | grid[K, e] = I % 9 | grid[J, e] += 1 | s += F
+    n += 1 | n += bool(C) | least = min(least, F) | V = I % 17 | W = F % 13 | out[e] = F % 8
 """)
 EXITS = listed("break | break | continue | continue | return I, F | raise KeyError(3) | assert C")
 
@@ -114,6 +131,34 @@ class Writer:
         return "\n".join(["def program(a, m, u, x, y):", *lines])
 
 
+class MapWriter(Writer):
+    """Of a long loop whose trips are independent, or nearly."""
+
+    def fill(self, text, counters, depth=0):
+        if depth == 0 and text in STATEMENTS:
+            text = self.choose.choice(OWN if self.choose.random() < 0.97 else STATEMENTS)
+        return super().fill(text, counters, depth)
+
+    def source(self):
+        self.lines = [
+            "    out, grid, s, n, least = np.zeros(40), np.zeros((6, 40), int), 0.0, 0, 3.0",
+            f"    for e in {self.fill(self.choose.choice(LONG), [])}:",
+            "        p, q, r, v, w, k = e, int(a[e % 6]), 1, x[e % 6], 0.0, e % 6",
+        ]
+        self.block(2, ["k"], True)
+        self.block(2, ["k"], True)
+        end = (
+            "        out[e] += p + 20 * q + 400 * r + v + 50 * w",
+            "    return out, grid, s, n, least",
+        )
+        text = "\n".join(
+            ["def program(a, m, u, x, y):", "    t = table = x + 1", *self.lines, *end]
+        )
+        return re.sub(r"return (?!out).*", "continue", text).replace(
+            "\n            break", "\n            continue"
+        )
+
+
 def find(items, wanted):
     for at, item in enumerate(items):
         if item == wanted:
@@ -127,9 +172,40 @@ def arguments(rng, is_twin):
     return [a, m, u, x.copy(), y.astype("f4")] if not is_twin else [a, m, u, *[x.copy()] * 2]
 
 
+@contextmanager
+def eagerly(with_lanes):
+    """Each loop that may have threads, or lanes, has them however short it is.
+
+    Its last trip runs first, so that a dependence shows on every run.
+    """
+
+    def backwards(loop, *others):
+        if loop.kind != "parallel":
+            return trips.together(loop, *others)
+
+        def run(ready):
+            turned = {ready.var: ready.stop - 1 - ready.var}
+            return (replace(ready, body=substitute_in(ready.body, turned)),)
+
+        return trips.together(loop, *others[:-1], run)
+
+    limits = {"LEAST_FOR_THREADS": 0, "LEAST_FOR_LANES": 0 if with_lanes else math.inf}
+    with (
+        TemporaryDirectory() as cache,
+        patch.dict(os.environ, CINNLITE_CACHE_DIR=cache),
+        patch.multiple(parallelize, together=backwards, MOST_LEFT=math.inf, **limits),
+    ):
+        yield
+
+
 def check_program(seed):
     """Whether it agreed, or else why it was refused."""
-    source, rng = Writer(seed).source(), np.random.default_rng(seed)
+    with eagerly(seed % 3 == 2) if seed % 3 else nullcontext():
+        return _check((MapWriter if seed % 5 > 2 else Writer)(seed).source(), seed)
+
+
+def _check(source, seed):
+    rng = np.random.default_rng(seed)
     function = define(source, "program", np=np, find=find)
     jitted = cl.jit(function)
     for _ in range(6):

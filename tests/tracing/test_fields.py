@@ -135,7 +135,7 @@ def calls(rng):
         "statistics": {zscores: (holes,), regression: (n(9), n(9), u(9))},
         "learning": {
             cross_entropy: (f(6, 4), rng.integers(0, 4, 6)),
-            kmeans: (f(9, 2), f(3, 2)),
+            kmeans: (n((9, 2)), n((3, 2))),
             attention: (f(2, 4, 3), f(2, 4, 3), f(2, 4, 3)),
         },
     }

@@ -18,12 +18,11 @@ import numpy as np
 from cinnlite import pe
 from cinnlite.errors import user_line
 from cinnlite.ir.expr import TRUE
-from cinnlite.ir.index import ENDLESS, ZERO, LoopIndex, Poly, counters, poly
+from cinnlite.ir.index import ENDLESS, MODEST, ZERO, LoopIndex, Poly, counters, poly
 from cinnlite.ir.update import copy_of
 from cinnlite.ir.walk import substitute
 from cinnlite.lang.convert import as_expr, weak
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.tracing.checks import MODEST
 from cinnlite.tracing.flow import values
 from cinnlite.tracing.flow.items import as_int, as_poly
 from cinnlite.tracing.flow.lists import Rows, Run, kind_of, lists_in, memories, stacked

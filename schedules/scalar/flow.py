@@ -1,0 +1,54 @@
+"""What the passes ask of control flow and of variables."""
+
+from __future__ import annotations
+
+from cinnlite.ir.control import Target
+from cinnlite.ir.stmt import (
+    Allocate,
+    Block,
+    Body,
+    Buffer,
+    Fail,
+    Goto,
+    If,
+    Load,
+    Run,
+    Stmt,
+    Store,
+    statements,
+)
+
+
+def falls_through(body: Body) -> bool:
+    """Whether the statement after it may be the next to run."""
+    last = body[-1] if body else None
+    if isinstance(last, If):
+        return falls_through(last.body) or falls_through(last.otherwise)
+    return not isinstance(last, Goto | Fail)
+
+
+def exits(body: Body) -> set[Target]:
+    """The targets outside it that it jumps to."""
+    inside = list(statements(body))
+    own = {x.target for x in inside if isinstance(x, Block)}
+    return {x.target for x in inside if isinstance(x, Goto)} - own
+
+
+def allocated(body: Body) -> set[Buffer]:
+    return {stmt.buffer for stmt in statements(body) if isinstance(stmt, Allocate)}
+
+
+def targets_of(stmt: Stmt) -> list[Load]:
+    """What it may write to itself. Any argument of a step counts."""
+    if isinstance(stmt, Run):
+        return [x for x in (*stmt.arguments, stmt.timer) if x is not None]
+    return [t for write in stmt.writes for t in write.targets] if isinstance(stmt, Store) else []
+
+
+def written(body: Body) -> set[Buffer]:
+    return {target.buffer for stmt in statements(body) for target in targets_of(stmt)}
+
+
+def is_variable(value: object) -> bool:
+    """Whether it is a load of one."""
+    return isinstance(value, Load) and value.buffer.size is None

@@ -1,0 +1,173 @@
+"""Parallelization: threads and lanes for the loops of a program whose trips are independent.
+
+Such a loop has a jump, a test or an inner `while`, or it would have become whole-array stages.
+The outermost gets the threads, and the innermost that gains by them gets the lanes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from cinnlite.ir.expr import Expr, LaneByLane, Op
+from cinnlite.ir.index import ENDLESS, ONE, Measured, Var, likely, maximum, poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.stmt import (
+    Body,
+    Fail,
+    For,
+    Function,
+    If,
+    Load,
+    Run,
+    Stmt,
+    bodies,
+    map_bodies,
+    own_nodes,
+    statements,
+)
+from cinnlite.ir.walk import usual_nodes
+from cinnlite.schedules.passes.outline import FEW_TRIPS
+from cinnlite.schedules.scalar import lanes
+from cinnlite.schedules.scalar.dependence import DependenceError, reductions_in
+from cinnlite.schedules.scalar.flow import exits, targets_of
+from cinnlite.schedules.scalar.reductions import Reduction
+from cinnlite.schedules.scalar.trips import in_blocks, together
+from cinnlite.target import Target
+
+#: The operations that pay for a task, and for the C of lanes.
+LEAST_FOR_THREADS, LEAST_FOR_LANES = 100_000, 5000
+#: Lanes must leave no more than this share of the work.
+MOST_LEFT = 0.7
+#: A reduction has this many parts at most, whatever the number of threads.
+MAX_BLOCKS = 512
+#: What a trip of a loop that data ends costs beside its operations: it waits for the trip before,
+#: and in lanes also for the slowest of its fellows.
+_WAITING, _DIVERGENCE = 2, 1.5
+_LONG_AXIS = 1024
+
+
+class Parallelizer:
+    def __init__(
+        self, steps: Sequence[Function], nonnegative: Collection[Node], target: Target
+    ) -> None:
+        self._steps, self._nonnegative, self._target = steps, nonnegative, target
+        self.notes: dict[Var, str] = {}
+
+    def body(self, body: Body, is_nested: bool = False, is_threaded: bool = False) -> Body:
+        made: list[Stmt] = []
+        for stmt in body:
+            if isinstance(stmt, For):
+                made += self._loop(stmt, is_nested, is_threaded)
+            else:
+                made.append(map_bodies(stmt, lambda x: self.body(x, is_nested, is_threaded)))
+        return tuple(made)
+
+    def _loop(self, loop: For, is_nested: bool, is_threaded: bool) -> Body:
+        try:
+            reductions = reductions_in(loop, self._steps, self._nonnegative)
+        except DependenceError as error:
+            self.notes[loop.var] = f"in order, as {error}"
+            return (replace(loop, body=self.body(loop.body, True, is_threaded)),)
+        gets_threads = not is_threaded and self._pays(loop, is_nested)
+        loop = replace(loop, body=self.body(loop.body, True, is_threaded or gets_threads))
+        vectors = self._in_lanes_if_better(loop, reductions)
+        ways = ["threads"] * gets_threads + ["lanes"] * bool(vectors)
+        folds = ", ".join(x.variable.name for x in reductions)
+        idle = "a loop around it has the threads" if is_threaded else "it has little work"
+        self.notes[loop.var] = (
+            f"in {' and '.join(ways)}{f', reducing {folds}' * bool(folds)}"
+            if ways
+            else f"in order, as {idle}"
+        )
+        for inner in statements(loop.body if vectors else ()):
+            self.notes |= {inner.var: "in lanes, under a mask"} if isinstance(inner, For) else {}
+        return (
+            self._in_threads(loop, reductions, bool(vectors))
+            if gets_threads
+            else vectors or (loop,)
+        )
+
+    def _pays(self, loop: For, is_nested: bool) -> bool:
+        """A loop of unknown length is left to the pool, unless it starts again and again."""
+        if loop.stop.constant is None and not is_nested:
+            return True
+        return _trips(loop) > 1 and self._cost((loop,)) >= LEAST_FOR_THREADS
+
+    def _in_lanes_if_better(self, loop: For, reductions: Sequence[Reduction]) -> Body | None:
+        plain = _trips(loop) * self._cost(loop.body, _WAITING)
+        if plain < LEAST_FOR_LANES or not lanes.can_have_lanes(loop):
+            return None
+        (groups,) = made = self._in_lanes(loop, reductions)
+        count = -(-_trips(loop) // lanes.width(self._target))
+        each = self._cost(bodies(groups)[0], _DIVERGENCE)
+        return made if count * each < MOST_LEFT * plain else None
+
+    def _in_lanes(self, loop: For, reductions: Sequence[Reduction]) -> Body:
+        width = lanes.width(self._target)
+
+        def group(trips: For) -> Body:
+            return together(trips, reductions, width, lambda x: lanes.in_lanes(x, self._target))
+
+        return (in_blocks(loop, poly(width), f"{loop.var.name}_group", group),)
+
+    def _in_threads(self, loop: For, reductions: Sequence[Reduction], has_lanes: bool) -> Body:
+        if reductions or has_lanes:
+            unit = lanes.width(self._target) if has_lanes else 1
+            size = maximum(loop.stop.ceildiv(MAX_BLOCKS * unit), 1) * unit
+
+            def block(trips: For) -> Body:
+                return self._in_lanes(trips, reductions) if has_lanes else (trips,)
+
+            loop = in_blocks(loop, size, f"{loop.var.name}_block", block)
+        return together(replace(loop, kind="parallel"), reductions, MAX_BLOCKS, lambda x: (x,))
+
+    def _cost(self, body: Body, if_open: float = 1) -> float:
+        """About how many operations it takes. `if_open` weighs the loops that data ends."""
+        cost = 0.0
+        for stmt in body:
+            inside = [self._cost(x, if_open) for x in bodies(stmt) if not _is_cold(x)]
+            cost += sum(map(_weight, usual_nodes(own_nodes(stmt)))) + _store_weight(stmt)
+            if isinstance(stmt, For):
+                cost += _trips(stmt) * sum(inside) * (if_open if exits(stmt.body) else 1)
+            elif isinstance(stmt, Run):
+                cost += self._cost(self._steps[stmt.step].body)
+            else:
+                is_choice = isinstance(stmt, If) and not _is_of_lanes(stmt)
+                cost += sum(inside) / (2 if is_choice else 1)
+        return cost
+
+
+def _trips(loop: For) -> int:
+    """A guess."""
+    if loop.stop is ENDLESS or any(isinstance(x, Expr) for x in usual_nodes([loop.stop])):
+        return FEW_TRIPS
+    count = loop.most or likely(loop.stop, _LONG_AXIS)
+    is_data = any(isinstance(x, Measured) for x in loop.stop.free)
+    return max(0, min(count, FEW_TRIPS) if is_data or exits(loop.body) else count)
+
+
+def _is_cold(body: Body) -> bool:
+    """Whether it fails, or notes a failure."""
+    is_note = any(x.buffer.role == "least" for stmt in body for x in targets_of(stmt))
+    return is_note or any(isinstance(stmt, Fail) for stmt in body)
+
+
+def _is_of_lanes(branch: If) -> bool:
+    """Some lane takes nearly every arm."""
+    return any(x.dtype.lanes > 1 for s in branch.body for x in own_nodes(s) if isinstance(x, Expr))
+
+
+def _weight(node: Node) -> int:
+    if isinstance(node, LaneByLane):
+        return 3 * node.dtype.lanes
+    if not isinstance(node, Op) or node.name == "broadcast":
+        return int(isinstance(node, Load) and node.buffer.size is not None)
+    is_hard = node.name == "mul" and node.dtype.is_integer and node.dtype.lanes > 1
+    return 4 if is_hard or node.name in ("div", "sqrt", "pack") else 1
+
+
+def _store_weight(stmt: Stmt) -> int:
+    """One under a mask takes about as long as its lanes do alone."""
+    masked = (x for x in targets_of(stmt) if x.predicate.dtype.lanes > 1)
+    return sum(x.dtype.lanes * (2 if x.stride is ONE else 4) for x in masked)
