@@ -172,6 +172,8 @@ class Expressions:
             for operand in reversed(others):
                 text = f"{self.helpers.index('i' + node.name)}({self.text(operand)}, {text})"
             return Code(text)
+        if node.name == "mod" and _wraps_once(others[0], last):
+            return self._call(self.helpers.index("wrap"), *node.operands)
         if last.constant and others[0].is_nonnegative:
             sign = "%" if node.name == "mod" else "/"
             return Code(f"{self.code(others[0]).at_least(PREFIX)} {sign} {last.constant}", PRODUCT)
@@ -225,6 +227,8 @@ class Expressions:
                 dtype.bits != first.dtype.bits or dtype.is_float or first.dtype.is_float
             ):
                 return self._call(helpers.convert(first.dtype, dtype), first)
+            case "bitcast" if (signed := _without_sign(node)) is not None:
+                return self._call(libm("fabs", dtype), signed)
             case "bitcast" if not is_vector and (dtype.is_float or first.dtype.is_float):
                 return self._call(helpers.bitcast(first.dtype, dtype), first)
             case "cast" | "bitcast":
@@ -277,6 +281,23 @@ class Expressions:
             if value.dtype.is_bool
             else self.text(value)
         )
+
+
+def _wraps_once(index: Poly, length: Poly) -> bool:
+    """Whether it is within one length of the range, as the neighbour on a ring is."""
+    is_cheap = length.constant and not length.offset & length.offset - 1
+    return (
+        not is_cheap and (index + length).is_nonnegative and (2 * length - 1 - index).is_nonnegative
+    )
+
+
+def _without_sign(node: Op) -> Expr | None:
+    """The float whose sign bit this clears, if it is a scalar and does no more."""
+    match node.operands[0]:
+        case Op(name="and", operands=(Op(name="bitcast", operands=(x,)), Const(value=mask))):
+            is_magnitude = x.dtype.is_float and mask == 2 ** (x.dtype.bits - 1) - 1
+            return x if is_magnitude and x.dtype == node.dtype else None
+    return None
 
 
 def _has_scalar_guard(load: Load) -> bool:

@@ -18,6 +18,7 @@ _INDEX_HELPERS = {
     "imax": "return a > b ? a : b;",
     "checked_index": "return __builtin_expect((uint64_t)a < (uint64_t)b, 1) ? a "
     ": a < 0 && a >= -b ? a + b : 0;",
+    "wrap": "return a >= b ? a - b : a < 0 ? a + b : a;",
     "floordiv": "return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));",
     "floormod": "return 0 <= a && a < b ? a : b == 0 ? 0 "
     ": a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);",

@@ -53,6 +53,7 @@ from cinnlite.ir.stmt import (
     Poll,
     Run,
     Stmt,
+    all_nodes,
     bodies,
     map_bodies,
     own_nodes,
@@ -61,6 +62,7 @@ from cinnlite.ir.stmt import (
 )
 from cinnlite.ir.walk import find, substitute
 from cinnlite.schedules.auto.cost import operations
+from cinnlite.schedules.scalar.flow import with_new_targets
 
 #: Work up to this has no poll of its own. It counts towards the trip of the loop around it.
 LIGHT = 2**16
@@ -69,6 +71,8 @@ SHORT = 4 * PERIOD
 #: A step with more work than this has polls inside.
 LONG = 2**30
 LEAST_STRIP = 16  # trips
+#: A `while` with no more work than this in a trip makes two trips for each poll.
+TIGHT = 48
 
 
 def with_polls(program: p.Program, linked: Function) -> Function:
@@ -122,6 +126,8 @@ class _Poller:
         """An innermost loop of light trips keeps its body. Any other polls on each trip."""
         work = 1 + self._light(loop.body)
         is_plain = work <= LIGHT // LEAST_STRIP and all(self._most(x) <= LIGHT for x in loop.body)
+        if loop.stop is ENDLESS and is_plain and work <= TIGHT and loop.var not in _free(loop.body):
+            loop = replace(loop, body=loop.body + with_new_targets(loop.body))
         if not is_plain or loop.stop is ENDLESS:
             return (self._each_trip(loop),)
         if self._most(loop) <= SHORT:
@@ -160,6 +166,10 @@ class _Poller:
         return substitute(self._works[number], dict(sizes))
 
 
+def _free(body: Body) -> set[Node]:
+    return {var for node in all_nodes(body) for var in node.free}
+
+
 def _counted(loop: For, work: int) -> Body:
     """Its work is counted when it ends, whichever way."""
     inside = {x.target for x in statements(loop.body) if isinstance(x, Block)}
@@ -172,17 +182,9 @@ def _counted(loop: For, work: int) -> Body:
 
 
 def _in_strips(loop: For, work: int) -> For:
-    """Its blocks get new targets, as the loop may stand beside it."""
-    new = {x.target: replace(x.target) for x in statements(loop.body) if isinstance(x, Block)}
-
-    def rule(stmt: Stmt) -> Body:
-        if isinstance(stmt, Block | Goto) and stmt.target in new:
-            return (replace(stmt, target=new[stmt.target]),)
-        return (stmt,)
-
     strip, trip, trips = Var("strip"), Var("trip"), LIGHT // work
     start = poly(strip) * trips
-    body = Let(loop.var, index_value(start + trip)), *transform(loop.body, rule)
+    body = Let(loop.var, index_value(start + trip)), *with_new_targets(loop.body)
     inner = For(trip, minimum(loop.stop - start, trips), body)
     return For(strip, loop.stop.ceildiv(trips), (Poll(poly(LIGHT)), inner))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from cinnlite import mkl
@@ -18,7 +19,16 @@ _process: dict[str, Any] = {}  # holds the one runtime library
 def of_program(program: Program, key: object, target: Target, source: Callable[[], str]) -> Any:
     """`key` covers all that `source` depends on, which is called only if the cache lacks it."""
     linked = [str(mkl.load())] if any(map(mkl.is_used, program.definitions)) else []
-    return load(_compiled(key, target, source, *linked))
+    with ExitStack() as helpers:
+
+        def on_a_miss() -> str:
+            if "runtime" not in _process:  # which the cache may lack too
+                from concurrent.futures import ThreadPoolExecutor
+
+                helpers.enter_context(ThreadPoolExecutor(1)).submit(runtime)
+            return source()
+
+        return load(_compiled(key, target, on_a_miss, *linked))
 
 
 def runtime() -> Any:

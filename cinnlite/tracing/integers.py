@@ -190,7 +190,7 @@ def from_number(value: Expr) -> Expr:
     """`int(value)`, of a bool, an integer or a real float."""
     if value.dtype.is_inexact:
         x = as_expr(Scalar(value).astype(np.float64))
-        fits = (x >= -(2.0**63)) & (x < 2.0**63)
+        fits = (magnitude(x) < 2.0**63) | x.eq(-(2.0**63))
         return checked(
             select(fits, x, 0.0).cast(DType("i", 64)),
             Test(~fits & x.ne(x), DomainError, "a NaN cannot become an int"),

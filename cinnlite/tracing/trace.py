@@ -8,7 +8,8 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, wraps
+from functools import lru_cache, reduce, wraps
+from operator import and_, eq
 from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -22,9 +23,10 @@ from cinnlite.ir.index import Poly, evaluate
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import depends_on
 from cinnlite.ir.walk import postorder
-from cinnlite.lang.compute import placeholder
+from cinnlite.lang.compute import compute, placeholder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
+from cinnlite.pe.choice import select
 from cinnlite.tracing.counting import Counting
 from cinnlite.tracing.labels import labelled
 from cinnlite.tracing.sites import Nesting, Site
@@ -43,6 +45,8 @@ MANY_OPERATIONS = 1200
 MAX_INPUTS = 10_000
 #: A constant array of up to this many elements is printed into the C. A larger one is an input.
 MAX_PRINTED = 64
+#: One of this many is computed instead, if no more than these differ from the others.
+MANY_ELEMENTS, MAX_ODD = 2**14, 4
 #: NumPy is asked about a failed operation only if its operands are no larger than this.
 MAX_EXAMPLE = 2**26
 
@@ -158,6 +162,8 @@ class Trace(World):
                 tensor = pe.full(values.shape, values.flat[0] if data else 0, dtype)
             elif values.size <= MAX_PRINTED:
                 tensor = pe.assign_value(values, dtype)
+            elif (nearly_full := _nearly_full(values)) is not None:
+                tensor = nearly_full
             else:
                 title, code = self.titles.get(id(array), "captured"), self.script.constant(values)
                 tensor = self.new_input(
@@ -222,6 +228,25 @@ class Trace(World):
             if LIBRARY_FRAME in frame.f_globals:
                 self.has_cleanup |= _is_in_with(frame.f_code, frame.f_lineno)
             frame = frame.f_back
+
+
+def _nearly_full(values: Any) -> Tensor | None:
+    """A large array of one value but for a few, as the table of a dynamic program starts."""
+    if values.size < MANY_ELEMENTS:
+        return None
+    raw = values.reshape(-1).view(f"V{values.itemsize}")
+    odd = np.flatnonzero(raw != raw[middle := raw.size // 2 - 1])
+    if len(odd) > MAX_ODD:
+        return None
+
+    def element(*indices: Any) -> Any:
+        value = values.flat[middle]
+        for at in odd:
+            place = map(int, np.unravel_index(at, values.shape))
+            value = select(reduce(and_, map(eq, indices, place)), values.flat[at], value)
+        return value
+
+    return compute(values.shape, element, name="full")
 
 
 def current() -> Trace:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from cinnlite.ir.control import Target
 from cinnlite.ir.stmt import (
     Allocate,
@@ -16,6 +18,7 @@ from cinnlite.ir.stmt import (
     Stmt,
     Store,
     statements,
+    transform,
 )
 
 
@@ -52,3 +55,15 @@ def written(body: Body) -> set[Buffer]:
 def is_variable(value: object) -> bool:
     """Whether it is a load of one."""
     return isinstance(value, Load) and value.buffer.size is None
+
+
+def with_new_targets(body: Body) -> Body:
+    """A copy that may stand beside it."""
+    new = {x.target: replace(x.target) for x in statements(body) if isinstance(x, Block)}
+
+    def rule(stmt: Stmt) -> Body:
+        if isinstance(stmt, Block | Goto) and stmt.target in new:
+            return (replace(stmt, target=new[stmt.target]),)
+        return (stmt,)
+
+    return transform(body, rule)

@@ -83,7 +83,7 @@ def _is_data(value: Expr) -> bool:
 
 def in_lanes(loop: For, target: Target) -> Body:
     """`loop` has a trip, and no more than `width`."""
-    body = without_dead_code(number_values(masked(loop)))
+    body = without_dead_code(number_values(masked(loop, width(target))))
     widened = _Widener(body, loop.var, width(target) // VECTORS).body(body)
     return without_dead_code(number_values(legalize(legalize(widened, target), target)))
 

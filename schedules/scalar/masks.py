@@ -17,7 +17,7 @@ from typing import Any
 
 from cinnlite.ir.control import Target
 from cinnlite.ir.dtype import BOOL
-from cinnlite.ir.expr import FALSE, Expr, Op, Temp, nonnegative, op, select
+from cinnlite.ir.expr import FALSE, TRUE, Expr, Op, Temp, nonnegative, op, select
 from cinnlite.ir.index import ENDLESS, Var
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
@@ -63,11 +63,15 @@ class Varying:
         return not self._known.isdisjoint(is_own)
 
 
-def masked(loop: For) -> Body:
-    """Its body. The trips past its stop are off from the start."""
+def masked(loop: For, width: int) -> Body:
+    """Its body, for so many trips. Those past its stop are off from the start."""
     masker = _Masker(Varying(loop.body, loop.var))
-    start = assign(masker.active, nonnegative(loop.stop - 1 - loop.var))
-    return Allocate(masker.active.buffer), start, *masker.body(loop.body, True)
+    is_on = TRUE if loop.stop.constant == width else nonnegative(loop.stop - 1 - loop.var)
+    return (
+        Allocate(masker.active.buffer),
+        assign(masker.active, is_on),
+        *masker.body(loop.body, True),
+    )
 
 
 class _Masker:

@@ -12,6 +12,7 @@ Constants, indices, and the first side of a `rarely` stay where they are.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from cinnlite.ir.expr import (
     Named,
     Op,
     Temp,
+    const,
     constant_value,
     index_value,
 )
@@ -240,6 +242,10 @@ class _Numberer:
                 return operand
             case "ne", Op(name="cast", operands=(operand,)), [Const(value=0)]:
                 return operand if operand.dtype.is_bool else node
+            case "lt" | "le" | "eq" | "ne", _, [Const(value=b)] if isinstance(first, Const):
+                return const(getattr(operator, node.name)(first.value, b), node.dtype)
+            case "any", _, [] if isinstance(first, Const):
+                return first
             case "select", _, [then, otherwise] if node.dtype.is_bool and otherwise in (
                 first,
                 FALSE,

@@ -6,8 +6,10 @@ The outermost gets the threads, and the innermost that gains by them gets the la
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 from cinnlite.ir.expr import Expr, LaneByLane, Op
 from cinnlite.ir.index import ENDLESS, ONE, Measured, Var, likely, maximum, poly
@@ -25,6 +27,7 @@ from cinnlite.ir.stmt import (
     map_bodies,
     own_nodes,
     statements,
+    transform,
 )
 from cinnlite.ir.walk import usual_nodes
 from cinnlite.schedules.passes.outline import FEW_TRIPS
@@ -32,6 +35,7 @@ from cinnlite.schedules.scalar import lanes
 from cinnlite.schedules.scalar.dependence import DependenceError, reductions_in
 from cinnlite.schedules.scalar.flow import exits, targets_of
 from cinnlite.schedules.scalar.reductions import Reduction
+from cinnlite.schedules.scalar.speculation import speculated
 from cinnlite.schedules.scalar.trips import in_blocks, together
 from cinnlite.target import Target
 
@@ -53,6 +57,7 @@ class Parallelizer:
     ) -> None:
         self._steps, self._nonnegative, self._target = steps, nonnegative, target
         self.notes: dict[Var, str] = {}
+        self._tied: set[Var] = set()  # the counters of the loops with dependences
 
     def body(self, body: Body, is_nested: bool = False, is_threaded: bool = False) -> Body:
         made: list[Stmt] = []
@@ -68,6 +73,7 @@ class Parallelizer:
             reductions = reductions_in(loop, self._steps, self._nonnegative)
         except DependenceError as error:
             self.notes[loop.var] = f"in order, as {error}"
+            self._tied.add(loop.var)
             return (replace(loop, body=self.body(loop.body, True, is_threaded)),)
         gets_threads = not is_threaded and self._pays(loop, is_nested)
         loop = replace(loop, body=self.body(loop.body, True, is_threaded or gets_threads))
@@ -87,6 +93,27 @@ class Parallelizer:
             if gets_threads
             else vectors or (loop,)
         )
+
+    def speculate(self, body: Body) -> Body:
+        """For the innermost loops that are left, once their checks have been hoisted."""
+
+        def rule(stmt: Stmt) -> Body:
+            if isinstance(stmt, For) and stmt.var in self._tied:
+                return (self._speculated(stmt),)
+            return (stmt,)
+
+        return transform(body, rule)
+
+    def _speculated(self, loop: For) -> For:
+        width = lanes.width(self._target)
+        if loop.stop is ENDLESS or (loop.stop.constant or math.inf) < width:
+            return loop
+        in_lanes = partial(lanes.in_lanes, target=self._target)
+        groups = speculated(loop, width, in_lanes) if lanes.can_have_lanes(loop) else None
+        if not groups or self._cost(bodies(groups.body[0])[0]) > width * self._cost(loop.body):
+            return loop
+        self.notes[loop.var] = "in lanes, but for those that a test finds to meet"
+        return groups
 
     def _pays(self, loop: For, is_nested: bool) -> bool:
         """A loop of unknown length is left to the pool, unless it starts again and again."""
