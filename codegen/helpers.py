@@ -45,6 +45,15 @@ _MACROS = {
     "WITH": "#define WITH(setting, ...) { const int64_t setting; __VA_ARGS__; }",
     "RARELY": "#define RARELY(condition) __builtin_expect_with_probability(condition, 1, 0)",
     "cinnlite_allocate": ALLOCATE,
+    "RESERVE": """\
+/* Room for n elements in a. If there is none, a is freed. */
+#define RESERVE(a, room, n) (LIKELY((n) <= room) \\
+        || (a = cinnlite_grow(a, room = (n) > 2 * room ? (n) + 64 : 2 * room, sizeof *a)))
+static void *cinnlite_grow(void *old, int64_t count, int64_t bytes) {
+    void *p = count < INT64_MAX / bytes ? __builtin_realloc(old, count * bytes) : 0;
+    if (!p) __builtin_free(old);
+    return p;
+}""",
     "cinnlite_lower": """\
 static void cinnlite_lower(int64_t *least, int64_t value) {
     int64_t old = INT64_MAX;

@@ -19,6 +19,7 @@ DECLARATIONS = """
 int cinnlite_entry(const char *args, void *parallel_for, int64_t threads, void *poll);
 void *cinnlite_get_pool(void);
 void *cinnlite_get_poll(void);
+void cinnlite_free(void *handed);
 void *cinnlite_replayer(void *plans, void *numpy_capsule, intptr_t head_bytes);
 """
 
@@ -43,6 +44,11 @@ def load(library: bytes, forever: bool = False) -> Any:
             f"a compiled kernel could not be loaded: {error}. Check that CC compiles for this "
             "machine, and that TMPDIR names a folder that can be written to and run from."
         ) from None
+
+
+def owned(address: int, size: int, free: Any) -> Any:
+    """A buffer of `size` bytes at `address`, which `free` gets once nothing uses it."""
+    return ffi.buffer(ffi.gc(ffi.cast("void *", address), free, size), size)
 
 
 def write_declarations(path: Path) -> None:

@@ -23,7 +23,7 @@ _KEYWORDS = """
     virtual void volatile wchar_t while xor xor_eq
 """
 _MACROS = "I errno i386 linux mips sparc stderr stdin stdout sun unix"
-_OURS = "args begin checked_index end floordiv floormod imax imin parallel_for"
+_OURS = "args begin checked_index end floordiv floormod imax imin parallel_for wrap"
 _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS} {_OURS}".split())
 
 # Macros, the names of types, and our own helpers, such as `load_f32x8`.

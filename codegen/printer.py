@@ -28,6 +28,7 @@ from cinnlite.ir.stmt import (
     For,
     Function,
     Goto,
+    Hand,
     If,
     Invoke,
     Launch,
@@ -36,6 +37,7 @@ from cinnlite.ir.stmt import (
     Outlined,
     Poll,
     Produce,
+    Reserve,
     Run,
     Stmt,
     Store,
@@ -218,6 +220,16 @@ class Printer:
                 yield f"/* {identifier(label or name).rstrip('_')} */"
             case Allocate(Buffer(role="least") as buffer):
                 yield f"int64_t {self.names.declare(buffer, buffer.name)}[1] = {{INT64_MAX}};"
+            case Allocate(Buffer(role="growing") as buffer):
+                yield self._declared(buffer, buffer.name, "0")
+                room = self.names.declare((buffer, Reserve), f"{buffer.name}_room")
+                yield f"int64_t {room} = -1;"
+                self._cleanup.append(f"__builtin_free({self.names[buffer]});")
+            case Reserve(Load(buffer=buffer, offset=end)):
+                given = f"{self.names[buffer]}, {self.names[buffer, Reserve]}, {text(end)}"
+                yield f"if (!{self.helpers.macro('RESERVE')}({given})) {self._leave(OUT_OF_MEMORY)}"
+            case Hand(first, word):
+                yield f"{text(word)} = (intptr_t){address(first)}, {address(first)} = 0;"
             case Allocate(buffer, Poly() as place):
                 start = f"({self._type(buffer)}){address(SCRATCH.at(place))}"
                 yield self._declared(buffer, buffer.name, start)

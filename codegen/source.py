@@ -97,6 +97,7 @@ def pool_source() -> str:
 def runtime_source() -> str:
     """The library that is shared by every kernel that Python calls."""
     exported = "cinnlite_pool *cinnlite_get_pool(void) { return cinnlite_parallel_for; }\n"
+    exported += "void cinnlite_free(void *handed) { __builtin_free(handed); }\n"
     head = "#include <stdint.h>", f"#if {_CHECK_GCC}\n#endif", POOL_TYPES, _POLL_TYPE, ALLOCATE
     files = map(_packaged, ("pool.c", "abi.c", "results.c", "signals.c", "replay.c"))
     return "\n\n".join([*head, *files, exported])

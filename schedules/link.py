@@ -12,8 +12,19 @@ from functools import reduce
 
 from cinnlite.ir import program as p
 from cinnlite.ir.dtype import UINT8, DType
-from cinnlite.ir.expr import const
-from cinnlite.ir.index import ONE, ZERO, Poly, Var, counters, greatest, maximum, poly
+from cinnlite.ir.expr import const, index_value
+from cinnlite.ir.index import (
+    ONE,
+    ZERO,
+    Poly,
+    Var,
+    counters,
+    greatest,
+    is_unbounded,
+    maximum,
+    poly,
+    total,
+)
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Allocate,
@@ -24,11 +35,13 @@ from cinnlite.ir.stmt import (
     For,
     Function,
     Goto,
+    Hand,
     If,
     Let,
     Load,
     Parameter,
     Produce,
+    Reserve,
     Run,
     Stmt,
     Store,
@@ -50,6 +63,7 @@ from cinnlite.schedules.scalar import optimize
 from cinnlite.target import Target
 
 _WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the step that is running
+_MORE = replace(_WORK, name="more_work", role="growing")  # in its place, if nothing bounds that
 #: A step on scalars is called, too, if that spares more statements than these.
 MAX_REPEATED = 200
 
@@ -63,9 +77,12 @@ def link(program: p.Program, functions: Sequence[Function], target: Target) -> F
     interface, parameters = program.interface, _parameters(program)
     linker = _Linker(program, functions, parameters)
     zeros = [_zeroed(parameters[-1].buffer)] if program.is_timed else []
-    body, notes = optimize((*zeros, *linker.block(program.body)), functions, target)
+    body = *zeros, *linker.block(program.body)
+    growing = (Allocate(x) for x in (*linker.buffers.values(), _MORE) if x.role == "growing")
+    body, notes = optimize((*growing, *body), functions, target)
     body, scratch = assign_storage(body)
-    needs = dict.fromkeys(_scratch(functions[s.definition], s) for s in p.steps(program.body))
+    each = (_scratch(functions[s.definition], s) for s in p.steps(program.body))
+    needs = dict.fromkeys(greatest(need) for need in each if not is_unbounded(need))
     if (work := reduce(maximum, needs, ZERO)) is not ZERO:
         body, scratch = (Allocate(_WORK, scratch), *body), scratch + work
 
@@ -104,7 +121,7 @@ class _Linker:
                 is_local = any(uses[slot] == self._all_uses[slot] for uses in inside)
                 if slot not in self.buffers and not is_local:
                     buffer = self.buffers[slot] = _buffer(slot)
-                    yield from [Allocate(buffer)] * (slot.kind == "temporary")
+                    yield from [Allocate(buffer)] * (slot.kind == "temporary" and not slot.grows)
             yield from self._statement(statement)
 
     def _statement(self, statement: p.Statement) -> Iterator[Stmt]:
@@ -129,6 +146,12 @@ class _Linker:
                 yield Goto(target)
             case p.Raise(requirement):
                 yield Fail(requirement)
+            case p.Hand(array, record, shape):
+                words = self.buffers[record.slot]
+                yield from (
+                    assign(words.at(poly(n)), index_value(x)) for n, x in enumerate(shape, 1)
+                )
+                yield Hand(self._load(array), words.at())
 
     def _uses(self, body: p.Block) -> Counter[p.Slot]:
         found = Counter[p.Slot]()
@@ -145,6 +168,10 @@ class _Linker:
     def _step(self, step: p.Step) -> Iterator[Stmt]:
         function, sizes = self._functions[step.definition], step.sizes
         loads, timer = list(map(self._load, step.operands)), None
+        for parameter, start in zip(function.parameters, loads, strict=True):
+            if start.buffer.role == "growing" and parameter.buffer.role != "in":
+                end = start.offset + substitute(_span(parameter), _given(function, step))
+                yield Reserve(start.buffer.at(end))
         if self._program.is_timed:
             row = 2 * self._program.timers[step.definition, step.line]
             timer, runs = (
@@ -154,7 +181,11 @@ class _Linker:
         elif _is_scalar(function, self._calls[step.definition]):
             yield Produce("", _inlined(function, sizes, loads))
             return
-        loads += [_WORK.at()] * (function.scratch is not ZERO)
+        if is_unbounded(need := _scratch(function, step)):
+            yield Reserve(_MORE.at(need))
+            loads.append(_MORE.at())
+        elif function.scratch is not ZERO:
+            loads.append(_WORK.at())
         yield Run(step.definition, sizes, tuple(loads), timer)
 
 
@@ -197,6 +228,8 @@ def _buffer(slot: p.Slot) -> Buffer:
     size, dtype = slot.size * _cells(slot.dtype), slot.dtype.storage
     if slot.kind == "table":
         return Buffer(slot.name, dtype, size, "in", slot.data)
+    if slot.grows:
+        return Buffer(slot.name, dtype, ZERO, "growing", is_named=slot.is_named)
     return Buffer(slot.name, dtype, None if size is ONE else size, is_named=slot.is_named)
 
 
@@ -211,11 +244,18 @@ def _parameters(program: p.Program) -> tuple[Parameter, ...]:
     return tuple(parameters)
 
 
+def _given(function: Function, step: p.Step) -> dict[Var, Poly]:
+    return dict(zip(function.sizes, step.sizes, strict=True))
+
+
 def _scratch(function: Function, step: p.Step) -> Poly:
-    sizes = dict(zip(function.sizes, step.sizes, strict=True))
-    return (
-        greatest(substitute(function.scratch, sizes)) if function.scratch.args else function.scratch
-    )
+    return substitute(function.scratch, _given(function, step))
+
+
+def _span(parameter: Parameter) -> Poly:
+    """How many cells lie from its first element to the end of its last."""
+    reach = ((n - 1) * stride for n, stride in zip(parameter.shape, parameter.strides, strict=True))
+    return (total(reach) + 1) * parameter.cells
 
 
 def _cells(dtype: DType) -> int:

@@ -20,6 +20,7 @@ from cinnlite.ir.node import Node
 #: Functions of the C library. They take a lane at a time, so they serve only rare inputs.
 C_LIBRARY = {
     **dict.fromkeys(["sin", "cos", "tan", "log", "log2", "log10", "asinh", "acosh"], 1),
+    **dict.fromkeys(["erfc", "tgamma", "lgamma"], 1),
     **dict.fromkeys(["fmod", "pow", "atan2", "hypot"], 2),
 }
 #: Whether the true sum, difference or product of two int64s is no int64.

@@ -21,6 +21,8 @@ MAX_ELEMENTS = 2**48
 MAX_INDEX = 2**62
 #: An int within this stays so, for all purposes, under steps within that: leaving it takes months.
 MODEST, SMALL_STEP = 2**62, 2**10
+#: No size from data reaches this. Memory that could be so large is allocated as it is needed.
+UNBOUNDED = 2**31
 
 _REMEMBERED = 4096  # recent results: lowering does the same few sums again and again
 
@@ -311,6 +313,15 @@ def greatest(p: Poly) -> Poly:
     while inner := counters(p)[-1:]:
         p = _bound(p, inner[0], inner[0].last, 1) or magnitude(p)
     return p
+
+
+def is_unbounded(p: Poly) -> bool:
+    """Whether data could make it far larger than is worth setting aside."""
+    return _has_data(p) and likely(greatest(p), 1) >= UNBOUNDED // 1024
+
+
+def _has_data(p: Poly) -> bool:
+    return any(isinstance(x, Measured) or _has_data(x.trips) for x in counters(p))
 
 
 def upper(p: Poly, loops: Iterable[tuple[Var, Poly]]) -> Poly | None:

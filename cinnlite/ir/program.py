@@ -18,7 +18,18 @@ from cinnlite.ir.control import Target
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.graph import Requirement, Stage
-from cinnlite.ir.index import ZERO, LoopIndex, Measured, Poly, Size, counters, likely, poly, product
+from cinnlite.ir.index import (
+    UNBOUNDED,
+    ZERO,
+    LoopIndex,
+    Measured,
+    Poly,
+    Size,
+    counters,
+    likely,
+    poly,
+    product,
+)
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import substitute
 
@@ -31,14 +42,22 @@ Aliases = tuple[tuple[int, int, int], ...]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Slot:
-    """`size` elements of memory. A table has its `data`."""
+    """`size` elements of memory. A table has its `data`, and the caller comes to own one that is
+    "handed".
+    """
 
     name: str
     dtype: DType
     size: Poly
-    kind: Literal["parameter", "temporary", "table"] = "temporary"
+    kind: Literal["parameter", "temporary", "table", "handed"] = "temporary"
     data: bytes = b""
     is_named: bool = False  # after one of the user's variables
+
+    @property
+    def grows(self) -> bool:
+        """Whether it is allocated as it is written."""
+        is_open = bool(counters(self.size)) or self.size.offset >= UNBOUNDED
+        return self.kind == "handed" or (self.kind == "temporary" and is_open)
 
 
 class Region(NamedTuple):
@@ -106,7 +125,16 @@ class Let(NamedTuple):
     line: str
 
 
-Statement = Step | Loop | If | Scope | Leave | Raise | Let
+class Hand(NamedTuple):
+    """Gives away a result whose `shape` data decides: `record` gets its address, then that."""
+
+    array: Operand
+    record: Operand
+    shape: tuple[Poly, ...]
+    line: str
+
+
+Statement = Step | Loop | If | Scope | Leave | Raise | Let | Hand
 Block = tuple[Statement, ...]
 
 
@@ -161,6 +189,12 @@ class Program:
         """For each input, the number of the one whose memory it lies in: most often its own."""
         others = {alias: home for alias, home, _ in self.aliases}
         return [others.get(n, n) for n in range(len(self.interface.inputs))]
+
+    @cached_property
+    def handed(self) -> dict[int, DType]:
+        """By their numbers, the results that are records of arrays, with the dtypes of those."""
+        first, hands = len(self.interface.inputs), (x for x in self.body if isinstance(x, Hand))
+        return {self.parameters.index(x.record.slot) - first: x.array.slot.dtype for x in hands}
 
     @cached_property
     def timers(self) -> dict[tuple[int, str], int]:
@@ -259,11 +293,14 @@ def operands_of(statement: Statement) -> tuple[Operand, ...]:
             return statement.operands
         case If(operand) | Let(_, operand):
             return (operand,)
+        case Hand(array, record):
+            return array, record
     return ()
 
 
 def polys_of(statement: Statement) -> list[Poly]:
     """Its own sizes and offsets."""
     sizes = statement.sizes if isinstance(statement, Step) else ()
+    sizes = statement.shape if isinstance(statement, Hand) else sizes
     sizes = (statement.counter.trips,) if isinstance(statement, Loop) else sizes
     return [*sizes, *(operand.offset for operand in operands_of(statement))]

@@ -22,12 +22,13 @@ class Buffer:
     """A run of elements in memory or, with no size, a variable.
 
     One whose role is "least" is an int64 that threads share. It keeps the least that is stored.
+    One that is "growing" has no room but what a `Reserve` makes.
     """
 
     name: str
     dtype: DType
     size: Poly | None
-    role: Literal["in", "out", "inout", "local", "least"] = "local"
+    role: Literal["in", "out", "inout", "local", "least", "growing"] = "local"
     data: bytes | None = None  # the elements of a constant table
     streamed: bool = False  # whether its whole vectors are written past the caches
     overlaps: bool = False  # whether it may share memory with another that says the same
@@ -139,6 +140,21 @@ class Allocate:
 
 
 @dataclass(frozen=True)
+class Reserve:
+    """Makes room in a growing buffer for the elements before `end`, which may move the others."""
+
+    end: Load
+
+
+@dataclass(frozen=True)
+class Hand:
+    """Gives a growing buffer to the caller, as its address in `address`."""
+
+    start: Load
+    address: Load
+
+
+@dataclass(frozen=True)
 class Fail:
     """Ends the function with the error of `requirement`."""
 
@@ -197,7 +213,7 @@ class Poll:
 PERIOD = 2**23  # operations
 
 _Plain = Store | For | If | Produce | Let | Allocate | Fail | Launch | Outlined | Invoke | Run
-Stmt = _Plain | Block | Goto | Poll
+Stmt = _Plain | Block | Goto | Poll | Reserve | Hand
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
@@ -304,6 +320,10 @@ def own_nodes(stmt: Stmt) -> list[Node]:
             return [stmt.count, stmt.source, stmt.target]
         case Run():
             return [*stmt.sizes, *stmt.arguments]
+        case Reserve():
+            return [stmt.end]
+        case Hand():
+            return [stmt.start, stmt.address]
     return []
 
 
@@ -335,6 +355,8 @@ def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
             return replace(stmt, place=new[0])
         case Invoke():
             return Invoke(stmt.name, *new)
+        case Reserve() | Hand():
+            return type(stmt)(*new)
         case Run():
             count = len(stmt.sizes)
             return replace(stmt, sizes=tuple(new[:count]), arguments=tuple(new[count:]))

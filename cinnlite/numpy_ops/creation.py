@@ -8,19 +8,45 @@ from typing import Any
 import numpy as np
 
 from cinnlite import pe
+from cinnlite.lang.convert import as_expr
 from cinnlite.tracing.constants import ConstantArray
+from cinnlite.tracing.flow.items import as_int
+from cinnlite.tracing.measuring import extent
 from cinnlite.tracing.memory import View
-from cinnlite.tracing.operands import cast
+from cinnlite.tracing.operands import cast, is_fixed
 from cinnlite.tracing.registry import CREATORS, Gives, Implementation
+from cinnlite.tracing.state.proxy import class_of, mapped
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current, one_operation
-from cinnlite.tracing.traced import Traced, call
+from cinnlite.tracing.traced import Traced, call, value_of
 
 
 def _made(name: str, function: Callable[..., Any]) -> Any:
     its = Implementation.of(function, Gives.ARRAY)
     own = getattr(np, name)
-    return one_operation(own)(lambda *args, **kwargs: call(own, f"np.{name}", its, args, kwargs))
+    return one_operation(own)(
+        lambda *args, **kwargs: call(own, f"np.{name}", its, *_measured(name, args, kwargs))
+    )
+
+
+def _measured(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The arguments, with a size for each length that data gives."""
+    if name == "arange":
+        is_count = len(args) == 1 and _is_data(args[0]) and class_of(args[0]) is not np.uint64
+        return [_extent(np.maximum(args[0], 0))] if is_count else args, kwargs
+    if name == "array":
+        return args, kwargs
+    named = {key: mapped(_extent, x) if key == "shape" else x for key, x in kwargs.items()}
+    return [*mapped(_extent, args[:1]), *args[1:]], named
+
+
+def _is_data(length: Any) -> bool:
+    is_int = type(length) is Traced and issubclass(class_of(length), int | np.integer)
+    return is_int and not is_fixed(value_of(length))
+
+
+def _extent(length: Any) -> Any:
+    return as_int(extent(as_expr(value_of(length)))) if _is_data(length) else length
 
 
 def _filled(name: str, value: int) -> Any:
@@ -80,7 +106,8 @@ _CREATORS: dict[Any, Any] = {
     np.empty: _filled("empty", 0),
     np.ones: _filled("ones", 1),
     np.full: _made(
-        "full", lambda shape, fill_value, dtype=None: pe.full(shape, cast(fill_value, dtype))
+        "full",
+        lambda shape, fill_value, dtype=None: pe.full(shape, cast(fill_value, dtype)),
     ),
     np.arange: _made(
         "arange", lambda start, stop=None, step=1, dtype=None: pe.arange(start, stop, step, dtype)

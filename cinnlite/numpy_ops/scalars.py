@@ -5,18 +5,22 @@ from __future__ import annotations
 import cmath
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.ir.expr import from_parts
+from cinnlite.ir.expr import from_parts, op, select
 from cinnlite.ir.index import maximum, minimum
 from cinnlite.lang.convert import as_expr
+from cinnlite.maths.floats import magnitude
+from cinnlite.tracing import prelude
 from cinnlite.tracing.flow.branches import truth
 from cinnlite.tracing.flow.items import as_int, as_poly
 from cinnlite.tracing.flow.lists import Rows
+from cinnlite.tracing.flow.stacks import Stack
 from cinnlite.tracing.flow.values import chosen, is_data
 from cinnlite.tracing.integers import from_number
 from cinnlite.tracing.memory import unchanging
@@ -26,11 +30,12 @@ from cinnlite.tracing.repeating import FEW
 from cinnlite.tracing.state.numbers import Number, settled
 from cinnlite.tracing.state.proxy import class_of
 from cinnlite.tracing.state.values import is_number
+from cinnlite.tracing.trace import current
 from cinnlite.tracing.traced import Traced, as_data, as_number, number_of, value_of
 
 _MATH = """
     sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
-    fabs atan2 hypot copysign pow fmod cbrt exp2 degrees radians isnan isinf isfinite
+    fabs atan2 copysign pow fmod cbrt exp2 degrees radians isnan isinf isfinite
 """
 _COMPLEX = "exp", "isnan", "isinf", "isfinite"
 
@@ -86,7 +91,23 @@ def _round(*operands: Any) -> Any:
         and issubclass(class_of(operands[0]), np.generic)
     ):
         return np.round(*operands)
+    if len(operands) == 2 and _are_traced(operands[:1]) and type(settled(operands[1])) is int:
+        return _to_digits(operands[0], settled(operands[1]))
     return _integer(np.rint, *operands)
+
+
+def _to_digits(value: Any, digits: int) -> Any:
+    """Python rounds the exact value, so what a product has lost decides a seeming tie."""
+    if class_of(value) is int and digits >= 0:
+        return value
+    if class_of(value) is not float or not 0 <= digits <= 22:
+        return NotImplemented
+    x, scale = as_expr(value_of(value)), 10.0**digits
+    scaled = x * scale
+    whole, lost = op("rint", scaled), op("residual", x, x.like(scale), -scaled)
+    is_tie = magnitude(scaled - whole).eq(0.5) & lost.ne(0)
+    whole = select(is_tie, select(lost > 0, op("ceil", scaled), op("floor", scaled)), whole)
+    return number_of(select(magnitude(scaled) < 2.0**53, whole / scale, x))
 
 
 def _complex(*operands: Any) -> Any:
@@ -112,6 +133,10 @@ def _scalar(kind: type, *operands: Any) -> Any:
 
 def _extremum(is_max: bool, *operands: Any) -> Any:
     """The first of equal values wins, and nothing beats a NaN that comes first."""
+    if len(operands) == 1 and type(items := operands[0]) in (Rows, Stack):
+        if (kind := items._kind()) in (None, np.ndarray):
+            return NotImplemented
+        return as_number(_extremum(is_max, items._stacked()), kind)
     if len(operands) == 1 and type(operands[0]) in (list, tuple):
         operands = tuple(operands[0])
     elif len(operands) == 1 and type(x := operands[0]) is Traced and x._value.ndim == 1:
@@ -139,10 +164,13 @@ def _extremum(is_max: bool, *operands: Any) -> Any:
 
 def _sum(*operands: Any) -> Any:
     """Of a list that a loop has made, or of a long array."""
-    items, start = (*operands, 0, 0)[:2]
+    given: Any = *operands, 0, 0
+    items, start = given[:2]
     if len(operands) > 2 or not (type(start) in (Traced, Number) or is_number(start)):
         return NotImplemented
-    if type(items) is Rows and (kind := items._kind()) not in (None, int, bool):
+    if type(items) in (Rows, Stack) and items._kind() in (int, bool):  # which must not wrap
+        return current().followed(prelude.total)(items, start)
+    if type(items) in (Rows, Stack) and (kind := items._kind()) is not None:
         items = items._stacked()
     elif type(items) is Traced and class_of(items) is np.ndarray and items.ndim:
         kind = np.ndarray
@@ -152,6 +180,48 @@ def _sum(*operands: Any) -> Any:
         return NotImplemented
     dtype = result_type(value_of(start) if type(start) is Traced else settled(start), items.dtype)
     return start + as_number(np.sum(items, 0, dtype), kind or np.ndarray)
+
+
+@dataclass(frozen=True)
+class _InPrelude:
+    """A function that the trace follows, for operands of these kinds and of that number."""
+
+    function: Callable[..., Any]
+    kinds: str
+    count: int | None = None
+    takes_keywords: bool = True
+
+    def __call__(self, *operands: Any, **keywords: Any) -> Any:
+        is_met = _are_traced([*operands, *keywords.values()], self.kinds)
+        if not is_met or self.count not in (None, len(operands)):
+            return NotImplemented
+        return current().followed(self.function)(*operands, **keywords)
+
+
+def _power(*operands: Any) -> Any:
+    """Only Python's own ints have a modulus."""
+    is_ints = all(class_of(x) is int for x in operands)
+    return _InPrelude(prelude.power_modulo, "i", 3)(*operands) if is_ints else NotImplemented
+
+
+def _hypot(*sides: Any) -> Any:
+    is_pair = len(sides) == 2
+    return (partial(_math, np.hypot, float) if is_pair else _InPrelude(prelude.hypot, "biuf"))(
+        *sides
+    )
+
+
+def _of_c_library(name: str, value: Any) -> Any:
+    return number_of(op(name, as_expr(value_of(_as(float, value)))))
+
+
+def _whether(function: Callable[..., Any], *operands: Any) -> Any:
+    """`any` or `all` of an array, or of a list that has data in it."""
+    items = operands[0] if len(operands) == 1 else None
+    has_data = type(items) in (list, tuple) and Traced in map(type, items or ())
+    if not has_data and type(items) not in (Traced, Rows, Stack):
+        return NotImplemented
+    return current().followed(function)(items, lambda item: item)
 
 
 def _one(function: Callable[[Any], Any], kinds: str = "biuf") -> Callable[..., Any]:
@@ -172,6 +242,26 @@ PYTHONS |= {
     math.ceil: partial(_integer, np.ceil),
     math.trunc: partial(_integer, None),
     cmath.phase: _one(lambda z: as_number(np.angle(z), float), "biufc"),
+    math.hypot: _hypot,
+    math.gamma: _one(partial(_of_c_library, "tgamma")),
+    math.lgamma: _one(partial(_of_c_library, "lgamma")),
+    math.erfc: _one(partial(_of_c_library, "erfc")),
+    math.gcd: _InPrelude(prelude.gcd, "biu"),
+    math.lcm: _InPrelude(prelude.lcm, "biu"),
+    math.isqrt: _InPrelude(prelude.isqrt, "biu", 1),
+    math.factorial: _InPrelude(prelude.factorial, "biu", 1),
+    math.comb: _InPrelude(prelude.comb, "biu", 2),
+    math.isclose: _InPrelude(prelude.isclose, "biuf", 2),
+    math.modf: _InPrelude(prelude.modf, "biuf", 1),
+    cmath.sqrt: _InPrelude(prelude.complex_sqrt, "biufc", 1),
+    cmath.log: _InPrelude(prelude.complex_log, "biufc", 1),
+    cmath.sin: _InPrelude(prelude.complex_sin, "biufc", 1),
+    cmath.cos: _InPrelude(prelude.complex_cos, "biufc", 1),
+    cmath.polar: _InPrelude(prelude.polar, "biufc", 1),
+    cmath.rect: _InPrelude(prelude.rect, "biuf", 2),
+    pow: _power,
+    any: partial(_whether, prelude.some),
+    all: partial(_whether, prelude.every),
     bool: lambda *x: truth(*x) if len(x) == 1 else NotImplemented,
     int: partial(_integer, None),
     float: _one(partial(_as, float)),

@@ -4,29 +4,33 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cinnlite.errors import TraceError
 from cinnlite.ir.control import Binding, Branch, Control, Failure, Jump, Landing
 from cinnlite.ir.definition import Definition
+from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import Const, const
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import ZERO, Poly, Size, dense_strides, poly
+from cinnlite.ir.index import ZERO, Poly, Size, counters, dense_strides, poly, product
 from cinnlite.ir.program import (
+    Hand,
     If,
     Leave,
     Let,
     Loop,
+    Operand,
     Program,
     Raise,
     Scope,
+    Slot,
     Statement,
     Step,
     parameters_of,
 )
 from cinnlite.ir.table import Table
 from cinnlite.ir.update import Exit, Recurrence, Window, copy_of, origin
-from cinnlite.lang.compute import as_tensor
+from cinnlite.lang.compute import as_tensor, new_axes
 from cinnlite.programs.cuts import cuts
 from cinnlite.programs.forms import Form, slices_of
 from cinnlite.programs.graph import Graph
@@ -51,6 +55,7 @@ class Recorded(NamedTuple):
     several: bool
     is_whole: bool = False  # whether it is one step, however long, unless it has writes or loops
     control: Stage | None = None  # the last of its control flow
+    sizes: Sequence[Any] = ()  # that no input's shape gives, and which are passed after those
 
 
 class _Call(NamedTuple):
@@ -66,15 +71,21 @@ def assemble(traced: Recorded) -> Program:
     serials = [] if traced.is_whole else cuts(graph)
     if not (serials or graph.updates or graph.loops or graph.controls):
         outputs = as_one_step(graph, traced.outputs) or [as_tensor(False)._stage]
-        return Program.of(Definition(inputs, outputs), traced.several)
+        return Program.of(Definition([*inputs, *traced.sizes], outputs), traced.several)
     results = _owned(traced.outputs, {*inputs, *written.values()})
     if results != list(traced.outputs):
         graph = Graph([*results, *effects])
-    interface, planned = _interface(inputs, results), plan(graph, results, serials)
+    interface, planned = _interface(traced, results), plan(graph, results, serials)
     definitions, calls = _shared(graph, list(_tasks(planned)), interface.sizes)
     parameters = parameters_of(interface)
     operands = [operand for call in calls.values() for operand in call.operands]
-    slots = Slots(graph, dict(zip([*inputs, *results], parameters, strict=True)), operands)
+    homes = dict(zip([*inputs, *results], parameters, strict=True))
+    records = {y: homes[y] for y in results if counters(*y.shape)}
+    homes |= {
+        y: Slot(y.label or "result", y.dtypes[0], product(y.shape), "handed") for y in records
+    }
+    hands = [Hand(Operand(homes[y]), Operand(x), y.shape, y.line) for y, x in records.items()]
+    slots = Slots(graph, homes, operands)
 
     def statement(item: Task | Nest | Control) -> Statement:
         if isinstance(item, Task):
@@ -100,7 +111,7 @@ def assemble(traced: Recorded) -> Program:
         interface,
         parameters,
         definitions,
-        tuple(map(statement, planned)),
+        (*map(statement, planned), *hands),
         traced.several,
         tuple(map(inputs.index, written)),
         tuple(traced.reshaped),
@@ -162,10 +173,17 @@ def _grouped(forms: Sequence[Form], key: Callable[[Form], Hashable]) -> list[lis
     return list(groups.values())
 
 
-def _interface(inputs: Sequence[Stage], results: Sequence[Stage]) -> Definition:
+def _interface(traced: Recorded, results: Sequence[Stage]) -> Definition:
     dense = [
         Window(x.name, x.axes, x.dtypes, (), x.line, x.named, strides=dense_strides(x.shape))
-        for x in inputs
+        for x in traced.inputs
     ]
-    blank = [Stage("out", y.axes, y.dtypes, (const(0, y.dtypes[0]),), y.line) for y in results]
-    return Definition(dense, blank)
+    return Definition([*dense, *traced.sizes], list(map(_as_output, results)))
+
+
+def _as_output(result: Stage) -> Stage:
+    """Where data decides its shape, the caller gives only room for a record of it."""
+    axes, dtype = result.axes, result.dtypes[0]
+    if counters(*result.shape):
+        axes, dtype = new_axes([poly(1 + len(axes))]), INT64
+    return Stage("out", axes, (dtype,), (const(0, dtype),), result.line)

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Const
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import ONE, Poly, greatest, maximum, poly, product
+from cinnlite.ir.index import ONE, Poly, greatest, is_unbounded, maximum, poly, product
 from cinnlite.ir.program import Operand, Region, Slot
 from cinnlite.ir.table import Table
 from cinnlite.ir.update import Entry, Exit, origin
@@ -88,4 +88,6 @@ class Slots:
 
 
 def _size(stage: Stage) -> Poly:
-    return product(maximum(greatest(extent), 0) for extent in stage.shape)
+    """The most that it can be. If data could make that huge, it is what it is at the time."""
+    most = product(maximum(greatest(extent), 0) for extent in stage.shape)
+    return product(stage.shape) if is_unbounded(product(stage.shape)) else most

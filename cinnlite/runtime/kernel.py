@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import struct
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cinnlite.codegen.loader import owned
 from cinnlite.codegen.replay import Plans, failure_code
 from cinnlite.errors import ArgumentError, CompileError, Error, OutOfMemoryError, also
 from cinnlite.ir.graph import Stage
@@ -36,6 +38,7 @@ class Kernel:
         self._signature = Signature(compilation.name, compilation.program)
         self._plans = Plans(runtime())
         self._replay = self._plans.replay
+        self._has_records = bool(self._program.handed)
 
     @property
     def name(self) -> str:
@@ -80,7 +83,9 @@ class Kernel:
 
         aliases = {alias for alias, _, _ in self._program.aliases}
         dtypes = [slot.dtype for n, slot in enumerate(self._program.parameters) if n not in aliases]
-        return export(self.name, self._compilation.printer(), dtypes, folder)
+        first = len(dtypes) - len(self._program.interface.outputs)
+        handed = {first + n: dtype for n, dtype in self._program.handed.items()}
+        return export(self.name, self._compilation.printer(), dtypes, folder, handed)
 
     def __repr__(self) -> str:
         return f"<kernel {self._signature}>"
@@ -106,8 +111,22 @@ class Kernel:
             raise ArgumentError(
                 f"{self._signature} takes its arguments by position, not as {', '.join(others)}=."
             )
+        if self._has_records and out is not None:
+            raise ArgumentError(
+                f"{self._signature} takes no out=, as data decides a result's shape."
+            )
         result = self._replay(arguments, out, get_num_threads())
-        return self._checked_call(arguments, out, result) if type(result) is bytes else result
+        result = self._checked_call(arguments, out, result) if type(result) is bytes else result
+        return self._with_handed(result) if self._has_records else result
+
+    def _with_handed(self, result: Any) -> Any:
+        """In place of each record, the array that the C has allocated."""
+        results = list(result) if self._program.several else [result]
+        for n, dtype in self._program.handed.items():
+            address, *shape = results[n].tolist()
+            data = owned(address, math.prod(shape) * dtype.bytes, runtime().cinnlite_free)
+            results[n] = np.frombuffer(data, dtype.numpy).reshape(shape)
+        return tuple(results) if self._program.several else results[0]
 
     def _checked_call(self, arguments: tuple[Any, ...], out: Any, key: bytes) -> Any:
         """`key` is what the replay gave, which may have run the kernel already and seen it fail."""

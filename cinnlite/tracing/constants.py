@@ -20,11 +20,17 @@ from cinnlite.ir.walk import postorder
 from cinnlite.tracing.memory import View
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.registry import Trait, has
-from cinnlite.tracing.state.numbers import settled
 from cinnlite.tracing.state.proxy import StandIn, leaves, mapped
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
-from cinnlite.tracing.traced import NOT_TRACED, Traced, check_targets, copied, with_data
+from cinnlite.tracing.traced import (
+    NOT_TRACED,
+    Traced,
+    check_targets,
+    copied,
+    sized_slice,
+    with_data,
+)
 
 _BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 _OTHERS = "lt le gt ge eq ne neg pos abs invert contains index"
@@ -115,7 +121,7 @@ class ConstantArray(StandIn):
         return len(self._array)
 
     def __getitem__(self, key: Any) -> Any:
-        result = run(operator.getitem, self, settled(key) if type(key) is slice else key)
+        result = run(operator.getitem, self, sized_slice(key) if type(key) is slice else key)
         is_view = type(result) is Traced and result._origin is not None
         if is_view and not self._is_traced():
             return self._writable()[key]  # through which data may be written

@@ -24,6 +24,7 @@ from cinnlite.target import find_target
 from cinnlite.tracing import pickles
 from cinnlite.tracing.flow.branches import Left
 from cinnlite.tracing.parameters import Parameters
+from cinnlite.tracing.resizing import FixedSizes
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
 from cinnlite.tracing.state.proxy import MARK, leaves
@@ -63,10 +64,11 @@ def jit(
     dynamic: Dynamic = None,
     fast_math: bool = False,
 ) -> Any:
-    """Compile a function of NumPy arrays, once for each set of shapes and dtypes.
+    """Compile a function of NumPy arrays, for each set of dtypes and shapes.
 
     `static` names the parameters that are constants of the trace. `dynamic` maps a parameter to
-    its axes that may have any length. `fast_math` is as in `cl.build`.
+    its axes that may have any length from the first call on.
+    `fast_math` is as in `cl.build`.
     """
     if function is None:
         return partial(jit, static=static, dynamic=dynamic, fast_math=fast_math)
@@ -100,7 +102,7 @@ class Jitted(Wrapper):
         self._name = getattr(getattr(function, "func", function), "__name__", "kernel").strip("<>")
         self._parameters = Parameters(function, self._name, static, dynamic)
         self._history, self._traces = History(), 0
-        self._variants: list[Variant] = []  # the newest first
+        self._variants: list[Variant] = []  # the newest first, but those for many sizes last
         self._tuned: list[Variant] = []  # which go before any other
         self._likely: dict[Any, Variant] = {}  # by the shapes of the arguments
         self._last: tuple[Callable[..., Any], Any] = (
@@ -141,9 +143,9 @@ class Jitted(Wrapper):
         return f"<jitted function {self._name}>"
 
     def _search(self, args: Any, kwargs: Any, journal: Journal) -> Any:
-        key = tuple([x.shape if type(x) is np.ndarray else type(x) is int and x for x in args])
+        key = _shapes(args)
         tried: set[Variant] = set()
-        for _ in range(MAX_RACES):
+        for attempt in range(MAX_RACES):
             likely = [self._likely[key]] if key in self._likely else []
             for variant in (*self._tuned, *likely, *self._variants):
                 if variant not in tried and (variant in self._tuned or _serves_calls(variant)):
@@ -154,10 +156,11 @@ class Jitted(Wrapper):
                         return result
                     journal = result
             journal = Journal() if journal is EMPTY else journal
+            assumed = Assumptions(may_resize=not (attempt or journal.needs_constants))
             try:
                 with self._lock:
                     if all(v in tried or not _serves_calls(v) for v in self._variants):
-                        variant = self._trace(args, kwargs, journal, self._history, Assumptions())
+                        variant = self._trace(args, kwargs, journal, self._history, assumed)
                         self._add(variant, journal)
             except _Failed as failed:
                 error = failed.error
@@ -171,11 +174,16 @@ class Jitted(Wrapper):
         return self._fail_as_python(error, args, kwargs)
 
     def _prefer(self, variant: Variant, key: Any) -> None:
+        """One for many sizes must not take the calls that another has been built for."""
+
+        def run(args: Any, kwargs: Any, journal: Journal, kernel: Any) -> Any:
+            return variant.run(args, kwargs, journal, kernel) if _shapes(args) == key else journal
+
         if len(self._likely) > 4 * MAX_VARIANTS:
             self._likely.clear()
         self._likely[key] = variant
         if variant.is_standalone or not self._tuned:
-            self._last = variant.run, variant.call
+            self._last = run if variant.is_resized else variant.run, variant.call
 
     def _fail_as_python(self, error: BaseException, args: Any, kwargs: Any) -> Any:
         """The plain function makes the changes that come before its error, and raises that."""
@@ -240,17 +248,20 @@ class Jitted(Wrapper):
     def _add(self, variant: Variant, journal: Journal) -> None:
         try:
             variant.build()
-        except BaseException:
+        except BaseException as error:
+            if variant.is_resized and isinstance(error, Error):
+                return
             journal.undo()
             raise
-        self._variants = [variant, *self._variants[: MAX_VARIANTS - 1]]
+        self._variants = sorted([variant, *self._variants[: MAX_VARIANTS - 1]], key=_is_resized)
         self._traces += not variant.is_standalone
         if self._traces == MANY_TRACES and not variant.is_standalone:
             causes = self._history.causes.most_common(1)
             warnings.warn(
                 f"{self._name} has been traced {MANY_TRACES} times, as "
                 f"{causes[0][0] if causes else 'what it reads'} keeps changing. Use a number that "
-                "varies only in arithmetic, and name an axis that varies in dynamic=.",
+                "varies only in arithmetic, ranges and shapes. With dynamic=, a refusal shows "
+                "what needs a length as a constant.",
                 RuntimeWarning,
                 stacklevel=4,
             )
@@ -271,8 +282,11 @@ class Jitted(Wrapper):
                     variant = Variant(trace, result, self._function, self._build)
             except Restart:
                 continue
-            except (Exception, SystemExit) as error:
-                if trace.can_do_better(error):
+            except (Exception, SystemExit, FixedSizes) as error:
+                if not isinstance(error, FixedSizes) and trace.can_do_better(error):
+                    continue
+                if trace.resizer.is_used:
+                    assumed = Assumptions()
                     continue
                 journal.undo()
                 is_done = isinstance(error, Error) or bool(trace.acted_at and _is_plain(error))
@@ -292,6 +306,14 @@ class Jitted(Wrapper):
         key = _key(compilation := self._compilation(traced))
         kernel = self._kernels[key] = self._kernels.get(key) or Kernel(compilation)
         return kernel
+
+
+def _shapes(args: Any) -> Any:
+    return tuple([x.shape if type(x) is np.ndarray else type(x) is int and x for x in args])
+
+
+def _is_resized(variant: Variant) -> bool:
+    return variant.is_resized
 
 
 def _is_plain(error: BaseException) -> bool:

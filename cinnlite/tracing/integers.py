@@ -16,7 +16,7 @@ import numpy as np
 from cinnlite.errors import DivisionError, DomainError, RangeError, TraceError
 from cinnlite.ir.dtype import FLOAT64, DType
 from cinnlite.ir.expr import FALSE, Expr, constant_value, op, select
-from cinnlite.ir.index import MODEST, SMALL_STEP, Poly, counters, evaluate
+from cinnlite.ir.index import MODEST, SMALL_STEP, counters
 from cinnlite.lang.convert import as_expr, polynomial
 from cinnlite.lang.tensor import Scalar
 from cinnlite.maths.floats import magnitude
@@ -63,7 +63,7 @@ def in_python(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
 
     def number(value: Any) -> Any:
         size = None if type(value) is Number else polynomial(value)
-        return in_script(size) if size else value
+        return current().resizer.in_script(size) if size else value
 
     if ufunc in _DIVIDING:
         computed(operator.floordiv, 1, number(operands[1]))
@@ -71,17 +71,6 @@ def in_python(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
         return NotImplemented
     given = (number(x) if isinstance(x, Scalar) else x for x in operands)
     return computed(getattr(operator, _GROWING[ufunc]), *given)
-
-
-def in_script(size: Poly) -> Number:
-    """A polynomial of dynamic lengths, as the script computes it."""
-    trace, sizes = current(), list(size.free)
-    code = trace.script.call(partial(_evaluated, size, sizes), *(trace.sizes[s][0] for s in sizes))
-    return Number(trace, trace.size_of(size), trace.script.let(code), frozenset(["a length"]))
-
-
-def _evaluated(size: Poly, variables: Sequence[Any], *values: int) -> int:
-    return evaluate(size, dict(zip(variables, values, strict=True)))
 
 
 def in_kernel(ufunc: np.ufunc, operands: Sequence[Expr]) -> Expr | None:

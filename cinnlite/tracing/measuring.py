@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from cinnlite.errors import BoundsError
+from cinnlite.errors import BoundsError, DomainError, OutOfMemoryError
 from cinnlite.ir.control import Binding
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import Expr, index_value, op, select
-from cinnlite.ir.index import Measured, Poly, poly
+from cinnlite.ir.index import UNBOUNDED, Measured, Poly, poly
 from cinnlite.ir.text import show
 from cinnlite.tracing.checks import Test, checked, emit, named
+from cinnlite.tracing.trace import current
 
 
 def measured(value: Expr, limit: Poly, name: str) -> Poly:
@@ -27,6 +28,20 @@ def position(index: Expr, length: Poly) -> Poly:
         at = op("rarely", at < 0, at + size, at)
     message = f"an index is outside an axis of length {show(length)}"
     return measured(checked(at, Test(is_wrong, BoundsError, message)), length, "at")
+
+
+def extent(length: Expr) -> Poly:
+    """The length of a new array's axis. One value gives one size, until a path or a loop ends."""
+    trace, value = current(), as_int64(length)
+    key = length, trace.loops.epoch, *trace.loops.open
+    if key not in trace.extents:
+        message = f"an axis whose length data decides has fewer than {UNBOUNDED:,} elements"
+        tests = (
+            Test(value < 0, DomainError, "negative dimensions are not allowed"),
+            Test(value >= UNBOUNDED, OutOfMemoryError, message),
+        )
+        trace.extents[key] = measured(checked(value, *tests), poly(UNBOUNDED), "length")
+    return trace.extents[key]
 
 
 def clipped(bound: Expr, length: Poly, is_reversed: bool) -> Poly:

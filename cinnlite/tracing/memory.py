@@ -34,7 +34,9 @@ class Memory:
         is_argument: bool = False,
         is_c_order: bool = True,
         born: int | None = None,
+        is_in_place: bool = False,
     ) -> None:
+        self._is_in_place = is_in_place or is_argument
         self._loops, self._tensor, self.is_argument = current().loops, tensor, is_argument
         #: When it was made, by the trace's clock, and how many of the open loops know of it.
         self.born = self._loops.tick() if born is None else born
@@ -72,7 +74,7 @@ class Memory:
     @property
     def is_pinned(self) -> bool:
         """Whether a write must be made in place: it is the caller's, or the write may not run."""
-        return self.is_argument or self.born <= self._loops.guarded_since
+        return self._is_in_place or self.born <= self._loops.guarded_since
 
     def leave_loop(self, value: Tensor) -> None:
         self._tensor, self._depth = value, self._depth - 1

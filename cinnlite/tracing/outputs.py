@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.ir.index import counters
 from cinnlite.lang.tensor import Tensor
 from cinnlite.tracing.constants import ConstantArray
 from cinnlite.tracing.memory import Memory
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.state.proxy import StandIn, class_of
-from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.spelling import Speller, refuse_to_keep
 from cinnlite.tracing.trace import Trace
 from cinnlite.tracing.traced import Origin, Traced, value_of
@@ -105,17 +103,14 @@ class Outputs:
     def _output(self, value: Any) -> str:
         if type(value) is Traced:
             tensor = array(value_of(value))
-            if counters(*tensor._stage.shape):
-                refuse(
-                    "the shape of this result depends on data. Return the whole array and a count.",
-                    tensor._stage.line,
-                )
         elif (known := np.asanyarray(value)).dtype.kind in "OSUMm" or known.dtype.names:
             return f"{self.script.constant(known.copy())}.copy()"
         else:
             tensor = array(known)
         self.tensors.append(tensor)
         self.codes.append(code := self.script.variable())
+        if tensor._stage in self.trace.of_lists:
+            return f"({code} if len({code}) else {self.script.call(np.array, '[]')})"
         if isinstance(value, np.ndarray):
             return code if tensor.ndim else self.script.call(np.array, code)
         return code if isinstance(value, np.generic) else f"{code}.item()"

@@ -128,6 +128,15 @@ class Region:
     masked: Site | None = None  # the branch, if it is
 
 
+def way_to(closure: Any) -> Hashable:
+    """The statement that `closure` was written for, and the calls by which it is reached now."""
+    key, frame = [id(closure.__code__)], sys._getframe(1)
+    while frame.f_back:
+        key += [id(frame.f_code), frame.f_lineno] * (LIBRARY_FRAME in frame.f_globals)
+        frame = frame.f_back
+    return tuple(key)
+
+
 class Nesting:
     """Where a trace is among the user's loops. `root` has all that is known of them."""
 
@@ -161,12 +170,7 @@ class Nesting:
         return bool(self.guarded_since) or any(loop.site.checks_indices for loop in self.open)
 
     def site(self, closure: Any, name: str = "") -> Site:
-        """That of the statement which `closure` was written for, as it is reached now."""
-        key, frame = [id(closure.__code__)], sys._getframe(1)
-        while frame.f_back:
-            key += [id(frame.f_code), frame.f_lineno] * (LIBRARY_FRAME in frame.f_globals)
-            frame = frame.f_back
-        inner, own = self.sites[-1].inner, tuple(key)
+        inner, own = self.sites[-1].inner, way_to(closure)
         return inner.get(own) or inner.setdefault(own, Site(user_line(), name))
 
     def visit(self, site: Site) -> dict[Any, Any]:

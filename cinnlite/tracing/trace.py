@@ -6,11 +6,11 @@ import dis
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce, wraps
 from operator import and_, eq
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -27,11 +27,14 @@ from cinnlite.lang.compute import compute, placeholder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.choice import select
+from cinnlite.tracing import prelude
 from cinnlite.tracing.counting import Counting
+from cinnlite.tracing.growing import Growing
 from cinnlite.tracing.labels import labelled
+from cinnlite.tracing.resizing import Resizer
 from cinnlite.tracing.sites import Nesting, Site
 from cinnlite.tracing.state.journal import Journal
-from cinnlite.tracing.state.proxy import Store, handler_of, leaves, mapped
+from cinnlite.tracing.state.proxy import Store, class_of, handler_of, leaves, mapped
 from cinnlite.tracing.state.refusal import Restart, noted, refuse
 from cinnlite.tracing.state.source import ORIGINALS
 from cinnlite.tracing.state.world import ACTIVE, History, World
@@ -65,6 +68,8 @@ class Assumptions:
     frozen: set[str] = field(default_factory=set)
     freezes_all: bool = False
     freezes_small: bool = False
+    #: Whether lengths and ints that keep changing may become sizes.
+    may_resize: bool = False
     #: Whether two places that hold one array get one stand-in.
     joins_twins: bool = False
     #: Whether the script takes a slice whose bounds change, and passes it to the kernel.
@@ -75,6 +80,7 @@ class Assumptions:
     is_counted: bool = False
     attempts: int = 0  # that ran to their end, and learnt how variables merge
     loops: Site = field(default_factory=Site)
+    lists: Growing = field(default_factory=Growing)
     #: The lines that make arrays of constants which a loop both reads and writes.
     written_constants: set[str] = field(default_factory=set)
 
@@ -119,9 +125,7 @@ class Trace(World):
         self.inputs: dict[Stage, Input] = {}
         #: By id, each stand-in for one of the caller's own values, with the code of that.
         self.given: dict[int, tuple[Any, str]] = {}
-        self.sizes: dict[
-            Node, tuple[str, int]
-        ] = {}  # the code and the value of each dynamic length
+        self.resizer = Resizer(self, assumptions.may_resize, self._fresh)
         self.held: set[Stage] = set()  # the stages that are some array's already
         self.titles: dict[int, str] = {}  # of the frozen arrays, by id
         self.suspects: set[str] = set()  # what, if it were frozen, might spare the first refusal
@@ -133,6 +137,10 @@ class Trace(World):
         self.has_cleanup = False  # whether one is inside a `with`
         self.order: Memory | None = None  # of its control flow
         self.bounds: dict[Node, int] = {}  # how far from 0 some of its integers can be
+        #: By id, the place in the source of each list. One that has died may leave a wrong entry.
+        self.list_places: dict[int, Hashable] = {}
+        self.extents: dict[Hashable, Poly] = {}  # the lengths that have come from data
+        self.of_lists: set[Stage] = set()  # the arrays that are float64 and flat if they are empty
         self.operations = 0
         self.is_too_long = False
         self.counting: Counting | None = None
@@ -142,13 +150,20 @@ class Trace(World):
         self._names: set[str] = set()
 
     def new_input(self, title: str, shape: Any, dtype: Any, *rest: Any) -> Input:
-        """`rest` has the fields of an `Input` after its tensor. `shape` is given the final name."""
+        """`rest` has the fields of an `Input` after its tensor."""
         if len(self.inputs) == MAX_INPUTS:
             refuse(f"a jitted function reads at most {MAX_INPUTS:,} arrays and floats. Stack them.")
-        self._names.add(name := fresh_name(title, self._names))
-        tensor = placeholder(shape(name) if callable(shape) else shape, dtype, name)
+        tensor = placeholder(shape, dtype, self._fresh(title))
         self.inputs[tensor._stage] = Input(tensor, *rest)
         return self.inputs[tensor._stage]
+
+    def _fresh(self, title: str) -> str:
+        self._names.add(name := fresh_name(title, self._names))
+        return name
+
+    def remember(self) -> None:
+        super().remember()
+        self.resizer.remember()
 
     def capture(self, array: Any) -> Tensor:
         """A tensor with the values that `array` has now."""
@@ -175,7 +190,8 @@ class Trace(World):
 
     def size_of(self, extent: Poly) -> int:
         """What it is in the call that is traced."""
-        return evaluate(extent, {size: self.sizes.get(size, ("", 1))[1] for size in extent.free})
+        sizes = self.resizer.sizes
+        return evaluate(extent, {size: sizes.get(size, ("", 1))[1] for size in extent.free})
 
     def inputs_of(self, stage: Stage) -> list[Input]:
         return [self.inputs[s] for s in postorder([stage], depends_on) if s in self.inputs]
@@ -208,6 +224,20 @@ class Trace(World):
     def slice_early(self, array: Any, key: Any) -> Any:
         """`array[key]` as an input of its own, if the script is to take it. Else None."""
         raise NotImplementedError
+
+    def let_grow(self, items: Any, name: str, is_needed: bool = False) -> None:
+        """Start again, with a stack in place of that list, if there may be one."""
+        is_list = class_of(items) is list and not self.assumptions.unrolls_all
+        if is_list and self.assumptions.lists.add(self.list_places.get(id(items)), name, is_needed):
+            self.assumptions.loops, self.assumptions.attempts = Site(), 0
+            raise Restart
+
+    def followed(self, function: Any) -> Any:
+        """One of the prelude's functions, which is traced as the user's own are."""
+        return self.root(function, function.__name__)
+
+    def _is_traced(self, function: FunctionType) -> bool:
+        return function.__module__ == prelude.__name__ or super()._is_traced(function)
 
     def stop_counting(self) -> None:
         """Start again in earnest, if the trace is only being counted."""

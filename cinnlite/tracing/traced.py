@@ -12,13 +12,13 @@ import numpy as np
 from cinnlite import pe
 from cinnlite.errors import DTypeError, Error, UnsetError, user_line
 from cinnlite.ir.dtype import INT64
-from cinnlite.ir.expr import Const, Expr
+from cinnlite.ir.expr import Const, Expr, index_value
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import Size
+from cinnlite.ir.index import Poly, Size
 from cinnlite.ir.text import show_shape
 from cinnlite.ir.update import Number, needs
 from cinnlite.ir.walk import find, postorder
-from cinnlite.lang.convert import as_dtype, as_expr, literal
+from cinnlite.lang.convert import as_dtype, as_expr, literal, polynomial
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing import indexing, integers, registry, writes
 from cinnlite.tracing.checks import Test, checked, fitted
@@ -30,6 +30,7 @@ from cinnlite.tracing.state import numbers
 from cinnlite.tracing.state.proxy import MARK, StandIn, class_of, handler_of, leaves, mapped
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.text import Text
+from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.state.world import ACTIVE
 from cinnlite.tracing.trace import current, one_operation
 from cinnlite.tracing.writes import Array, Picked
@@ -41,6 +42,8 @@ NOT_TRACED = (
 
 _COMPARISONS = np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal
 _BITWISE = np.bitwise_and, np.bitwise_or, np.bitwise_xor
+_IN_PYTHON = {np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul}
+_IN_PYTHON |= {np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.power: pow}
 _NUMBERS = {"b": bool, "i": int, "f": float, "c": complex}
 
 
@@ -57,7 +60,7 @@ class Origin(NamedTuple):
 def _operator(ufunc: np.ufunc) -> Callable[..., Any]:
     def operate(*operands: Any) -> Any:
         if len(operands) > ufunc.nin:
-            operands[0]._refuse("pow with a modulus", "Square and multiply in a loop")
+            return current().callee(pow)(*operands)
         return NotImplemented if _defers(operands[-1]) else _operate(ufunc, *operands)
 
     return operate
@@ -143,14 +146,19 @@ class Traced(StandIn):
         "Call that outside the function, or make the array that it writes to with np.zeros",
     )
     __hash__ = __reduce_ex__ = _needs_value("a dict, a set or pickle", "Keep it in a list")
-    __contains__ = _needs_value("`in`", "Use np.any(x == value)")
+    __contains__ = _needs_value("`in`, in a function with no source,", "Use np.any(x == value)")
 
     def __bool__(self) -> bool:
         if isinstance(self._value, Scalar) and isinstance(self._value._expr, Const):
             return bool(self._value)
+        if isinstance(self._value, Scalar):
+            outcome = self._trace.resizer.decided(
+                as_expr(self._value != 0 if self._class is int else self._value)
+            )
+            if outcome is not None:
+                return outcome
         self._refuse(
-            "`in`, `match`, a comprehension's `if`, a generator, library code, or a function with "
-            "no source",
+            "`match`, a generator, library code, or a function with no source",
             "Test it with a plain `if` or `while` in a function of a file, or use np.where",
         )
 
@@ -380,13 +388,40 @@ def as_data(value: Any, others: Any = ()) -> Any:
     return mapped(one, value)
 
 
+def sized(value: Any) -> Any:
+    """`value` with a size, or else a constant, for each changing number in it."""
+
+    def one(x: Any) -> Any:
+        size = current().resizer.number(x) if type(x) is numbers.Number else None
+        return number_of(index_value(size)) if size else numbers.settled(x)
+
+    return mapped(one, value)
+
+
+def early(operands: Sequence[Any]) -> Sequence[Any]:
+    """If no data has a say in them, the script's numbers stand for the lengths among them."""
+    resizer, sizes = current().resizer, list(map(_size_in, operands))
+    others = (x for x, size in zip(operands, sizes, strict=True) if not size)
+    if not any(sizes) or not all(type(x) is numbers.Number or is_constant(x) for x in others):
+        return operands
+    return tuple(resizer.in_script(n) if n else x for x, n in zip(operands, sizes, strict=True))
+
+
+def _size_in(value: Any) -> Poly | None:
+    """Its polynomial, if it is an int of the lengths that have become sizes by themselves."""
+    if type(value) is not Traced or value._class is not int or value._is_set is not None:
+        return None
+    size = polynomial(held) if isinstance(held := value._value, Scalar) else None
+    return size if size and value._trace.resizer.has(size) else None
+
+
 def with_data(function: Any, operands: Any, others: Any = ()) -> Any:
     """A changing number is data to `function`, unless it is an int that may shape the result."""
     takes_ints = has(function, Trait.TAKES_INTS) or (
         isinstance(function, np.ufunc) and function is not np.power
     )
     if not takes_ints:
-        operands = mapped(lambda x: numbers.settled(x) if class_of(x) is int else x, operands)
+        operands = mapped(lambda x: sized(x) if class_of(x) is int else x, operands)
     return as_data(operands, (operands, others))
 
 
@@ -404,7 +439,11 @@ def as_number(scalar: Traced, kind: type) -> Any:
 
 def _indices(key: Any) -> tuple[Any, ...]:
     items = key if isinstance(key, tuple) else (key,)
-    return tuple(numbers.settled(x) if type(x) is slice else as_data(x) for x in items)
+    return tuple(sized_slice(x) if type(x) is slice else as_data(x) for x in items)
+
+
+def sized_slice(key: slice) -> slice:
+    return slice(sized(key.start), sized(key.stop), numbers.settled(key.step))
 
 
 def _note_indices(operands: Any) -> None:
@@ -446,6 +485,9 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
         return np.square(first) if is_square and first._class is np.ndarray else ufunc(*operands)
     is_ints = all(class_of(x) in (int, bool) for x in operands) and ufunc not in _COMPARISONS
     is_logic = ufunc in _BITWISE and all(class_of(x) is bool for x in operands)
+    is_whole = all(class_of(x) is int for x in operands) and ufunc is not np.divide
+    if not is_whole and ufunc in _IN_PYTHON and (known := early(operands)) is not operands:
+        return _IN_PYTHON[ufunc](*known)
     if is_ints and not is_logic and (result := _on_ints(ufunc, operands)) is not NotImplemented:
         return result
     first, last = (operands := as_data(operands))[0], operands[-1]
@@ -465,8 +507,8 @@ def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
 
 def _on_ints(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
     """An operator of Python's ints, if it needs more than NumPy's on int64."""
-    if any(type(x) is Traced and indexing.is_position(x._value) for x in operands):
-        operands = numbers.settled(operands)
+    if any(type(x) is Traced and (indexing.is_position(x._value) or _size_in(x)) for x in operands):
+        operands = sized(operands)
     plain = [value_of(x) if type(x) is Traced else x for x in operands]
     if integers.is_exact(ufunc, plain):
         return NotImplemented

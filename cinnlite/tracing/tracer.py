@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from copy import copy
 from functools import partial
 from types import BuiltinFunctionType
@@ -14,19 +15,23 @@ import numpy as np
 from cinnlite import pe
 from cinnlite.errors import ArgumentError, DTypeError, TraceError, also, user_line
 from cinnlite.lang.compute import var
-from cinnlite.lang.convert import as_dtype, polynomial
+from cinnlite.lang.convert import as_dtype, polynomial, weak
 from cinnlite.runtime.aliasing import elements_of, memory_order
 from cinnlite.runtime.arguments import view_of
+from cinnlite.tracing import prelude
 from cinnlite.tracing.constants import ConstantArray, first_traced, run
 from cinnlite.tracing.flow import branches
 from cinnlite.tracing.flow.items import sequence
 from cinnlite.tracing.flow.iteration import FOREIGN, iterate, repeat
 from cinnlite.tracing.flow.lists import Rows
 from cinnlite.tracing.flow.scopes import Scope
+from cinnlite.tracing.flow.stacks import Stack
+from cinnlite.tracing.flow.values import is_data
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
 from cinnlite.tracing.registry import CREATORS, FUNCTIONS, PYTHONS, Trait, has
 from cinnlite.tracing.selection import Selection
+from cinnlite.tracing.sites import Site, way_to
 from cinnlite.tracing.state.journal import is_generator
 from cinnlite.tracing.state.library import Foreign
 from cinnlite.tracing.state.numbers import Number, computed, present, settled
@@ -48,7 +53,9 @@ from cinnlite.tracing.trace import MAX_PRINTED, Input, Trace
 from cinnlite.tracing.traced import (
     Traced,
     check_targets,
+    early,
     scalar_input,
+    sized,
     value_of,
     with_data,
 )
@@ -66,6 +73,7 @@ class Tracer(Trace):
         self.arrays: list[tuple[Any, Any, Place]] = []
         self.slices_are_early = False
         self._inputs_by_elements: dict[Any, Input] = {}
+        self._visits = Counter[Hashable]()  # of each place that makes a list
         self._by_identity: dict[int, tuple[Any, str]] = {}
 
     def can_do_better(self, error: BaseException) -> bool:
@@ -87,10 +95,12 @@ class Tracer(Trace):
         assumed.frozen |= suspects
         if self.loops.give_up(error, any_loop=not suspects) or suspects:
             return True
-        if not may_freeze:
-            return False
-        assumed.freezes_all = self.has_numbers or any(x.labels - {""} for x in self.inputs.values())
-        return assumed.freezes_all
+        if may_freeze and (self.has_numbers or any(x.labels - {""} for x in self.inputs.values())):
+            assumed.freezes_all = True
+            return True
+        if has_spared := assumed.lists.give_up():
+            vars(assumed).update(loops=Site(), attempts=0, frozen=set(), freezes_all=False)
+        return has_spared
 
     def has_changes(self) -> bool:
         return bool(self.stores()) or any(x.is_written for x in self.inputs.values())
@@ -199,8 +209,15 @@ class Tracer(Trace):
         return traced
 
     def call_pure(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if function in (np.array, np.asarray) and [*map(type, args), *kwargs] == [Stack]:
+            self.of_lists.add((made := args[0]._stacked())._stage())
+            return made
+        if function is np.full and args:
+            args = sized(args[0]), *args[1:]
+        elif function not in CREATORS and function not in FUNCTIONS:
+            args = early(args)
         own = PYTHONS.get(function) if type(function) is BuiltinFunctionType else None
-        if own and not kwargs and (result := own(*args)) is not NotImplemented:
+        if own and (result := _of_python(own, args, kwargs)) is not NotImplemented:
             return result
         owner = getattr(function, "__self__", None)
         owner = owner if isinstance(owner, np.ufunc) else function
@@ -275,7 +292,40 @@ class Tracer(Trace):
         """An item for `sum`, which would add it before the next is made and may change it."""
         return copy(value) if class_of(value) in (np.ndarray, list) else value
 
+    def listed(self, items: Any, closure: Any) -> Any:
+        """A new list, as the source makes it where `closure` stands."""
+        if type(items) not in (list, Rows):
+            return items
+        place = self.list_places[id(items)] = way_to(closure)
+        self._visits[place] += 1
+        layout = self.assumptions.lists.layout(place, self._visits[place])
+        is_rows = type(items) is Rows
+        return Stack(layout, items._stacked() if is_rows else items) if layout else items
+
+    def search(self, function: Any, items: Any, test: Callable[[Any], Any]) -> Any:
+        """`any` or `all` of a generator."""
+        if function is not any and function is not all:
+            refuse("cl.jit takes `any` and `all` of a generator for Python's own. Pass it a list.")
+        return self.followed(prelude.some if function is any else prelude.every)(items, test)
+
+    def member(self, wanted: Any, items: Any) -> Any:
+        """`wanted in items`."""
+        if class_of(items) is np.ndarray and first_traced((wanted, items)) is not None:
+            return branches.truth(np.any(items == wanted))
+        is_int = type(wanted) is Traced and issubclass(class_of(wanted), int | np.integer)
+        if is_int and type(items) is range and items.step == 1:
+            return branches.truth((items.start <= wanted) & (wanted < items.stop))
+        is_plain = type(items) in (tuple, list, range, set, frozenset)
+        given = list(leaves((wanted, [*items] if is_plain and type(items) is not range else ())))
+        is_numbers = all(is_data(x) and class_of(x) is not np.ndarray for x in given)
+        if type(items) is Stack or (is_plain and is_numbers and Traced in map(type, given)):
+            return self.followed(prelude.contains)(items, wanted)
+        return wanted in items
+
     def sequence(self, function: Any) -> Any:
+        original = handler.value if (handler := handler_of(function)) else function
+        is_numbas = module_of(original).startswith("numba.") if type(original) is type else False
+        function = range if is_numbas and original.__name__ == "prange" else function
         return partial(sequence, self.callee(function))
 
     def before_foreign_call(self) -> None:
@@ -289,7 +339,9 @@ class Tracer(Trace):
             )
 
     def _built_in(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        result = NotImplemented if kwargs else PYTHONS[function](*args)
+        if function in (round, float, complex) and any(type(x) is Number for x in early(args)):
+            return computed(function, *early(args), **kwargs)
+        result = _of_python(PYTHONS[function], args, kwargs)
         return function(*args, **kwargs) if result is NotImplemented else result
 
     def _converted(self, kind: type, /, *args: Any, **kwargs: Any) -> Any:
@@ -299,7 +351,7 @@ class Tracer(Trace):
 
     def _as_array(self, value: Any) -> Any:
         """What NumPy would take for an array, as one."""
-        if type(value) is Rows:
+        if type(value) in (Rows, Stack):
             return value._stacked()
         handler = handler_of(value)
         if not handler or isinstance(handler.value, type) or callable(handler.value):
@@ -354,7 +406,8 @@ class Tracer(Trace):
             as_dtype(value.dtype)
         except DTypeError as error:
             raise noted(also(error, TraceError)) from None
-        order = self._guard_layout(value, place)
+        shape = self._shape(value, place)
+        order = self._guard_layout(value, place, shape)
         code, lying = place.code, value.transpose(order) if order else value
         if order:
             code = self.script.let(f"{code}.transpose({self.script.constant(order)})")
@@ -365,7 +418,7 @@ class Tracer(Trace):
                 " == ".join(self.script.call(elements_of, c) for c in (code, its.code))
             )
         else:
-            shape = partial(self._shape, value, place, order)
+            shape = [shape[d] for d in order or range(value.ndim)]
             parameter = "" if labels else place.parameter
             its = self.new_input(place.title, shape, value.dtype, code, lying, labels, parameter)
             its.memory = Memory(its.tensor, is_argument=True, born=0)
@@ -379,40 +432,49 @@ class Tracer(Trace):
         self._given(traced, place)._loop = None
         return traced
 
-    def _guard_layout(self, value: Any, place: Place) -> tuple[int, ...] | None:
+    def _guard_layout(self, value: Any, place: Place, extents: list[Any]) -> tuple[int, ...] | None:
         """Its axes as they lie in memory, if they are permuted."""
         script, code, order = self.script, place.code, memory_order(value)
         dtype = script.constant(value.dtype)
-        if place.dynamic:
-            if not all(-value.ndim <= d < value.ndim for d in place.dynamic):
-                raise ArgumentError(
-                    f"{user_line()}: dynamic= names axes {list(place.dynamic)} of the shape "
-                    f"{value.shape}."
-                )
-            fixed = set(range(value.ndim)) - {d % value.ndim for d in place.dynamic}
+        fixed = {d: n for d, n in enumerate(extents) if type(n) is int}
+        if is_dynamic := len(fixed) < value.ndim:
             shape = [f"{code}.ndim == {value.ndim}"]
-            shape += [f"{code}.shape[{d}] == {value.shape[d]}" for d in sorted(fixed)]
+            shape += [f"{code}.shape[{d}] == {n}" for d, n in fixed.items()]
         else:
-            self.note(f"the shape of {place.label}", value.shape)
             shape = [f"{code}.shape == {value.shape}"]
+        self.note(f"the shape of {place.label}", tuple(fixed.values()))
         self.note(f"the dtype of {place.label}", value.dtype)
         script.guard(
             " and ".join([f"({code}.dtype is {dtype} or {code}.dtype == {dtype})", *shape])
         )
         if value.ndim > 1:
             is_alike = f"{script.call(memory_order, code)} == {order}"
-            is_same = f"{code}.strides == {value.strides} or " * (not place.dynamic)
+            is_same = f"{code}.strides == {value.strides} or " * (not is_dynamic)
             script.guard(is_same + is_alike)
         return order
 
-    def _shape(self, value: Any, place: Place, order: Any, name: str) -> list[Any]:
-        extents: list[Any] = list(value.shape)
-        for d in {d % value.ndim for d in place.dynamic}:
-            extents[d] = var(f"{name}_n{d}")
-            size = polynomial(extents[d])
-            assert size and size.atom
-            self.sizes[size.atom] = f"{place.code}.shape[{d}]", value.shape[d]
-        return [extents[d] for d in order or range(value.ndim)]
+    def _shape(self, value: Any, place: Place) -> list[Any]:
+        if not all(-value.ndim <= d < value.ndim for d in place.dynamic):
+            raise ArgumentError(
+                f"{user_line()}: dynamic= names axes {list(place.dynamic)} of the shape "
+                f"{value.shape}."
+            )
+        extents: list[Any] = []
+        for d, length in enumerate(value.shape):
+            name, code = f"{place.title}_n{d}", f"{place.code}.shape[{d}]"
+            if d in place.dynamic or d - value.ndim in place.dynamic:
+                size = polynomial(var(self._fresh(name)))
+                assert size and size.atom
+                self.resizer.sizes[size.atom] = code, length
+            else:
+                size = self.resizer.length(f"{place.label} {d} of {value.ndim}", name, code, length)
+            extents.append(weak(size) if size else length)
+        return extents
+
+
+def _of_python(own: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Only those of the prelude take keywords."""
+    return own(*args, **kwargs) if not kwargs or hasattr(own, "takes_keywords") else NotImplemented
 
 
 def _is_supported(value: Any) -> bool:

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cinnlite.errors import ArgumentError, Error, OutOfMemoryError, TraceError, also
+from cinnlite.errors import ArgumentError, Error, OutOfMemoryError, RangeError, TraceError, also
 from cinnlite.programs.assembly import Recorded
 from cinnlite.programs.graph import Graph
 from cinnlite.runtime.aliasing import elements_of, first_overlap
@@ -21,7 +21,7 @@ from cinnlite.runtime.kernel import Kernel
 from cinnlite.runtime.writes import OverlapError, UnwritableError
 from cinnlite.tracing.constants import ConstantArray
 from cinnlite.tracing.outputs import Outputs
-from cinnlite.tracing.state.journal import Journal
+from cinnlite.tracing.state.journal import EMPTY, Journal
 from cinnlite.tracing.state.numbers import Number
 from cinnlite.tracing.state.proxy import Store, leaves
 from cinnlite.tracing.state.refusal import Restart, noted, refuse
@@ -65,13 +65,18 @@ class Variant:
         inputs = [x for x in trace.inputs.values() if x.parameter]
         inputs += [x for x in used if not x.parameter]
         _check_overlaps(trace, used)
+        trace.resizer.check(bool(written))
+        shown = {size for x in inputs for extent in x.tensor._stage.shape for size in extent.free}
+        sizes = {size: its[0] for size, its in trace.resizer.sizes.items() if size not in shown}
         trace.guard_identities()
 
         several = len(results) != 1 or not isinstance(result, np.ndarray | np.generic)
         several |= id(result) in trace.given and bool(written)
         reshaped = [n for n, x in enumerate(inputs) if x.memory and x.memory.is_reshaped]
         stages, is_whole = [x.tensor._stage for x in inputs], trace.assumptions.unrolls_all
-        self.recorded = Recorded(stages, results, written, reshaped, several, is_whole, order)
+        self.recorded = Recorded(
+            stages, results, written, reshaped, several, is_whole, order, [*sizes]
+        )
         self._build = partial(build, self.recorded)
         self.has_work = bool(results or written or order)
         #: Whether its kernel is what `kernel()` gives, and whether it is right for plain calls.
@@ -80,11 +85,12 @@ class Variant:
             outputs.has_copies
             or (trace.sees_identity and (len(trace.arrays) > 1 or trace.has_twin_tuples))
         )
+        self.is_resized = trace.resizer.is_used
         self.has_captured = any(x.memory and x.labels for x in inputs)
         self.has_frozen = any(type(x) is ConstantArray for _, x, _ in trace.arrays)
 
         recovery = Recovery(trace, function, inputs, can_fail=bool(graph.checks or order))
-        call = f"kernel({', '.join(x.code for x in inputs)})"
+        call = f"kernel({', '.join([*(x.code for x in inputs), *sizes.values()])})"
         if results:
             call = f"{listed(outputs.codes) if several else outputs.codes[0]} = {call}"
         body = [
@@ -175,7 +181,8 @@ class Recovery:
         self, trace: Tracer, function: Any, inputs: Sequence[Input], can_fail: bool
     ) -> None:
         self._function, self._handled_at = function, trace.handled_at if can_fail else ""
-        self._acted_at = trace.acted_at
+        self._acted_at, self._is_resized = trace.acted_at, trace.resizer.is_used
+        self._may_overflow = self._is_resized and trace.resizer.may_overflow
         self._lines = [x.memory.written_at if x.memory else "" for x in inputs]
         self._reruns, early, saved = False, list[str](), list[Input]()
         if can_fail and trace.checkpoints:
@@ -199,12 +206,23 @@ class Recovery:
         self.before = [f"saved = {listed(f'({x.code}, {x.code}.copy())' for x in saved)}"] * bool(
             saved
         )
-        self.after = ["if error.is_from_data:", *indented(early)] * bool(early)
+        is_final = f"error.is_from_data and not {trace.script.call(self._needs_constants, 'error')}"
+        self.after = [f"if {is_final}:", *indented(early)] * bool(early)
         given = "error", "args", "kwargs", "journal", "saved" if saved else "()"
         self.after.append(f"return {trace.script.call(self._recover, *given)}")
 
+    def _needs_constants(self, error: Error) -> bool:
+        """Whether it may be due to a run-time value that the user's own code has as a constant."""
+        if error.is_from_data:
+            return self._may_overflow and isinstance(error, RangeError)
+        return self._is_resized and not isinstance(error, OutOfMemoryError | UnwritableError)
+
     def _recover(self, error: Error, args: Any, kwargs: Any, journal: Journal, saved: Any) -> Any:
         if isinstance(error, OverlapError):
+            return journal
+        if self._needs_constants(error):
+            journal = Journal() if journal is EMPTY else journal
+            journal.needs_constants = True
             return journal
         if error.is_from_data and not (self._reruns or self._handled_at):
             raise _as_raised(error) from None

@@ -38,7 +38,7 @@ def assign_storage(body: Body) -> tuple[Body, Poly]:
     """`body` with its buffers placed, and the bytes of scratch memory that it needs."""
     on_heap, stack = set(), 0
     for stmt in statements(body):
-        if isinstance(stmt, Allocate) and stmt.buffer.size and stmt.buffer.role != "least":
+        if isinstance(stmt, Allocate) and stmt.buffer.size and stmt.buffer.role == "local":
             size = _bytes(stmt.buffer).constant
             if size is not None and 0 < size <= min(MAX_STACK_BUFFER, MAX_STACK - stack):
                 stack += size

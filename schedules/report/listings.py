@@ -13,6 +13,7 @@ from cinnlite.ir.index import ENDLESS, ZERO, LoopIndex
 from cinnlite.ir.node import Node
 from cinnlite.ir.program import (
     Block,
+    Hand,
     If,
     Leave,
     Let,
@@ -89,6 +90,8 @@ def head_of(statement: Statement) -> str:
             return f"if {condition.slot.name}:"
         case Let(variable, value):
             return f"{variable.name} = {value.slot.name}"
+        case Hand(array):
+            return f"return {array.slot.name}"
         case Raise(requirement):
             return f"raise {type(requirement.raised).__name__}"
         case Scope(target) | Leave(target):

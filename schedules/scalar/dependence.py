@@ -30,6 +30,7 @@ from cinnlite.ir.stmt import (
     Launch,
     Let,
     Load,
+    Reserve,
     Run,
     Store,
     bodies,
@@ -65,6 +66,9 @@ def reductions_in(
     if exits(loop.body):
         raise DependenceError("a trip may end it")
     own, inside = allocated(loop.body), list(statements(loop.body))
+    for stmt in inside:
+        if isinstance(stmt, Reserve):
+            raise DependenceError(f"{_title(stmt.end.buffer)} grows")
     found = defaultdict[Buffer, list[Access]](list)
     for access in dict.fromkeys(_accesses(loop.body, ((loop.var, unclamped(loop.stop)),), steps)):
         found[access.buffer].append(access)

@@ -12,6 +12,7 @@ from cinnlite.ir.stmt import (
     Buffer,
     Fail,
     Goto,
+    Hand,
     If,
     Load,
     Run,
@@ -43,6 +44,8 @@ def allocated(body: Body) -> set[Buffer]:
 
 def targets_of(stmt: Stmt) -> list[Load]:
     """What it may write to itself. Any argument of a step counts."""
+    if isinstance(stmt, Hand):
+        return [stmt.address]
     if isinstance(stmt, Run):
         return [x for x in (*stmt.arguments, stmt.timer) if x is not None]
     return [t for write in stmt.writes for t in write.targets] if isinstance(stmt, Store) else []

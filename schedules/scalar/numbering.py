@@ -38,18 +38,22 @@ from cinnlite.ir.stmt import (
     Body,
     Buffer,
     For,
+    Hand,
     If,
     Let,
     Load,
     Produce,
+    Reserve,
     Run,
     Stmt,
     Store,
     all_nodes,
     assign,
     map_nodes,
+    own_nodes,
     statements,
     transform,
+    with_nodes,
 )
 from cinnlite.ir.walk import find, nodes, rebuilt, rewrite, usual_nodes
 from cinnlite.schedules.scalar.flow import allocated, falls_through, targets_of, written
@@ -147,6 +151,10 @@ class _Numberer:
                 inside = tuple(self.body(stmt.body, known.copy()))
                 known.forget(written(inside))
                 return [replace(stmt, body=inside)]
+            case Reserve() | Hand():
+                return [
+                    with_nodes(stmt, [place(x) for x in own_nodes(stmt) if isinstance(x, Load)])
+                ]
             case Run(_, sizes, arguments):
                 sizes, arguments = tuple(map(value, sizes)), tuple(map(place, arguments))
                 stmt = replace(stmt, sizes=sizes, arguments=arguments)

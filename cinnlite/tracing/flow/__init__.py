@@ -8,5 +8,5 @@ those that are carried or merged. Where it does not, the trace learns something 
     branches.py    an `if` on data; scopes.py: where `break`, `continue` and `return` go
     variables.py   all that a body could change, by paths; values.py: a variable's one class
     carrying.py    how a variable goes from trip to trip; merging.py: and from several paths to one
-    lists.py       a list that a loop appends to
+    lists.py       a list that each trip appends to; stacks.py: one whose length data decides
 """

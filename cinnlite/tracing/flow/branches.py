@@ -21,7 +21,8 @@ from cinnlite.lang.tensor import Tensor
 from cinnlite.tracing.checks import checked, emit, named
 from cinnlite.tracing.constants import ConstantArray
 from cinnlite.tracing.flow.merging import Merge, check_stores
-from cinnlite.tracing.flow.variables import Closure, Variables
+from cinnlite.tracing.flow.stacks import Stack
+from cinnlite.tracing.flow.variables import Closure, Variables, title
 from cinnlite.tracing.operands import array
 from cinnlite.tracing.sites import Region
 from cinnlite.tracing.state.proxy import MARK, leaves
@@ -94,6 +95,9 @@ class Branch:
         if error is None:
             self._merge.arrive(self._is_masked)
         check_stores(self._before, self._read.snapshot(), self._site)
+        for path, items in self._before.containers.items():
+            if type(items) is list and len(items) != len(self._before.contents[path]):
+                self._trace.let_grow(items, title(path))
         loops.check_constants()
         if self._trace.operations - self._operations > MAX_MASKED:
             loops.unmask()
@@ -164,6 +168,7 @@ def negation(value: Any) -> Any:
 
 def _test_of(value: Any) -> Expr | bool:
     value = value._now() if type(value) is ConstantArray else value
+    value = value._length() > 0 if type(value) is Stack else value
     if type(value) is not Traced or current().assumptions.unrolls_all:
         return bool(value)
     tensor = value_of(value)
@@ -184,8 +189,21 @@ def _test_of(value: Any) -> Expr | bool:
     )
 
 
-def branch(value: Any, may_mask: bool, read: Closure, kept: Closure) -> Branch | Decided:
+def _early_test(value: Any) -> Expr | bool:
+    """One of lengths alone is the script's."""
     test = _test_of(value)
+    outcome = None if isinstance(test, bool) else current().resizer.decided(test)
+    return test if outcome is None else outcome
+
+
+def ending(value: Any, read: Closure) -> Branch | Decided:
+    """The branch whose first arm ends a `while`."""
+    test = _test_of(negation(value))
+    return Decided(test) if isinstance(test, bool) else Branch(test, False, read, read)
+
+
+def branch(value: Any, may_mask: bool, read: Closure, kept: Closure) -> Branch | Decided:
+    test = _early_test(value)
     return Decided(test) if isinstance(test, bool) else Branch(test, may_mask, read, kept)
 
 
@@ -193,7 +211,7 @@ def choose(
     value: Any, then: Callable[..., Any], otherwise: Callable[..., Any], read: Closure
 ) -> Any:
     """`then(value) if value else otherwise(value)`, as `and`, `or` and `if` expressions are."""
-    if isinstance(test := _test_of(value), bool):
+    if isinstance(test := _early_test(value), bool):
         return then(value) if test else otherwise(value)
     both = Branch(test, True, read, read)
     for side in (then, otherwise):

@@ -165,6 +165,7 @@ class Carrier:
                     loop.site.learn(f"{title(own)} does not settle")
             alone: list[Any] = [[]]
             if sys.getrefcount(self._variables.get(path)) > sys.getrefcount(alone[0]):
+                current().let_grow(self._variables.get(path), title(path))
                 self._site.unroll(f"{title(path)} grows, and another name or path has it too")
             self._variables.set(path, Rows(self._variables.get(path), self._site, title(path)))
 
@@ -271,6 +272,7 @@ class Carrier:
                     and list(head.contents[path]) != list(end.contents[path])
                 )
             ):
+                current().let_grow(old if new is old else None, title(path))
                 self._unsettled(path)
         fresh = {path for path, x in head.leaves.items() if x is ABSENT or is_stale(x)}
         fresh -= {*self._ints, *self._memories}
@@ -368,6 +370,7 @@ class Carrier:
         """Write what this trip has appended into an array with a row for each trip."""
 
         def otherwise() -> NoReturn:
+            current().let_grow(rows, rows._name)
             self._site.unroll(f"the items that {rows._name} gains are not the rows of one array")
 
         parts, counter = rows._parts[length:], self._counter
@@ -378,6 +381,7 @@ class Carrier:
         if not known.isdisjoint(map(id, lists_in(parts))):
             self._site.unroll(f"{rows._name} gains a list that has another name")
         if rows._reads != reads:
+            current().let_grow(rows, rows._name)
             self._site.unroll(f"{rows._name} is read while it grows")
         chunk, inside = stacked(parts, otherwise), set(memories(parts))
         carried, written = {self._memories[path] for path in ends}, set(self._written())

@@ -17,10 +17,9 @@ from cinnlite.lang.convert import as_expr, polynomial
 from cinnlite.lang.tensor import Scalar
 from cinnlite.tracing.checks import Test, bound_of, checked
 from cinnlite.tracing.measuring import as_int64, measured
-from cinnlite.tracing.state.numbers import settled
 from cinnlite.tracing.state.proxy import StandIn, class_of
 from cinnlite.tracing.trace import current
-from cinnlite.tracing.traced import Traced, number_of, value_of
+from cinnlite.tracing.traced import Traced, number_of, sized, value_of
 
 
 class Items(NamedTuple):
@@ -55,7 +54,8 @@ def items_of(value: Any) -> Items | None:
         return _range(value.start, value.stop, value.step)
     if issubclass(type(value), StandIn) and hasattr(type(value), "_length"):
         length = as_poly(value._length()) if class_of(value) in (np.ndarray, list) else None
-        return Items(length, lambda at: value[as_int(at)], lambda: value) if length else None
+        at = value._at if hasattr(type(value), "_at") else lambda at: value[as_int(at)]
+        return Items(length, at, lambda: value) if length else None
     return None
 
 
@@ -74,13 +74,13 @@ def sequence(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _range(*given: Any) -> Items | None:
-    bounds = [as_poly(x) for x in settled(given)]
+    bounds = list(map(as_poly, own := sized(given)))
     known = [bound for bound in bounds if bound]
     if not 0 < len(bounds) <= 3 or any(abs(p.offset) > MAX_ELEMENTS for p in known):
         return None
     is_refused = known[2:] == [ZERO] and not current().loops.guarded_since
     if len(known) < len(bounds) or (known[2:] and not known[2].constant and not is_refused):
-        return _range_from_data(settled(given))
+        return _range_from_data(own)
     start, stop, by = (*[poly(0)] * (len(known) == 1), *known, poly(1))[:3]
     if not (step := by.constant):
         return None
@@ -119,7 +119,7 @@ def _range_from_data(given: Sequence[Any]) -> Items | None:
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Items | None:
-    if not (items := items_of(iterable)) or not (first := as_poly(settled(start))):
+    if not (items := items_of(iterable)) or not (first := as_poly(sized(start))):
         return None
     if abs(first.offset) > MAX_ELEMENTS:
         return None

@@ -19,17 +19,17 @@ from cinnlite.ir.walk import postorder
 from cinnlite.lang.tensor import Tensor
 from cinnlite.programs.loops import UnprovedError, close
 from cinnlite.programs.raising import Carry
-from cinnlite.tracing import integers
-from cinnlite.tracing.flow.branches import Decided, Left, branch, negation, truth
+from cinnlite.tracing.flow.branches import Decided, Left, ending, truth
 from cinnlite.tracing.flow.carrying import Carrier, Start
 from cinnlite.tracing.flow.items import Items, as_int, items_of
 from cinnlite.tracing.flow.scopes import Scope
 from cinnlite.tracing.flow.variables import Closure, Variables
+from cinnlite.tracing.resizing import FixedSizes
 from cinnlite.tracing.sites import OpenLoop
 from cinnlite.tracing.state.numbers import computed
 from cinnlite.tracing.state.refusal import noted, refuse
 from cinnlite.tracing.state.values import has_contents
-from cinnlite.tracing.trace import MAX_OPERATIONS, current, refuse_length
+from cinnlite.tracing.trace import MAX_OPERATIONS, Input, current, refuse_length
 
 #: Fewer trips than these are always unrolled. More than the most are never tried in Python first.
 LEAST_TRIPS, MOST_TRIPS = 4, 4096
@@ -107,8 +107,8 @@ class _Loop:
             raise noted(also(error, TraceError))
         refuse(
             f"the trips of this loop are not known until the kernel runs, and it cannot be traced "
-            f"once, as {self._site.why_unrolled}. Give its variables one type and shape, and keep "
-            "a list in an array with a count. If the trips are an axis, leave it out of dynamic=.",
+            f"once, as {self._site.why_unrolled}. Give its variables one type and shape. "
+            "If the trips are an axis, leave it out of dynamic=.",
             self._site.line,
         )
 
@@ -157,16 +157,20 @@ class _Loop:
         def sources(stage: Stage) -> list[Stage]:
             return [*depends_on(stage), *filter(None, [finals.get(stage)])]
 
-        def is_data(value: Expr) -> bool:
-            return any(x in self._trace.inputs for x in postorder(producers([value]), sources))
+        def inputs(value: Expr) -> list[Input]:
+            stages = postorder(producers([value]), sources)
+            return [self._trace.inputs[x] for x in stages if x in self._trace.inputs]
 
+        given = list(map(inputs, loop.large_ints))
+        is_data = (any(x.memory or not x.labels for x in each) for each in given)
+        self._trace.resizer.may_overflow |= not all(is_data)
         counts = [
             1 if trips is ENDLESS and not each.site.is_open_ended else trips.constant
             for each in self._trace.loops.open
             for trips in [each.recurrence.counter.trips]
         ]
         is_cheap = math.prod(math.inf if n is None else n for n in counts) <= MOST_EXACT
-        return is_cheap and not all(map(is_data, loop.large_ints))
+        return is_cheap and not all(given)
 
 
 class _While(_Loop):
@@ -186,10 +190,14 @@ class _While(_Loop):
         trace, site = self._trace, self._site
         operations, writes, since = trace.operations, trace.loops.writes, trace.loops.guarded_since
         for done in itertools.count():
+            asked = len(trace.asked)
             value, may_not_run = truth(self._test()), trace.loops.guarded_since > since
             if value is False:
                 return
             is_open = value is not True or may_not_run
+            if done and trace.asked[asked:] and not site.why_unrolled:  # of a changing number
+                trace.resizer.note(trace.asked[-1])
+                is_open |= trace.resizer.may_resize
             is_heavy = trace.operations - operations > _SHORT[64] or trace.loops.writes > writes + 8
             if not site.why_unrolled and (is_open or (is_heavy and done >= LEAST_TRIPS)):
                 site.is_long, site.is_open_ended = True, is_open
@@ -201,8 +209,12 @@ class _While(_Loop):
             yield None
 
     def _once(self) -> Iterator[None]:
+        asked, resizer = len(self._trace.asked), self._trace.resizer
         if not self._goes_on(self._test()):
             return
+        for number in self._trace.asked[asked:][: resizer.may_resize]:
+            resizer.note(number)
+            resizer.is_used = True
         loops, start = self._trace.loops, self._start(counter := LoopIndex("trip", 512, ENDLESS))
         for _ in range(self._site.first):
             yield None
@@ -220,7 +232,7 @@ class _While(_Loop):
         raise Left
 
     def _goes_on(self, test: Any) -> bool:
-        ends = branch(negation(test), False, self._read, self._read)
+        ends = ending(test, self._read)
         if isinstance(ends, Decided):
             return ends.runs
         with ends:
@@ -248,6 +260,8 @@ class _For(_Loop):
     def _unrolled(self) -> Iterator[Any]:
         """Each trip shows more of what the whole loop comes to."""
         trace, site, length = self._trace, self._site, self._items.length
+        if trace.resizer.has(length):
+            raise FixedSizes
         if length.args and (counters(length) or trace.assumptions.is_standalone):
             trace.blame([as_int(length)])
             self._refuse()
@@ -298,7 +312,7 @@ class _For(_Loop):
         """The answer for the sizes of this call, under a guard."""
         if counters(value) or self._trace.assumptions.is_standalone:
             self._site.unroll("its first or last trip differs, and it may have none")
-        answer = computed(question, integers.in_script(value), *others)
+        answer = computed(question, self._trace.resizer.in_script(value), *others)
         return operator.index(answer)
 
 

@@ -39,6 +39,7 @@ class Rows(StandIn):
     def __init__(self, parts: Sequence[Any], site: Site, name: str) -> None:
         self._parts, self._site, self._name = list(parts), site, name
         self._reads, self._born = 0, current().loops.tick()
+        current().list_places[id(self)] = current().list_places.get(id(parts))
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -46,6 +47,7 @@ class Rows(StandIn):
 
     def append(self, item: Any) -> None:
         if self._born < current().loops.guarded_since:
+            current().let_grow(self, self._name, is_needed=True)
             self._site.unroll(f"data decides whether {self._name} grows")
         self._parts.append(item)
 
@@ -53,7 +55,7 @@ class Rows(StandIn):
         return operator.index(self._length())
 
     def __getitem__(self, index: Any) -> Any:
-        if not as_poly(index) or (kind := self._kind()) in (None, int):
+        if not as_poly(index) or (kind := self._kind()) is None:
             self._unroll()
         if kind is np.ndarray and current().sees_identity:
             self._unroll()
@@ -68,6 +70,7 @@ class Rows(StandIn):
         self._unroll()
 
     def _unroll(self, *operands: Any) -> NoReturn:
+        current().let_grow(self, self._name)
         self._site.unroll(f"{self._name} is used as a list, and not just stacked")
 
     __iter__ = __reversed__ = __contains__ = __setitem__ = __delitem__ = _unroll

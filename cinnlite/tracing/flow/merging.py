@@ -171,6 +171,8 @@ def check_alike(first: Snapshot, second: Snapshot, site: Site) -> None:
     )
     check_stores(first, second, site)
     for path in sorted(odd, key=len):
+        if (items := first.containers.get(path[:-1])) is second.containers.get(path[:-1]):
+            current().let_grow(items, title(path[:-1]), is_needed=True)
         _refuse(path[:-1] or path, "has other items, or is not set,")
     for path, ours in first.containers.items():
         theirs = second.containers[path]
@@ -202,7 +204,7 @@ def _refuse(path: Path, what: str) -> NoReturn:
     current().blame_conditions()
     refuse(
         f"{title(path)} {what} on some of the paths that data chooses among. Give it a value of "
-        "one type and shape before the branch, and keep a growing list in an array with a count."
+        "one type and shape on every path: a function that ends without `return` gives None."
     )
 
 

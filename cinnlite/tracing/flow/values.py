@@ -59,7 +59,7 @@ def sample_of(value: Any) -> Sample:
         return Sample(kind, view=value._writable()._held, tensor=tensor_of(value))
     if not issubclass(type(value), StandIn):
         return Sample(kind, value, abs(int(value)) if issubclass(kind, int | np.integer) else 0)
-    number = _expr(value)
+    number = expr_of(value)
     bound = bound_of(number) if number.dtype.is_integer else int(number.dtype.is_bool)
     return Sample(kind, ABSENT, bound, is_set(value) is not TRUE)
 
@@ -109,7 +109,7 @@ def converted(value: Any, kind: type) -> Expr:
     dtype = as_dtype(np.result_type(kind))
     if value is ABSENT:
         return const(0, dtype)
-    number = _expr(value)
+    number = expr_of(value)
     new = as_expr(Scalar(number).astype(dtype.numpy))
     if not number.dtype.is_integer or not dtype.is_inexact or bound_of(number) <= 2**53:
         return new
@@ -151,7 +151,7 @@ def is_dense(view: Any) -> bool:
     return view is None or (isinstance(view, View) and view.is_whole and view.memory.is_c_order)
 
 
-def _expr(value: Any) -> Expr:
+def expr_of(value: Any) -> Expr:
     value = as_data(value)
     if type(value) is not Traced:
         return as_expr(value)

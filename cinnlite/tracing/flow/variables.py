@@ -9,6 +9,7 @@ from types import BuiltinMethodType, CellType, FunctionType, MethodType, SimpleN
 from typing import Any, NamedTuple, NoReturn
 
 from cinnlite.errors import LIBRARY_FRAME
+from cinnlite.tracing.flow.items import Items
 from cinnlite.tracing.state.functions import Type, contents
 from cinnlite.tracing.state.origins import is_logging, is_pure_callable
 from cinnlite.tracing.state.proxy import Handler, StandIn, handler_of
@@ -131,6 +132,8 @@ def _parts(value: Any, path: Path) -> dict[Any, Any] | None:
     kind = type(value)
     if len(path) > MAX_DEPTH:
         _refuse(path[:2])
+    if kind is Items:
+        return None
     if kind in (list, deque) or is_tuple(value):
         return dict(enumerate(value))
     if kind in _DICTS:

@@ -35,11 +35,13 @@ class Watched:
 class Journal:
     """A script that gives up returns its journal."""
 
-    __slots__ = ("_results", "_states")
+    __slots__ = ("_results", "_states", "needs_constants")
 
     def __init__(self) -> None:
         self._results: list[Any] = []
         self._states: dict[int, tuple[Callable[[Any], Any], Any]] = {}
+        #: Whether the call has failed on a kernel that serves many sizes.
+        self.needs_constants = False
 
     def call(
         self,

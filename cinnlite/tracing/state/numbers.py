@@ -27,10 +27,11 @@ MAX_LINES = 20_000
 class Number(StandIn):
     """`labels` are the places that it was computed from."""
 
-    __slots__ = ("_code", "_labels", "_value", "_world")
+    __slots__ = ("_code", "_labels", "_made_by", "_value", "_world")
 
     def __init__(self, world: World, value: Any, code: str, labels: frozenset[str]) -> None:
         self._world, self._value, self._code, self._labels = world, value, code, labels
+        self._made_by: tuple[Any, Any] = None, ()  # a function and its arguments
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -92,10 +93,13 @@ def computed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if not is_scalar or len(world.script.prologue) > MAX_LINES:
         settled(numbers)
         return result
+    world.asked += numbers[: type(result) is bool]
     code = world.script.let(Speller(world).call(function, args, kwargs))
     codes = world.script.unpack(code, len(parts)) if parts is result else [code]
     labels = frozenset().union(*(number._labels for number in numbers))
     made = [_result(world, *pair, labels) for pair in zip(parts, codes, strict=True)]
+    if parts is not result and type(made[0]) is Number:
+        made[0]._made_by = function, args
     return tuple(made) if parts is result else made[0]
 
 

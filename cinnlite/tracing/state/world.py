@@ -67,6 +67,9 @@ class History:
         self.seen: dict[str, Any] = {}
         self.varying: set[str] = set()
         self.causes: Counter[str] = Counter()  # how often each has differed, under a guard
+        #: The first values of each length, and how many traces have met a new one.
+        self.lengths: dict[str, set[int]] = {}
+        self.resizes = 0
 
 
 class World:
@@ -89,6 +92,7 @@ class World:
         self.refusals: list[Error] = []
         self.foreign_calls = 0
         self.has_numbers = False
+        self.asked: list[Number] = []  # those that a test has been made of
         self.acted_at = ""  # the line of a foreign call that may have done what cannot be undone
         self.passing_ids: set[int] = set()  # what `id` gave for values of the trace's own
         self.has_twin_tuples = False  # whether one tuple has two images

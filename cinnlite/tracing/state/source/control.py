@@ -52,6 +52,7 @@ class ControlRewriter(CallRewriter):
         )
         self._scopes, self._guards = {}, 0
         if not self._is_plain:
+            _TestsInside().visit(node)
             self._live |= liveness.live_after(node.body, set(), liveness.shared(node))
             given = {x.arg for x in ast.walk(node.args) if isinstance(x, ast.arg)}
             unset = liveness.exposed(node.body, given) & liveness.stores(node.body)
@@ -89,6 +90,24 @@ class ControlRewriter(CallRewriter):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         is_read = isinstance(node.ctx, ast.Load) and node.id in self._doubtful
         return hook("read", node, node) if is_read and not self._is_plain else node
+
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.AST:
+        """A list that gets a name may come to be a stack."""
+
+        def value(given: ast.expr) -> ast.expr:
+            if isinstance(given, ast.Tuple):
+                given.elts = list(map(value, given.elts))
+                return given
+            is_list = _makes_list(given) and not self._is_plain
+            made: ast.expr = self.visit(given)
+            return _listed(given, made) if is_list else made
+
+        given, node.value = node.value, None
+        self.generic_visit(node)
+        node.value = given and value(given)
+        return node
+
+    visit_AnnAssign = visit_Assign
 
     def visit_Try(self, node: ast.AST) -> ast.AST:
         self._guards += 1
@@ -184,14 +203,14 @@ class ControlRewriter(CallRewriter):
         return node
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        if not self._may_defer(node):
+        if not (self._may_defer(node.body) and self._may_defer(node.orelse)):
             return self.generic_visit(node)
         read = _closure(_named([node.body, node.orelse]))
         sides = (_lambda([_VALUE], self.visit(side)) for side in (node.body, node.orelse))
         return hook("choose", node, self._test(node.test), *sides, read)
 
     def visit_BoolOp(self, node: ast.BoolOp, is_test: bool = False) -> ast.AST:
-        if not self._may_defer(node):
+        if not all(map(self._may_defer, node.values[1:])):
             return self.generic_visit(node)
         names = [_named(node.values[n + 1 :]) for n in range(len(node.values))]
         *firsts, made = map(self._truth if is_test else self.visit, node.values)
@@ -206,6 +225,13 @@ class ControlRewriter(CallRewriter):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         """`a < b < c` is `(lambda x, y: x < y and y < c)(a, b)`."""
+        if (
+            len(node.ops) == 1
+            and isinstance(node.ops[0], ast.In | ast.NotIn)
+            and not self._is_plain
+        ):
+            found = hook("member", node, *self._all([node.left, *node.comparators]))
+            return found if isinstance(node.ops[0], ast.In) else hook("negation", node, found)
         if len(node.ops) == 1 or not self._may_defer(node):
             return self.generic_visit(node)
         left, right = (f"{side} {node.lineno} {node.col_offset} {len(node.ops)}" for side in "xy")
@@ -216,32 +242,50 @@ class ControlRewriter(CallRewriter):
         given = self._all([node.left, node.comparators[0]])
         return ast.copy_location(ast.Call(_lambda([left, right], body), given, []), node)
 
-    def visit_Call(self, node: ast.Call) -> ast.Call:
-        if (
-            _name_of(node) == "sum"
-            and node.args
-            and type(first := node.args[0]) is ast.GeneratorExp
-        ):
-            node.args[0] = ast.copy_location(
-                ast.ListComp(hook("term", first, first.elt), first.generators), first
-            )
+    def visit_Call(self, node: ast.Call) -> Any:
+        first = node.args[0] if node.args else None
+        if not isinstance(first, ast.GeneratorExp) or not self._may_defer(first):
+            return super().visit_Call(node)
+        if _name_of(node) in ("any", "all") and len(node.args) == 1 and not node.keywords:
+            return self._search(node, first.elt, first.generators)
+        if _name_of(node) == "sum" or (_name_of(node) in ("min", "max") and not node.keywords):
+            items = ast.ListComp(hook("term", first, first.elt), first.generators)
+            node.args[0] = ast.copy_location(items, first)
         return super().visit_Call(node)
 
+    def _search(self, call: ast.Call, test: ast.expr, loops: list[ast.comprehension]) -> ast.expr:
+        """`any(f(x) for x in xs if g(x))` is `hooks.search(any, xs, lambda x: g(x) and f(x))`."""
+        loop, is_any = loops[0], _name_of(call) == "any"
+        if loops[1:]:
+            test = ast.Call(call.func, [ast.GeneratorExp(test, loops[1:])], [])
+        for condition in reversed(loop.ifs):
+            test = ast.IfExp(condition, test, ast.Constant(not is_any))
+        test = self._truth(ast.fix_missing_locations(ast.copy_location(test, call)))
+        one = ast.comprehension(loop.target, ast.Tuple([_load(_VALUE)], ast.Load()), [], 0)
+        body = ast.Subscript(ast.ListComp(test, [one]), ast.Constant(0), ast.Load())
+        function = _load(_name_of(call))
+        return hook("search", call, function, self._sequence(loop.iter), _lambda([_VALUE], body))
+
     def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
-        """`(lambda rows: ([rows.append(item) for ...], rows)[1])([])`."""
+        """`(lambda rows: ([rows.append(item) if test else None for ...], rows)[1])([])`."""
         if not self._may_defer(node) or any(generator.is_async for generator in node.generators):
             return self.generic_visit(node)
-        for n, generator in enumerate(node.generators):
-            inside = [node.elt, *generator.ifs, *node.generators[n + 1 :]]
-            read = {_ROWS}.union(*map(liveness.reads, inside))
-            read -= liveness.stores(later.target for later in node.generators[n:])
-            generator.iter = self._loop(generator, read, set(), may_leave=False)
-            generator.ifs = self._all(generator.ifs)
-        rows = _load(_ROWS)
-        node.elt = ast.Call(ast.Attribute(rows, "append", ast.Load()), [self.visit(node.elt)], [])
-        last = ast.Subscript(ast.Tuple([node, rows], ast.Load()), ast.Constant(1), ast.Load())
-        call = ast.Call(_lambda([_ROWS], last), [ast.List([], ast.Load())], [])
-        return ast.copy_location(call, node)
+        rows, none = _load(_ROWS), ast.Constant(None)
+        read = {_ROWS} | liveness.reads(node.elt)
+        made: ast.expr = ast.Call(
+            ast.Attribute(rows, "append", ast.Load()), [self.visit(node.elt)], []
+        )
+        for loop in reversed(node.generators):
+            for test in reversed(loop.ifs):
+                sides, named = (_lambda([_VALUE], x) for x in (made, none)), _closure(read)
+                read = read | liveness.reads(test)
+                made = hook("choose", test, self._test(test), *sides, named)
+            read = read - liveness.stores([loop.target])
+            outer = read | liveness.reads(loop.iter)
+            head = ast.comprehension(loop.target, self._loop(loop, read, set(), False), [], 0)
+            made, read = _second(ast.copy_location(ast.ListComp(made, [head]), node), none), outer
+        empty = _listed(node, ast.List([], ast.Load()))
+        return ast.copy_location(ast.Call(_lambda([_ROWS], _second(made, rows)), [empty], []), node)
 
     def _all(self, nodes: Sequence[Any]) -> list[Any]:
         made = map(self.visit, nodes)
@@ -277,7 +321,7 @@ class ControlRewriter(CallRewriter):
         return hook("loop", node.iter, self._sequence(node.iter), *about)
 
     def _sequence(self, node: ast.expr) -> ast.expr:
-        if not isinstance(node, ast.Call) or _name_of(node) not in _SEQUENCES:
+        if not isinstance(node, ast.Call) or not _is_sequence(node.func):
             visited: ast.expr = self.visit(node)
             return visited
         node.args = list(map(self._sequence, node.args))
@@ -302,6 +346,10 @@ def _scope(name: str, kept: set[str], body: list[ast.stmt], at: ast.AST) -> ast.
     return ast.copy_location(made, at)
 
 
+def _second(first: ast.expr, second: ast.expr) -> ast.expr:
+    return ast.Subscript(ast.Tuple([first, second], ast.Load()), ast.Constant(1), ast.Load())
+
+
 def _named(nodes: Sequence[ast.AST]) -> set[str]:
     return liveness.stores(nodes).union(*map(liveness.reads, nodes))
 
@@ -318,6 +366,35 @@ def _lambda(parameters: list[str], body: ast.expr) -> ast.Lambda:
 
 def _load(name: str) -> ast.expr:
     return ast.Name(name, ast.Load())
+
+
+def _is_sequence(function: ast.expr) -> bool:
+    """Whether it may be one of those that the trace can run over, as `numba.prange` is."""
+    name = getattr(function, "id", None) or getattr(function, "attr", "")
+    return name in _SEQUENCES or name.endswith("range")
+
+
+def _makes_list(node: ast.expr) -> bool:
+    sides = (node.left, node.right) if isinstance(node, ast.BinOp) else ()
+    is_own = isinstance(node, ast.List | ast.ListComp) or _name_of(node) == "list"
+    return is_own or any(map(_makes_list, sides))
+
+
+def _listed(node: ast.expr, made: ast.expr) -> ast.expr:
+    """A lambda stands for its place."""
+    return hook("listed", node, made, _lambda([], ast.Constant(node.col_offset)))
+
+
+class _TestsInside(ast.NodeTransformer):
+    """`while (v := f()) > 0:` is `while True:` with a `break`, as its test cannot be a lambda."""
+
+    def visit_While(self, node: ast.While) -> ast.AST:
+        self.generic_visit(node)
+        if not node.orelse and liveness.holds([node.test], ast.NamedExpr):
+            ends = ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Break()], [])
+            node.body.insert(0, ast.fix_missing_locations(ast.copy_location(ends, node.test)))
+            node.test = ast.copy_location(ast.Constant(True), node.test)
+        return node
 
 
 def _name_of(node: ast.AST) -> str:

@@ -1,0 +1,185 @@
+"""Functions of Python and of `math` that are best said in Python. The trace follows them as it does
+the user's own, so their loops and branches may be on data.
+"""
+
+# ruff: noqa: SIM110
+
+import cmath
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def some(items: Iterable[Any], test: Callable[[Any], Any]) -> bool:
+    for item in items:
+        if test(item):
+            return True
+    return False
+
+
+def every(items: Iterable[Any], test: Callable[[Any], Any]) -> bool:
+    for item in items:
+        if not test(item):
+            return False
+    return True
+
+
+def total(items: Iterable[Any], start: Any) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def contains(items: Iterable[Any], wanted: Any) -> bool:
+    for item in items:
+        if _equal(item, wanted):
+            return True
+    return False
+
+
+def _equal(a: Any, b: Any) -> Any:
+    if isinstance(a, tuple) != isinstance(b, tuple):
+        return False
+    if not isinstance(a, tuple):
+        return a == b
+    return len(a) == len(b) and all(_equal(a[n], b[n]) for n in range(len(a)))
+
+
+def gcd(*numbers: int) -> int:
+    a = 0
+    for number in numbers:
+        b = abs(int(number))
+        while b:
+            a, b = b, a % b
+    return a
+
+
+def lcm(*numbers: int) -> int:
+    a = 1
+    for number in numbers:
+        b = abs(int(number))
+        a = a // gcd(a, b) * b if b else 0
+    return a
+
+
+def isqrt(number: int) -> int:
+    """A float's root is within one of it."""
+    n = int(number)
+    if n < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    root = min(int(math.sqrt(n)), 3037000499)
+    return root - 1 if root * root > n else root + (n - root * root > 2 * root)
+
+
+def factorial(number: int) -> int:
+    if number < 0:
+        raise ValueError("factorial() not defined for negative values")
+    product = 1
+    for factor in range(2, int(number) + 1):
+        product *= factor
+    return product
+
+
+def comb(among: int, chosen: int) -> int:
+    n, k = int(among), int(chosen)
+    if n < 0 or k < 0:
+        raise ValueError("n and k must be non-negative integers")
+    ways = int(k <= n)
+    for step in range(1, min(k, n - k) + 1):
+        common = gcd(ways, step)
+        ways = ways // common * ((n - step + 1) // (step // common))
+    return ways
+
+
+def power_modulo(base: int, exponent: int, modulus: int) -> int:
+    if modulus == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    size, rest = abs(modulus), abs(exponent)
+    result, square = 1 % size, _inverse(base % size, size) if exponent < 0 else base % size
+    while rest:
+        if rest & 1:
+            result = _product_modulo(result, square, size)
+        square, rest = _product_modulo(square, square, size), rest >> 1
+    return result % modulus
+
+
+def _inverse(a: int, modulus: int) -> int:
+    b, x, y = modulus, 1, 0
+    while b:
+        a, b, x, y = b, a % b, y, x - a // b * y
+    if a != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return x % modulus
+
+
+def _product_modulo(a: int, b: int, modulus: int) -> int:
+    """By doubling, where the product itself could pass 64 bits."""
+    if modulus <= 3037000500:
+        return a * b % modulus
+    total = 0
+    while b:
+        if b & 1:
+            total = total - (modulus - a) if total >= modulus - a else total + a
+        a, b = a - (modulus - a) if a >= modulus - a else a + a, b >> 1
+    return total
+
+
+def isclose(a: float, b: float, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    x, y = float(a), float(b)
+    gap, is_finite = abs(x - y), math.isfinite(x) and math.isfinite(y)
+    return x == y or (is_finite and gap <= max(rel_tol * max(abs(x), abs(y)), abs_tol))
+
+
+def hypot(*sides: float) -> float:
+    length = 0.0
+    for side in sides:
+        length = math.hypot(length, side)
+    return length
+
+
+def modf(number: float) -> tuple[float, float]:
+    x = float(number)
+    part = math.copysign(0.0, x) if math.isinf(x) else math.fmod(x, 1.0)
+    return part, math.copysign(x - part, x)
+
+
+def complex_sqrt(number: complex) -> complex:
+    z = complex(number)
+    x, y = abs(z.real), abs(z.imag)
+    scale = 2.0**60 if max(x, y) < 1e-290 else 0.25
+    large = math.sqrt((x * scale + math.hypot(x * scale, y * scale)) / 2) / math.sqrt(scale)
+    large = y if math.isinf(y) else large
+    small = y if y == 0 and large == 0 else large if math.isinf(y) else y / (2 * large)
+    if z.real < 0:
+        return complex(small, math.copysign(large, z.imag))
+    return complex(large, math.copysign(small, z.imag))
+
+
+def complex_log(number: complex) -> complex:
+    """Near the unit circle, the logarithm of the size would lose its digits."""
+    z = complex(number)
+    large, small = max(abs(z.real), abs(z.imag)), min(abs(z.real), abs(z.imag))
+    size = math.hypot(z.real, z.imag)
+    near = math.log1p((large - 1) * (large + 1) + small * small) / 2
+    far = math.log(math.hypot(z.real / 2, z.imag / 2)) + math.log(2) if size > 2 else math.log(size)
+    return complex(near if 0.7 < size < 1.5 else far, cmath.phase(z))
+
+
+def polar(number: complex) -> tuple[float, float]:
+    return abs(complex(number)), cmath.phase(number)
+
+
+def rect(size: float, angle: float) -> complex:
+    return complex(size * math.cos(angle), size * math.sin(angle))
+
+
+def complex_sin(number: complex) -> complex:
+    x, y = complex(number).real, complex(number).imag
+    return complex(math.sin(x) * math.cosh(y), math.cos(x) * math.sinh(y))
+
+
+def complex_cos(number: complex) -> complex:
+    x, y = complex(number).real, complex(number).imag
+    return complex(math.cos(x) * math.cosh(y), -math.sin(x) * math.sinh(y))

@@ -1,0 +1,140 @@
+"""Lengths and ints that keep changing become sizes, so that one kernel serves all their values.
+
+Those that are equal in the call that is traced share a size, under a guard. If anything fails with
+them, in the trace, the build or a test of the sizes, the call is traced again with constants.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from cinnlite.ir.expr import Expr, NonNegative, Op
+from cinnlite.ir.index import MAX_ELEMENTS, IndexOp, Poly, Size, poly
+from cinnlite.ir.node import Node
+from cinnlite.ir.walk import find
+from cinnlite.tracing.state.numbers import Number
+from cinnlite.tracing.state.world import World
+
+_EXACT = operator.add, operator.sub, operator.mul, operator.neg, operator.floordiv
+_REMEMBERED = 8  # values of each length
+
+
+class FixedSizes(BaseException):
+    """Starts the trace again, with constants."""
+
+
+class Resizer:
+    """It `may_resize` from the second time on that a trace is for new lengths."""
+
+    def __init__(self, world: World, may_resize: bool, fresh: Callable[[str], str]) -> None:
+        """`fresh` gives a name that no input has."""
+        self._fresh = fresh
+        self._world, self.may_resize = world, may_resize and world.history.resizes > 0
+        #: The script's code for each size, and its value in this call. `dynamic=` has some too.
+        self.sizes: dict[Node, tuple[str, int]] = {}
+        self._own: dict[int, Size] = {}  # by their values
+        self._polys: dict[str, Poly] = {}  # of numbers, by their code
+        self._seen: dict[str, int] = {}
+        self._is_new = False
+        #: Whether it has made anything a run-time value, and whether that could cost an exact int.
+        self.is_used = self.may_overflow = False
+
+    def length(self, label: str, name: str, code: str, value: int) -> Poly | None:
+        """The size of an axis, unless it is to be a constant."""
+        earlier = self._world.history.lengths.get(label, set())
+        self._seen[label] = value
+        self._is_new |= bool(earlier) and value not in earlier
+        return self._size(name, code, value) if earlier - {value} else None
+
+    def number(self, number: Any) -> Poly | None:
+        """An int as a polynomial of sizes, unless it is to be a constant."""
+        if type(number) is int:
+            return poly(number) if abs(number) <= MAX_ELEMENTS else None
+        if type(number) is not Number or number.__class__ is not int:
+            return None
+        if number._code in self._polys:
+            return self._polys[number._code]
+        function, operands = number._made_by
+        if function in _EXACT and (function is not operator.floordiv or _is_positive(operands[1])):
+            polys = [self.number(operand) for operand in operands]
+            if all(polys):
+                return function(*polys)
+        self.note(number)
+        return self._size(min(number._labels).rpartition(".")[2], number._code, number._value)
+
+    def note(self, number: Number) -> None:
+        """It has changed before, and is needed as a constant unless it is made a size."""
+        label = f"the int {min(number._labels)}"
+        self._seen[label] = number._value
+        self._is_new |= number._value not in self._world.history.lengths.get(label, ())
+
+    def has(self, value: Node) -> bool:
+        """Whether it depends on some of its sizes, and on nothing else."""
+        is_plain = not find(Expr, find(Poly, [value]))
+        return bool(value.free) and value.free <= {*self._own.values()} and is_plain
+
+    def in_script(self, size: Poly) -> Number:
+        code = self._world.script.let(self._code(size))
+        self._polys[code] = size
+        return Number(self._world, self._world.script.evaluate(code), code, frozenset(["a length"]))
+
+    def decided(self, test: Expr) -> bool | None:
+        """The outcome of a test of its sizes, under a guard."""
+        if not (_is_logic(test) and self.has(test)):
+            return None
+        outcome = bool(self._world.script.evaluate(code := self._code(test)))
+        self._world.script.guard(code if outcome else f"not {code}")
+        return outcome
+
+    def check(self, has_writes: bool) -> None:
+        """At the end of a trace. After a write, a call whose int overflows cannot start again."""
+        is_needless = not self._is_new and self._world.history.resizes < 2
+        if self.is_used and (is_needless or (self.may_overflow and has_writes)):
+            raise FixedSizes
+
+    def remember(self) -> None:
+        history = self._world.history
+        history.resizes += self._is_new
+        for label, value in self._seen.items():
+            if len(earlier := history.lengths.setdefault(label, set())) < _REMEMBERED:
+                earlier.add(value)
+
+    def _size(self, name: str, code: str, value: int) -> Poly | None:
+        """A length of 1 may have been stretched, and a loop of no trips has Python's own types."""
+        if not self.may_resize or not 1 < value <= MAX_ELEMENTS:
+            return None
+        if value not in self._own:
+            size = self._own[value] = Size(self._fresh(name), None)
+            self.sizes[size], self.is_used = (code, value), True
+            self._world.script.guard(f"0 < {code} <= {MAX_ELEMENTS}")
+        elif (first := self.sizes[self._own[value]][0]) != code:
+            self._world.script.guard(f"{code} == {first}")
+        return poly(self._own[value])
+
+    def _code(self, node: Node) -> str:
+        inner = list(map(self._code, node.args))
+        match node:
+            case Poly(terms=terms):
+                each = ("*".join([str(c), *map(self._code, atoms)]) for atoms, c in terms)
+                return f"({' + '.join(each) or 0})"
+            case IndexOp(name="min" | "max" as name):
+                return f"{name}({', '.join(inner)})"
+            case IndexOp(name=name):
+                return f"({inner[1]} and {inner[0]} {'%' if name == 'mod' else '//'} {inner[1]})"
+            case NonNegative():
+                return f"({inner[0]} >= 0)"
+            case Op(name=name):
+                return f"(not {inner[0]})" if name == "not" else f"({f' {name} '.join(inner)})"
+        return self.sizes[node][0]
+
+
+def _is_positive(value: Any) -> bool:
+    return type(value) is int and value > 0
+
+
+def _is_logic(test: Expr) -> bool:
+    if isinstance(test, Op) and test.name in ("and", "or", "not"):
+        return all(map(_is_logic, test.operands))
+    return isinstance(test, NonNegative)
