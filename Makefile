@@ -59,11 +59,13 @@ fuzz-control: .venv/test/ready
 fuzz-state: .venv/test/ready
 	.venv/test/bin/python -m tests.tracing.stateful 0 2000
 
-fuzz-sanitized: .venv/test/ready
-	CC="gcc -O0 -fsanitize=address,undefined -fno-sanitize-recover=all" \
+SANITIZED = CC="gcc -O0 -fsanitize=address,undefined -fno-sanitize-recover=all" \
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=4 \
-	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
-	.venv/test/bin/python -m tests.fuzz.run 0 $(SCHEDULES)
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)"
+
+fuzz-sanitized: .venv/test/ready
+	$(SANITIZED) .venv/test/bin/python -m tests.fuzz.run 0 $(SCHEDULES)
+	$(SANITIZED) .venv/test/bin/python -m tests.tracing.branching 0 5000
 
 .venv/%/ready: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv/$*

@@ -199,7 +199,7 @@ class Tracer(Trace):
             view = source[present(key)]
         except (IndexError, TypeError):
             return None
-        if type(view) is not np.ndarray or place.dynamic:
+        if type(view) is not np.ndarray or place.dynamic or self.resizer.is_used:
             return None
         self.slices_are_early = True
         code = self.script.let(f"{place.code}[{Speller(self)(key)}]")

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cinnlite.ir.control import Target
+from cinnlite.ir.index import ZERO, unclamped
 from cinnlite.ir.stmt import (
     Allocate,
     Block,
     Body,
     Buffer,
     Fail,
+    For,
     Goto,
     Hand,
     If,
@@ -58,6 +61,15 @@ def written(body: Body) -> set[Buffer]:
 def is_variable(value: object) -> bool:
     """Whether it is a load of one."""
     return isinstance(value, Load) and value.buffer.size is None
+
+
+def are_apart(a: Load, b: Load, loops: Sequence[For]) -> bool:
+    """Whether they are sure to be two elements, given that each of `loops` has a trip."""
+    gap, slacks = a.offset - b.offset, [ZERO, *(unclamped(loop.stop) - 1 for loop in loops)]
+    is_scalar = a.dtype.lanes == b.dtype.lanes == 1
+    return is_scalar and any(
+        (x - 1 - slack).is_nonnegative for x in (gap, -gap) for slack in slacks
+    )
 
 
 def with_new_targets(body: Body) -> Body:

@@ -11,7 +11,7 @@ written. The C compiler then sees it beside its store, and a recurrence waits fo
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from cinnlite.ir.expr import TRUE, Expr, nonnegative
@@ -33,6 +33,7 @@ from cinnlite.ir.stmt import (
     with_nodes,
 )
 from cinnlite.ir.walk import find, substitute, substitute_all
+from cinnlite.schedules.scalar.flow import are_apart
 
 
 def forward(body: Body) -> Body:
@@ -47,7 +48,7 @@ def _forwarded(loop: For) -> Body:
         first = assign(last, substitute(load, {loop.var: ZERO}))
         has_trips = nonnegative(loop.stop - 1)
         before += [Allocate(last.buffer), first if has_trips is TRUE else If(has_trips, (first,))]
-        body = (*_reading(body, load, last), assign(last, stored))
+        body = (*_reading(replace(loop, body=body), load, last), assign(last, stored))
     return (*before, replace(loop, body=body))
 
 
@@ -62,7 +63,7 @@ def _pairs(loop: For) -> Iterator[tuple[Load, Load]]:
         is_affine = target.free.isdisjoint(names) and not find(Load, [target.offset])
         if is_plain and is_affine and loop.var in target.free and target.buffer not in local:
             load = substitute(target, {loop.var: poly(loop.var) - 1})
-            if any(load in find(Load, _values(stmt)) for stmt in _unchanged(line, load)):
+            if any(load in find(Load, _values(stmt)) for stmt in _unchanged(loop, load)):
                 yield load, target
 
 
@@ -71,23 +72,21 @@ def _in_line(body: Body) -> Iterator[Stmt]:
         yield from _in_line(stmt.body) if isinstance(stmt, Produce) else [stmt]
 
 
-def _unchanged(line: Sequence[Stmt], load: Load) -> Iterator[Stmt]:
+def _unchanged(loop: For, load: Load) -> Iterator[Stmt]:
     """The first statements of a trip, which are sure to run and to find `load` as it was."""
-    for stmt in line:
+    for stmt in _in_line(loop.body):
         if not isinstance(stmt, Store | Let | Allocate):
             return
         yield stmt
         for target in _targets(stmt):
             is_near = target.buffer is load.buffer
-            is_apart = (
-                is_near and target.dtype.lanes == 1 and (target.offset - load.offset).constant
-            )
+            is_apart = is_near and are_apart(target, load, [loop])
             if (is_near or target.buffer.overlaps) and not is_apart:
                 return
 
 
-def _reading(body: Body, load: Load, last: Load) -> Body:
-    early = iter(list(_unchanged(list(_in_line(body)), load)))
+def _reading(loop: For, load: Load, last: Load) -> Body:
+    early = iter(list(_unchanged(loop, load)))
 
     def changed(stmt: Stmt) -> Stmt:
         if isinstance(stmt, Produce):
@@ -100,7 +99,7 @@ def _reading(body: Body, load: Load, last: Load) -> Body:
         writes = (replace(w, values=substitute_all(w.values, {load: last})) for w in stmt.writes)
         return replace(stmt, writes=tuple(writes))
 
-    return tuple(map(changed, body))
+    return tuple(map(changed, loop.body))
 
 
 def _targets(stmt: Stmt) -> list[Load]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cinnlite.ir.dtype import INT64, DType
 from cinnlite.ir.expr import OVERFLOWS
-from cinnlite.ir.index import MODEST, SMALL_STEP, Monomial
+from cinnlite.ir.index import MODEST, SMALL_STEP, LoopIndex, Monomial, Poly, Size, poly
 
 NEAR = 2**50  # past any index
 
@@ -19,6 +19,7 @@ class Interval(NamedTuple):
     high: int
     #: Whether it has come from within `NEAR` by small steps, and so stays within `MODEST`.
     is_modest: bool = False
+    cap: Poly | None = None  # a polynomial of sizes that it does not pass
 
 
 ZERO, EITHER = Interval(0, 0, True), Interval(0, 1, True)
@@ -37,14 +38,16 @@ def of(low: int, high: int, dtype: DType) -> Interval:
 
 
 def join(*given: Interval) -> Interval:
-    lows, highs, modest = zip(*given, strict=True)
-    return Interval(min(lows), max(highs), all(modest))
+    lows, highs, modest, caps = zip(*given, strict=True)
+    above = (a for a in caps if a and all(b and (a - b).is_nonnegative for b in caps))
+    return Interval(min(lows), max(highs), all(modest), next(above, None))
 
 
 def meet(a: Interval, b: Interval) -> Interval | None:
     low, high = max(a.low, b.low), min(a.high, b.high)
     is_modest = a.is_modest or b.is_modest or max(-low, high) <= NEAR
-    return Interval(low, high, is_modest) if low <= high else None
+    cap = b.cap if not a.cap or (b.cap and (a.cap - b.cap).is_nonnegative) else a.cap
+    return Interval(low, high, is_modest, cap) if low <= high else None
 
 
 def widened(old: Interval, new: Interval, dtype: DType) -> Interval:
@@ -57,15 +60,27 @@ def widened(old: Interval, new: Interval, dtype: DType) -> Interval:
         old.low if both.low == old.low else max(lows, default=limits.low),
         old.high if both.high == old.high else min(highs, default=limits.high),
         both.is_modest,
+        old.cap if both.cap is old.cap else None,
     )
 
 
 def polynomial(terms: Sequence[tuple[Monomial, int]], atom: Callable[[Any], Interval]) -> Interval:
-    total = ZERO
+    total, caps = ZERO, []
     for monomial, c in terms:
         term = reduce(lambda a, b: _true("mul", a, b), map(atom, monomial), Interval(c, c))
         total = _true("add", total, term)
-    return of(total.low, total.high, INT64)
+        own = atom(monomial[0]).cap if len(monomial) == c == 1 else None
+        is_sizes = all(map(is_size, monomial)) and len(monomial) < 2
+        caps.append(Poly(((monomial, c),)) if is_sizes else own or poly(term.high))
+    cap = sum(caps, poly(0))
+    is_plain = bool(cap.args) and max(abs(c) for _, c in cap.terms) <= SMALL_STEP
+    is_plain &= total.low >= -(2**63)
+    return of(total.low, total.high, INT64)._replace(cap=cap if is_plain else None)
+
+
+def is_size(atom: object) -> bool:
+    """Whether it is one that the call gives."""
+    return isinstance(atom, Size) and not isinstance(atom, LoopIndex)
 
 
 def exact(name: str, a: Interval, b: Interval) -> Interval | None:
@@ -91,9 +106,17 @@ def apply(name: str, operands: Sequence[Interval], dtype: DType) -> Interval:
     if (ends := _ends(name, a, b)) is None or (dtype.is_bool and name == "cast"):
         return whole(dtype)
     is_wide = dtype == INT64
+    cap = _cap(name, a, b) if is_wide and ends.low >= -(2**63) else None
     if is_wide and ends.is_modest:
-        return Interval(max(ends.low, -MODEST), min(ends.high, MODEST), True)
-    return of(ends.low, ends.high, dtype)
+        return Interval(max(ends.low, -MODEST), min(ends.high, MODEST), True, cap)
+    return of(ends.low, ends.high, dtype)._replace(cap=cap)
+
+
+def _cap(name: str, a: Interval, b: Interval) -> Poly | None:
+    if name in ("lesser", "min"):
+        return a.cap or b.cap
+    step = b.high if name == "add" else -b.low
+    return a.cap + step if a.cap and name in ("add", "sub") and abs(step) <= SMALL_STEP else None
 
 
 def _ends(name: str, a: Interval, b: Interval) -> Interval | None:
@@ -130,7 +153,7 @@ def _ends(name: str, a: Interval, b: Interval) -> Interval | None:
 
 
 def _true(name: str, a: Interval, b: Interval) -> Interval:
-    low, high, _ = _corners(getattr(operator, name), a, b)
+    low, high, *_ = _corners(getattr(operator, name), a, b)
     return Interval(low, high, max(-low, high) <= NEAR)
 
 
@@ -148,7 +171,10 @@ def compared(
         return swapped and (swapped[1], swapped[0])
     if name in ("lt", "le"):
         gap = int(name == "lt")
-        first, second = Interval(a.low, b.high - gap), Interval(a.low + gap, b.high)
+        first, second = (
+            Interval(a.low, b.high - gap, cap=b.cap and b.cap - gap),
+            Interval(a.low + gap, b.high),
+        )
     elif (name == "eq") == outcome:
         first, second = b, a
     else:

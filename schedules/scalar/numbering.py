@@ -56,7 +56,7 @@ from cinnlite.ir.stmt import (
     with_nodes,
 )
 from cinnlite.ir.walk import find, nodes, rebuilt, rewrite, usual_nodes
-from cinnlite.schedules.scalar.flow import allocated, falls_through, targets_of, written
+from cinnlite.schedules.scalar.flow import allocated, are_apart, falls_through, targets_of, written
 
 MAX_SPLIT = 16  # elements
 
@@ -108,6 +108,7 @@ class _Numberer:
     def __init__(self) -> None:
         self._new: dict[Any, Any] = {}  # what stands for each name and each buffer that is bound
         self._definitions: dict[Expr, Expr] = {}
+        self._loops: list[For] = []  # around the present statement
 
     def body(self, body: Body, known: _Known) -> list[Stmt]:
         made: list[Stmt] = []
@@ -146,7 +147,9 @@ class _Numberer:
             case For():
                 stop = value(stmt.stop)
                 known.forget(self._written(stmt.body))
-                return [replace(stmt, stop=stop, body=tuple(self.body(stmt.body, known.copy())))]
+                self._loops.append(replace(stmt, stop=stop))
+                inside = tuple(self.body(stmt.body, known.copy()))
+                return [replace(self._loops.pop(), body=inside)]
             case Block():
                 inside = tuple(self.body(stmt.body, known.copy()))
                 known.forget(written(inside))
@@ -178,8 +181,7 @@ class _Numberer:
         if target.predicate is FALSE or known.memory.get(target) is value:
             return
         for load in [load for load in known.memory if load.buffer is target.buffer]:
-            is_scalar = load.dtype.lanes == target.dtype.lanes == 1
-            if not (is_scalar and (load.offset - target.offset).constant):
+            if not are_apart(load, target, self._loops):
                 del known.memory[load]
         if target.predicate is TRUE and target.buffer.role != "least":
             known.memory[target] = value

@@ -31,7 +31,7 @@ from cinnlite.ir.expr import (
     const,
     op,
 )
-from cinnlite.ir.index import ENDLESS, MAX_ELEMENTS, IndexOp, Poly, Var
+from cinnlite.ir.index import ENDLESS, MAX_ELEMENTS, IndexOp, Poly, Var, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Allocate,
@@ -110,7 +110,7 @@ class Ranges:
     def _let(self, name: Node, value: Expr, state: State) -> Expr:
         self._definitions[name] = value
         if not value.dtype.is_inexact:
-            low, high, _ = state[name] = self._of(value, state)
+            low, high, *_ = state[name] = self._of(value, state)
             (self.nonnegative.add if low >= 0 else self.nonnegative.discard)(name)
             if low == high:
                 return const(low, value.dtype)
@@ -120,7 +120,7 @@ class Ranges:
         return new  # type: ignore[no-any-return]
 
     def _decided(self, node: Any, state: State) -> Any:
-        low, high, _ = state.get(node, (0, 1, False)) if isinstance(node, Temp) else (0, 1, False)
+        low, high, *_ = state.get(node, (0, 1, False)) if isinstance(node, Temp) else (0, 1, False)
         return const(low, node.dtype) if low == high else node
 
     def _branch(self, stmt: If, state: State) -> tuple[Stmt, State | None]:
@@ -132,7 +132,9 @@ class Ranges:
 
     def _loop(self, loop: For, state: State) -> tuple[Stmt, State | None]:
         trips = self._of(loop.stop, state).high
-        counter = {loop.var: intervals.of(0, max(min(trips, MAX_ELEMENTS) - 1, 0), INT64)}
+        cap = self._of(unclamped(loop.stop) - 1, state).cap
+        last = max(min(trips, MAX_ELEMENTS) - 1, 0)
+        counter = {loop.var: intervals.of(0, last, INT64)._replace(cap=cap)}
         head = {x: state.pop(x) for x in written(loop.body) if x in state}
         head = _joined(head, self._heads.get(id(loop), head)) or {}
         while True:
@@ -155,6 +157,14 @@ class Ranges:
                 return intervals.of(0, MAX_ELEMENTS, dtype)
             case Index(poly=p):
                 return self._of(p, state)
+            case NonNegative(poly=p) if (cap := self._of(p, state).cap) and (
+                -1 - cap
+            ).is_nonnegative:
+                return intervals.ZERO
+            case Op(name="lt" | "le", operands=(a, b)) if self._is_below(b, a, node.name, state):
+                return intervals.ZERO
+            case Op(name="lt" | "le", operands=(a, b)) if self._is_below(a, b, "le", state):
+                return Interval(1, 1, True)
             case NonNegative(poly=p):
                 return intervals.apply("le", [intervals.ZERO, self._of(p, state)], dtype)
             case Poly(terms=terms):
@@ -170,6 +180,13 @@ class Ranges:
             case Op(name=name) | IndexOp(name=name):
                 return intervals.apply(name, [self._of(x, state) for x in node.args], dtype)
         return intervals.whole(dtype)
+
+    def _is_below(self, value: Expr, limit: Expr, name: str, state: Mapping[Any, Interval]) -> bool:
+        """Whether its cap shows that `limit`, which is made of sizes, is not `name` it."""
+        if not isinstance(limit, Index) or not all(map(intervals.is_size, limit.poly.args)):
+            return False
+        cap = self._of(value, state).cap
+        return bool(cap and (limit.poly - cap - int(name == "le")).is_nonnegative)
 
     def _divisor(self, difference: Op) -> tuple[Expr, Expr] | None:
         """The `a` and the `b` of `a - a / b * b`."""

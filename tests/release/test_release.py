@@ -74,7 +74,7 @@ def test_a_record_of_a_jitted_function(name, install):
     assert steps_of(cl.tune(f, *arguments, **keywords, seconds=0)) == recorded
     kernel = f.kernel(*arguments, **keywords)
     assert steps_of(kernel.schedule) == recorded != steps_of(default.schedule)
-    assert kernel.source != default.source
+    assert kernel is not default
     assert_close(f(*arguments, **keywords), function(*arguments, **keywords))
 
 

@@ -3,7 +3,7 @@
 `python -m tests.tracing.branching FIRST COUNT` runs those of some seeds. Each is called on several
 inputs, so that one kernel takes many paths. Every value is a small whole number, so that sums are
 exact in any order, and a variable's class may differ from Python's but not its value. Two programs
-in three are built `eagerly`.
+in three are built `eagerly`, and one in eleven meets ever new lengths.
 """
 
 import copy
@@ -52,6 +52,7 @@ STATEMENTS = listed("""
     y[K] = (y[K] + F) % 6 | m[K, K] = I % 9 | m[K][K] = I % 9 | u[K] = I % 7
     x[K], x[K] = x[K], x[K] | a[K:K] = 1 | m[K] = m[K][::-1] | z = I % 4 | t = np.roll(t, 1)
     t = t * 2 % 5 + 1 | t[K] = F % 3 | t[J] = x[J] | x[:] = t | V = z | table[K] += 1
+    st.append(I % 9) | V = st.pop() | V = st[K] if st else 2 | a[J] = a[J - 1] + a[K] % 2
 """)
 HEADS = listed("""
     range(6) | range(6) | range(len(a)) | range(1, 5) | range(5, -1, -1) | range(J)
@@ -123,10 +124,13 @@ class Writer:
         self.block(1, [], False)
         self.block(1, [], False)
         start = ["p, q, r, v, w = 0, 1, int(a[0]), 0.0, x[1]", "t, table = x + 1, np.zeros(6)"]
+        has_list = "st" in re.findall(r"\w+", " ".join(self.lines))
+        start += ["st = [4, 5]"] * has_list
         start += ["if a[1] > 2:", "    z = 3"] if "z" in "".join(self.lines) else []
         end = (
             "return p + 20 * q + 400 * r + int(table @ np.arange(6)), v + 50 * w + t @ np.arange(6)"
         )
+        end += " + sum(st)" * has_list
         lines = [*(f"    {line}" for line in start), *self.lines, f"    {end}"]
         return "\n".join(["def program(a, m, u, x, y):", *lines])
 
@@ -152,7 +156,13 @@ class MapWriter(Writer):
             "    return out, grid, s, n, least",
         )
         text = "\n".join(
-            ["def program(a, m, u, x, y):", "    t = table = x + 1", *self.lines, *end]
+            [
+                "def program(a, m, u, x, y):",
+                "    t = table = x + 1",
+                "    st = [4]",
+                *self.lines,
+                *end,
+            ]
         )
         return re.sub(r"return (?!out).*", "continue", text).replace(
             "\n            break", "\n            continue"
@@ -166,9 +176,13 @@ def find(items, wanted):
     return -1
 
 
-def arguments(rng, is_twin):
+def arguments(rng, is_twin, more=0):
     x, y = rng.integers(-2, 5, (2, 6)).astype(float)
-    a, m, u = rng.integers(-2, 6, 6), rng.integers(0, 9, (6, 6), "i4"), rng.integers(0, 3, 6, "u1")
+    a, m, u = (
+        rng.integers(-2, 6, 6 + more),
+        rng.integers(0, 9, (6, 6 + more), "i4"),
+        rng.integers(0, 3, 6, "u1"),
+    )
     return [a, m, u, x.copy(), y.astype("f4")] if not is_twin else [a, m, u, *[x.copy()] * 2]
 
 
@@ -208,8 +222,8 @@ def _check(source, seed):
     rng = np.random.default_rng(seed)
     function = define(source, "program", np=np, find=find)
     jitted = cl.jit(function)
-    for _ in range(6):
-        theirs = arguments(rng, seed % 7 == 0)
+    for call in range(6):
+        theirs = arguments(rng, seed % 7 == 0, call * (seed % 11 == 0))
         ours, got = copy.deepcopy(theirs), None
         with warnings.catch_warnings(action="ignore"):
             expected = outcome(function, *theirs)

@@ -46,8 +46,8 @@ def test_the_programs_of_numbas_users(name):
 
 
 def test_random_programs():
-    verdicts = [check_program(seed) for seed in range(12)]
-    assert verdicts.count("agreed") >= 10, verdicts
+    verdicts = [check_program(seed) for seed in range(15)]
+    assert verdicts.count("agreed") >= 12, verdicts
 
 
 CASES = {
@@ -410,7 +410,6 @@ def test_state_changes_only_on_the_path_taken():
 
 
 REFUSED = {
-    "return pow(int(x[0]), 5, 7)": "modulus",
     "z = None\nif x[0] > 0:\n    z = 1.0\nreturn z": "z is something else",
     "z = x[:2] if x[0] > 0 else x\nreturn z.sum()": "another shape",
     "z = x if x[0] > 0 else x + 1\nz[0] = 1": r"\.copy\(\)",
@@ -418,8 +417,7 @@ REFUSED = {
     "if x[0] > 0:\n    x[0] = np.random.rand()": "before the branch",
     "if x[0] > 0:\n    raise ValueError(f'{x[0]}')": "message",
     "if x[0] > 0:\n    return f(x - 1)\nreturn 0": "recursion",
-    "items = []\nif x[0] > 0:\n    items.append(1)\nreturn items": "items has other items",
-    "return x[: int(x[0])] + 1": "depends on data",
+    "items = {}\nif x[0] > 0:\n    items[1] = 1\nreturn items": "items has other items",
 }
 
 

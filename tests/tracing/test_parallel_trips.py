@@ -76,3 +76,25 @@ def test_a_trip_after_a_failure_may_not_end():
         return out
         """
     check(body, range(-1, N - 1))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[j] = min(x[j], x[k] + 1)",
+        "x[j] = (x[j] + x[j - k]) % 9",
+        "x[199 - j] = max(x[199 - j], x[199 - j - k] + 1)",
+        "x[j] = x[j] * 2 % 7; x[j - k] += 1",
+        "if x[j - k] > 3: x[j] = x[k] + j",
+    ],
+)
+def test_trips_that_may_meet_are_tested_first(statement, rng):
+    body = f"k = int(y)\nfor j in range(30, 150):\n    {statement}"
+    steps = -49, -16, -15, -1, 0, 1, 7, 8, 15, 16, 30, 31, 45, 46, 149, 150, 300
+    check(body, *((rng.integers(0, 9, 200), k) for k in steps))
+
+
+def test_a_loop_that_may_depend_on_itself_gets_lanes():
+    body = "for j in range(len(x)):\n    x[j] = min(x[j], x[y] + 1)"
+    given = np.arange(99.0)[::-1], np.int64(50)
+    assert "# trips run in lanes, but" in check(body, given).kernel(*given).explain()

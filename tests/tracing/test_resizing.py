@@ -66,12 +66,14 @@ OF_INTS = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("body", OF_INTS)
 def test_two_hundred_ints_take_few_kernels(body, builds, rng):
     check(body, [(ramp(300), int(n)) for n in rng.permutation(200)])
     assert 3 <= len(builds) <= 5
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "body",
     [
