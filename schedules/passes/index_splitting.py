@@ -56,6 +56,7 @@ from cinnlite.schedules.passes.unroll import with_own_buffers
 SHORT_RUN = 16
 #: How many operations the subloops of a loop nest may add to it.
 MAX_GROWTH = 400
+MAX_WEIGHT = 24  # of a margin, which goes into the ends of subloops and so into each index in them
 MAX_WRITTEN_OUT = 3  # periods
 MAX_STEP = 4  # of an index that goes through periods: a longer one may step over whole periods
 MAX_TILE = 128  # iterations of a vector loop that may be part of a register tile
@@ -219,6 +220,8 @@ class _Splitter:
         if loop.var not in margin.free or not _loop_variables(loop.body).isdisjoint(margin.free):
             return None
         margin = inside.without_quotients(margin, loop.var)
+        if margin.weight > MAX_WEIGHT:
+            return None
         for monomial, coefficient in margin.terms:
             sizes = _sizes(monomial)
             is_new = sizes.total() > 1 and not any(sizes <= known for known in self.products)

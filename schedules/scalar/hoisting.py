@@ -13,11 +13,11 @@ from typing import Any
 
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import FALSE, Const, Expr, Index, Op, Temp, conjunction, const, index_value
-from cinnlite.ir.index import ENDLESS, ZERO, Var, poly
+from cinnlite.ir.index import ENDLESS, ZERO, poly
 from cinnlite.ir.node import Node
-from cinnlite.ir.stmt import Body, For, If, Let, Run, Stmt, statements, transform
+from cinnlite.ir.stmt import Body, For, If, Let, Load, Run, Stmt, statements, transform
 from cinnlite.ir.walk import nodes, substitute
-from cinnlite.schedules.scalar.flow import with_new_targets
+from cinnlite.schedules.scalar.flow import allocated, with_new_targets, written
 
 MAX_STATEMENTS = 120  # of a loop that is there twice
 _LIMIT = 2**31  # of a step and of a count, so that their product cannot wrap
@@ -37,7 +37,7 @@ def _versions(loop: For, values: dict[Any, Expr]) -> Body:
     if not is_plain or len(inside) > MAX_STATEMENTS:
         return (loop,)
     lets = [x for x in inside if isinstance(x, Let)]
-    lines = _Lines(loop.var, lets)
+    lines = _Lines(loop, lets)
     checks = {let.name: pair for let in lets if (pair := _check(let.value, values, lines))}
     if not checks:
         return (loop,)
@@ -92,8 +92,8 @@ def _check(test: Expr, values: dict[Any, Expr], lines: _Lines) -> tuple[Expr, Ex
 class _Lines:
     """The int64s of a loop that are `start + step * var`, where both are known before it."""
 
-    def __init__(self, var: Var, lets: list[Let]) -> None:
-        self._var = var
+    def __init__(self, loop: For, lets: list[Let]) -> None:
+        self._var, self._changed = loop.var, written(loop.body) | allocated(loop.body)
         self._known: dict[Node, tuple[Expr, Expr] | None] = {}
         for let in lets:
             self._known[let.name] = self.of(let.value)
@@ -105,6 +105,8 @@ class _Lines:
             case Expr(dtype=dtype) if dtype != INT64:
                 return None
             case Const() | Temp():
+                return value, _ZERO
+            case Load(buffer=buffer) if buffer.size is None and buffer not in self._changed:
                 return value, _ZERO
             case Index(poly=index) if self._known.keys().isdisjoint(nodes([index])):
                 step, start = index.slope(self._var), substitute(index, {self._var: ZERO})

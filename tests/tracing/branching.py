@@ -241,5 +241,6 @@ def _check(source, seed):
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
+    os.environ.pop("LD_PRELOAD", None)  # the sanitizers' runtime is for this process, not for gcc
     for verdict, times in Counter(map(check_program, range(first, first + count))).most_common():
         print(f"{times:6} {verdict}")
