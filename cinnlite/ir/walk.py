@@ -34,7 +34,24 @@ def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[
 
 
 def nodes(roots: Iterable[Node]) -> list[Node]:
-    return postorder(roots, lambda node: node.args)
+    """`postorder` by their args, written out, as a build spends much of its time here."""
+    order: dict[Node, None] = {}
+    path: list[tuple[Node, Iterator[Node]]] = []
+    pending = iter(roots)
+    while True:
+        for node in pending:
+            if node in order:
+                continue
+            if args := node.args:
+                path.append((node, pending))
+                pending = iter(args)
+                break
+            order[node] = None
+        else:
+            if not path:
+                return list(order)
+            node, pending = path.pop()
+            order[node] = None
 
 
 def usual_nodes(roots: Iterable[Node]) -> list[Node]:

@@ -56,7 +56,8 @@ from cinnlite.schedules.passes.unroll import with_own_buffers
 SHORT_RUN = 16
 #: How many operations the subloops of a loop nest may add to it.
 MAX_GROWTH = 400
-MAX_WEIGHT = 24  # of a margin, which goes into the ends of subloops and so into each index in them
+#: Of the first and the last period's numbers, which go into each index of the subloops.
+MAX_WEIGHT = 24
 MAX_WRITTEN_OUT = 3  # periods
 MAX_STEP = 4  # of an index that goes through periods: a longer one may step over whole periods
 MAX_TILE = 128  # iterations of a vector loop that may be part of a register tile
@@ -153,7 +154,8 @@ class _Splitter:
                     if is_many
                     else subloops
                 )
-        if (quotient := self._slowest(loop, inside)) is not None:
+        quotient = self._slowest(loop, inside)
+        if quotient is not None and _weight_at(quotient, loop.var, first, stop) <= MAX_WEIGHT:
             divisors = [op.operands[1] for op in find(IndexOp, [quotient]) if _quotient(op)]
             runs = conjunction([nonnegative(d - 1) for d in divisors if inside.is_positive(d)])
             subloops = self._periods(loop, margins, quotient, facts.assuming(runs), around)
@@ -220,8 +222,6 @@ class _Splitter:
         if loop.var not in margin.free or not _loop_variables(loop.body).isdisjoint(margin.free):
             return None
         margin = inside.without_quotients(margin, loop.var)
-        if margin.weight > MAX_WEIGHT:
-            return None
         for monomial, coefficient in margin.terms:
             sizes = _sizes(monomial)
             is_new = sizes.total() > 1 and not any(sizes <= known for known in self.products)
@@ -286,6 +286,10 @@ def _quotient(op: IndexOp) -> IndexOp | None:
     whole = _divided(op) if op.name in ("floordiv", "mod") else ZERO
     atom = (whole - whole.offset).atom
     return atom if isinstance(atom, IndexOp) and atom.name == "floordiv" else None
+
+
+def _weight_at(quotient: IndexOp, var: Var, *ends: Poly) -> int:
+    return sum(substitute(poly(quotient), {var: end}).weight for end in ends)
 
 
 def _slope(margin: Poly, loop: For) -> int:

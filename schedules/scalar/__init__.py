@@ -33,14 +33,17 @@ from cinnlite.target import Target
 def optimize(body: Body, steps: Sequence[Function], target: Target) -> tuple[Body, dict[Var, str]]:
     """The new body, and what has become of each loop. `steps` are those that it may run."""
     ranges = Ranges()
-    body = number_values(forward(split_arrays(body)))
-    body = _cleaned(ranges.simplified(_cleaned(thread_jumps(without_dead_code(body)))))
     parallelizer = Parallelizer(steps, ranges.nonnegative, target)
-    body = _cleaned(with_branches(parallelizer.body(body)))
-    body = _cleaned(hoist_checks(thread_jumps(body)))
-    body = _cleaned(parallelizer.speculate(body))
+    body = without_dead_code(number_values(forward(split_arrays(body))))
+    for change in (
+        thread_jumps,
+        ranges.simplified,
+        parallelizer.body,
+        with_branches,
+        thread_jumps,
+        hoist_checks,
+        parallelizer.speculate,
+    ):
+        if (changed := change(body)) != body:
+            body = without_dead_code(number_values(changed))
     return inline_values(without_dead_code(with_blends(body))), parallelizer.notes
-
-
-def _cleaned(body: Body) -> Body:
-    return without_dead_code(number_values(body))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from cinnlite.ir.expr import Temp
@@ -29,11 +30,14 @@ from cinnlite.schedules.scalar.flow import exits
 
 def without_dead_code(body: Body) -> Body:
     """A branch that is left empty makes its test dead in turn."""
-    count = -1
-    while count != (count := sum(1 for _ in statements(body))):
-        live = _live(body)
-        body = transform(body, lambda stmt, live=live: _kept(stmt, live))  # type: ignore[misc]
-    return body
+    while True:
+        before, body = _tests_in(body), transform(body, partial(_kept, live=_live(body)))
+        if _tests_in(body) == before:
+            return body
+
+
+def _tests_in(body: Body) -> int:
+    return sum(isinstance(stmt, If | For | Block) for stmt in statements(body))
 
 
 def _live(body: Body) -> set[Any]:

@@ -55,7 +55,7 @@ from cinnlite.ir.stmt import (
     transform,
     with_nodes,
 )
-from cinnlite.ir.walk import find, nodes, rebuilt, rewrite, usual_nodes
+from cinnlite.ir.walk import find, is_rarely, nodes, rebuilt, rewrite, usual_nodes
 from cinnlite.schedules.scalar.flow import allocated, are_apart, falls_through, targets_of, written
 
 MAX_SPLIT = 16  # elements
@@ -211,8 +211,9 @@ class _Numberer:
 
     def _value(self, root: Node, known: _Known, lets: list[Stmt], name: Temp | None) -> Any:
         new: dict[Node, Any] = {}
-        usual = set(usual_nodes([root]))
-        for node in nodes([root]):
+        every = nodes([root])
+        usual = set(usual_nodes([root]) if any(map(is_rarely, every)) else every)
+        for node in every:
             args = [new[arg] for arg in node.args]
             made: Any
             if isinstance(node, Load):

@@ -104,6 +104,14 @@ CASES = {
             out.append((out[-1] * 5 + x[i % 8]) % 101)
         return np.array(out)
         """,
+    "rows of lengths from data": "return [i + j for i in range(8) for j in range(x[i])]",
+    "a long loop in a branch": """
+        out = []
+        if x[0]:
+            for i in range(5000):
+                out.append(x[i % 8])
+        return out
+        """,
     "an empty one is popped": "s = [1]\nfor v in x:\n    x[0] += 1\n    if v > 3:\n        s.pop()",
     "an array of a length from data": """
         counts = np.zeros(x.max() + 1, int)

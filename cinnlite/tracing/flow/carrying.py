@@ -391,7 +391,8 @@ class Carrier:
         if inside & carried:
             shared |= {first.memory for first in self._firsts.values() if first}
         gained = values.tensor_of(chunk)
-        if shared & written or any(counter in extent.free for extent in gained._stage.shape):
+        is_ragged = any(x.serial >= counter.serial for x in counters(*gained._stage.shape))
+        if shared & written or is_ragged:
             otherwise()
         blank = pe.full((weak(counter.trips), *gained.shape), 0, gained.dtype)
         memory = View.new(blank, born=self._loop.number - 1).memory

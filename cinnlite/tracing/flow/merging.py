@@ -18,6 +18,7 @@ from cinnlite.lang.convert import as_dtype, as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing import writes
 from cinnlite.tracing.flow import values
+from cinnlite.tracing.flow.lists import Rows
 from cinnlite.tracing.flow.values import Sample, is_data, is_stale, sample_of
 from cinnlite.tracing.flow.variables import (
     RESULT,
@@ -173,6 +174,8 @@ def check_alike(first: Snapshot, second: Snapshot, site: Site) -> None:
     for path in sorted(odd, key=len):
         if (items := first.containers.get(path[:-1])) is second.containers.get(path[:-1]):
             current().let_grow(items, title(path[:-1]), is_needed=True)
+        for rows in (x.leaves[path] for x in (first, second) if type(x.leaves.get(path)) is Rows):
+            current().let_grow(rows, title(path), is_needed=True)
         _refuse(path[:-1] or path, "has other items, or is not set,")
     for path, ours in first.containers.items():
         theirs = second.containers[path]
