@@ -15,7 +15,7 @@ from cinnlite.tracing.measuring import extent
 from cinnlite.tracing.memory import View
 from cinnlite.tracing.operands import cast, is_fixed
 from cinnlite.tracing.registry import CREATORS, Gives, Implementation
-from cinnlite.tracing.state.proxy import class_of, mapped
+from cinnlite.tracing.state.proxy import class_of, leaves, mapped
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current, one_operation
 from cinnlite.tracing.traced import Traced, call, value_of
@@ -31,13 +31,10 @@ def _made(name: str, function: Callable[..., Any]) -> Any:
 
 def _measured(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The arguments, with a size for each length that data gives."""
-    if name == "arange":
-        is_count = len(args) == 1 and _is_data(args[0]) and class_of(args[0]) is not np.uint64
-        return [_extent(np.maximum(args[0], 0))] if is_count else args, kwargs
-    if name == "array":
+    if name in ("arange", "array"):
         return args, kwargs
-    named = {key: mapped(_extent, x) if key == "shape" else x for key, x in kwargs.items()}
-    return [*mapped(_extent, args[:1]), *args[1:]], named
+    named = {key: _shape(x) if key == "shape" else x for key, x in kwargs.items()}
+    return [*map(_shape, args[:1]), *args[1:]], named
 
 
 def _is_data(length: Any) -> bool:
@@ -45,14 +42,33 @@ def _is_data(length: Any) -> bool:
     return is_int and not is_fixed(value_of(length))
 
 
-def _extent(length: Any) -> Any:
-    return as_int(extent(as_expr(value_of(length)))) if _is_data(length) else length
+def _shape(given: Any) -> Any:
+    count = sum(map(_is_data, leaves(given)))
+    return mapped(
+        lambda x: as_int(extent(as_expr(value_of(x)), count)) if _is_data(x) else x, given
+    )
+
+
+def _arange(*given: Any, **keywords: Any) -> Any:
+    """Between ends from data, it is one from 0 to a length."""
+    padded: Any = *[0] * (len(given) == 1), *given, 1, 1, 1
+    start, stop, step = padded[:3]
+    is_ints = all(class_of(x) in (int, np.int64, np.int32) for x in (start, stop))
+    if not (is_ints and any(map(_is_data, given)) and type(step) is int and step):
+        return _from_sizes(*given, **keywords)
+    start, stop = (x.astype(np.int64) if class_of(x) is np.int32 else x for x in (start, stop))
+    values = start + step * _from_sizes(_shape(np.maximum(-((start - stop) // step), 0)))
+    dtype = (*given[3:], keywords.get("dtype"))[0]
+    return values if dtype is None else values.astype(dtype)
 
 
 def _filled(name: str, value: int) -> Any:
     return _made(name, lambda shape, dtype=None: pe.full(shape, value, np.dtype(dtype)))
 
 
+_from_sizes = _made(
+    "arange", lambda start, stop=None, step=1, dtype=None: pe.arange(start, stop, step, dtype)
+)
 _copied = _made("array", lambda object, dtype=None: cast(object, dtype))
 
 
@@ -109,9 +125,7 @@ _CREATORS: dict[Any, Any] = {
         "full",
         lambda shape, fill_value, dtype=None: pe.full(shape, cast(fill_value, dtype)),
     ),
-    np.arange: _made(
-        "arange", lambda start, stop=None, step=1, dtype=None: pe.arange(start, stop, step, dtype)
-    ),
+    np.arange: _arange,
     np.array: _array,
     np.asarray: _asarray,
     np.asanyarray: _asarray,

@@ -260,6 +260,7 @@ PYTHONS |= {
     cmath.polar: _InPrelude(prelude.polar, "biufc", 1),
     cmath.rect: _InPrelude(prelude.rect, "biuf", 2),
     pow: _power,
+    list: lambda *x: x[0].copy() if [*map(type, x)] == [Stack] else NotImplemented,
     any: partial(_whether, prelude.some),
     all: partial(_whether, prelude.every),
     bool: lambda *x: truth(*x) if len(x) == 1 else NotImplemented,

@@ -75,13 +75,18 @@ def bound_of(value: Expr) -> int:
     return current().bounds.get(value) or int(max(map(abs, value.dtype.limits)))
 
 
-def fitted(number: Any, dtype: DType) -> Any:
-    """One of Python's ints as `dtype`, which NumPy insists that it fit. Anything else as it is."""
+def fitted(number: Any, dtype: DType, is_operand: bool = False) -> Any:
+    """One of Python's ints as `dtype`, which NumPy insists that it fit. Anything else as it is.
+
+    The emitters themselves test a size that `is_operand`.
+    """
     is_int = isinstance(number, Scalar) and number._weak and number._expr.dtype.is_integer
     if not is_int or not dtype.is_integer or dtype == number._expr.dtype:
         return number
     value, (low, high) = number._expr, map(int, dtype.limits)
-    if isinstance(value, Const) or (isinstance(value, Index) and not counters(value)):
+    if isinstance(value, Const) or (
+        is_operand and isinstance(value, Index) and not counters(value)
+    ):
         return number
     if isinstance(value, Index):
         is_wrong = nonnegative(low - 1 - value.poly)

@@ -30,17 +30,20 @@ def position(index: Expr, length: Poly) -> Poly:
     return measured(checked(at, Test(is_wrong, BoundsError, message)), length, "at")
 
 
-def extent(length: Expr) -> Poly:
-    """The length of a new array's axis. One value gives one size, until a path or a loop ends."""
-    trace, value = current(), as_int64(length)
-    key = length, trace.loops.epoch, *trace.loops.open
+def extent(length: Expr, among: int) -> Poly:
+    """The length of a new array's axis, `among` so many from data.
+
+    One value gives one size, until a path or a loop ends.
+    """
+    trace, value, limit = current(), as_int64(length), min(UNBOUNDED, 2 ** (48 // among))
+    key = length, limit, trace.loops.epoch, *trace.loops.open
     if key not in trace.extents:
-        message = f"an axis whose length data decides has fewer than {UNBOUNDED:,} elements"
+        message = f"an axis whose length data decides has fewer than {limit:,} elements here"
         tests = (
             Test(value < 0, DomainError, "negative dimensions are not allowed"),
-            Test(value >= UNBOUNDED, OutOfMemoryError, message),
+            Test(value >= limit, OutOfMemoryError, message),
         )
-        trace.extents[key] = measured(checked(value, *tests), poly(UNBOUNDED), "length")
+        trace.extents[key] = measured(checked(value, *tests), poly(limit), "length")
     return trace.extents[key]
 
 

@@ -17,7 +17,7 @@ from cinnlite.lang.convert import as_dtype, as_expr, polynomial
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing.checks import fitted
 from cinnlite.tracing.repeating import joined
-from cinnlite.tracing.state.proxy import handler_of
+from cinnlite.tracing.state.proxy import handler_of, mapped
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
 
@@ -59,7 +59,7 @@ def cast(value: Any, dtype: Any) -> Tensor:
     """`np.asarray(value, dtype)`. A dtype of None leaves it as it is."""
     if dtype is not None and isinstance(value, int | float | complex):
         value = np.asarray(value, dtype)  # so that an int which does not fit is an error
-    x = array(value if dtype is None else fitted(value, as_dtype(dtype)))
+    x = array(value if dtype is None else mapped(lambda item: fitted(item, as_dtype(dtype)), value))
     return x if dtype is None or x.dtype == dtype else as_tensor(pe.cast(x, dtype))
 
 

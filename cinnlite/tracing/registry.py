@@ -15,7 +15,10 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 import numpy as np
 
 from cinnlite.errors import ArgumentError, DTypeError, Error, ShapeError, TraceError, user_line
+from cinnlite.lang.convert import as_size
+from cinnlite.lang.tensor import Scalar
 from cinnlite.tracing.operands import is_fixed
+from cinnlite.tracing.state.proxy import leaves
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
 
@@ -114,7 +117,8 @@ _NEUTRAL: dict[str, Sequence[Any]] = {
 }
 
 #: The parameters that decide the shape of a result.
-_SHAPING = {"shape", "reps", "repeats", "pad_width", "window_shape", "indices_or_sections"}
+_LENGTHS = {"shape", "reps", "repeats", "pad_width", "window_shape"}
+_SHAPING = {*_LENGTHS, "indices_or_sections"}
 _SHAPING |= {"axis", "axes", "axis1", "axis2", "source", "destination", "offset", "n"}
 
 _GENERALIZED = Implementation.of(lambda ufunc, x1, x2: GENERALIZED[ufunc](x1, x2))
@@ -160,6 +164,15 @@ def check_arguments(
                 "Python int, or name the argument in static=."
             )
     return asked
+
+
+def lengths(its: Implementation, args: Any, keywords: dict[str, Any]) -> list[Any]:
+    """The sizes that it is given as lengths, which the language would take as 0 if negative."""
+    if _LENGTHS.isdisjoint(its.signature.parameters):
+        return []
+    bound = its.signature.bind(*args, **keywords).arguments
+    given = leaves([value for key, value in bound.items() if key in _LENGTHS])
+    return [x for x in given if isinstance(x, Scalar) and as_size(x).args]
 
 
 def reraise(name: str, error: Exception) -> NoReturn:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dis
 import math
+import numbers
+import re
 import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -16,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.errors import LIBRARY_FRAME, Error, TraceError, also
+from cinnlite.errors import LIBRARY_FRAME, Error, TraceError, also, source_of, user_frame, user_line
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Poly, evaluate
@@ -231,6 +233,17 @@ class Trace(World):
         if is_list and self.assumptions.lists.add(self.list_places.get(id(items)), name, is_needed):
             self.assumptions.loops, self.assumptions.attempts = Site(), 0
             raise Restart
+
+    def suspect_lists(self) -> None:
+        """Note the lists of numbers on the user's line, as stacks might spare it a refusal."""
+        variables = user_frame().f_locals
+        for name in re.findall(r"\w+", source_of(user_line())):
+            items = variables.get(name)
+            is_plain = type(items) is list and not self.assumptions.unrolls_all
+            if is_plain and all(
+                issubclass(class_of(x), numbers.Number | np.generic) for x in leaves(items)
+            ):
+                self.assumptions.lists.suspects[self.list_places.get(id(items))] = name
 
     def followed(self, function: Any) -> Any:
         """One of the prelude's functions, which is traced as the user's own are."""

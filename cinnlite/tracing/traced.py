@@ -23,7 +23,7 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing import indexing, integers, registry, writes
 from cinnlite.tracing.checks import Test, checked, fitted
 from cinnlite.tracing.memory import View, unchanging
-from cinnlite.tracing.operands import array
+from cinnlite.tracing.operands import array, requiring
 from cinnlite.tracing.registry import Gives, Implementation, Trait, has
 from cinnlite.tracing.selection import Selection, is_mask
 from cinnlite.tracing.state import numbers
@@ -303,6 +303,7 @@ class Traced(StandIn):
     def _refuse(self, what: str, way_out: str) -> NoReturn:
         stages, inputs = postorder([self._stage()], needs), self._trace.inputs_of(self._stage())
         self._trace.blame([self])
+        self._trace.suspect_lists()
         if inputs and all(x.parameter and not x.tensor.ndim for x in inputs):
             way_out += (
                 f". Or make it a constant, with static={sorted({x.parameter for x in inputs})}"
@@ -473,12 +474,20 @@ def copied(value: Any) -> Any:
     return type(value)(map(copied, value)) if type(value) in (list, tuple) else value
 
 
-@one_operation(lambda ufunc, *operands: ufunc(*operands))
 def _operate(ufunc: np.ufunc, *operands: Any) -> Any:
     """An operator. Among Python's numbers it follows Python's rules, and gives another."""
-    first, last = operands[0], operands[-1]
-    if any(x is None or isinstance(x, str) for x in operands) and np.isscalar(first):
+    if any(x is None or isinstance(x, str) for x in operands) and np.isscalar(operands[0]):
         return NotImplemented
+    if any(issubclass(class_of(x), Sequence) for x in operands):
+        kinds = set(map(class_of, operands))  # a number repeats a sequence, or has no use for it
+        if kinds & {*_NUMBERS.values()} or (ufunc is np.multiply and np.ndarray not in kinds):
+            return NotImplemented
+    return _on_numbers(ufunc, *operands)
+
+
+@one_operation(lambda ufunc, *operands: ufunc(*operands))
+def _on_numbers(ufunc: np.ufunc, *operands: Any) -> Any:
+    first, last = operands[0], operands[-1]
     if not all(x.__class__ in _NUMBERS.values() for x in operands):
         last = numbers.settled(last) if ufunc is np.power and class_of(last) is int else last
         is_square = ufunc is np.power and type(last) is int and last == 2
@@ -549,6 +558,8 @@ def call(
     if not is_ufunc and its.gives is not Gives.VIEW:
         _note_indices(operands)
     result = _attempt(name, partial(its.function, *args, **keywords))
+    for length in registry.lengths(its, args, keywords) if isinstance(result, Tensor) else ():
+        result = _attempt(name, requiring, result, length >= 0, "a length is negative")
     if out is not None:
         _attempt(name, writes.store_result, _target(out), result)
         return out
@@ -576,7 +587,7 @@ def _fitted(args: Sequence[Any]) -> Sequence[Any]:
     strong = [x.dtype for x in typed if not getattr(x, "_weak", False)]
     if len(strong) != 1 or len(typed) != 2 or strong[0].kind not in "iu":
         return args
-    return [fitted(x, as_dtype(strong[0])) for x in args]
+    return [fitted(x, as_dtype(strong[0]), is_operand=True) for x in args]
 
 
 def _is_all_of(result: Any, held: Array) -> bool:

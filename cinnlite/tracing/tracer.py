@@ -81,7 +81,7 @@ class Tracer(Trace):
         assumed = self.assumptions
         if self.is_too_long or self.counting:
             assumed.is_counted = True
-            return not self.is_too_long
+            return not self.is_too_long or self._try_other_lists()
         if self.loops.must_restart and assumed.attempts < MAX_ATTEMPTS:
             assumed.attempts += 1
             return True
@@ -98,9 +98,14 @@ class Tracer(Trace):
         if may_freeze and (self.has_numbers or any(x.labels - {""} for x in self.inputs.values())):
             assumed.freezes_all = True
             return True
-        if has_spared := assumed.lists.give_up():
-            vars(assumed).update(loops=Site(), attempts=0, frozen=set(), freezes_all=False)
-        return has_spared
+        return self._try_other_lists()
+
+    def _try_other_lists(self) -> bool:
+        """The last resort. What the other attempts have learnt no longer holds."""
+        if has_changed := self.assumptions.lists.reconsider():
+            fresh = {"loops": Site(), "attempts": 0, "frozen": set(), "freezes_all": False}
+            vars(self.assumptions).update(fresh)
+        return has_changed
 
     def has_changes(self) -> bool:
         return bool(self.stores()) or any(x.is_written for x in self.inputs.values())
@@ -300,7 +305,10 @@ class Tracer(Trace):
         self._visits[place] += 1
         layout = self.assumptions.lists.layout(place, self._visits[place])
         is_rows = type(items) is Rows
-        return Stack(layout, items._stacked() if is_rows else items) if layout else items
+        if not layout:
+            return items
+        kind = items._kind() if is_rows else None
+        return Stack(layout, items._stacked() if is_rows else items, kind)
 
     def search(self, function: Any, items: Any, test: Callable[[Any], Any]) -> Any:
         """`any` or `all` of a generator."""
@@ -339,7 +347,10 @@ class Tracer(Trace):
             )
 
     def _built_in(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if function in (round, float, complex) and any(type(x) is Number for x in early(args)):
+        is_mixed = function in (min, max) and float in map(class_of, args)
+        if (is_mixed or function in (round, float, complex)) and any(
+            type(x) is Number for x in early(args)
+        ):
             return computed(function, *early(args), **kwargs)
         result = _of_python(PYTHONS[function], args, kwargs)
         return function(*args, **kwargs) if result is NotImplemented else result

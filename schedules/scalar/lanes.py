@@ -55,7 +55,8 @@ from cinnlite.schedules.scalar.numbering import number_values
 from cinnlite.target import Target
 
 VECTORS = 2
-MAX_STATEMENTS = 600
+#: Of a loop, before and after. gcc takes far longer than in proportion over a long one.
+MAX_STATEMENTS, MAX_WIDENED = 400, 1000
 
 
 def width(target: Target) -> int:

@@ -126,6 +126,8 @@ class Parallelizer:
         if plain < LEAST_FOR_LANES or not lanes.can_have_lanes(loop):
             return None
         (groups,) = made = self._in_lanes(loop, reductions)
+        if sum(1 for _ in statements(made)) > lanes.MAX_WIDENED:
+            return None
         count = -(-_trips(loop) // lanes.width(self._target))
         each = self._cost(bodies(groups)[0], _DIVERGENCE)
         return made if count * each < MOST_LEFT * plain else None

@@ -112,6 +112,34 @@ CASES = {
                 out.append(x[i % 8])
         return out
         """,
+    "a copy of another type": ODD + "b = out[:]\nb.append(0.5)\nreturn np.array(out) // 2, b",
+    "joining": ODD + "r = [1]\nr.extend(out)\nq = []\nq += out\nreturn r + list(q), out == []",
+    "slices of an array": "r = []\nfor i in range(8):\n    r.extend(x[: x[i]])\nreturn r",
+    "an early return": "if x[0] > 5:\n    return []\nif x[0] < 1:\n    return [8, 9]\n"
+    + ODD
+    + "return out",
+    "levels": """
+        todo, count = [x[0]], 0
+        while todo:
+            found = []
+            for v in todo:
+                if v > 1:
+                    found.extend([v // 2, v - 2])
+            todo.clear()
+            todo.extend(found)
+            count += len(todo)
+        return count
+        """,
+    "a table in a list": """
+        ways = [0] * 3000
+        ways[0] = 1
+        for coin in x:
+            for total in range(coin + 1, 3000):
+                ways[total] = (ways[total] + ways[total - coin - 1]) % 1009
+        return ways[-1], ways[x[0]]
+        """,
+    "two lengths from data": "return np.ones((x[0], x[1])).sum(0), np.arange(x[0], x[5], 2)",
+    "a number beside a list": "return float(x[0]) == [3.0], x[1] + [1, 2]",
     "an empty one is popped": "s = [1]\nfor v in x:\n    x[0] += 1\n    if v > 3:\n        s.pop()",
     "an array of a length from data": """
         counts = np.zeros(x.max() + 1, int)
@@ -172,6 +200,8 @@ def test_any_run_of_operations(codes):
         (ODD + "out.sort()", "data decides the length of out, so it has no .sort"),
         (ODD + "for v in out:\n    out.append(v)", "out changes its length under the `for`"),
         ("out = []\nif x[0]:\n    out.append(x)\nreturn out", "its items are numbers, or tuples"),
+        ("return [1, 2] * x[0]", "has no value until the kernel runs"),
+        ("return (1, 2) * int(x[0])", "has no value until the kernel runs"),
         (ODD + "out.append((1, 2))", "its items must be alike"),
     ],
 )

@@ -118,6 +118,21 @@ def test_an_int_that_would_pass_64_bits_is_a_constant_again(body):
     check(body, [(ramp(4), n) for n in (5, 6, 7, 8, 40, 9)])
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return np.array([1.5] * len(x)) + x, len(x) * (1, 2), len(x) == (5,)",
+        "return np.zeros(len(x) - 3), x",
+        "return np.broadcast_to(x[0], (len(x) - 3, 2)) + 1",
+        "o = np.zeros(2, np.int8)\no[0] = len(x)\nreturn o + (x[0] > 0)",
+        "return np.array([len(x) - 3], np.uint8) + (x[0] > 0)",
+        "return (x.astype('i4') * max(len(x), 0.5)).dtype, x + 1",
+    ],
+)
+def test_a_length_is_still_one_of_pythons_ints(body):
+    check(body, [(ramp(n),) for n in (3, 4, 5, 6, 1, 200)])
+
+
 def test_two_shapes_keep_their_own_kernels(builds):
     jitted = cl.jit(lambda x, flag: x * 2 if flag else x + 1)
     for n, flag in [(5, True), (6, True), (5, False), (6, False)]:

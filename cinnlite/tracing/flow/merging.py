@@ -19,6 +19,7 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing import writes
 from cinnlite.tracing.flow import values
 from cinnlite.tracing.flow.lists import Rows
+from cinnlite.tracing.flow.stacks import Stack
 from cinnlite.tracing.flow.values import Sample, is_data, is_stale, sample_of
 from cinnlite.tracing.flow.variables import (
     RESULT,
@@ -29,6 +30,7 @@ from cinnlite.tracing.flow.variables import (
     is_tuple,
     title,
 )
+from cinnlite.tracing.growing import Layout
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.sites import Site
 from cinnlite.tracing.state.proxy import class_of
@@ -41,6 +43,7 @@ from cinnlite.tracing.traced import Traced
 class Merged(NamedTuple):
     kind: type
     may_be_unset: bool
+    layout: Layout | None = None  # of a list
 
 
 class Arrival(NamedTuple):
@@ -54,6 +57,7 @@ class Merge:
         self._loops, self._variables, self._born = current().loops, variables, born
         self._site, self._known = site, self._loops.visit(site)
         self._memories: dict[tuple[Path, bool], Memory] = {}  # of each value, and of its flag
+        self._stacks: dict[Path, Stack] = {}
         self._written: dict[Path, int] = {}
         self.arrivals: list[Arrival] = []
 
@@ -85,6 +89,8 @@ class Merge:
                 self._variables.set(path, self._merged(path, given, mask))
 
     def _merged(self, path: Path, given: Sequence[Any], mask: Expr | None) -> Any:
+        if all(type(value) is Stack for value in given):
+            return self._stack(path, given)
         if not all(value is ABSENT or is_data(value) for value in given):
             _refuse(path, "is something else, and not just another number or array,")
         pairs = [(x, its.samples) for x, its in zip(given, self.arrivals, strict=True)]
@@ -107,6 +113,19 @@ class Merge:
         value = self._memory(path, as_dtype(np.result_type(kind))).tensor
         flag = as_expr(self._memory(path, BOOL, is_flag=True).tensor) if how.may_be_unset else TRUE
         return values.number(as_expr(value), kind, max(x.bound for x in samples), flag)
+
+    def _stack(self, path: Path, given: Sequence[Stack]) -> Stack:
+        """It is a copy, so each path must have made its list itself, and have one name for it."""
+        self._loops.unmask()
+        for arrival, stack in zip(self.arrivals, given, strict=True):
+            holders = [other for other, x in arrival.snapshot.leaves.items() if x is stack]
+            if stack._born < self._born or holders != [path]:
+                _refuse(path, "is another list")
+        if self._written.get(path) != len(given):
+            self._known[path] = Merged(list, False, Layout(given[0]._name))
+            self._loops.restart_later()
+            return given[0]
+        return self._stacks[path]
 
     def _check_arrays(self, path: Path, how: Merged, samples: Sequence[Sample]) -> None:
         if how.may_be_unset:
@@ -141,6 +160,12 @@ class Merge:
 
     def _write(self, path: Path, how: Merged, value: Any) -> bool:
         """Whether it has gone into the memory of its variable."""
+        if how.layout:
+            if path not in self._stacks:
+                self._stacks[path] = Stack(how.layout, born=self._born)
+            self._stacks[path].clear()
+            self._stacks[path].extend(value if type(value) is Stack else ())
+            return type(value) is Stack
         is_array = class_of(value) is np.ndarray
         if is_array != (how.kind is np.ndarray) or not (value is ABSENT or is_data(value)):
             return False
@@ -176,6 +201,10 @@ def check_alike(first: Snapshot, second: Snapshot, site: Site) -> None:
             current().let_grow(items, title(path[:-1]), is_needed=True)
         for rows in (x.leaves[path] for x in (first, second) if type(x.leaves.get(path)) is Rows):
             current().let_grow(rows, title(path), is_needed=True)
+        for ours, theirs in (first, second), (second, first):
+            if type(theirs.leaves.get(path)) is Stack or path[0] == RESULT:
+                for items in ours.containers.get(path), ours.containers.get(path[:-1]):
+                    current().let_grow(items, title(path))
         _refuse(path[:-1] or path, "has other items, or is not set,")
     for path, ours in first.containers.items():
         theirs = second.containers[path]

@@ -6,7 +6,7 @@ which loops and branches treat as they do any other.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,26 +32,39 @@ from cinnlite.tracing.operands import array
 from cinnlite.tracing.state.proxy import StandIn, class_of
 from cinnlite.tracing.state.refusal import Restart, refuse
 from cinnlite.tracing.state.spelling import Speller
+from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.trace import current
 from cinnlite.tracing.traced import Traced
 
-_CAN = "append, extend, pop, clear, reverse, copy, len, indices, slices, `for`, `in` and np.array"
+_CAN = (
+    "append, extend, pop, clear, reverse, copy, len, +, indices, slices, `for`, `in` and np.array"
+)
+FEW = 16  # constants, which are appended one by one
+
+
+def _lacks(what: str) -> Callable[..., Any]:
+    return lambda self, *operands: self._refuse(what)
 
 
 class Stack(StandIn):
     """Its items lie from `_first` up to `_end`, with a column for each place of a tuple."""
 
-    __slots__ = ("_columns", "_end", "_first", "_layout", "_loops", "_name")
+    __slots__ = ("_born", "_columns", "_copied", "_end", "_first", "_layout", "_loops", "_name")
 
-    def __init__(self, layout: Layout, items: Iterable[Any] = ()) -> None:
-        self._layout, self._name = layout, layout.name
+    def __init__(
+        self, layout: Layout, items: Any = (), kind: type | None = None, born: int | None = None
+    ) -> None:
+        """If `items` is an array, each stands for a `kind`. One `born` earlier is yet to be set."""
+        self._layout, self._name, self._copied = layout, layout.name, 0
+        self._born = current().loops.tick() if born is None else born
         self._loops: list[Any] = []  # that run over it
-        self._first, self._end = (self._counter(f"{self._name}_{x}") for x in ("first", "end"))
+        self._first, self._end = (self._memory([], int, f"_{x}") for x in ("first", "end"))
         self._columns = [
-            Memory(Tensor(_blank([poly(2 * UNBOUNDED)], kind, self._name)), is_in_place=True)
-            for kind in layout.kinds
+            self._memory([poly(2 * UNBOUNDED)], own, f"_{n}" * layout.is_tuple)
+            for n, own in enumerate(layout.kinds)
         ]
-        self.extend(items)
+        self.clear()
+        self._extend_by(items, kind)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -62,18 +75,8 @@ class Stack(StandIn):
         self._resize(self._end, end + 1, self._room_for(end + 1))
         self._write(measured(end, poly(UNBOUNDED), "at"), fields)
 
-    def extend(self, items: Iterable[Any]) -> None:
-        if class_of(items) is np.ndarray and type(items) is Traced and items._value.ndim == 1:
-            self._fields(values.number(const(0, as_dtype(items.dtype)), items.dtype.type, 0))
-            self._extend([array(items._value)])
-        elif type(items) is Stack:
-            self._fields(
-                items._item([const(0, as_dtype(np.dtype(x))) for x in items._layout.kinds])
-            )
-            self._extend(items._copies())
-        else:
-            for item in items:
-                self.append(item)
+    def extend(self, items: Any) -> None:
+        self._extend_by(items, None)
 
     def pop(self, index: Any = -1, /) -> Any:
         if type(index) is not int or index not in (0, -1):
@@ -91,24 +94,37 @@ class Stack(StandIn):
             self._resize(counter, const(0, INT64))
 
     def reverse(self) -> None:
-        columns = self._copies(slice(None, None, -1))
+        backwards = self[::-1]
         self.clear()
-        self._extend(columns)
+        self.extend(backwards)
 
     def copy(self) -> Stack:
         return self[:]  # type: ignore[no-any-return]
 
     __copy__ = copy
 
-    def __iadd__(self, items: Iterable[Any]) -> Stack:  # type: ignore[misc]
+    def __add__(self, other: Any) -> Any:
+        return self.copy().__iadd__(other) if class_of(other) is list else NotImplemented
+
+    def __eq__(self, other: Any) -> Any:
+        if type(other) is not list or other:
+            self._refuse("comparison, but with []")
+        return self._length() == 0
+
+    def __ne__(self, other: Any) -> Any:
+        return self.__eq__(other) ^ True
+
+    def __iadd__(self, items: Any) -> Any:
         self.extend(items)
         return self
 
     def __getitem__(self, index: Any) -> Any:
         if type(index) is not slice:
             return self._get(self._position(index))
-        made = Stack(self._layout)
-        made._extend(self._copies(index))
+        self._copied += 1
+        made = Stack(self._layout.copies.setdefault(self._copied, Layout(self._name)))
+        if self._layout.is_known:
+            made._extend(self._copies(index), self._layout.kinds, self._layout.is_tuple)
         return made
 
     def __setitem__(self, index: Any, item: Any) -> None:
@@ -122,13 +138,14 @@ class Stack(StandIn):
             raise AttributeError(f"'list' object has no attribute {name!r}")
         self._refuse(f".{name}")
 
-    def _refuse(self, what: Any = None, *others: Any) -> NoReturn:
-        what = what if isinstance(what, str) else "this"
+    def _refuse(self, what: str) -> NoReturn:
+        current().suspect_lists()
         refuse(f"data decides the length of {self._name}, so it has no {what}. It has {_CAN}.")
 
-    __iter__ = __reversed__ = __contains__ = __delitem__ = __len__ = __bool__ = _refuse
-    __add__ = __radd__ = __mul__ = __rmul__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
-    __eq__ = __ne__ = __reduce_ex__ = _refuse
+    __iter__ = __reversed__ = __len__ = _lacks("unpacking, sorting or use by library code")
+    __radd__ = __mul__ = __rmul__ = __lt__ = __le__ = __gt__ = __ge__ = _lacks("such operator")
+    __bool__ = __contains__ = _lacks("test in a generator or in a function with no source")
+    __delitem__, __reduce_ex__ = _lacks("`del`"), _lacks("pickle")
 
     def __repr__(self) -> str:
         return repr(self._stacked())
@@ -159,10 +176,9 @@ class Stack(StandIn):
         speller.lines.append(f"{name}.extend({items})")
         return name
 
-    def _counter(self, label: str) -> Memory:
-        memory = View.new(array(Scalar(const(0, INT64)))).memory
-        vars(memory.tensor._stage).update(label=label)
-        return memory
+    def _memory(self, shape: Sequence[Poly], kind: type, suffix: str) -> Memory:
+        blank = _blank(shape, kind, self._name + suffix)
+        return Memory(Tensor(blank), born=self._born, is_in_place=bool(shape))
 
     def _count(self) -> Poly:
         return measured(_read(self._end) - _read(self._first), poly(UNBOUNDED), "count")
@@ -202,8 +218,8 @@ class Stack(StandIn):
             writes.assign(View.whole(column), [weak(at)], Scalar(field))
 
     def _fields(self, item: Any) -> list[Expr]:
-        """In the classes of its columns. If those are not wide enough, the trace starts again."""
-        layout, fields = self._layout, item if type(item) is tuple else (item,)
+        """In the classes of its columns."""
+        fields = item if type(item) is tuple else (item,)
         if not fields or not all(
             values.is_data(x) and class_of(x) is not np.ndarray for x in fields
         ):
@@ -211,19 +227,24 @@ class Stack(StandIn):
                 f"data decides the length of {self._name}, so its items are numbers, or tuples of "
                 "numbers. Keep arrays as the rows of one array, and put their indices in the list."
             )
-        samples = list(map(values.sample_of, fields))
+        self._widen(list(map(values.sample_of, fields)), type(item) is tuple)
+        return list(map(values.converted, fields, self._layout.kinds))
+
+    def _widen(self, samples: Sequence[values.Sample], is_tuple: bool) -> None:
+        """Start again, unless its columns can hold such an item."""
+        layout = self._layout
         kinds: list[Any] = [sample.kind for sample in samples]
         if layout.is_known:
-            if (type(item) is tuple, len(fields)) != (layout.is_tuple, len(layout.kinds)):
+            if (is_tuple, len(samples)) != (layout.is_tuple, len(layout.kinds)):
                 refuse(f"data decides the length of {self._name}, so its items must be alike.")
             pairs = zip(layout.kinds, samples, strict=True)
             kinds = [values.common_kind([values.Sample(kind), sample]) for kind, sample in pairs]
         if None in kinds:
             refuse(f"no one type holds all the items of {self._name}. Convert them to one.")
-        if (kinds, type(item) is tuple, True) != (layout.kinds, layout.is_tuple, layout.is_known):
-            layout.kinds, layout.is_tuple, layout.is_known = kinds, type(item) is tuple, True
+        if (kinds, is_tuple, True) != (layout.kinds, layout.is_tuple, layout.is_known):
+            layout.kinds, layout.is_tuple, layout.is_known = kinds, is_tuple, True
+            layout.copies.clear()
             raise Restart
-        return list(map(values.converted, fields, kinds))
 
     def _copies(self, key: slice = slice(None)) -> list[Tensor]:
         """Each is stored, as a stage that a reader took in might look past the end."""
@@ -244,7 +265,22 @@ class Stack(StandIn):
             copies.append(Tensor(updated(blank.read(value.axes), offset, value, user_line(), ())))
         return copies
 
-    def _extend(self, columns: Sequence[Tensor]) -> None:
+    def _extend_by(self, items: Any, kind: type | None) -> None:
+        if type(items) is list and len(items) > FEW and len(kinds := {*map(type, items)}) == 1:
+            is_numbers = all(values.is_data(x) and is_constant(x) for x in items)
+            items, kind = (np.array(items), kinds.pop()) if is_numbers else (items, None)
+        if type(items) is Stack:
+            if items._layout.is_known:  # else nothing is ever put in it, as far as is known
+                self._extend(items._copies(), items._layout.kinds, items._layout.is_tuple)
+        elif class_of(items) is np.ndarray and items.ndim == 1:
+            column = values.tensor_of(items) if type(items) is not np.ndarray else array(items)
+            self._extend([column], [kind or items.dtype.type], False)
+        else:
+            for item in items:
+                self.append(item)
+
+    def _extend(self, columns: Sequence[Tensor], kinds: Sequence[type], is_tuple: bool) -> None:
+        self._widen(list(map(values.Sample, kinds)), is_tuple)
         end, (count,) = _read(self._end), columns[0]._stage.shape
         self._resize(self._end, last := end + index_value(count), self._room_for(last))
         start = measured(end, poly(UNBOUNDED), "at")

@@ -92,19 +92,9 @@ class ControlRewriter(CallRewriter):
         return hook("read", node, node) if is_read and not self._is_plain else node
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.AST:
-        """A list that gets a name may come to be a stack."""
-
-        def value(given: ast.expr) -> ast.expr:
-            if isinstance(given, ast.Tuple):
-                given.elts = list(map(value, given.elts))
-                return given
-            is_list = _makes_list(given) and not self._is_plain
-            made: ast.expr = self.visit(given)
-            return _listed(given, made) if is_list else made
-
         given, node.value = node.value, None
         self.generic_visit(node)
-        node.value = given and value(given)
+        node.value = given and self._kept(given)
         return node
 
     visit_AnnAssign = visit_Assign
@@ -198,7 +188,7 @@ class ControlRewriter(CallRewriter):
     visit_Continue = visit_Break
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
-        self.generic_visit(node)
+        node.value = node.value and self._kept(node.value)
         node.value = self._jump(node, node.value or ast.Constant(None)) or node.value
         return node
 
@@ -286,6 +276,15 @@ class ControlRewriter(CallRewriter):
             made, read = _second(ast.copy_location(ast.ListComp(made, [head]), node), none), outer
         empty = _listed(node, ast.List([], ast.Load()))
         return ast.copy_location(ast.Call(_lambda([_ROWS], _second(made, rows)), [empty], []), node)
+
+    def _kept(self, value: ast.expr) -> ast.expr:
+        """A list that gets a name, or is returned, may come to be a stack."""
+        if isinstance(value, ast.Tuple):
+            value.elts = list(map(self._kept, value.elts))
+            return value
+        is_list = _makes_list(value) and not self._is_plain
+        made: ast.expr = self.visit(value)
+        return _listed(value, made) if is_list else made
 
     def _all(self, nodes: Sequence[Any]) -> list[Any]:
         made = map(self.visit, nodes)
