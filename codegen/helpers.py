@@ -54,6 +54,11 @@ static void *cinnlite_grow(void *old, int64_t count, int64_t bytes) {
     if (!p) __builtin_free(old);
     return p;
 }""",
+    "cinnlite_in_order": """\
+/* The pool of a task, which has only its own thread. */
+static void cinnlite_in_order(cinnlite_task *f, const void *args, int64_t n, int64_t w, int64_t t) {
+    (void)w, (void)t, f(args, 0, n, 0);
+}""",
     "cinnlite_lower": """\
 static void cinnlite_lower(int64_t *least, int64_t value) {
     int64_t old = INT64_MAX;

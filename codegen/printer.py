@@ -24,6 +24,7 @@ from cinnlite.ir.stmt import (
     Block,
     Body,
     Buffer,
+    Code,
     Fail,
     For,
     Function,
@@ -81,6 +82,8 @@ class Printer:
         self.threaded, self.uses_mkl = _has(function, Launch), _has(function, Invoke)
         self.polls, self._in_task = _has(function, Poll), False
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
+        for requirement, code in self._codes.items():
+            self.names.alias(Code(INT64, requirement), str(code))
         self._temporaries, self._tasks = count(1), count(1)
         self._cleanup: list[str] = []  # what must come before a return
         #: The statement that goes to each target from the innermost loop, and the labels in use.
@@ -279,11 +282,18 @@ class Printer:
             text(load) if n in scalars else self.expressions.address(load)
             for n, load in enumerate(run.arguments)
         ]
-        values += ["parallel_for", text(THREADS)] if self._threaded[run.step] else []
+        if self._threaded[run.step] and self._in_task:
+            values += [self.helpers.macro("cinnlite_in_order"), "1"]
+        elif self._threaded[run.step]:
+            values += ["parallel_for", text(THREADS)]
         values += [self.names[WATCH]] if _has(step, Poll) else []
         start = f"{_step_name(run.step, step)}("
         if not self._can_fail[run.step]:
             return wrapped(start, values, ");")
+        if run.status is not None:
+            status = text(run.status)
+            polls = [f"if ({status} == {INTERRUPTED}) {self._leave(status)}"] * _has(step, Poll)
+            return [*wrapped(f"{status} = {start}", values, ");"), *polls]
         code = self.names.declare(object(), f"code{next(self._temporaries)}")
         return [*wrapped(f"int {code} = {start}", values, ");"), f"if ({code}) {self._leave(code)}"]
 

@@ -161,6 +161,12 @@ class Fail:
     requirement: Requirement
 
 
+class Code(Expr):
+    """The number that a back end gives to a failure."""
+
+    requirement: Requirement
+
+
 @dataclass(frozen=True)
 class Launch:
     """Runs the iterations of `loop` on the thread pool, as a function of `captures`."""
@@ -201,6 +207,7 @@ class Run:
     sizes: tuple[Poly, ...]
     arguments: tuple[Load, ...]
     timer: Load | None = None  # an int64 to which it adds the nanoseconds that it takes
+    status: Load | None = None  # a variable that gets the `Code` of its failure, which ends nothing
 
 
 @dataclass(frozen=True)
@@ -319,7 +326,7 @@ def own_nodes(stmt: Stmt) -> list[Node]:
         case Invoke():
             return [stmt.count, stmt.source, stmt.target]
         case Run():
-            return [*stmt.sizes, *stmt.arguments]
+            return [*stmt.sizes, *stmt.arguments, *([] if stmt.status is None else [stmt.status])]
         case Reserve():
             return [stmt.end]
         case Hand():
@@ -358,8 +365,9 @@ def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
         case Reserve() | Hand():
             return type(stmt)(*new)
         case Run():
-            count = len(stmt.sizes)
-            return replace(stmt, sizes=tuple(new[:count]), arguments=tuple(new[count:]))
+            count, end = len(stmt.sizes), len(stmt.sizes) + len(stmt.arguments)
+            sizes, arguments, status = tuple(new[:count]), tuple(new[count:end]), (*new, None)[end]
+            return replace(stmt, sizes=sizes, arguments=arguments, status=status)
     return stmt
 
 

@@ -18,7 +18,18 @@ from typing import NamedTuple
 from cinnlite.ir.control import Control
 from cinnlite.ir.expr import TRUE, Expr
 from cinnlite.ir.graph import Read, Requirement, ScanOrScatter, Stage, producers, reduction_of
-from cinnlite.ir.index import ONE, ZERO, Axis, LoopIndex, Poly, poly, product, twins
+from cinnlite.ir.index import (
+    ONE,
+    ZERO,
+    Axis,
+    LoopIndex,
+    Poly,
+    counters,
+    greatest,
+    poly,
+    product,
+    twins,
+)
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import Entry, Exit, Update, at, needs, origin, updated, viewed
 from cinnlite.ir.walk import find, rewrite, substitute, substitute_all
@@ -28,6 +39,7 @@ from cinnlite.programs.graph import extents_of, volume
 
 #: No stage that may be stored grows past this many elements, or the largest array in the loop.
 MAX_STORED = 2**24
+MAX_WINDOW = 16  # trips
 
 
 class Carry(NamedTuple):
@@ -54,7 +66,7 @@ def raised(
 
     `new` has the stages that have moved before the loop, and `requires` what holds for all trips.
     """
-    if not all(_is_regular(stage, counter) for stage in body):
+    if _is_window(counter, body) or not all(_is_regular(stage, counter) for stage in body):
         return None
     versions = {carry.entry: _versions(carry) for carry in carries}
     maps = [c for c in carries if any(counter in u.offset.free for u in versions[c.entry])]
@@ -89,6 +101,15 @@ def raised(
         last = batcher.new[carry.final]
         results[carry] = last if carry.is_pinned else _covering(last)
     return [results[carry] for carry in carries]
+
+
+def _is_window(counter: LoopIndex, body: Sequence[Stage]) -> bool:
+    """Whether it has a few trips of scalars, and the loop around it decides how many.
+
+    That loop could not be raised, and would do better to give each of its own trips a lane.
+    """
+    is_few = (greatest(counter.trips).constant or MAX_WINDOW + 1) <= MAX_WINDOW
+    return is_few and bool(counters(counter.trips)) and not any(x.axes for x in body if x.body)
 
 
 def _is_regular(stage: Stage, counter: LoopIndex) -> bool:

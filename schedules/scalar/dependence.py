@@ -27,7 +27,6 @@ from cinnlite.ir.stmt import (
     Fail,
     For,
     Function,
-    Launch,
     Let,
     Load,
     Reserve,
@@ -84,11 +83,6 @@ def reductions_in(
     for buffer in changed if any(isinstance(x, Fail) for x in inside) else ():
         if buffer.role == "inout":
             raise DependenceError(f"if a trip raises, no later one may write to {buffer.name}")
-    for step in (steps[x.step] for x in inside if isinstance(x, Run)):
-        if step.scratch is not ZERO or any(
-            isinstance(x, Fail | Launch) for x in statements(step.body)
-        ):
-            raise DependenceError("an array operation in it has threads, scratch memory or checks")
     return reductions
 
 
@@ -104,7 +98,9 @@ def _accesses(body: Body, ranges: Ranges, steps: Sequence[Function]) -> Iterator
             continue
         targets = targets_of(stmt) if isinstance(stmt, Store) else []
         for load in find(Load, own_nodes(stmt)):
-            yield Access(load.buffer, load.offset, ranges, load in targets)
+            lanes = ((lane := Var("lane"), poly(load.dtype.lanes)),)
+            own = load.offset + load.stride * lane, ranges + lanes * (load.dtype.lanes > 1)
+            yield Access(load.buffer, *own, load in targets)
         inner = ((stmt.var, unclamped(stmt.stop)),) if isinstance(stmt, For) else ()
         for block in bodies(stmt):
             yield from _accesses(block, ranges + inner, steps)
@@ -127,6 +123,8 @@ def _of_step(run: Run, step: Function, ranges: Ranges) -> Iterator[Access]:
 
 def _are_apart(accesses: Sequence[Access], var: Var) -> bool:
     """Whether each trip keeps to a span of its own: of the whole or, as a column, of each row."""
+    writes = [access for access in accesses if access.is_write]
+    accesses = [a for a in accesses if a.is_write or not all(_never_meet(a, w) for w in writes)]
     inner = {x for access in accesses for x, _ in access.ranges[1:]}
     rows = {access.offset.slope(x) for access in accesses for x in inner} - {None, ZERO}
     if _has_own_span(accesses, var):
@@ -135,6 +133,15 @@ def _are_apart(accesses: Sequence[Access], var: Var) -> bool:
         assert row is not None
         columns = [a._replace(offset=a.offset.divided(row)[1]) for a in accesses]
         if _is_fixed([row], accesses) and _spans(columns, row) and _has_own_span(columns, var):
+            return True
+    return False
+
+
+def _never_meet(a: Access, b: Access) -> bool:
+    """Whether all of one lies before all of the other, whatever the trips."""
+    for first, second in (a, b), (b, a):
+        high, low = upper(first.offset, first.ranges), lower(second.offset, second.ranges)
+        if high and low and _is_fixed([high, low], [a, b]) and (low - high - 1).is_nonnegative:
             return True
     return False
 

@@ -50,7 +50,7 @@ def targets_of(stmt: Stmt) -> list[Load]:
     if isinstance(stmt, Hand):
         return [stmt.address]
     if isinstance(stmt, Run):
-        return [x for x in (*stmt.arguments, stmt.timer) if x is not None]
+        return [x for x in (*stmt.arguments, stmt.timer, stmt.status) if x is not None]
     return [t for write in stmt.writes for t in write.targets] if isinstance(stmt, Store) else []
 
 

@@ -37,6 +37,7 @@ from cinnlite.ir.stmt import (
     Block,
     Body,
     Buffer,
+    Code,
     For,
     Hand,
     If,
@@ -158,9 +159,9 @@ class _Numberer:
                 return [
                     with_nodes(stmt, [place(x) for x in own_nodes(stmt) if isinstance(x, Load)])
                 ]
-            case Run(_, sizes, arguments):
-                sizes, arguments = tuple(map(value, sizes)), tuple(map(place, arguments))
-                stmt = replace(stmt, sizes=sizes, arguments=arguments)
+            case Run():
+                own = [place(x) if isinstance(x, Load) else value(x) for x in own_nodes(stmt)]
+                stmt = with_nodes(stmt, own)
                 known.forget({target.buffer for target in targets_of(stmt)})
         return [stmt]
 
@@ -274,7 +275,9 @@ def _name_for(target: Load) -> Temp | None:
 
 def _needs_name(node: Node) -> bool:
     is_spread = isinstance(node, Op) and node.name == "broadcast"
-    return isinstance(node, Expr) and not (is_spread or isinstance(node, Temp | Const | Index))
+    return isinstance(node, Expr) and not (
+        is_spread or isinstance(node, Temp | Const | Index | Code)
+    )
 
 
 def _as_index(value: Node) -> Poly:

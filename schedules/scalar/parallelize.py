@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 
 from cinnlite.ir.expr import Expr, LaneByLane, Op
-from cinnlite.ir.index import ENDLESS, ONE, Measured, Var, likely, maximum, poly
+from cinnlite.ir.index import ENDLESS, ONE, Measured, Var, greatest, likely, maximum, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Body,
@@ -20,6 +20,7 @@ from cinnlite.ir.stmt import (
     For,
     Function,
     If,
+    Launch,
     Load,
     Run,
     Stmt,
@@ -36,18 +37,21 @@ from cinnlite.schedules.scalar.dependence import DependenceError, reductions_in
 from cinnlite.schedules.scalar.flow import exits, targets_of
 from cinnlite.schedules.scalar.reductions import Reduction
 from cinnlite.schedules.scalar.speculation import speculated
-from cinnlite.schedules.scalar.trips import in_blocks, together
+from cinnlite.schedules.scalar.trips import in_blocks, self_contained, together
 from cinnlite.target import Target
 
 #: The operations that pay for a task, and for the C of lanes.
 LEAST_FOR_THREADS, LEAST_FOR_LANES = 100_000, 5000
 #: Lanes must leave no more than this share of the work.
 MOST_LEFT = 0.7
+#: From this many on, the trips of a loop make better tasks than the parts of its steps.
+MANY_TRIPS = 64
 #: A reduction has this many parts at most, whatever the number of threads.
 MAX_BLOCKS = 512
 #: What a trip of a loop that data ends costs beside its operations: it waits for the trip before,
 #: and in lanes also for the slowest of its fellows.
 _WAITING, _DIVERGENCE = 2, 1.5
+_SELDOM = 0.1  # of the trips, that may be all that reach a loop which the others skip
 _LONG_AXIS = 1024
 
 
@@ -59,35 +63,38 @@ class Parallelizer:
         self.notes: dict[Var, str] = {}
         self._tied: set[Var] = set()  # the counters of the loops with dependences
 
-    def body(self, body: Body, is_nested: bool = False, is_threaded: bool = False) -> Body:
+    def body(self, body: Body, runs: int = 1, is_threaded: bool = False) -> Body:
+        """It `runs` about so many times."""
         made: list[Stmt] = []
         for stmt in body:
             if isinstance(stmt, For):
-                made += self._loop(stmt, is_nested, is_threaded)
+                made += self._loop(stmt, runs, is_threaded)
             else:
-                made.append(map_bodies(stmt, lambda x: self.body(x, is_nested, is_threaded)))
+                made.append(map_bodies(stmt, lambda x: self.body(x, runs, is_threaded)))
         return tuple(made)
 
-    def _loop(self, loop: For, is_nested: bool, is_threaded: bool) -> Body:
+    def _loop(self, loop: For, runs: int, is_threaded: bool) -> Body:
+        inner, own = runs * max(_trips(loop), 2), self_contained(loop, self._steps)
         try:
-            reductions = reductions_in(loop, self._steps, self._nonnegative)
+            reductions = reductions_in(own, self._steps, self._nonnegative)
         except DependenceError as error:
             self.notes[loop.var] = f"in order, as {error}"
             self._tied.add(loop.var)
-            return (replace(loop, body=self.body(loop.body, True, is_threaded)),)
-        gets_threads = not is_threaded and self._pays(loop, is_nested)
-        loop = replace(loop, body=self.body(loop.body, True, is_threaded or gets_threads))
-        vectors = self._in_lanes_if_better(loop, reductions)
+            return (replace(loop, body=self.body(loop.body, inner, is_threaded)),)
+        gets_threads = not is_threaded and self._pays(loop, runs > 1)
+        loop = own if gets_threads else loop
+        loop = replace(loop, body=self.body(loop.body, inner, is_threaded or gets_threads))
+        vectors = self._in_lanes_if_better(loop, reductions, runs)
         ways = ["threads"] * gets_threads + ["lanes"] * bool(vectors)
         folds = ", ".join(x.variable.name for x in reductions)
-        idle = "a loop around it has the threads" if is_threaded else "it has little work"
+        idle = "a loop around it has the threads" if is_threaded else "they are few or short"
         self.notes[loop.var] = (
             f"in {' and '.join(ways)}{f', reducing {folds}' * bool(folds)}"
             if ways
             else f"in order, as {idle}"
         )
-        for inner in statements(loop.body if vectors else ()):
-            self.notes |= {inner.var: "in lanes, under a mask"} if isinstance(inner, For) else {}
+        for stmt in statements(loop.body if vectors else ()):
+            self.notes |= {stmt.var: "in lanes, under a mask"} if isinstance(stmt, For) else {}
         return (
             self._in_threads(loop, reductions, bool(vectors))
             if gets_threads
@@ -117,13 +124,19 @@ class Parallelizer:
 
     def _pays(self, loop: For, is_nested: bool) -> bool:
         """A loop of unknown length is left to the pool, unless it starts again and again."""
+        steps = (self._steps[x.step] for x in statements(loop.body) if isinstance(x, Run))
+        has_own = any(isinstance(x, Launch) for step in steps for x in statements(step.body))
+        if has_own and _trips(loop) < MANY_TRIPS:
+            return False
         if loop.stop.constant is None and not is_nested:
             return True
         return _trips(loop) > 1 and self._cost((loop,)) >= LEAST_FOR_THREADS
 
-    def _in_lanes_if_better(self, loop: For, reductions: Sequence[Reduction]) -> Body | None:
-        plain = _trips(loop) * self._cost(loop.body, _WAITING)
-        if plain < LEAST_FOR_LANES or not lanes.can_have_lanes(loop):
+    def _in_lanes_if_better(
+        self, loop: For, reductions: Sequence[Reduction], runs: int
+    ) -> Body | None:
+        plain = _trips(loop) * self._cost(loop.body, _WAITING, _SELDOM)
+        if plain * runs < LEAST_FOR_LANES or not lanes.can_have_lanes(loop):
             return None
         (groups,) = made = self._in_lanes(loop, reductions)
         if sum(1 for _ in statements(made)) > lanes.MAX_WIDENED:
@@ -151,19 +164,28 @@ class Parallelizer:
             loop = in_blocks(loop, size, f"{loop.var.name}_block", block)
         return together(replace(loop, kind="parallel"), reductions, MAX_BLOCKS, lambda x: (x,))
 
-    def _cost(self, body: Body, if_open: float = 1) -> float:
-        """About how many operations it takes. `if_open` weighs the loops that data ends."""
+    def _cost(
+        self, body: Body, if_open: float = 1, if_guarded: float = 1, is_guarded: bool = False
+    ) -> float:
+        """About how many operations it takes.
+
+        `if_open` weighs the loops that data ends, and `if_guarded` the others that it may skip.
+        """
         cost = 0.0
         for stmt in body:
-            inside = [self._cost(x, if_open) for x in bodies(stmt) if not _is_cold(x)]
+            is_inside = not isinstance(stmt, For) and (is_guarded or isinstance(stmt, If))
+            arms = (x for x in bodies(stmt) if not _is_cold(x))
+            inside = [self._cost(x, if_open, if_guarded, is_inside) for x in arms]
             cost += sum(map(_weight, usual_nodes(own_nodes(stmt)))) + _store_weight(stmt)
             if isinstance(stmt, For):
-                cost += _trips(stmt) * sum(inside) * (if_open if exits(stmt.body) else 1)
+                weight = if_guarded if is_guarded and stmt.stop is not ENDLESS else 1
+                cost += _trips(stmt) * sum(inside) * weight * (if_open if exits(stmt.body) else 1)
             elif isinstance(stmt, Run):
                 cost += self._cost(self._steps[stmt.step].body)
             else:
                 is_choice = isinstance(stmt, If) and not _is_of_lanes(stmt)
                 cost += sum(inside) / (2 if is_choice else 1)
+            is_guarded |= bool(exits((stmt,)))
         return cost
 
 
@@ -172,8 +194,9 @@ def _trips(loop: For) -> int:
     if loop.stop is ENDLESS or any(isinstance(x, Expr) for x in usual_nodes([loop.stop])):
         return FEW_TRIPS
     count = loop.most or likely(loop.stop, _LONG_AXIS)
-    is_data = any(isinstance(x, Measured) for x in loop.stop.free)
-    return max(0, min(count, FEW_TRIPS) if is_data or exits(loop.body) else count)
+    if any(isinstance(x, Measured) for x in loop.stop.free):
+        return min(greatest(loop.stop).constant or FEW_TRIPS, FEW_TRIPS)
+    return max(0, min(count, FEW_TRIPS) if exits(loop.body) else count)
 
 
 def _is_cold(body: Body) -> bool:

@@ -32,7 +32,7 @@ from cinnlite.ir.stmt import (
 from cinnlite.ir.walk import nodes, usual_nodes
 
 COSTLY = 14  # operations, which take about as long as a wrong guess of a branch
-_SLOW = {"div": 4, "sqrt": 4}
+_WEIGHTS = {"div": 4, "sqrt": 4, "select": 0}
 
 
 def with_branches(body: Body) -> Body:
@@ -152,4 +152,4 @@ class _Brancher:
 
     def _cost(self, names: set[Node]) -> int:
         found = usual_nodes(self._values[name] for name in names)
-        return sum(_SLOW.get(x.name, 1) for x in found if isinstance(x, Op))
+        return sum(_WEIGHTS.get(x.name, 1) for x in found if isinstance(x, Op))

@@ -15,20 +15,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from cinnlite.ir.control import Target
-from cinnlite.ir.dtype import INT64
+from cinnlite.ir.dtype import INT64, UINT8
 from cinnlite.ir.expr import Expr, index_value
-from cinnlite.ir.index import ENDLESS, ONE, Measured, Poly, Var, minimum, poly
+from cinnlite.ir.index import ENDLESS, ONE, ZERO, Measured, Poly, Var, greatest, minimum, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
+    THREADS,
     Allocate,
     Block,
     Body,
     Buffer,
+    Code,
     Fail,
     For,
+    Function,
     Goto,
     If,
     Load,
+    Run,
     Stmt,
     assign,
     map_nodes,
@@ -36,7 +40,7 @@ from cinnlite.ir.stmt import (
     substitute_in,
     transform,
 )
-from cinnlite.ir.walk import nodes, rewrite
+from cinnlite.ir.walk import nodes, rewrite, substitute
 from cinnlite.schedules.scalar.reductions import Reduction
 
 
@@ -47,6 +51,28 @@ def in_blocks(loop: For, size: Poly, name: str, inside: Callable[[For], Body]) -
     is_even = size.constant and loop.stop.constant and not loop.stop.offset % size.offset
     stop = size if is_even else minimum(size, loop.stop - size * block)
     return For(block, (loop.stop + size - 1) // size, inside(For(trip, stop, body)))
+
+
+def self_contained(loop: For, steps: Sequence[Function]) -> For:
+    """Each step in it gets scratch memory of its own, and leaves its failures to the loop."""
+
+    def rule(stmt: Stmt) -> Body:
+        if not isinstance(stmt, Run) or stmt.status is not None:
+            return (stmt,)
+        step, before, after = steps[stmt.step], list[Stmt](), list[Stmt]()
+        if step.scratch is not ZERO and stmt.arguments[-1].buffer.role == "local":
+            sizes = {THREADS: ONE, **dict(zip(step.sizes, stmt.sizes, strict=True))}
+            work = Buffer("work", UINT8, greatest(substitute(step.scratch, sizes)))
+            stmt = replace(stmt, arguments=(*stmt.arguments[:-1], work.at()))
+            before.append(Allocate(work))
+        if failures := [x.requirement for x in statements(step.body) if isinstance(x, Fail)]:
+            status = Buffer("status", INT64, None).at()
+            stmt = replace(stmt, status=status)
+            before.append(Allocate(status.buffer))
+            after += (If(status.eq(Code(INT64, x)), (Fail(x),)) for x in dict.fromkeys(failures))
+        return *before, stmt, *after
+
+    return replace(loop, body=transform(loop.body, rule))
 
 
 def together(

@@ -98,3 +98,20 @@ def test_a_loop_that_may_depend_on_itself_gets_lanes():
     body = "for j in range(len(x)):\n    x[j] = min(x[j], x[y] + 1)"
     given = np.arange(99.0)[::-1], np.int64(50)
     assert "# trips run in lanes, but" in check(body, given).kernel(*given).explain()
+
+
+def test_trips_with_array_operations_that_may_fail(rng):
+    body = """
+        out = np.zeros(len(y), int)
+        for i in range(len(y)):
+            window = np.exp(x[: y[i]] * 0) + x[: y[i]]
+            out[i] = int((window / window.max()).sum() > 9) + int(window.sum()) // int(y[i] - 7)
+        return out
+        """
+    x, y = rng.integers(0, 2, 3000).astype(float), rng.integers(8, 3000, 200)
+    faulty = [
+        np.where(np.arange(200) == 150, a, np.where(np.arange(200) == 60, b, y))
+        for a, b in ((0, 7), (7, 0))
+    ]
+    jitted = check(body, (x, y), *((x, own) for own in faulty), (x + np.nan, y))
+    assert has_threads(jitted, x, y)
