@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import os
 import time
+import warnings
 from collections.abc import Callable
 from importlib import import_module
 from statistics import geometric_mean, median
@@ -80,6 +81,7 @@ def timed(engine: str, name: str, seconds: float, cache: str) -> tuple[float, fl
         call = cl.jit(function)
     else:
         numba = import_module("numba")
+        warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
         vars(scalar_programs)["prange"] = numba.prange if engine == "prange" else range
         call = numba.njit(function, parallel=engine != "njit")
     start = time.perf_counter()

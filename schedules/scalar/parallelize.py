@@ -211,12 +211,14 @@ def _is_of_lanes(branch: If) -> bool:
 
 
 def _weight(node: Node) -> int:
+    if isinstance(node, Op) and node.name == "pack":
+        return 2 * node.dtype.lanes
     if isinstance(node, LaneByLane):
         return 3 * node.dtype.lanes
     if not isinstance(node, Op) or node.name == "broadcast":
         return int(isinstance(node, Load) and node.buffer.size is not None)
     is_hard = node.name == "mul" and node.dtype.is_integer and node.dtype.lanes > 1
-    return 4 if is_hard or node.name in ("div", "sqrt", "pack") else 1
+    return 4 if is_hard or node.name in ("div", "sqrt") else 1
 
 
 def _store_weight(stmt: Stmt) -> int:
