@@ -156,7 +156,7 @@ class Jitted(Wrapper):
                         return result
                     journal = result
             journal = Journal() if journal is EMPTY else journal
-            assumed = Assumptions(may_resize=not (attempt or journal.needs_constants))
+            assumed = Assumptions(is_hopeful=not (attempt or journal.needs_constants))
             try:
                 with self._lock:
                     if all(v in tried or not _serves_calls(v) for v in self._variants):
@@ -285,7 +285,7 @@ class Jitted(Wrapper):
             except (Exception, SystemExit, FixedSizes) as error:
                 if not isinstance(error, FixedSizes) and trace.can_do_better(error):
                     continue
-                if trace.resizer.is_used:
+                if trace.resizer.is_used or trace.resizer.has_risked:
                     assumed = Assumptions()
                     continue
                 journal.undo()

@@ -40,6 +40,12 @@ class Resizer:
         self._is_new = False
         #: Whether it has made anything a run-time value, and whether that could cost an exact int.
         self.is_used = self.may_overflow = False
+        self.has_risked = False  # whether a loop that unrolling would keep exact is traced once
+
+    @property
+    def is_at_risk(self) -> bool:
+        """Whether an int that passes 64 bits might be exact in a trace with constants."""
+        return self.has_risked or (self.is_used and self.may_overflow)
 
     def length(self, label: str, name: str, code: str, value: int) -> Poly | None:
         """The size of an axis, unless it is to be a constant."""
@@ -91,7 +97,7 @@ class Resizer:
     def check(self, has_writes: bool) -> None:
         """At the end of a trace. After a write, a call whose int overflows cannot start again."""
         is_needless = not self._is_new and self._world.history.resizes < 2
-        if self.is_used and (is_needless or (self.may_overflow and has_writes)):
+        if (self.is_used and is_needless) or (self.is_at_risk and has_writes):
             raise FixedSizes
 
     def remember(self) -> None:

@@ -70,8 +70,8 @@ class Assumptions:
     frozen: set[str] = field(default_factory=set)
     freezes_all: bool = False
     freezes_small: bool = False
-    #: Whether lengths and ints that keep changing may become sizes.
-    may_resize: bool = False
+    #: Whether changing lengths may become sizes, and exact ints 64 bits: a failure traces again.
+    is_hopeful: bool = False
     #: Whether two places that hold one array get one stand-in.
     joins_twins: bool = False
     #: Whether the script takes a slice whose bounds change, and passes it to the kernel.
@@ -127,7 +127,7 @@ class Trace(World):
         self.inputs: dict[Stage, Input] = {}
         #: By id, each stand-in for one of the caller's own values, with the code of that.
         self.given: dict[int, tuple[Any, str]] = {}
-        self.resizer = Resizer(self, assumptions.may_resize, self._fresh)
+        self.resizer = Resizer(self, assumptions.is_hopeful, self._fresh)
         self.held: set[Stage] = set()  # the stages that are some array's already
         self.titles: dict[int, str] = {}  # of the frozen arrays, by id
         self.suspects: set[str] = set()  # what, if it were frozen, might spare the first refusal

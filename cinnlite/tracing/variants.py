@@ -182,7 +182,7 @@ class Recovery:
     ) -> None:
         self._function, self._handled_at = function, trace.handled_at if can_fail else ""
         self._acted_at, self._is_resized = trace.acted_at, trace.resizer.is_used
-        self._may_overflow = self._is_resized and trace.resizer.may_overflow
+        self._may_overflow = trace.resizer.is_at_risk
         self._lines = [x.memory.written_at if x.memory else "" for x in inputs]
         self._reruns, early, saved = False, list[str](), list[Input]()
         if can_fail and trace.checkpoints:

@@ -51,6 +51,11 @@ def test_random_programs():
 
 
 CASES = {
+    "one of NumPy's numbers becomes Python's, in trips that data counts": (
+        "v = x[0] * 0.5\nfor i in range(x[1]):\n    v = float(i) % 3\nreturn v",
+        [3, 0],
+        [3, 6],
+    ),
     "an error from data before one from shapes": (
         "if x[0] > 0:\n    raise KeyError(3)\nreturn x[9]",
         [1],

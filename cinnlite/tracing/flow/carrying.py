@@ -193,6 +193,10 @@ class Carrier:
             self._widen(path, value)
             first = array(Scalar(values.converted(value, how.kind)))
         else:
+            kind = values.common_kind([sample_of(value), Sample(how.kind)])
+            may_have_none = counters(self._counter.trips) and not self._counter.last.is_nonnegative
+            if may_have_none and kind and kind is not how.kind:  # so no trip can be peeled
+                self._teach(path, how._replace(kind=kind))
             self._unsettled(path)
         memory = self._memories[path] = _copy(first, title(path))
         memory.is_c_order = how.is_c_order and values.is_dense(self._firsts.get(path))

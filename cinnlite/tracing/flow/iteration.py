@@ -170,7 +170,9 @@ class _Loop:
             for trips in [each.recurrence.counter.trips]
         ]
         is_cheap = math.prod(math.inf if n is None else n for n in counts) <= MOST_EXACT
-        return is_cheap and not all(given)
+        is_hopeful, could_be_exact = self._trace.assumptions.is_hopeful, is_cheap and not all(given)
+        self._trace.resizer.has_risked |= could_be_exact and is_hopeful
+        return could_be_exact and not is_hopeful
 
 
 class _While(_Loop):
