@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections import Counter
-from collections.abc import Callable, Hashable
-from copy import copy
+from collections.abc import Callable
 from functools import partial
 from types import BuiltinFunctionType
 from typing import Any, NoReturn
@@ -18,20 +16,15 @@ from cinnlite.lang.compute import var
 from cinnlite.lang.convert import as_dtype, polynomial, weak
 from cinnlite.runtime.aliasing import elements_of, memory_order
 from cinnlite.runtime.arguments import view_of
-from cinnlite.tracing import prelude
 from cinnlite.tracing.constants import ConstantArray, first_traced, run
-from cinnlite.tracing.flow import branches
-from cinnlite.tracing.flow.items import sequence
-from cinnlite.tracing.flow.iteration import FOREIGN, iterate, repeat
 from cinnlite.tracing.flow.lists import Rows
-from cinnlite.tracing.flow.scopes import Scope
 from cinnlite.tracing.flow.stacks import Stack
-from cinnlite.tracing.flow.values import is_data
+from cinnlite.tracing.hooks import Hooks
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
 from cinnlite.tracing.registry import CREATORS, FUNCTIONS, PYTHONS, Trait, has
 from cinnlite.tracing.selection import Selection
-from cinnlite.tracing.sites import Site, way_to
+from cinnlite.tracing.sites import Site
 from cinnlite.tracing.state.journal import is_generator
 from cinnlite.tracing.state.library import Foreign
 from cinnlite.tracing.state.numbers import Number, computed, present, settled
@@ -49,14 +42,13 @@ from cinnlite.tracing.state.proxy import (
 from cinnlite.tracing.state.refusal import Restart, noted, refuse
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import ABSENT, has_contents, is_constant, is_number
-from cinnlite.tracing.trace import MAX_PRINTED, Input, Trace
+from cinnlite.tracing.trace import MAX_PRINTED, Input
 from cinnlite.tracing.traced import (
     Traced,
     check_targets,
     early,
     scalar_input,
     sized,
-    value_of,
     with_data,
 )
 
@@ -66,14 +58,13 @@ _ARRAY_LIBRARIES = "numpy", "scipy", "ml_dtypes"
 MAX_ATTEMPTS = 16
 
 
-class Tracer(Trace):
+class Tracer(Hooks):
     def __init__(self, *given: Any) -> None:
         super().__init__(*given)
         #: Each array that has entered, with its stand-in and its place.
         self.arrays: list[tuple[Any, Any, Place]] = []
         self.slices_are_early = False
         self._inputs_by_elements: dict[Any, Input] = {}
-        self._visits = Counter[Hashable]()  # of each place that makes a list
         self._by_identity: dict[int, tuple[Any, str]] = {}
 
     def can_do_better(self, error: BaseException) -> bool:
@@ -280,71 +271,6 @@ class Tracer(Trace):
         if is_class and (function in PYTHONS):
             return partial(self._converted, function)
         return partial(run, function) if function is np.ndarray else super().callee(function)
-
-    # The hooks of rewritten control flow.
-    FOLLOWS_CONTROL = True
-    loop, repeat, scope = staticmethod(iterate), staticmethod(repeat), Scope
-    branch, choose = staticmethod(branches.branch), staticmethod(branches.choose)
-    truth, negation = staticmethod(branches.truth), staticmethod(branches.negation)
-
-    def read(self, value: Any) -> Any:
-        """The value of a variable that some paths do not set."""
-        if type(value) is not Traced or value._is_set is None:
-            return value
-        return Traced(value_of(value), value._class)
-
-    def term(self, value: Any) -> Any:
-        """An item for `sum`, which would add it before the next is made and may change it."""
-        return copy(value) if class_of(value) in (np.ndarray, list) else value
-
-    def listed(self, items: Any, closure: Any) -> Any:
-        """A new list, as the source makes it where `closure` stands."""
-        if type(items) not in (list, Rows):
-            return items
-        place = self.list_places[id(items)] = way_to(closure)
-        self._visits[place] += 1
-        layout = self.assumptions.lists.layout(place, self._visits[place])
-        is_rows = type(items) is Rows
-        if not layout:
-            return items
-        kind = items._kind() if is_rows else None
-        return Stack(layout, items._stacked() if is_rows else items, kind)
-
-    def search(self, function: Any, items: Any, test: Callable[[Any], Any]) -> Any:
-        """`any` or `all` of a generator."""
-        if function is not any and function is not all:
-            refuse("cl.jit takes `any` and `all` of a generator for Python's own. Pass it a list.")
-        return self.followed(prelude.some if function is any else prelude.every)(items, test)
-
-    def member(self, wanted: Any, items: Any) -> Any:
-        """`wanted in items`."""
-        if class_of(items) is np.ndarray and first_traced((wanted, items)) is not None:
-            return branches.truth(np.any(items == wanted))
-        is_int = type(wanted) is Traced and issubclass(class_of(wanted), int | np.integer)
-        if is_int and type(items) is range and items.step == 1:
-            return branches.truth((items.start <= wanted) & (wanted < items.stop))
-        is_plain = type(items) in (tuple, list, range, set, frozenset)
-        given = list(leaves((wanted, [*items] if is_plain and type(items) is not range else ())))
-        is_numbers = all(is_data(x) and class_of(x) is not np.ndarray for x in given)
-        if type(items) is Stack or (is_plain and is_numbers and Traced in map(type, given)):
-            return self.followed(prelude.contains)(items, wanted)
-        return wanted in items
-
-    def sequence(self, function: Any) -> Any:
-        original = handler.value if (handler := handler_of(function)) else function
-        is_numbas = module_of(original).startswith("numba.") if type(original) is type else False
-        function = range if is_numbas and original.__name__ == "prange" else function
-        return partial(sequence, self.callee(function))
-
-    def before_foreign_call(self) -> None:
-        for loop in self.loops.open[:1]:
-            loop.site.unroll(FOREIGN)
-        if self.loops.guarded_since:
-            self.blame_conditions()
-            refuse(
-                "data decides whether this library code is called, and cl.jit calls it before the "
-                "kernel runs. Call it before the branch: draw random numbers into an array, say."
-            )
 
     def _built_in(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_mixed = function in (min, max) and float in map(class_of, args)
