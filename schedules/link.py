@@ -93,7 +93,7 @@ def link(program: p.Program, functions: Sequence[Function], target: Target) -> F
     labels = ((y := d.outputs[-1]).label or y.name for d in program.definitions)
     own = tuple(replace(f, checks=(), label=x) for f, x in zip(functions, labels, strict=True))
     tables = tuple(buffer for slot, buffer in linker.buffers.items() if slot.kind == "table")
-    body = outline(body, "trips")
+    body = outline(body, "trips", functions)
     linked = Function(interface.sizes, parameters, checks, body, scratch, tables, own, notes=notes)
     verify(linked)
     return linked

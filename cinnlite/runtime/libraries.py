@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from cinnlite import mkl
@@ -23,9 +23,10 @@ def of_program(program: Program, key: object, target: Target, source: Callable[[
 
         def on_a_miss() -> str:
             if "runtime" not in _process:  # which the cache may lack too
-                from concurrent.futures import ThreadPoolExecutor
+                with suppress(RuntimeError):  # no thread can start once Python has begun to exit
+                    from concurrent.futures import ThreadPoolExecutor
 
-                helpers.enter_context(ThreadPoolExecutor(1)).submit(runtime)
+                    helpers.enter_context(ThreadPoolExecutor(1)).submit(runtime)
             return source()
 
         return load(_compiled(key, target, on_a_miss, *linked))

@@ -42,6 +42,9 @@ MAX_RACES = 8
 
 Dynamic = Mapping[str, int | Sequence[int]] | None
 
+#: A script that serves no call, and its kernel.
+_UNKNOWN: Any = (lambda args, kwargs, journal, _: journal), None
+
 
 @overload
 def jit(
@@ -105,10 +108,7 @@ class Jitted(Wrapper):
         self._variants: list[Variant] = []  # the newest first, but those for many sizes last
         self._tuned: list[Variant] = []  # which go before any other
         self._likely: dict[Any, Variant] = {}  # by the shapes of the arguments
-        self._last: tuple[Callable[..., Any], Any] = (
-            (lambda args, kwargs, journal, _: journal),
-            None,
-        )
+        self._last: tuple[Callable[..., Any], Any] = _UNKNOWN
         self._kernels: weakref.WeakValueDictionary[str, Kernel] = weakref.WeakValueDictionary()
         self._lock = threading.RLock()
         _ALIVE.add(self)
@@ -243,7 +243,7 @@ class Jitted(Wrapper):
             variant.kernel = self._kernels[key] = kernel
             if variant.serves_calls and variant not in self._tuned:
                 self._tuned.insert(0, variant)
-            self._last = (lambda args, kwargs, journal, _: journal), None
+            self._last = _UNKNOWN
 
     def _add(self, variant: Variant, journal: Journal) -> None:
         try:
@@ -255,6 +255,9 @@ class Jitted(Wrapper):
             raise
         self._variants = sorted([variant, *self._variants[: MAX_VARIANTS - 1]], key=_is_resized)
         self._traces += not variant.is_standalone
+        if variant.is_standalone and self._variants[-1].is_resized:  # which may have had its calls
+            self._likely.clear()
+            self._last = _UNKNOWN
         if self._traces == MANY_TRACES and not variant.is_standalone:
             causes = self._history.causes.most_common(1)
             warnings.warn(

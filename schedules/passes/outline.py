@@ -10,25 +10,29 @@ because, in a larger function, C compilers keep outer loops' values in the regis
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cinnlite.ir.expr import Expr, Index, Op, Temp
-from cinnlite.ir.index import ENDLESS, ZERO, Measured, Poly, Var, poly, total
+from cinnlite.ir.index import ENDLESS, ONE, ZERO, Measured, Poly, Var, poly, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     SCRATCH,
+    THREADS,
     WORKER,
     Allocate,
     Block,
     Body,
     Buffer,
     For,
+    Function,
     If,
     Launch,
     Let,
     Load,
     Outlined,
     Produce,
+    Run,
     Stmt,
     Store,
     all_nodes,
@@ -45,32 +49,38 @@ LEAST_SUMS = 8
 FEW_TRIPS = 16  # the guess for a loop that data ends
 
 
-def outline(body: Body, stage: str = "") -> Body:
-    return tuple(_statement(stmt, stage) for stmt in body)
+def outline(body: Body, stage: str = "", steps: Sequence[Function] = ()) -> Body:
+    """`steps` are those that it may run."""
+    return tuple(_statement(stmt, stage, steps) for stmt in body)
 
 
-def _statement(stmt: Stmt, stage: str) -> Stmt:
+def _statement(stmt: Stmt, stage: str, steps: Sequence[Function]) -> Stmt:
     if isinstance(stmt, For) and stmt.kind == "parallel":
-        work = _work(stmt.body)
-        for inner in reversed(list(statements((stmt,)))):  # as in the first iteration of each loop
-            match inner:
-                case For(var):
-                    work = substitute(work, {var: ZERO})
-                case Let(Measured() as name):
-                    work = substitute(work, {name: poly(FEW_TRIPS)})
-                case Let(name, Index(poly=value)):
-                    work = substitute(work, {name: value})
-            work = work if work.weight <= MAX_WEIGHT else poly(MUCH_WORK)
-        work = poly(MUCH_WORK) if find(Expr, [work]) else work
-        return Launch(stage, replace(stmt, body=outline(stmt.body, stage)), _captures(stmt), work)
+        work = _at_first(_work(stmt.body, steps), (stmt,))
+        inside = replace(stmt, body=outline(stmt.body, stage, steps))
+        return Launch(stage, inside, _captures(stmt), work)
     if isinstance(stmt, For) and _runs_over_tiles(stmt):
         return Outlined(f"{stage}_tiles", stmt, _captures(stmt, stmt.stop))
     return map_bodies(
         stmt,
         lambda body: outline(
-            body, (stmt.label or stmt.name) if isinstance(stmt, Produce) else stage
+            body, (stmt.label or stmt.name) if isinstance(stmt, Produce) else stage, steps
         ),
     )
+
+
+def _at_first(work: Poly, body: Body) -> Poly:
+    """As it is in the first iteration of each loop of `body`."""
+    for inner in reversed(list(statements(body))):
+        match inner:
+            case For(var):
+                work = substitute(work, {var: ZERO})
+            case Let(Measured() as name):
+                work = substitute(work, {name: poly(FEW_TRIPS)})
+            case Let(name, Index(poly=value)):
+                work = substitute(work, {name: value})
+        work = work if work.weight <= MAX_WEIGHT else poly(MUCH_WORK)
+    return poly(MUCH_WORK) if find(Expr, [work]) else work
 
 
 def _runs_over_tiles(loop: For) -> bool:
@@ -115,16 +125,24 @@ def _captures(loop: For, *others: Node) -> tuple[Buffer | Temp | Var, ...]:
     return tuple(sorted(free, key=lambda thing: not isinstance(thing, Buffer)))
 
 
-def _work(body: Body) -> Poly:
+def _work(body: Body, steps: Sequence[Function]) -> Poly:
     """Roughly how many operations `body` takes, in terms of its loops and names."""
     counts = []
     for stmt in body:
         match stmt:
             case For():
                 trips = stmt.stop if stmt.most is None or stmt.most > 256 else poly(stmt.most)
-                counts.append((FEW_TRIPS if trips is ENDLESS else trips) * _work(stmt.body))
+                counts.append((FEW_TRIPS if trips is ENDLESS else trips) * _work(stmt.body, steps))
             case If() | Produce() | Block():
-                counts.append(_work(stmt.body))
+                counts.append(_work(stmt.body, steps))
+            case Launch() | Outlined():
+                counts.append(_work((stmt.loop,), steps))
+            case Run(number, sizes):
+                step = steps[number]
+                own = _at_first(_work(step.body, ()), step.body)
+                counts.append(
+                    substitute(own, {THREADS: ONE, **dict(zip(step.sizes, sizes, strict=True))})
+                )
             case _:
                 counts.append(poly(sum(bool(node.args) for node in find(Expr, own_nodes(stmt)))))
     return total(counts)

@@ -1,5 +1,6 @@
 """Lists and arrays whose lengths data decides, against plain Python."""
 
+import pickle
 import subprocess
 from pathlib import Path
 
@@ -208,6 +209,15 @@ def test_any_run_of_operations(codes):
 def test_what_is_refused(body, message):
     with pytest.raises(cl.TraceError, match=message):
         cl.jit(function_of(body))(np.array(INPUTS[0]))
+
+
+@pytest.mark.long
+def test_such_a_kernel_can_be_tuned_timed_and_pickled():
+    jitted, x = cl.jit(function_of(ODD + "return np.array(out) * 0.5")), np.arange(999)
+    cl.tune(jitted, x, seconds=0.3)
+    cl.benchmark(jitted, x)
+    for call in jitted, pickle.loads(pickle.dumps(jitted.kernel(x))):
+        np.testing.assert_array_equal(call(x), x[1::2] * 0.5)
 
 
 def test_a_long_result_is_freed():

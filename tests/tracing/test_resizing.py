@@ -140,6 +140,15 @@ def test_two_shapes_keep_their_own_kernels(builds):
     assert not any(variant.is_resized for variant in jitted._variants)
 
 
+def test_a_kernel_that_was_asked_for_takes_its_calls():
+    jitted = cl.jit(lambda x: x + 1)
+    for n in 3, 4, 5, 6:
+        jitted(ramp(n))
+    kernel = jitted.kernel(ramp(6))
+    jitted(ramp(6))
+    assert jitted._last[1].__self__ is kernel
+
+
 def test_a_draw_is_made_once_when_the_sizes_do_not_fit():
     def noisy(x, y, generator):
         return x + y + generator.random()
