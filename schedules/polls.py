@@ -126,12 +126,12 @@ class _Poller:
         """An innermost loop of light trips keeps its body. Any other polls on each trip."""
         work = 1 + self._light(loop.body)
         is_plain = work <= LIGHT // LEAST_STRIP and all(self._most(x) <= LIGHT for x in loop.body)
+        if is_plain and self._most(loop) <= SHORT:
+            return _counted(loop, work)
         if loop.stop is ENDLESS and is_plain and work <= TIGHT and loop.var not in _free(loop.body):
             loop = replace(loop, body=loop.body + with_new_targets(loop.body))
         if not is_plain or loop.stop is ENDLESS:
             return (self._each_trip(loop),)
-        if self._most(loop) <= SHORT:
-            return _counted(loop, work)
         if loop.stop.constant is not None:
             return (_in_strips(loop, work),)
         is_short = index_value(loop.stop) < SHORT // work

@@ -45,6 +45,7 @@ from cinnlite.ir.stmt import (
     Load,
     Stmt,
     Store,
+    Write,
     own_nodes,
     with_nodes,
 )
@@ -143,8 +144,24 @@ class Ranges:
             new = {x: intervals.widened(head[x], end[x], x.dtype) for x in head if x in end}
             if new == head:
                 self._heads[id(loop)] = head
-                return replace(loop, body=body), None if loop.stop is ENDLESS else state | head
+                if loop.stop is ENDLESS:
+                    return replace(loop, body=body, most=self._most_trips(body, head)), None
+                return replace(loop, body=body), state | head
             head = new
+
+    def _most_trips(self, body: Body, head: State) -> int | None:
+        """A variable that each trip moves by one step cannot do so for longer than its interval."""
+        for stmt in body:
+            match stmt:
+                case Store((Write((cell,), (value,)),)) if cell.buffer in head:
+                    is_alone = cell.buffer not in written(tuple(x for x in body if x is not stmt))
+                    match self._definitions.get(value):
+                        case Op(name="add" | "sub", operands=(old, Const(value=1))) if is_alone:
+                            low, high, *_ = head[cell.buffer]
+                            is_narrow = high - low < min(2**31, 2**cell.dtype.bits - 1)
+                            if self._definitions.get(old) is cell and is_narrow:
+                                return high - low + 1
+        return None
 
     def _of(self, node: Node, state: Mapping[Any, Interval]) -> Interval:
         dtype = node.dtype if isinstance(node, Expr) else INT64
