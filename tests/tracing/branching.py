@@ -24,6 +24,7 @@ import numpy as np
 import cinnlite as cl
 from cinnlite.ir.stmt import substitute_in
 from cinnlite.schedules.scalar import parallelize, trips
+from cinnlite.tracing import trace
 from tests.support import define
 from tests.tracing.compare import outcome
 from tests.tracing.writing import listed
@@ -72,6 +73,7 @@ EXITS = listed("break | break | continue | continue | return I, F | raise KeyErr
 class Writer:
     def __init__(self, seed):
         self.choose, self.lines, self.loops = random.Random(seed), [], 0
+        self.most = self.choose.choice([4, 7, 10, 16])  # lines: a short one raises less often
 
     def fill(self, text, counters, depth=0):
         def one(letter):
@@ -90,8 +92,8 @@ class Writer:
         def add(text):
             self.lines.append("    " * depth + self.fill(text, counters))
 
-        for _ in range(self.choose.randint(1, 3)):
-            kind = self.choose.random() if depth < 4 and len(self.lines) < 16 else 1
+        for _ in range(self.choose.randint(1, 3) if len(self.lines) < self.most else 1):
+            kind = self.choose.random() if depth < 4 and len(self.lines) < self.most else 1
             if kind < 0.25:
                 self.loops += 1
                 add(f"for i{self.loops} in {self.choose.choice(HEADS)}:")
@@ -214,7 +216,10 @@ def eagerly(with_lanes):
 
 def check_program(seed):
     """Whether it agreed, or else why it was refused."""
-    with eagerly(seed % 3 == 2) if seed % 3 else nullcontext():
+    with (
+        eagerly(seed % 3 == 2) if seed % 3 else nullcontext(),
+        patch.object(trace, "MAX_OPERATIONS", 1100),  # a longer one has been unrolled, and is slow
+    ):
         return _check((MapWriter if seed % 5 > 2 else Writer)(seed).source(), seed)
 
 
