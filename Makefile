@@ -43,6 +43,7 @@ lint: .venv/lint/ready
 bench: .venv/bench/ready
 	.venv/bench/bin/python -m benchmarks
 	.venv/bench/bin/python -m benchmarks.time_programs
+	.venv/bench/bin/python -m benchmarks.time_scalar
 
 sweep: .venv/test/ready  ## every float32 through each maths function
 	.venv/test/bin/python -m tests.maths.sweep

@@ -149,7 +149,7 @@ class MapWriter(Writer):
         self.lines = [
             "    out, grid, s, n, least = np.zeros(40), np.zeros((6, 40), int), 0.0, 0, 3.0",
             f"    for e in {self.fill(self.choose.choice(LONG), [])}:",
-            "        p, q, r, v, w, k = e, int(a[e % 6]), 1, x[e % 6], 0.0, e % 6",
+            "        p, q, r, v, w, k = e % 7 - 1, int(a[e % 6]), 1, x[e % 6], 0.0, e % 6",
         ]
         self.block(2, ["k"], True)
         self.block(2, ["k"], True)
