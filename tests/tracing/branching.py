@@ -12,6 +12,7 @@ import os
 import random
 import re
 import sys
+import traceback
 import warnings
 from collections import Counter
 from contextlib import contextmanager, nullcontext
@@ -223,18 +224,40 @@ def check_program(seed):
         return _check((MapWriter if seed % 5 > 2 else Writer)(seed).source(), seed)
 
 
+def without_unused_reads(source, given):
+    """A read that nothing uses is not checked. Here a bad one leaves a value that any use shows."""
+    lines, pattern = source.splitlines(), r"( +)([pqrvw]) \+?= .*"
+    while True:
+        function, own = define("\n".join(lines), "program", np=np, find=find), copy.deepcopy(given)
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                return function(*own), own
+            except Exception as error:
+                at = traceback.extract_tb(error.__traceback__)[1].lineno - 1
+                if type(error) is not IndexError or not (found := re.fullmatch(pattern, lines[at])):
+                    return outcome(function, *(own := copy.deepcopy(given))), own
+        indent, name = found.groups()
+        poison = "np.nan" if name in "vw" else "10**9 + 7"
+        lines[at : at + 1] = (
+            f"{indent}{x}"
+            for x in ("try:", f" {lines[at].strip()}", "except IndexError:", f" {name} = {poison}")
+        )
+
+
 def _check(source, seed):
     rng = np.random.default_rng(seed)
     function = define(source, "program", np=np, find=find)
     jitted = cl.jit(function)
     for call in range(6):
         theirs = arguments(rng, seed % 7 == 0, call * (seed % 11 == 0))
-        ours, got = copy.deepcopy(theirs), None
+        given, ours, got = copy.deepcopy(theirs), copy.deepcopy(theirs), None
         with warnings.catch_warnings(action="ignore"):
             expected = outcome(function, *theirs)
         try:
             with warnings.catch_warnings(action="error"):
                 got = outcome(jitted, *ours)
+            if expected == "IndexError" and got != "IndexError":
+                expected, theirs = without_unused_reads(source, given)
             np.testing.assert_equal((got, ours), (expected, theirs))
         except cl.TraceError as error:
             return f"refused: {str(error).partition(': ')[2][:170]}"
