@@ -226,7 +226,7 @@ def check_program(seed):
 
 def without_unused_reads(source, given):
     """A read that nothing uses is not checked. Here a bad one leaves a value that any use shows."""
-    lines, pattern = source.splitlines(), r"( +)([pqrvw]) \+?= .*"
+    lines, pattern = source.splitlines(), r"( +)([pqrvw](?:, [pqr])?) \+?= .*"
     while True:
         function, own = define("\n".join(lines), "program", np=np, find=find), copy.deepcopy(given)
         with warnings.catch_warnings(action="ignore"):
@@ -236,7 +236,7 @@ def without_unused_reads(source, given):
                 at = traceback.extract_tb(error.__traceback__)[1].lineno - 1
                 if type(error) is not IndexError or not (found := re.fullmatch(pattern, lines[at])):
                     return outcome(function, *(own := copy.deepcopy(given))), own
-        indent, name = found.groups()
+        indent, name = found[1], found[2].replace(",", " =")
         poison = "np.nan" if name in "vw" else "10**9 + 7"
         lines[at : at + 1] = (
             f"{indent}{x}"
