@@ -192,3 +192,8 @@ def define(source, name, **names):
     linecache.cache[file] = 0, None, f"{source}\n".splitlines(True), file
     exec(compile(source, file, "exec"), names)
     return names[name]
+
+
+def mostly_long(cases):
+    """As parameters, of which one in three is in the quick suite."""
+    return [pytest.param(x, marks=[pytest.mark.long] * bool(n % 3)) for n, x in enumerate(cases)]

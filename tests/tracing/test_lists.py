@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cinnlite as cl
+from tests.support import mostly_long
 from tests.tracing.compare import outcome
 from tests.tracing.test_control import check, function_of
 
@@ -153,7 +154,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", mostly_long(CASES))
 def test_a_case(name):
     check(CASES[name], *INPUTS)
 

@@ -10,7 +10,11 @@ N = 4000
 HALVING = "v = x[i]\n    while v > 1: v = v / 2\n    "
 
 
-@pytest.fixture(autouse=True, params=[False, True], ids=["threads", "lanes"])
+@pytest.fixture(
+    autouse=True,
+    params=[pytest.param(False, marks=pytest.mark.long), True],
+    ids=["threads", "lanes"],
+)
 def eager(request):
     with eagerly(request.param):
         yield

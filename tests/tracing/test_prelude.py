@@ -26,6 +26,7 @@ def jitted(expression):
     return cl.jit(define(source, "f", math=math, cmath=cmath))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "expression",
     [
@@ -63,6 +64,7 @@ def test_exact_functions_of_floats(expression):
     agrees()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "expression",
     [

@@ -10,6 +10,7 @@ import cinnlite as cl
 from benchmarks import scalar_programs, time_programs, time_scalar
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.tuning.timing import check_agreement
+from tests.support import mostly_long
 from tests.tracing.compare import outcome
 from tests.tracing.test_control import function_of
 
@@ -50,7 +51,7 @@ OF_LENGTHS = [
 ]
 
 
-@pytest.mark.parametrize("body", OF_LENGTHS)
+@pytest.mark.parametrize("body", mostly_long(OF_LENGTHS))
 def test_two_hundred_lengths_take_four_kernels(body, builds, rng):
     check(body, [(ramp(n), ramp(n)[::-1].copy()) for n in rng.permutation(200)])
     assert 3 <= len(builds) <= 4
@@ -105,6 +106,7 @@ def test_lengths_that_need_constants(body):
     check(body, [(ramp(n), ramp(m)) for n, m in pairs])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "body",
     [
@@ -118,6 +120,7 @@ def test_an_int_that_would_pass_64_bits_is_a_constant_again(body):
     check(body, [(ramp(4), n) for n in (5, 6, 7, 8, 40, 9)])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "body",
     [
