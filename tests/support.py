@@ -196,4 +196,4 @@ def define(source, name, **names):
 
 def mostly_long(cases):
     """As parameters, of which one in three is in the quick suite."""
-    return [pytest.param(x, marks=[pytest.mark.long] * bool(n % 3)) for n, x in enumerate(cases)]
+    return [long(x) if n % 3 else x for n, x in enumerate(cases)]
