@@ -226,7 +226,7 @@ def check_program(seed):
 
 def without_unused_reads(source, given):
     """A read that nothing uses is not checked. Here a bad one leaves a value that any use shows."""
-    lines, pattern = source.splitlines(), r"( +)([pqrvw](?:, [pqr])?) \+?= .*"
+    lines, pattern = source.splitlines(), r"( +)([pqrvwz](?:, [pqr])?) \+?= .*"
     while True:
         function, own = define("\n".join(lines), "program", np=np, find=find), copy.deepcopy(given)
         with warnings.catch_warnings(action="ignore"):
