@@ -49,7 +49,7 @@ def main() -> None:
     options = parse()
     names = [name for given in options.names or SUITES for name in SUITES.get(given, [given])]
     engines = list(dict.fromkeys(["cinnlite", "numpy", *options.engines]))
-    for absent in [engine for engine in engines if not find_spec(engine.partition(".")[0])]:
+    for absent in [e for e in engines if e != "fixed" and not find_spec(e.partition(".")[0])]:
         print(f'{absent} is absent: pip install ".[bench]"')
         engines.remove(absent)
     least, times = dict[str, float](), dict[str, dict[str, float]]()

@@ -21,6 +21,10 @@ BLAS_SPINS, OTHERS_SPIN = 0.2, 0.03
 
 
 def with_cinnlite(workload: Workload, arrays: list[Any]) -> Call:
+    if workload.dynamic is not None:
+        dynamic = {"x": [workload.dynamic]}
+        jitted = cl.jit(lambda x, *rest: workload.function(np, x, *rest), dynamic=dynamic)
+        return partial(jitted, *arrays)
     if workload.schedule is None:
         return partial(cl.jit(lambda *inputs: workload.function(np, *inputs)), *arrays)
     inputs = [cl.placeholder(array.shape, array.dtype) for array in arrays]
@@ -77,6 +81,7 @@ ENGINES = {
     "jax": with_jax,
     "torch.compile": partial(with_torch, compiled=True),
     "numba": with_numba,
+    "fixed": lambda workload, arrays: with_cinnlite(workload._replace(dynamic=None), arrays),
 }
 
 
@@ -85,7 +90,7 @@ def checked_call(engine: str, name: str, scale: float) -> Call:
     workload = WORKLOADS[name]
     arrays = workload.arrays(scale)
     call = ENGINES[engine](workload, arrays)
-    check_agreement(call(), workload.function(np, *arrays), engine, tolerance=1e-5)
+    check_agreement(call(), workload.function(np, *workload.arrays(scale)), engine, tolerance=1e-5)
     time.sleep(BLAS_SPINS * bool(workload.flops))
     return call
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from benchmarks import algorithms, applications, by_hand, irregular, operators
+from benchmarks import algorithms, applications, awkward, by_hand, irregular, operators, products
 
 EVERY_PEER = ("numpy", "torch", "jax", "torch.compile", "numba")
 
@@ -19,12 +20,17 @@ class Input(NamedTuple):
     shape: tuple[int, ...]
     dtype: Any = "float32"
     between: tuple[float, float] | None = None  # else it is normal
+    then: Callable[[Any], Any] = np.asarray
 
     def make(self, rng: np.random.Generator, scale: float) -> Any:
         shape = [max(1, round(-n * scale)) if n < 0 else n for n in self.shape]
         if self.between:
-            return rng.uniform(*self.between, shape).astype(self.dtype)
-        return rng.standard_normal(shape, "float32").astype(self.dtype)
+            values = rng.uniform(*self.between, shape)
+        else:
+            values = rng.standard_normal(shape, "float32")
+        if np.dtype(self.dtype).kind == "c":
+            values = values + 1j * rng.permutation(values)
+        return self.then(values).astype(self.dtype)
 
 
 class Workload(NamedTuple):
@@ -33,6 +39,7 @@ class Workload(NamedTuple):
     peers: tuple[str, ...] = EVERY_PEER
     flops: float = 0  # at a scale of 1, where arithmetic is the limit and not memory
     schedule: Callable[..., Any] | None = None  # by hand, in place of the automatic one
+    dynamic: int | None = None  # an axis of the first input. The peer `fixed` has none.
 
     def arrays(self, scale: float = 1) -> list[Any]:
         rng = np.random.default_rng(7)
@@ -57,6 +64,43 @@ def _sparse_product(rows: int, entries: int) -> Workload:
 
 def _beside_numpy(function: Callable[..., Any], *shapes: Any, dtype: Any = "float32") -> Workload:
     return Workload(function, floats(*shapes, dtype=dtype), ("numpy",))
+
+
+def _products(n: int) -> dict[str, Workload]:
+    """Each has sides of `n` or, where its shape rules that out, a side of about that."""
+
+    def product(function: Any, *shapes: Any, dtype: str = "float32", **more: Any) -> Workload:
+        flops = math.prod(shapes[0]) * shapes[-1][-1] * {"float32": 2, "float64": 4}.get(dtype, 8)
+        flops /= 2 if function in (products.symmetric, products.triangular) else 1
+        return Workload(function, floats(*shapes, dtype=dtype), ("numpy",), flops, **more)
+
+    square, plain, half = (n, n), products.plain, (n // 2, n // 2)
+    shapes = {
+        "square": product(plain, square, square),
+        "float64": product(plain, square, square, dtype="float64"),
+        "odd": product(plain, (n - 23, n + 7), (n + 7, n - 3)),
+        "left_transposed": product(products.left_transposed, square, square),
+        "right_transposed": product(products.right_transposed, square, square),
+        "deep": product(plain, (n // 4, 16 * n), (16 * n, n // 4)),
+        "shallow": product(plain, (2 * n, 64), (64, 2 * n)),
+        "skinny": product(plain, (8 * n, n), (n, 24)),
+        "few_rows": product(plain, (8, 8 * n), (8 * n, n)),
+        "batched": product(plain, (n // 16, 128, n // 8), (n // 16, n // 8, 128)),
+        "complex": product(plain, half, half, dtype="complex64"),
+        "symmetric": product(products.symmetric, square),
+        "triangular": product(
+            products.triangular, square, square, schedule=products.triangular_schedule
+        ),
+    }
+    return {f"{name}_{n}": workload for name, workload in shapes.items()}
+
+
+def _awkward(function: Any, *inputs: Input, peers: Any = ("numpy",), **more: Any) -> Workload:
+    return Workload(function, inputs, peers, **more)
+
+
+def _doubles(*shapes: tuple[int, ...]) -> tuple[Input, ...]:
+    return floats(*shapes, dtype="float64")
 
 
 _IMAGES, _CHANNELS, _MILLION = (-16, 64, 112, 112), (1, 64, 1, 1), (-1_000_000,)
@@ -136,6 +180,43 @@ _APPLICATIONS = [
         flops=5 * 256 * 200 * 200,
     ),
 ]
+_NUMBA, _UNIT = ("numpy", "numba"), Input(_MILLION, "float64", (0, 1))
+_ONE_IN_100 = Input(_MILLION, "bool", (0, 1), lambda x: x < 0.01)
+_AWKWARD = [
+    _awkward(awkward.any_early, Input((-10_000_000,), "bool", (1, 2))),
+    _awkward(awkward.autocorrelation, *_doubles((5000,))),
+    _awkward(
+        awkward.resample,
+        *(Input(shape, "float64", (0, 1), np.sort) for shape in (_MILLION, (1000,), (1000,))),
+    ),
+    _awkward(awkward.few_written, _UNIT, _ONE_IN_100),
+    _awkward(awkward.few_computed, _UNIT, _UNIT, _ONE_IN_100),
+    _awkward(awkward.smooth_reflected, *_doubles(_MILLION, (31,))),
+    _awkward(awkward.dense_layer, *floats((1, 784), (784, 512), (512,)), peers=("fixed",), dynamic=0),
+    _awkward(awkward.unit_vectors, *floats((-500_000, 3)), peers=("fixed",), dynamic=1),
+    _awkward(awkward.wide_network, *floats((8, 30000), (30000, 2000), (2000, 10))),
+    _awkward(awkward.max_pool, *floats((-16, 32, 112, 112)), peers=EVERY_PEER),
+    _awkward(awkward.potentials, *_doubles((2500, 3), (2500,)), peers=_NUMBA),
+    _awkward(awkward.both_products, *_doubles((4000, 4000), (4000,), (4000,))),
+    _awkward(awkward.normal_product, *_doubles((4000, 4000), (4000,))),
+    _awkward(awkward.logistic_gradient, *_doubles((100_000, 200), (100_000,), (200,))),
+    _awkward(awkward.proximal_steps, *_doubles((100, 300), (100,)), peers=_NUMBA),
+    _awkward(awkward.forward_substitution, *_doubles((600, 600), (600,)), peers=_NUMBA),
+    _awkward(awkward.spin_precession, *floats((4, 4), (4,), dtype="complex128"), peers=_NUMBA),
+    _awkward(awkward.argmax_rows, *floats((-4000, 1000))),
+    _awkward(awkward.complex_matvec, *floats((1500, 1500), (1500,), dtype="complex128")),
+    _awkward(awkward.short_softmax, *floats((-200_000, 10)), peers=EVERY_PEER[:-1]),
+    _awkward(
+        awkward.quotients, Input(_MILLION, "int64", (-1e18, 1e18)), Input((1,), "int64", (99, 999))
+    ),
+    _awkward(awkward.running_total, _UNIT),
+    _awkward(
+        awkward.logistic_map,
+        *(Input((100_000,), "float64", ends) for ends in ((0, 1), (2, 2.9))),
+        peers=_NUMBA,
+    ),
+    _awkward(awkward.relaxation, _UNIT, _UNIT, peers=_NUMBA),
+]
 _BY_NAME = {workload.function.__name__: workload for workload in _OPERATORS}
 _FLOAT8 = {"e4m3fn": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2}
 
@@ -143,6 +224,9 @@ SUITES = {
     "operators": _BY_NAME,
     "algorithms": {workload.function.__name__: workload for workload in _ALGORITHMS},
     "applications": {workload.function.__name__: workload for workload in _APPLICATIONS},
+    "awkward": {workload.function.__name__: workload for workload in _AWKWARD},
+    "products": _products(1024),
+    "large_products": _products(4096),
     "convolution": {
         "conv2d": Workload(
             operators.conv2d,
