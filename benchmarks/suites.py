@@ -192,7 +192,9 @@ _AWKWARD = [
     _awkward(awkward.few_written, _UNIT, _ONE_IN_100),
     _awkward(awkward.few_computed, _UNIT, _UNIT, _ONE_IN_100),
     _awkward(awkward.smooth_reflected, *_doubles(_MILLION, (31,))),
-    _awkward(awkward.dense_layer, *floats((1, 784), (784, 512), (512,)), peers=("fixed",), dynamic=0),
+    _awkward(
+        awkward.dense_layer, *floats((1, 784), (784, 512), (512,)), peers=("fixed",), dynamic=0
+    ),
     _awkward(awkward.unit_vectors, *floats((-500_000, 3)), peers=("fixed",), dynamic=1),
     _awkward(awkward.wide_network, *floats((8, 30000), (30000, 2000), (2000, 10))),
     _awkward(awkward.max_pool, *floats((-16, 32, 112, 112)), peers=EVERY_PEER),

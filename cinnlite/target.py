@@ -20,6 +20,26 @@ class Caches(NamedTuple):
     l3: int = 2**24
 
 
+class Bandwidth(NamedTuple):
+    """The bytes that reach one core in a cycle."""
+
+    l2: float = 32
+    l3: float = 16
+    memory: float = 4
+
+
+class Core(NamedTuple):
+    """What the cost model knows of a core. The figures are those of a modest one."""
+
+    operations: int = 2  # on vectors, that start in a cycle
+    loads: int = 2
+    latency: int = 4  # of an operation, in cycles
+    division: tuple[int, int] = 4, 6  # the cycles for each vector of float32, and of float64
+    window: int = 48  # the instructions that can wait for their operands
+    streams: int = 16  # that it fetches ahead by itself
+    bandwidth: Bandwidth = Bandwidth()
+
+
 MAX_THREADS = 1024
 
 
@@ -29,6 +49,7 @@ class Target:
     vector_bytes: int
     registers: int
     features: tuple[str, ...] = ()  # as C compilers name them
+    core: Core = field(default_factory=Core)
     caches: Caches = field(default_factory=Caches)
 
     @property
@@ -54,7 +75,11 @@ TARGETS = {
     target.name: target
     for target in (
         Target(
-            "avx512", 64, 32, ("avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl")
+            "avx512",
+            64,
+            32,
+            ("avx2", "fma", "f16c", "avx512f", "avx512bw", "avx512dq", "avx512vl"),
+            Core(division=(11, 16), bandwidth=Bandwidth(l3=8)),
         ),
         Target("avx2", 32, 16, ("avx2", "fma", "f16c")),
         Target("neon", 16, 32, ("neon",)),  # of 64-bit Arm, where every processor has it

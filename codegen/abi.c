@@ -20,7 +20,8 @@ void PyErr_NormalizeException(object **, object **, object **), PyGILState_Relea
 int PyGILState_Ensure(void), PyErr_CheckSignals(void), Py_AddPendingCall(int (*)(void *), void *);
 int PyException_SetTraceback(object *, object *), PyList_Append(object *, object *);
 object *PyList_New(word);
-extern object PyLong_Type, PyTuple_Type, _Py_NoneStruct;
+object *PyObject_CallFunctionObjArgs(object *, ...), *PyBool_FromLong(long);
+extern object PyBytes_Type, PyLong_Type, PyTuple_Type, _Py_NoneStruct;
 
 struct array { char *data; int rank; word *shape, *strides; object *base, *dtype; int flags; };
 typedef __SIZE_TYPE__ bytes;

@@ -97,6 +97,8 @@ _PORTABLE = {
     "shl": ("{t}", _TWO, "return ({t})(({u})a << ({u})b);"),
     **{name: ("_Bool", _TWO, f"return __builtin_{name[:-1]}(a, b, &a);") for name in OVERFLOWS},
     "mul_halves": ("{t}", _TWO, "return (a & 0xffffffffu) * (b & 0xffffffffu);"),
+    "power": ("{t}", _TWO, "{t} r = a - a + 1; for (; {any}(({m})(b != 0)); a *= a, b >>= 1) "
+        "{{ r *= ((a - 1) & -(b & 1)) + 1; }} return r;"),
     "lesser": ("{t}", _TWO, "return {select}(a < b, a, b);"),
     "greater": ("{t}", _TWO, "return {select}(a > b, a, b);"),
     "select": ("{t}", "{m} m, " + _TWO, "return ({t})(({bits} & ({w})a) | (~{bits} & ({w})b));"),
@@ -129,7 +131,11 @@ _PORTABLE = {
         "{each} if (m[l]) p[l * stride] = v[l];"),
 }
 # fmt: on
-_SCALAR_BODIES = {"lesser": "return a < b ? a : b;", "greater": "return a > b ? a : b;"}
+_SCALAR_BODIES = {
+    "lesser": "return a < b ? a : b;",
+    "greater": "return a > b ? a : b;",
+    "power": "{u} r = 1, s = a; for (; b; s *= s, b >>= 1) r *= b & 1 ? s : 1; return ({t})r;",
+}
 
 
 def suffix(dtype: DType) -> str:
@@ -271,6 +277,7 @@ class Helpers:
             "bits": lambda: f"({self.type(wide)})m" if halved else "m",
             "f": lambda: "f" if dtype.bits == 32 else "",
             "lanes": lambda: lanes,
+            "any": lambda: self("any", dtype.mask),
             "each": lambda: f"for (int l = 0; l < {lanes}; l++)",
             "iota": lambda: f"({self.type(dtype)}){{{', '.join(map(str, range(lanes)))}}}",
             "gathered": lambda: ", ".join(f"p[{n} * stride]" for n in range(lanes)),

@@ -6,6 +6,7 @@
 struct plan {
     int (*entry)(const word *, cinnlite_pool *, int64_t, cinnlite_poll *);
     word words, results, several;
+    word is_light; /* whether it is over too soon to need threads, or to give up the GIL */
 };
 enum { FIXED, READ, WRITTEN, FLOAT32, FLOAT64, NUMPY_SCALAR, ALIAS };
 /* `at` numbers its word. An array spans the bytes from `low` to `high`, counted from that word.
@@ -98,9 +99,9 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
     }
     int32_t code = 0;
     if (ok) {
-        void *thread = PyEval_SaveThread();
+        void *thread = plan->is_light ? 0 : PyEval_SaveThread();
         ok = !(code = plan->entry(words, cinnlite_parallel_for, threads, is_interrupted));
-        PyEval_RestoreThread(thread);
+        if (thread) PyEval_RestoreThread(thread);
     }
     for (word n = 0; ok && n < made; n++)
         if (!r[n - made].given) ok = (results[n] = SCALAR_IF_0D(results[n])) != 0;
@@ -114,40 +115,78 @@ static object *follow(const struct plan *plan, object *const *operands, word cou
     return code ? PyBytes_FromStringAndSize((char *)&code, sizeof code) : 0;
 }
 
-/* replay(arguments, out, threads) gives the result. Failing that it gives bytes, which are the
-   key to store a plan under, the kernel's code of failure, or empty if no plan would help. */
+/* The result. Failing that it gives bytes, which are the key to store a plan under, the kernel's code
+   of failure, or empty if no plan would help. `threads` is an int, or a function that gives one. */
+static object *replayed(object *plans, object *const *operands, word count, word arguments, object *threads) {
+    word room = count > MAX_OPERANDS || NUMPY_VERSION() != NUMPY_ABI ? 0 : key_room(operands, count);
+    if (!room || room > MAX_KEY) return PyBytes_FromStringAndSize("", 0);
+    word key[room], length = describe(operands, count, arguments, key);
+    object *name = PyBytes_FromStringAndSize((char *)key, length * sizeof *key), *asked = 0;
+    object *held = name && length ? PyDict_GetItem(plans, name) : 0, *result = 0;
+    if (!held) return name;
+    Py_DecRef(name);
+    Py_IncRef(held); /* another thread may drop the plan while the kernel runs */
+    const struct plan *plan = (const struct plan *)PyBytes_AsString(PyTuple_GetItem(held, 0));
+    if (!plan->is_light && type_of(threads) != &PyLong_Type)
+        threads = asked = PyObject_CallFunctionObjArgs(threads, (object *)0);
+    int overflow;
+    if (threads) result = follow(plan, operands, count, plan->is_light ? 1 : PyLong_AsLongLongAndOverflow(threads, &overflow));
+    if (asked) Py_DecRef(asked);
+    Py_DecRef(held);
+    return result || !threads ? result : PyBytes_FromStringAndSize("", 0);
+}
+
+/* replay(arguments, out, threads) */
 static object *replay(object *plans, object *const *call, word unused) {
     (void)unused;
     object *out = call[1];
-    int several = type_of(out) == &PyTuple_Type, overflow;
+    int several = type_of(out) == &PyTuple_Type;
     word arguments = PyTuple_Size(call[0]);
     word count = arguments + (several ? PyTuple_Size(out) : out != &_Py_NoneStruct);
-    if (count > MAX_OPERANDS || NUMPY_VERSION() != NUMPY_ABI || (several && count == arguments))
-        return PyBytes_FromStringAndSize("", 0);
+    if (count > MAX_OPERANDS || (several && count == arguments)) return PyBytes_FromStringAndSize("", 0);
     object *operands[count + 1];
     for (word i = 0; i < count; i++)
         operands[i] = i < arguments ? PyTuple_GetItem(call[0], i)
                       : several ? PyTuple_GetItem(out, i - arguments) : out;
-    word room = key_room(operands, count);
-    if (room > MAX_KEY) return PyBytes_FromStringAndSize("", 0);
-    word key[room], length = describe(operands, count, arguments, key);
-    object *name = PyBytes_FromStringAndSize((char *)key, length * sizeof *key);
-    object *held = name && length ? PyDict_GetItem(plans, name) : 0;
-    if (!held) return name;
-    Py_IncRef(held); /* another thread may drop the plan while the kernel runs */
-    const struct plan *plan = (const struct plan *)PyBytes_AsString(PyTuple_GetItem(held, 0));
-    object *result = follow(plan, operands, count, PyLong_AsLongLongAndOverflow(call[2], &overflow));
-    Py_DecRef(held);
-    Py_DecRef(name);
-    return result ? result : PyBytes_FromStringAndSize("", 0);
+    return replayed(plans, operands, count, arguments, call[2]);
 }
 
-/* `replay` over the dict `plans`, and `empty`, as Python's functions, and the list `raised`. The
+/* A whole call with no Python in it. `own` has the plans, `threads`, and what to call with the
+   arguments, None and the bytes where `replayed` gives those. */
+static object *direct(object *own, object *const *arguments, word count) {
+    object *key = replayed(PyTuple_GetItem(own, 0), arguments, count, count, PyTuple_GetItem(own, 1));
+    if (!key || type_of(key) != &PyBytes_Type) return key;
+    object *given = PyTuple_New(count), *result = 0;
+    for (word i = 0; given && i < count; i++) Py_IncRef(arguments[i]), PyTuple_SetItem(given, i, arguments[i]);
+    if (given) result = PyObject_CallFunctionObjArgs(PyTuple_GetItem(own, 2), given, &_Py_NoneStruct, key, (object *)0);
+    Py_DecRef(given), Py_DecRef(key);
+    return result;
+}
+
+/* bind(own) gives `direct` as a function of the arguments. */
+static object *bind_direct(object *unused, object *const *call, word count) {
+    static struct method method = {"direct", direct, METH_FASTCALL, 0};
+    return (void)unused, (void)count, PyCMethod_New(&method, call[0], 0, 0);
+}
+
+/* is_like(array, words) tells whether those are its dtype and its rank, and each extent and stride. */
+static object *is_like(object *unused, object *const *call, word count) {
+    (void)unused, (void)count;
+    const word *like = (const word *)PyBytes_AsString(call[1]);
+    struct array *a = as_array(call[0]);
+    int same = type_of(call[0]) == NDARRAY && NUMPY_VERSION() == NUMPY_ABI && (word)a->dtype == like[0] && a->rank == like[1];
+    for (int d = 0; same && d < a->rank; d++) same = a->shape[d] == like[2 + 2 * d] && a->strides[d] == like[3 + 2 * d];
+    return PyBool_FromLong(same);
+}
+
+/* `replay` over the dict `plans` and the others as Python's functions, and the list `raised`. The
    caller holds the GIL. */
 object *cinnlite_replayer(object *plans, object *numpy_capsule, word head_bytes) {
-    static struct method methods[] = {{"replay", replay, METH_FASTCALL, 0}, {"empty", empty, METH_FASTCALL, 0}};
+    static struct method m[] = {{"replay", replay, METH_FASTCALL, 0}, {"empty", empty, METH_FASTCALL, 0},
+                                {"bind", bind_direct, METH_FASTCALL, 0}, {"is_like", is_like, METH_FASTCALL, 0}};
     head = head_bytes;
     numpy = PyCapsule_GetPointer(numpy_capsule, 0);
     if (!numpy || !watch_signals()) return 0;
-    return Py_BuildValue("NNO", PyCMethod_New(methods, plans, 0, 0), PyCMethod_New(methods + 1, 0, 0, 0), raised);
+    return Py_BuildValue("NNNNO", PyCMethod_New(m, plans, 0, 0), PyCMethod_New(m + 1, 0, 0, 0),
+                         PyCMethod_New(m + 2, 0, 0, 0), PyCMethod_New(m + 3, 0, 0, 0), raised);
 }

@@ -34,10 +34,18 @@ class Plans:
         # cffi would release the GIL for this call.
         make = _MAKER(_address(runtime.cinnlite_replayer))
         #: `replay(arguments, out, threads)` gives the result, or else bytes: the key for `learn`.
-        self.replay: Callable[[tuple[Any, ...], Any, int], Any]
+        self.replay: Callable[[tuple[Any, ...], Any, int | Callable[[], int]], Any]
         #: What signal handlers have raised, the last for the kernel that has just been interrupted.
         self.raised: list[BaseException]
-        self.replay, self._empty, self.raised = make(self._plans, table, object.__basicsize__)
+        #: `is_like(array, likeness(other))` tells whether the two differ only in their data.
+        self.is_like: Callable[[Any, bytes], bool]
+        made = make(self._plans, table, object.__basicsize__)
+        self.replay, self._empty, self._bind, self.is_like, self.raised = made
+
+    def direct(self, threads: Callable[[], int], checked: Callable[..., Any]) -> Callable[..., Any]:
+        """A function that replays its arguments, or calls `checked(arguments, None, key)`."""
+        function: Callable[..., Any] = self._bind((self._plans, threads, checked))
+        return function
 
     def empty(self, shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
         """An array for a result, as a replay makes it: see `results.c`."""
@@ -55,6 +63,7 @@ class Plans:
         results: Sequence[int],
         several: bool,
         aliases: Collection[int] = (),
+        is_light: bool = False,
     ) -> None:
         """Store a plan for a call that went well, unless an array of it had to be copied.
 
@@ -63,7 +72,7 @@ class Plans:
         one. `written` and `results` are numbers of words too. The operands numbered in `aliases`
         have no word of their own, and lie in the array of another.
         """
-        plan = [_address(entry), len(words), len(results), several, *words]
+        plan = [_address(entry), len(words), len(results), several, is_light, *words]
         kept: list[object] = [array.dtype for array in arrays.values()]  # for their addresses
         for number, (value, at) in enumerate(operands):
             if type(value) is int:
@@ -92,6 +101,12 @@ class Plans:
             if len(self._plans) >= MAX_PLANS:
                 self._plans.clear()
             self._plans[key] = np.array(plan, np.intp).tobytes(), kept
+
+
+def likeness(array: NDArray[Any]) -> bytes:
+    """It holds only while the dtype lives."""
+    axes = (n for axis in zip(array.shape, array.strides, strict=True) for n in axis)
+    return np.array([id(array.dtype), array.ndim, *axes], np.intp).tobytes()
 
 
 def failure_code(key: bytes) -> int:

@@ -16,12 +16,15 @@ from cinnlite.schedules.passes.cse import cse
 from cinnlite.schedules.passes.fast_math import apply_fast_math
 from cinnlite.schedules.passes.index_splitting import split_index_sets
 from cinnlite.schedules.passes.legalize import legalize
+from cinnlite.schedules.passes.narrowing import narrow_reductions
 from cinnlite.schedules.passes.nest import Nester, expand_calls
 from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.partition import partition
 from cinnlite.schedules.passes.prune import prune
 from cinnlite.schedules.passes.ragged import spare_short_rows
+from cinnlite.schedules.passes.reciprocals import by_reciprocals
 from cinnlite.schedules.passes.routines import call_routines
+from cinnlite.schedules.passes.skipping import skip_unchosen
 from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.passes.strip import strip
 from cinnlite.schedules.passes.unroll import unroll
@@ -47,11 +50,13 @@ def lower(state: State, target: Target, fast_math: bool = False) -> Function:
         body = prune(call_routines(body), facts)
     body = expand_calls(body)
     body = strip(spare_short_rows(body), target)
+    body = narrow_reductions(body, facts)
     body = partition(body, facts, Typical.of(state.definition))
     body = chain(unroll(body))
     body = vectorize(body)
     body = accumulate(body)
-    body = access(body)
+    body = skip_unchosen(access(body))
+    body = by_reciprocals(body, target)
     body = legalize(body, target)
     body, scratch = assign_storage(body)
     entry_checks = cse(overflow_check(state.definition, body, scratch) + entry_checks)

@@ -21,7 +21,6 @@ from dataclasses import replace
 from cinnlite.ir import program as p
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.expr import Expr, index_value
-from cinnlite.ir.graph import Reduce
 from cinnlite.ir.index import (
     ENDLESS,
     MAX_ELEMENTS,
@@ -34,7 +33,6 @@ from cinnlite.ir.index import (
     maximum,
     minimum,
     poly,
-    product,
     total,
 )
 from cinnlite.ir.node import Node
@@ -191,12 +189,7 @@ def _in_strips(loop: For, work: int) -> For:
 
 def _work(definition: Definition) -> Poly:
     """About how many operations it takes, in terms of its sizes."""
-    return total(
-        product([*stage.shape, *(x.extent for r in find(Reduce, stage.body) for x in r.axes)])
-        * (1 + operations(stage.body))
-        for stage in definition.stages
-        if not stage.is_input
-    )
+    return total(stage.points * (1 + operations(stage.body)) for stage in definition.stages)
 
 
 def _bound(count: Poly) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 
 from cinnlite.errors import ArgumentError, ShapeError
 from cinnlite.ir.graph import Reduce, Requirement, Stage, producers
-from cinnlite.ir.index import Size
+from cinnlite.ir.index import Poly, Size, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.table import Table
 from cinnlite.ir.update import Window
@@ -71,6 +71,11 @@ class Definition:
                     "List it among the inputs, and pass it as an int."
                 )
         return tuple(given)
+
+    @cached_property
+    def points(self) -> Poly:
+        """Those of all its stages."""
+        return total(stage.points for stage in self.stages)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -143,7 +148,7 @@ def _fields(item: Any) -> tuple[Any, ...]:
     if isinstance(item, Stage):
         conditions = tuple(requirement.condition for requirement in item.requires)
         data: tuple[Any, ...] = (item.data,) if isinstance(item, Table) else ()
-        data += (item.strides, item.overlaps) if isinstance(item, Window) else ()
+        data += (item.strides, item.overlaps, item.shift) if isinstance(item, Window) else ()
         return item.name, item.named, item.axes, item.dtypes, item.body, conditions, *data
     return tuple(getattr(item, field.name) for field in dataclasses.fields(item))
 

@@ -31,6 +31,7 @@ TESTS = "lt", "le", "eq", "ne", *OVERFLOWS
 PRIMITIVES = {
     **dict.fromkeys(["add", "sub", "mul"], 2),  # integers wrap
     "mul_halves": 2,  # of uint64: the whole product of their low halves
+    "power": 2,  # of unsigned integers
     "div": 2,  # integers: toward zero, and never by 0 or -1
     "neg": 1,
     "muladd": 3,  # a * b + c, rounded once where the target has fma

@@ -57,6 +57,11 @@ class Stage:
     def shape(self) -> tuple[Poly, ...]:
         return tuple(axis.extent for axis in self.axes)
 
+    @property
+    def points(self) -> Poly:
+        """Its elements, times the steps of its reduction."""
+        return product([*self.shape, *(x.extent for r in find(Reduce, self.body) for x in r.axes)])
+
     @cached_property
     def strided_axes(self) -> tuple[int, ...]:
         """The axes whose strides come with the argument. Along the others it must be dense."""
@@ -108,9 +113,12 @@ class Reducer(Node):
     initial: tuple[Expr, ...]
     commutative: bool  # and associative, with `initial` its identity: any order will do
     needs_items: bool  # whether folding nothing is an error
+    #: What is true of a state that no later item can change, if there are such states.
+    is_settled: Expr | None = None
 
     @property
     def is_float_sum(self) -> bool:
+        """Whether each value of its state is one."""
         return self.name == "sum" and self.state[0].dtype.is_float
 
 

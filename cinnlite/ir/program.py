@@ -9,6 +9,7 @@ A step calls a definition, which is scheduled by itself. What `cl.build` makes h
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,10 +27,12 @@ from cinnlite.ir.index import (
     Poly,
     Size,
     counters,
+    evaluate,
     likely,
     poly,
     product,
 )
+from cinnlite.ir.node import Node
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import substitute
 
@@ -217,6 +220,20 @@ class Program:
             )
 
         return size(self.body)
+
+    def points(self, sizes: Mapping[Node, int]) -> float:
+        """How many elements and steps of reductions it computes, or infinity if it has loops."""
+        if self.lowered or any(isinstance(x, Loop | Let) for x in walk(self.body)):
+            return math.inf
+        count = 0
+        for step in steps(self.body):
+            definition = self.definitions[step.definition]
+            own: dict[Node, int] = {
+                size: evaluate(value, sizes)
+                for size, value in zip(definition.sizes, step.sizes, strict=True)
+            }
+            count += evaluate(definition.points, own)
+        return count
 
     @cached_property
     def used(self) -> tuple[int, ...]:

@@ -32,6 +32,9 @@ class Buffer:
     data: bytes | None = None  # the elements of a constant table
     streamed: bool = False  # whether its whole vectors are written past the caches
     overlaps: bool = False  # whether it may share memory with another that says the same
+    shift: int | None = (
+        None  # of such an input: how far into the output it starts, if that is fixed
+    )
     is_named: bool = False  # whether it has the name of one of the user's variables
 
     def at(self, offset: Poly = ZERO, predicate: Expr = TRUE) -> Load:
@@ -68,6 +71,7 @@ class Write:
     values: tuple[Expr, ...]
     reducer: Reducer | None = None
     slot: int = 0  # writes to one target from different slots may keep separate accumulators
+    is_subtotal: bool = False  # whether an accumulator may start from the reducer's identity
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,8 @@ class Window(Stage):
     strides: tuple[Poly, ...] = field(kw_only=True)
     #: Whether it is an output and an input lies in the same tensor, or is that input.
     overlaps: bool = field(default=False, kw_only=True)
+    #: How many elements after the output that input starts, if that is fixed.
+    shift: int | None = field(default=None, kw_only=True)
 
     @property
     def strided_axes(self) -> tuple[int, ...]:

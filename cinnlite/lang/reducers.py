@@ -12,7 +12,7 @@ from cinnlite.ir.dtype import BOOL, INT32, INT64, DType
 from cinnlite.ir.expr import Expr, Temp, const, from_parts, index_value, parts, select
 from cinnlite.ir.graph import Read, Reduce, Reducer
 from cinnlite.ir.index import ZERO, Axis, Var, product
-from cinnlite.ir.walk import nodes
+from cinnlite.ir.walk import nodes, substitute_all
 from cinnlite.lang.convert import as_expr, as_extent, as_name, as_number, literal
 from cinnlite.lang.ranges import ReduceAxis, between, bind
 from cinnlite.lang.tensor import Scalar
@@ -139,8 +139,23 @@ def simple_reducer(name: str, dtype: DType) -> Reducer:
         "all": (a & b, 1),
         "any": (a | b, 0),
     }[name]
+    initial, settled = const(identity, dtype), {"any": a, "all": ~a}.get(name)
+    return Reducer(name, (a,), (b,), (combined,), (initial,), True, name in ("max", "min"), settled)
+
+
+@cache
+def jointly(reducers: tuple[Reducer, ...]) -> Reducer:
+    """One that folds a tuple of all their items."""
+    state, item, combined = tuple[Temp, ...](), tuple[Temp, ...](), tuple[Expr, ...]()
+    for reducer in reducers:
+        own = {old: Temp(old.dtype, old.name) for old in reducer.state + reducer.item}
+        state += tuple(own[old] for old in reducer.state)
+        item += tuple(own[old] for old in reducer.item)
+        combined += substitute_all(reducer.combined, own)
+    name = "_".join(dict.fromkeys(reducer.name for reducer in reducers))
+    initial = tuple(value for reducer in reducers for value in reducer.initial)
     return Reducer(
-        name, (a,), (b,), (combined,), (const(identity, dtype),), True, name in ("max", "min")
+        name, state, item, combined, initial, builtins.all(r.commutative for r in reducers), False
     )
 
 
@@ -156,6 +171,14 @@ def _position_reducer(name: str, dtype: DType, index: DType) -> Reducer:
     )
 
 
+@cache
+def _first_reducer(name: str, index: DType) -> Reducer:
+    """The least of positions, where those of the bools that lose have a high bit set."""
+    (a,), (b,) = _variables([index])
+    initial, has_won = const(index.limits[1], index), a < 1 << index.bits - 2
+    return Reducer(name, (a,), (b,), (exact.minimum(b, a),), (initial,), True, True, has_won)
+
+
 def _position(name: str, item: Expr, axis: ReduceAxes) -> Scalar:
     flat, item = ZERO, exact.computable(_real(name, item))
     for k in (axes := _axes(axis)):
@@ -165,9 +188,13 @@ def _position(name: str, item: Expr, axis: ReduceAxes) -> Scalar:
                 "Take a range (lo, hi) alone."
             )
         flat = flat * k._axis.extent + k._first + k._axis
-    is_short = item.dtype.bits < 64 and (_count(axes) or 2**31) < 2**31
+    is_short = item.dtype.bits < 64 and (_count(axes) or 2**31) < 2**30
     index = INT32 if is_short else INT64  # for more lanes
-    items = [item, index_value(flat).cast(index)]
+    items = [item, position := index_value(flat).cast(index)]
+    if item.dtype.is_bool and builtins.all(k._is_plain for k in axes):
+        loses = (~item if name == "argmax" else item).cast(index) << index.bits - 2
+        (least,) = _reduce(_first_reducer(name, index), [position | loses], axis)
+        return Scalar((least & (1 << index.bits - 2) - 1).cast(INT64))
     return Scalar(_reduce(_position_reducer(name, item.dtype, index), items, axis)[1].cast(INT64))
 
 

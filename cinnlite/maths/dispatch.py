@@ -64,6 +64,7 @@ TABLE = [
     Fallback(" ".join(OVERFLOWS), _64, "", sequences.overflows),
     Fallback("div", _64, "avx2"),
     Fallback("div", _64, "", sequences.divided_by_constant, unless=lambda b: not _is_constant(b)),
+    Fallback("div", _64, "", sequences.divided_by_uniform, unless=lambda b: not _is_uniform(b)),
     Fallback("div", f"{_8} {_64}", ""),
     Fallback("div", f"{_16} {_32}", "", unless=_is_constant),  # that is a product and shifts
     Fallback("div", _16, "", unless=_has_lanes(8), only_on_arm=True),

@@ -150,10 +150,7 @@ def repeated_product(x: Expr, count: int) -> Expr:
 def integer_power(base: Expr, exponent: Expr) -> Expr:
     if (known := constant_value(exponent)) is not None:
         return repeated_product(base, known)
-    result, square = base.like(1), base
-    for bit in range(base.dtype.bits):
-        result = select((exponent >> bit & 1).ne(0), result * square, result)
-        square = square * square
+    result = op("power", base.bitcast("u"), exponent.bitcast("u")).bitcast(base.dtype.kind)
     if base.dtype.kind == "i":
         return select((exponent < 0) & base.ne(1) & base.ne(-1), 0, result)
     return result

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from cinnlite.ir.expr import Expr, Op, constant_value, op, select
+from typing import Any
+
+from cinnlite.ir.expr import Expr, Op, broadcast, constant_value, op, select
 from cinnlite.ir.narrow import FORMATS
 from cinnlite.maths import narrowing
 from cinnlite.maths.floats import Pair, copysign, info, leading_bits, magnitude
@@ -86,13 +88,36 @@ def divided_by_constant(node: Op) -> Expr:
     a, divisor = node.operands[0], int(constant_value(node.operands[1]))
     if abs(divisor) == 1:
         return a * divisor
-    sign = select(a < 0, a.like(-1), 0) if a.dtype.kind == "i" else None
-    size = (a if sign is None else (a ^ sign) - sign).bitcast("u")
-    digits = (abs(divisor) - 1).bit_length()
-    high = _high_product(size, 2**64 * (2**digits - abs(divisor)) // abs(divisor) + 1)
-    quotient = (high + (size - high >> 1) >> digits - 1).bitcast(a.dtype.kind)
-    quotient = quotient if sign is None else (quotient ^ sign) - sign
+    (size, sign), digits = _size_and_sign(a), (abs(divisor) - 1).bit_length()
+    factor = 2**64 * (2**digits - abs(divisor)) // abs(divisor) + 1
+    high = _high_product(size, size.like(factor % 2**32), size.like(factor >> 32))
+    quotient = _signed((high + (size - high >> 1) >> digits - 1).bitcast(a.dtype.kind), sign)
     return quotient if divisor > 0 else -quotient
+
+
+def divided_by_uniform(node: Op) -> Expr:
+    """With `m = (2**64 - 1) // d`, the high half of `a * m` is the quotient or one too small.
+
+    All lanes have one `d`, so `m` takes one division, which the C compiler moves out of the loop.
+    """
+    (size, sign), (d, its_sign) = map(_size_and_sign, (node.operands[0], node.operands[1].args[0]))
+    m = d.like(2**64 - 1) / d
+    low, high, divisor = (broadcast(x, size.dtype) for x in (m, m >> 32, d))
+    quotient = _high_product(size, low, high)
+    quotient = select(size - quotient * divisor < divisor, quotient, quotient + 1)
+    if sign is not None and its_sign is not None:
+        sign ^= broadcast(its_sign, sign.dtype)
+    return _signed(quotient.bitcast(node.dtype.kind), sign)
+
+
+def _size_and_sign(a: Any) -> tuple[Expr, Expr | None]:
+    """Its magnitude as an unsigned integer and, if it has a sign, -1 or 0."""
+    sign = select(a < 0, a.like(-1), 0) if a.dtype.kind == "i" else None
+    return _signed(a, sign).bitcast("u"), sign
+
+
+def _signed(a: Expr, sign: Expr | None) -> Expr:
+    return a if sign is None else (a ^ sign) - sign
 
 
 def float64_from_int64(node: Op) -> Expr:
@@ -112,11 +137,9 @@ def to_half(node: Op) -> Expr:
     return narrowing.encode(node.operands[0], FORMATS["float16"]).cast(node.dtype)
 
 
-def _high_product(x: Expr, factor: int) -> Expr:
-    (low, cross), (other, high) = (
-        [op("mul_halves", a, x.like(b)) for b in (factor % 2**32, factor >> 32)]
-        for a in (x, x >> 32)
-    )
+def _high_product(x: Expr, *halves: Expr) -> Expr:
+    """With the factor whose low and high `halves` are given."""
+    (low, cross), (other, high) = ([op("mul_halves", a, b) for b in halves] for a in (x, x >> 32))
     middle = other + (low >> 32)
     return high + (middle >> 32) + (cross + (middle & 2**32 - 1) >> 32)
 

@@ -14,7 +14,7 @@ from cinnlite.ir.expr import Const
 from cinnlite.ir.graph import Read, Reduce, Requirement, Stage
 from cinnlite.ir.index import ZERO, Axis, Poly, Size, dense_strides, poly, total, twins
 from cinnlite.ir.node import Node
-from cinnlite.ir.update import Window, scatter_of, stride
+from cinnlite.ir.update import Update, Window, scatter_of, stride
 from cinnlite.ir.walk import find, substitute
 from cinnlite.programs.forms import Corner, Form, Use
 from cinnlite.programs.graph import rewired
@@ -41,6 +41,7 @@ class Sharing:
         #: and for each size that stands for extents which differ.
         self.extents: list[list[int]] = [[] for _ in forms]
         self._old = first.task.update and first.task.update.old
+        self._starts = [_start(form.task.update) for form in forms]
         self._inputs: list[Window] = []
         self._sizes: dict[Poly, Size] = {}
         self._axes: dict[Axis, Axis] = {}
@@ -83,12 +84,24 @@ class Sharing:
                 self._axes[axis] = Axis(axis.name, poly(self._sizes[axis.extent]))
         return tuple(self._axes.get(axis, axis) for axis in axes)
 
-    def _add_input(self, use: Use, axes: Sequence[Axis], strides: Sequence[Poly]) -> Stage:
+    def _add_input(
+        self, use: Use, axes: Sequence[Axis], strides: Sequence[Poly], places: Sequence[Place]
+    ) -> Stage:
+        """`places` has its operand in each form."""
         source, own = use.source, twins(self._own(axes))
         parts = source.name, own, (source.dtypes[use.part],), (), source.line
+        overlaps = source is self._old
+        shifts = {
+            (x.offset - start).constant for x, start in zip(places, self._starts, strict=True)
+        }
+        shift = shifts.pop() if overlaps and len(shifts) == 1 else None
         self._inputs.append(
-            Window(*parts, label=source.label, strides=tuple(strides), overlaps=source is self._old)
+            Window(
+                *parts, label=source.label, strides=tuple(strides), overlaps=overlaps, shift=shift
+            )
         )
+        for operands, place in zip(self.operands, places, strict=True):
+            operands.append(place)
         return self._inputs[-1]
 
     def _add_slice(self, forms: Sequence[Form], number: int) -> None:
@@ -96,11 +109,13 @@ class Sharing:
         use = forms[0].uses[number]
         offset = _offset(forms[0].slices[use.reader])
         axes = sorted(find(Axis, [offset]), key=lambda axis: -abs(stride(offset, axis)))
-        window = self._add_input(use, axes, [poly(stride(offset, a)) for a in axes])
+        places = [
+            Place(source, part, poly(_offset(form.slices[reader]).offset))
+            for form in forms
+            for reader, source, part, _ in [form.uses[number]]
+        ]
+        window = self._add_input(use, axes, [poly(stride(offset, a)) for a in axes], places)
         self._replaced[use.reader, use.reader] = window.read(axes)
-        for form, operands in zip(forms, self.operands, strict=True):
-            reader, source, part, _ = form.uses[number]
-            operands.append(Place(source, part, poly(_offset(form.slices[reader]).offset)))
 
     def _add_window(self, forms: Sequence[Form], numbers: Sequence[int]) -> None:
         first = forms[0]
@@ -109,12 +124,13 @@ class Sharing:
         (low, shape), strides = _box(uses, first.slices), dense_strides(source.shape)
         axes = tuple(Axis(axis.name, n) for axis, n in zip(source.axes, shape, strict=True))
         shape = tuple(axis.extent for axis in self._own(axes))
-        window = self._add_input(uses[0], axes, dense_strides(shape) if self._sizes else strides)
-        self._windows |= {(use.reader, source, part): (window, low) for use in uses}
-        for form, operands in zip(forms, self.operands, strict=True):
-            use = form.uses[numbers[0]]
+        places = []
+        for use in (form.uses[numbers[0]] for form in forms):
             corner = zip(low, _shift(use, uses[0]), strides, strict=True)
-            operands.append(Place(use.source, part, total(s * (a + b) for a, b, s in corner)))
+            places.append(Place(use.source, part, total(s * (a + b) for a, b, s in corner)))
+        strides = dense_strides(shape) if self._sizes else strides
+        window = self._add_input(uses[0], axes, strides, places)
+        self._windows |= {(use.reader, source, part): (window, low) for use in uses}
 
     def _add_constant(self, forms: Sequence[Form], number: int) -> None:
         stage, constant = forms[0].constants[number]
@@ -143,8 +159,7 @@ class Sharing:
     def _outputs(self, forms: Sequence[Form]) -> list[Stage]:
         for form, operands in zip(forms, self.operands, strict=True):
             if update := form.task.update:
-                start = substitute(update.offset, dict.fromkeys(update.value.axes, ZERO))
-                operands.append(Place(update, 0, start))
+                operands.append(Place(update, 0, _start(update)))
             else:
                 stages = form.task.outputs
                 operands += [Place(s, n, ZERO) for s in stages for n in range(len(s.dtypes))]
@@ -170,6 +185,10 @@ class Sharing:
                 update.name, *parts, label=update.label, strides=forms[0].strides, overlaps=overlaps
             )
         ]
+
+
+def _start(update: Update | None) -> Poly:
+    return substitute(update.offset, dict.fromkeys(update.value.axes, ZERO)) if update else ZERO
 
 
 def _offset(read: Read) -> Poly:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +27,9 @@ from cinnlite.target import cpu_features
 
 if TYPE_CHECKING:
     from cinnlite.driver import Compilation
+
+#: A call with no more points than these is over before another thread could make use of the GIL.
+LIGHT = 2048
 
 
 class Kernel:
@@ -115,9 +118,15 @@ class Kernel:
             raise ArgumentError(
                 f"{self._signature} takes no out=, as data decides a result's shape."
             )
-        result = self._replay(arguments, out, get_num_threads())
+        result = self._replay(arguments, out, get_num_threads)
         result = self._checked_call(arguments, out, result) if type(result) is bytes else result
         return self._with_handed(result) if self._has_records else result
+
+    def _direct(self) -> Callable[..., Any]:
+        """The same call without keywords, and sooner."""
+        if self._has_records:
+            return self.__call__
+        return self._plans.direct(get_num_threads, self._checked_call)
 
     def _with_handed(self, result: Any) -> Any:
         """In place of each record, the array that the C has allocated."""
@@ -157,7 +166,9 @@ class Kernel:
         if code:
             raise self._failure(code, sizes)
         if key and not isinstance(out, list):
-            self._learn(key, words, dict(enumerate(arrays, len(sizes.ordered))), arguments, outs)
+            self._learn(
+                key, words, dict(enumerate(arrays, len(sizes.ordered))), arguments, outs, sizes
+            )
         if given is None:
             outs = [result if result.ndim else result[()] for result in results]
         else:
@@ -188,6 +199,7 @@ class Kernel:
         arrays: dict[int, Array],
         arguments: Sequence[Any],
         outs: Sequence[Any],
+        sizes: Sizes,
     ) -> None:
         """Leave calls like this one to the replay. `arrays` go by the number of their word."""
         program, free = self._program, iter(arrays)
@@ -201,7 +213,16 @@ class Kernel:
         written = made + [own[program.homes[n]] for n in program.written]
         entry, aliases = self._library.cinnlite_entry, [alias for alias, _, _ in program.aliases]
         self._plans.learn(
-            key, entry, words, arrays, operands, written, made, program.several, aliases
+            key,
+            entry,
+            words,
+            arrays,
+            operands,
+            written,
+            made,
+            program.several,
+            aliases,
+            program.points(sizes.values) <= LIGHT,
         )
 
     def _failure(self, code: int, sizes: Sizes) -> BaseException:

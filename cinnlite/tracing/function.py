@@ -183,7 +183,7 @@ class Jitted(Wrapper):
             self._likely.clear()
         self._likely[key] = variant
         if variant.is_standalone or not self._tuned:
-            self._last = run if variant.is_resized else variant.run, variant.call
+            self._last = run if _is_general(variant) else variant.run, variant.call
 
     def _fail_as_python(self, error: BaseException, args: Any, kwargs: Any) -> Any:
         """The plain function makes the changes that come before its error, and raises that."""
@@ -253,12 +253,14 @@ class Jitted(Wrapper):
                 return
             journal.undo()
             raise
-        self._variants = sorted([variant, *self._variants[: MAX_VARIANTS - 1]], key=_is_resized)
-        self._traces += not variant.is_standalone
-        if variant.is_standalone and self._variants[-1].is_resized:  # which may have had its calls
+        self._variants = sorted([variant, *self._variants[: MAX_VARIANTS - 1]], key=_is_general)
+        self._traces += not (variant.is_standalone or variant.is_short)
+        if variant.is_standalone and _is_general(
+            self._variants[-1]
+        ):  # which may have had its calls
             self._likely.clear()
             self._last = _UNKNOWN
-        if self._traces == MANY_TRACES and not variant.is_standalone:
+        if self._traces == MANY_TRACES and not (variant.is_standalone or variant.is_short):
             causes = self._history.causes.most_common(1)
             warnings.warn(
                 f"{self._name} has been traced {MANY_TRACES} times, as "
@@ -315,8 +317,8 @@ def _shapes(args: Any) -> Any:
     return tuple([x.shape if type(x) is np.ndarray else type(x) is int and x for x in args])
 
 
-def _is_resized(variant: Variant) -> bool:
-    return variant.is_resized
+def _is_general(variant: Variant) -> bool:
+    return variant.is_general and not variant.is_standalone
 
 
 def _is_plain(error: BaseException) -> bool:

@@ -19,6 +19,9 @@ from cinnlite.tracing.state.world import World
 
 _EXACT = operator.add, operator.sub, operator.mul, operator.neg, operator.floordiv
 _REMEMBERED = 8  # values of each length
+#: A `dynamic=` axis has a version for each length up to the first, and one more up to the second.
+TINY, SHORT = 4, 32
+MAX_SHORT_VERSIONS = 8
 
 
 class FixedSizes(BaseException):
@@ -28,7 +31,9 @@ class FixedSizes(BaseException):
 class Resizer:
     """It `may_resize` from the second time on that a trace is for new lengths."""
 
-    def __init__(self, world: World, may_resize: bool, fresh: Callable[[str], str]) -> None:
+    def __init__(
+        self, world: World, may_resize: bool, is_standalone: bool, fresh: Callable[[str], str]
+    ) -> None:
         """`fresh` gives a name that no input has."""
         self._fresh = fresh
         self._world, self.may_resize = world, may_resize and world.history.resizes > 0
@@ -40,6 +45,9 @@ class Resizer:
         self._is_new = False
         #: Whether it has made anything a run-time value, and whether that could cost an exact int.
         self.is_used = self.may_overflow = False
+        self._has_versions = not is_standalone and world.history.short_versions < MAX_SHORT_VERSIONS
+        #: Whether it is for short lengths of a `dynamic=` axis, and whether for all of them.
+        self.is_short = self.has_any_length = False
         self.has_risked = False  # whether a loop that unrolling would keep exact is traced once
 
     @property
@@ -53,6 +61,21 @@ class Resizer:
         self._seen[label] = value
         self._is_new |= bool(earlier) and value not in earlier
         return self._size(name, code, value) if earlier - {value} else None
+
+    def dynamic(self, name: str, code: str, value: int) -> Poly | None:
+        """The size of an axis that `dynamic=` names, unless this is a version for its length."""
+        is_short, estimate = self._has_versions and 0 < value <= SHORT, None
+        self.is_short |= is_short
+        self.has_any_length |= not self._has_versions
+        if is_short and value <= TINY:
+            return None
+        if is_short:
+            self._world.script.guard(f"{TINY} < {code} <= {SHORT}")
+            estimate = SHORT // 2
+        elif self._has_versions:
+            self._world.script.guard(f"not 0 < {code} <= {SHORT}")
+        self.sizes[size := Size(self._fresh(name), estimate)] = code, value
+        return poly(size)
 
     def number(self, number: Any) -> Poly | None:
         """An int as a polynomial of sizes, unless it is to be a constant."""
@@ -103,6 +126,7 @@ class Resizer:
     def remember(self) -> None:
         history = self._world.history
         history.resizes += self._is_new
+        history.short_versions += self.is_short
         for label, value in self._seen.items():
             if len(earlier := history.lengths.setdefault(label, set())) < _REMEMBERED:
                 earlier.add(value)

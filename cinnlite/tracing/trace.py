@@ -127,7 +127,7 @@ class Trace(World):
         self.inputs: dict[Stage, Input] = {}
         #: By id, each stand-in for one of the caller's own values, with the code of that.
         self.given: dict[int, tuple[Any, str]] = {}
-        self.resizer = Resizer(self, assumptions.is_hopeful, self._fresh)
+        self.resizer = Resizer(self, assumptions.is_hopeful, assumptions.is_standalone, self._fresh)
         self.held: set[Stage] = set()  # the stages that are some array's already
         self.titles: dict[int, str] = {}  # of the frozen arrays, by id
         self.suspects: set[str] = set()  # what, if it were frozen, might spare the first refusal

@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cinnlite import pe
+from cinnlite.codegen.replay import likeness
 from cinnlite.errors import ArgumentError, DTypeError, TraceError, also, user_line
-from cinnlite.lang.compute import var
-from cinnlite.lang.convert import as_dtype, polynomial, weak
+from cinnlite.lang.convert import as_dtype, weak
 from cinnlite.runtime.aliasing import elements_of, memory_order
 from cinnlite.runtime.arguments import view_of
 from cinnlite.tracing.constants import ConstantArray, first_traced, run
@@ -40,6 +40,7 @@ from cinnlite.tracing.state.proxy import (
     mapped,
 )
 from cinnlite.tracing.state.refusal import Restart, noted, refuse
+from cinnlite.tracing.state.script import IS_LIKE
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import ABSENT, has_contents, is_constant, is_number
 from cinnlite.tracing.trace import MAX_PRINTED, Input
@@ -381,13 +382,11 @@ class Tracer(Hooks):
             shape = [f"{code}.shape == {value.shape}"]
         self.note(f"the shape of {place.label}", tuple(fixed.values()))
         self.note(f"the dtype of {place.label}", value.dtype)
-        script.guard(
-            " and ".join([f"({code}.dtype is {dtype} or {code}.dtype == {dtype})", *shape])
-        )
+        tests = [f"({code}.dtype is {dtype} or {code}.dtype == {dtype})", *shape]
         if value.ndim > 1:
-            is_alike = f"{script.call(memory_order, code)} == {order}"
-            is_same = f"{code}.strides == {value.strides} or " * (not is_dynamic)
-            script.guard(is_same + is_alike)
+            tests.append(f"{script.call(memory_order, code)} == {order}")
+        quick = f"{IS_LIKE}({code}, {script.constant(likeness(value))}) or " * (not is_dynamic)
+        script.guard(quick + " and ".join(tests))
         return order
 
     def _shape(self, value: Any, place: Place) -> list[Any]:
@@ -400,9 +399,7 @@ class Tracer(Hooks):
         for d, length in enumerate(value.shape):
             name, code = f"{place.title}_n{d}", f"{place.code}.shape[{d}]"
             if d in place.dynamic or d - value.ndim in place.dynamic:
-                size = polynomial(var(self._fresh(name)))
-                assert size and size.atom
-                self.resizer.sizes[size.atom] = code, length
+                size = self.resizer.dynamic(name, code, length)
             else:
                 size = self.resizer.length(f"{place.label} {d} of {value.ndim}", name, code, length)
             extents.append(weak(size) if size else length)

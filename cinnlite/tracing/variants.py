@@ -25,7 +25,7 @@ from cinnlite.tracing.state.journal import EMPTY, Journal
 from cinnlite.tracing.state.numbers import Number
 from cinnlite.tracing.state.proxy import Store, leaves
 from cinnlite.tracing.state.refusal import Restart, noted, refuse
-from cinnlite.tracing.state.script import indented, listed
+from cinnlite.tracing.state.script import IS_LIKE, indented, listed
 from cinnlite.tracing.state.spelling import Speller
 from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.trace import Input
@@ -86,6 +86,9 @@ class Variant:
             or (trace.sees_identity and (len(trace.arrays) > 1 or trace.has_twin_tuples))
         )
         self.is_resized = trace.resizer.is_used
+        #: Whether it would serve calls that another variant has been built for.
+        self.is_general = self.is_resized or trace.resizer.has_any_length
+        self.is_short = trace.resizer.is_short
         self.has_captured = any(x.memory and x.labels for x in inputs)
         self.has_frozen = any(type(x) is ConstantArray for _, x, _ in trace.arrays)
 
@@ -109,11 +112,12 @@ class Variant:
     def build(self) -> None:
         if self.has_work:
             self.kernel = self._build()
+            self.run.__globals__[IS_LIKE] = self.kernel._plans.is_like
 
     @property
     def call(self) -> Callable[..., Any]:
         """What `run` is given for its kernel. A function with no array work needs no build."""
-        return self.kernel.__call__ if self.has_work else _nothing
+        return self.kernel._direct() if self.has_work else _nothing
 
 
 def _nothing(*inputs: Any) -> None:

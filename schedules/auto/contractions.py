@@ -1,89 +1,74 @@
-"""The loops of a contraction: a tile of results in registers, and packed operands.
+"""The loops of a contraction: a tile of results in registers, and blocks for the caches.
 
-for group of columns:              # whose packed operand stays in L2
-    for tile of rows:              # whose operand stays in L1
-        for tile of the group:
-            for k: ...
+parallel for each block of columns and of rows:
+    for block of steps:                # whose panels of columns are packed, and stay in a cache
+        for tile of rows:              # whose operand is read where it lies
+            for tile of columns:
+                for k: ...
 """
 
 from __future__ import annotations
 
 from cinnlite.ir.graph import Read
-from cinnlite.ir.index import Axis, poly
+from cinnlite.ir.index import Axis, greatest, poly, product
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
+from cinnlite.schedules.auto.candidates import LONGEST_SUM
 from cinnlite.schedules.auto.loops import Loops
-from cinnlite.schedules.auto.pipeline import FEW_TASKS
-from cinnlite.schedules.auto.registers import column_group, tile_shape
-from cinnlite.schedules.auto.tasks import arrange, task_shape
+from cinnlite.schedules.auto.model import Packing
+from cinnlite.schedules.auto.tasks import arrange
 from cinnlite.schedules.language.plan import LoopHandle
 
-#: An operand that this many tiles read is worth packing.
-REUSED = 3
+STRIP = 8  # tiles of rows, which are packed together
 
 
-def tile_contraction(loops: Loops, rows: Axis, columns: Axis) -> None:
-    accesses, s, choices = loops.accesses, loops.s, loops.choices
-    is_part = accesses.extents[columns] < loops.pipeline.typical(columns.extent)
-    height, vectors = tile_shape(accesses, choices, divides=is_part)
-    width = vectors * accesses.lanes
-    group, within = column_group(accesses, width), list[LoopHandle]()
+def tile_contraction(loops: Loops) -> None:
+    accesses, s, model = loops.accesses, loops.s, loops.candidates.model
+    columns, vectors, rows, height = model.tile
+    assert rows and loops.plan.reduce
+    whole_rows = loops.pipeline.whole_rows(loops.stage) if loops.is_root else 0
+    blocking = loops.candidates.blocking(rows=-(-whole_rows // height) * height)
     outer = [loops.of[a] for a in accesses.data if a not in (rows, columns)]
-    folded = [loops.of[a] for a in accesses.folded]
-    (io, ii), (jo, ji) = loops.split(loops.of[rows], height), loops.split(loops.of[columns], width)
-    sizes = loops.count(outer), accesses.extents[rows], accesses.extents[columns]
-    down, across = task_shape(loops, *sizes, (height, width), group) if loops.is_root else (0, 0)
-    if down:
-        tasks, io = loops.split(io, down // height)
-        outer.append(tasks)
-    if across or loops.extent[jo] * width > group:
-        groups, jo = loops.split(jo, (across or group) // width)
-        (outer if across else within).append(groups)
-    packs = choices.packs_columns and accesses.extents[rows] > (REUSED - 1) * height
-    packs |= any(abs(accesses.stride(read, columns)) > 1 for read in accesses.reads)
-    if (
-        not packs
-        and loops.extent[jo] > 1
-        and loops.extent[folded[-1]] > FEW_TASKS * choices.rows_at_once
-    ):
-        # Each row is read once, where it lies: go along a few at a time.
-        steps, folded[-1] = loops.split(folded[-1], choices.rows_at_once)
-        within, folded = [*within, *folded[:-1], steps], folded[-1:]
-    _unroll_steps(loops, folded)
+    (io, ii), (jo, ji) = (
+        loops.split(loops.of[rows], height),
+        loops.split(loops.of[columns], model.width),
+    )
+    groups, jo = loops.split(jo, blocking.columns // model.width)
+    blocks = list[LoopHandle]()
+    if loops.is_root:
+        *blocks, io = loops.split(io, blocking.rows // height)
+    outer, within = ([*outer, *blocks], [groups]) if whole_rows else ([*outer, groups, *blocks], [])
+
+    folded, depth = (
+        [loops.of[a] for a in accesses.folded],
+        product(a.extent for a in accesses.folded),
+    )
+    if (greatest(depth).constant or LONGEST_SUM + 1) > blocking.steps:
+        slow, folded = loops.in_runs(
+            accesses.folded, blocking.steps if depth.constant else max(blocking.steps, 8)
+        )
+        within += slow
+        if loops.plan.reduce.reducer.is_float_sum:
+            s.subtotal()
+    block = strip = (outer + within)[-1]
+    if model.packs_left(blocking) and blocking.packing is Packing.OWN:
+        strip, io = loops.split(io, STRIP)
+        within.append(strip)
     arrange(loops, outer, [*within, io, jo, *folded, ii, ji])
     s.unroll(ii)
     s.vectorize(ji, vectors)
+    if accesses.operations <= 2 and accesses.folded[-1].extent.constant in (2, 3, 4) and folded:
+        s.unroll(folded[-1])
 
-    if packs:
-        _pack(loops, columns, width, reused_along=rows)
-    is_transposed = any(
-        columns not in read.free and accesses.is_across(read) for read in accesses.reads
-    )
-    is_large = accesses.depth * loops.pipeline.typical(rows.extent) * 8 > accesses.target.caches.l2
-    is_reused = loops.pipeline.typical(columns.extent) > 2 * REUSED * width
-    if (
-        choices.packs_rows
-        and (loops.is_root or accesses.extents[rows] % height == 0)
-        and is_transposed
-        and is_large
-        and is_reused
-    ):
-        _pack(loops, rows, height, reused_along=columns)
+    is_own, depth_of = blocking.packing is Packing.OWN, s.loops.index(io) - 1
+    if blocking.packing is not Packing.NONE:
+        host = s.loops[depth_of - (strip is not block)]
+        _pack(loops, columns, model.width, rows, host if is_own else None)
+    if model.packs_left(blocking):
+        _pack(loops, rows, height, columns, s.loops[depth_of] if is_own else None)
 
 
-def _unroll_steps(loops: Loops, folded: list[LoopHandle]) -> None:
-    """Where a step is as short as its loop's own work, take a few in each iteration."""
-    steps, count = loops.accesses.folded[-1].extent.constant, loops.choices.steps
-    if loops.accesses.operations > 2 or steps is None:
-        return
-    if steps in (2, 3, 4):
-        loops.s.unroll(folded[-1])
-    elif count > 1 and steps % count == 0 and loops.extent[folded[-1]] >= 64:
-        folded[-1:] = loops.split(folded[-1], count)
-        loops.s.unroll(folded[-1])
-
-
-def _pack(loops: Loops, axis: Axis, width: int, reused_along: Axis) -> None:
+def _pack(loops: Loops, axis: Axis, width: int, reused_along: Axis, at: LoopHandle | None) -> None:
     """Copy the operands that `axis` indexes into panels, each as wide as a tile."""
     reads = find(Read, loops.plan.body)
     if any({axis, reused_along} <= read.free for read in reads):  # the operands are inside it
@@ -98,4 +83,6 @@ def _pack(loops: Loops, axis: Axis, width: int, reused_along: Axis) -> None:
         ):
             others = [d for d in range(len(read.indices)) if d not in along]
             panels = loops.s.cache_read(Tensor(read.stage), [*along, *others, (along[0], width)])
-            loops.adopt(panels, loops.pipeline.typical.volume(read.stage.shape))
+            stage = loops.adopt(panels, loops.pipeline.typical.volume(read.stage.shape))
+            if at:
+                loops.pipeline.hosts[stage] = at

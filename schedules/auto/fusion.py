@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from cinnlite.ir.expr import Call, NonNegative, Op
 from cinnlite.ir.graph import Read, Stage
-from cinnlite.ir.index import Poly
+from cinnlite.ir.index import IndexOp, Poly
 from cinnlite.ir.walk import find
 from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.choices import Choices
@@ -21,6 +21,8 @@ from cinnlite.schedules.language.state import State
 MAX_COPIES = 32
 MAX_OPERATIONS = 200
 MAX_INDEX_WEIGHT = 32
+#: The operations of an index that wraps around, where a fold's loop cannot be cut at the seam.
+WRAP = 8
 
 Access = tuple[Stage, tuple[Poly, ...]]  # the stored stage that reads, and where
 Readers = dict[Stage, list[Access]]
@@ -46,6 +48,8 @@ class _Fuser:
     def __init__(self, state: State, typical: Typical, choices: Choices) -> None:
         self.plans, self.roots, self.choices = state.in_order(), state.definition.roots, choices
         self.own = {plan.stage: operations(plan.body) for plan in self.plans}
+        self.wraps = {plan.stage: WRAP * _wraps(plan) for plan in self.plans}
+        self.folds = {plan.stage for plan in self.plans if plan.reduce}
         self.points = {p.stage: typical.volume(axis.extent for axis in p.roots) for p in self.plans}
 
     def chains(self, stored: Readers) -> dict[Stage, int]:
@@ -74,15 +78,17 @@ class _Fuser:
                 host in with_maths and size[host] + own > self.choices.longest_chain
                 for host in hosts
             )
+            wraps = self.wraps[stage] * (not self.folds.isdisjoint(hosts))
             joins = max(1, _joins(plan))  # a reader's loop is written out again for each
             if (
                 plan.reduce is not None
                 or stage in self.roots
                 or is_crowded
                 or (
-                    own
+                    own + wraps
                     and not (
-                        len(reads) <= MAX_COPIES and self._is_cheap(stage, chains[stage], reads)
+                        len(reads) <= MAX_COPIES
+                        and self._is_cheap(stage, chains[stage] + wraps, reads)
                     )
                 )
                 or any(size[host] * joins >= MAX_OPERATIONS for host in hosts)
@@ -108,3 +114,10 @@ def _joins(plan: Plan) -> int:
         for op in find(Op, plan.body)
         if op.name == "select"
     )
+
+
+def _wraps(plan: Plan) -> int:
+    """Its remainders that have no quotient beside them, as those of a reshape have."""
+    ops = find(IndexOp, plan.body)
+    quotients = {op.operands for op in ops if op.name == "floordiv"}
+    return sum(op.name == "mod" and op.operands not in quotients for op in ops)

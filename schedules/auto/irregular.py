@@ -19,7 +19,7 @@ from cinnlite.schedules.auto.partials import SUM_RUN
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, Pipeline
 from cinnlite.schedules.auto.placing import choose_place
 from cinnlite.schedules.auto.tasks import arrange
-from cinnlite.schedules.auto.tiling import JAMMED_ROWS, MAX_SQUARE, tile
+from cinnlite.schedules.auto.tiling import MAX_SQUARE, tile
 from cinnlite.schedules.language.inlining import expand
 from cinnlite.schedules.language.plan import LoopHandle
 from cinnlite.schedules.language.primitives import StageSchedule
@@ -33,11 +33,15 @@ STEPS_PER_ELEMENT = 32
 #: What takes more operations than these is computed in vectors, for a batch of scalar steps.
 FEW_OPERATIONS, BATCH = 3, 1024
 TILE_VECTORS = 8
+#: How many rows are unrolled and jammed, where they are too few for the lanes.
+JAMMED_ROWS = 4
 
 
 def serves(stage: Stage, pipeline: Pipeline) -> bool:
     plan, is_given = pipeline.state.plans[stage], stage in pipeline.state.definition.names
     is_ranged = plan.reduce is not None and bool(plan.reduce.where)
+    if is_ranged and not plan.filled and not find(CheckedIndex, plan.body):
+        is_ranged = not pipeline.candidates(stage).partner  # as in a triangular product
     return bool(plan.filled) or (is_given and (is_ranged or _is_ragged(stage)))
 
 

@@ -26,9 +26,8 @@ class Loops:
     def look(self, lanes: Axis | None = None) -> None:
         """Take the stage as it now stands, with a loop for each axis. `lanes` keeps its choice."""
         self.plan = self.pipeline.state.plans[self.stage]
-        self.accesses = self.pipeline.accesses(self.stage, self.shape)
-        if lanes:
-            self.accesses.axis = lanes
+        self.candidates = self.pipeline.candidates(self.stage, self.shape, self.is_root, lanes)
+        self.accesses = self.candidates.accesses
         self.of = dict(self.plan.roots)
         self.extent = {loop: self.accesses.extents[axis] for axis, loop in self.of.items()}
 
@@ -44,6 +43,17 @@ class Loops:
         outer, inner = self.s.split(loop, factor)
         self.extent[outer] = -(-self.extent[loop] // factor)
         self.extent[inner] = min(factor, self.extent[loop])
+        return outer, inner
+
+    def in_runs(self, axes: Sequence[Axis], run: int) -> tuple[list[LoopHandle], list[LoopHandle]]:
+        """The loops of `axes`, cut into those over runs of `run` steps at most and those within."""
+        outer, inner = [self.of[axis] for axis in axes], list[LoopHandle]()
+        while outer[1:] and (extent := axes[len(outer) - 1].extent.constant) and extent <= run:
+            run //= extent
+            inner.insert(0, outer.pop())
+        if run > 1:
+            outer[-1], first = self.split(outer[-1], run)
+            inner.insert(0, first)
         return outer, inner
 
     def fuse(self, outer: LoopHandle, inner: LoopHandle) -> LoopHandle:

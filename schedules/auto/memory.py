@@ -1,39 +1,34 @@
-"""Keeping memory busy: prefetches, and stores that pass the caches.
-
-While a pass over a row runs in the cache, memory stands idle. So the passes ask for the next row.
-"""
+"""Keeping memory busy: prefetches, and stores that pass the caches."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterator
 
-from cinnlite.ir.expr import NonNegative
-from cinnlite.ir.graph import Read, Stage
-from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp
+from cinnlite.ir.expr import CheckedIndex, NonNegative
+from cinnlite.ir.graph import Read
+from cinnlite.ir.index import ONE, ZERO, IndexOp
 from cinnlite.ir.update import Window
 from cinnlite.ir.walk import find
 from cinnlite.lang.tensor import Tensor
 from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.cost import operations
-from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import Pipeline
 from cinnlite.schedules.language.plan import LoopHandle
 from cinnlite.schedules.language.primitives import StageSchedule
 from cinnlite.schedules.passes.cse import CACHE_LINE
 from cinnlite.schedules.placement.regions import Placement, Site
 
-#: Smaller tensors are likely in the cache, the processor fetches short rows ahead by itself,
-#: and long ones would be gone before their use.
-MIN_TENSOR_BYTES = 2**20
-MIN_ROW_BYTES = 256
-MAX_ROW_BYTES = 2**16
-MAX_STREAMS = 8
-PAGE = 4096
-AHEAD = 2048  # bytes
-SQUARES_AHEAD = 3
+#: How many bytes a prefetch must be ahead, and may be before they would leave the cache unused.
+AHEAD, FARTHEST = 2**11, 2**16
+#: A loop must run this many times as far as a prefetch is ahead, or too much of it has none.
+LONG = 16
 #: With more operations to an element, streaming stores only get in their way.
 BOUND_BY_MEMORY = 24
+MAX_STREAMS = 8
+
+Request = tuple[LoopHandle, int]
 
 
 def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
@@ -56,107 +51,63 @@ def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
             StageSchedule(placement.state, stage).stream()
 
 
-def prefetch_short_rows(loops: Loops, groups: LoopHandle) -> None:
-    """A reduction down rows that end before the processor sees a stream asks for the next group.
+def prefetch(placement: Placement, pipeline: Pipeline) -> None:
+    """Ask ahead for each tensor that comes from beyond L2, unless it is one plain stream.
 
-    Rows that lie a multiple of a page apart would push one another out of L1.
+    The request goes in the innermost loop that is long enough and is around every pass of the nest.
+    The longest pass that uses the tensor makes it, as memory would stand idle during that.
     """
-    accesses, pipeline = loops.accesses, loops.pipeline
-    for read in accesses.reads if loops.choices.prefetches else ():
-        row = abs(accesses.stride(read, accesses.folded[-1])) * read.dtype.bytes
-        if (
-            read.stage.is_input
-            and _bytes(read.stage, pipeline.typical) >= MIN_TENSOR_BYTES
-            and MIN_ROW_BYTES <= row <= pipeline.target.caches.l1 // loops.choices.rows_at_once
-            and row % (PAGE // 2)
-        ):
-            loops.s.prefetch(Tensor(read.stage), groups)
-
-
-def prefetch_columns(loops: Loops, lanes: Axis, squares: LoopHandle) -> None:
-    """What is read down its columns comes a part of a line at a time: ask for the next lines."""
-    for read in loops.accesses.reads if loops.choices.prefetches else ():
-        is_far = abs(loops.accesses.stride(read, lanes)) * read.dtype.bytes >= MIN_ROW_BYTES
-        if is_far and _bytes(read.stage, loops.pipeline.typical) >= MIN_TENSOR_BYTES:
-            loops.s.prefetch(Tensor(read.stage), squares, SQUARES_AHEAD)
-
-
-def prefetch_beyond_runs(loops: Loops, lanes: LoopHandle, rows: int) -> None:
-    """Short runs from many `rows` are more streams than the processor follows."""
-    for read in loops.accesses.reads if loops.choices.prefetches and rows > 2 * MAX_STREAMS else ():
-        if _bytes(read.stage, loops.pipeline.typical) >= MIN_TENSOR_BYTES:
-            loops.s.prefetch(Tensor(read.stage), lanes, MIN_ROW_BYTES // read.dtype.bytes)
-
-
-def prefetch_along_rows(placement: Placement, pipeline: Pipeline) -> None:
-    """A lone pass through large arrays asks for them a little ahead of its lanes.
-
-    The processor follows long plain rows by itself, but loses a stencil's and short ones.
-    """
-    definition = placement.state.definition
-    hosts = {site.outer[0].owner for site in placement.sites.values() if site.outer}
-    for stage, site in placement.sites.items():
-        is_alone = not site.outer and site.plan.name not in hosts and stage in definition.names
-        if not is_alone or not site.levels or _is_tiled_reduction(site):
-            continue
-        lanes, reads = site.levels[-1], find(Read, site.body)
-        bends = [*find(IndexOp, site.body), *find(NonNegative, site.body)]
-        if lanes.mark.kind != "vector" or any(lanes.loop._var in bend.free for bend in bends):
-            continue
-        is_written = not site.plan.reduce and not placement.state.plans[stage].streams
-        streams = Counter(
-            read.stage
-            for read in reads + [stage.read(site.point)] * is_written
-            if _bytes(read.stage, pipeline.typical) >= 4 * MIN_TENSOR_BYTES  # beyond every L2
-            and read.indices[-1].slope(lanes.loop._var) is ONE
-        )
-        is_short = pipeline.typical(lanes.stop) * stage.dtypes[0].bytes < 2 * MIN_ROW_BYTES
-        if len(streams) <= MAX_STREAMS and (is_short or streams.total() > len(streams)):
-            for source in streams:
-                distance = AHEAD // source.dtypes[0].bytes
-                StageSchedule(placement.state, stage).prefetch(Tensor(source), lanes.loop, distance)
-
-
-def prefetch_next_rows(placement: Placement, typical: Typical) -> None:
-    groups: defaultdict[str, list[Site]] = defaultdict(list)
+    nests: defaultdict[str, list[Site]] = defaultdict(list)
     for site in placement.sites.values():
-        groups[site.outer[0].owner if site.outer else site.plan.name].append(site)
-    for root, *passes in groups.values():
-        depth = max(
-            (sum(level.owner == root.plan.name for level in p.outer) for p in passes), default=0
+        nests[site.outer[0].owner if site.outer else site.plan.name].append(site)
+    for root, *others in nests.values():
+        shared = max(
+            (sum(x.owner == root.plan.name for x in p.outer) for p in others), default=None
         )
-        if not depth or root.levels[depth - 1].loop.reduces or _is_tiled_reduction(root):
+        users = {
+            read.stage: (site, read)
+            for site in sorted([root, *others], key=lambda site: operations(site.body))
+            for read in _streams(site, placement, pipeline)
+            if site.outer[:shared] == root.levels[:shared][: len(site.outer)]
+        }
+        for source, (site, read) in users.items() if len(users) <= MAX_STREAMS else ():
+            if request := _request(site, read, shared, pipeline.typical):
+                StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(source), *request)
+
+
+def _streams(site: Site, placement: Placement, pipeline: Pipeline) -> Iterator[Read]:
+    """Its accesses to large tensors that are stored whole."""
+    plan, typical = placement.state.plans[site.plan.stage], pipeline.typical
+    if plan.filled or not any(level.mark.kind == "vector" for level in site.levels):
+        return
+    written = [plan.stage.read(site.point)] * (not plan.streams and not plan.reduce)
+    for read in find(Read, site.body) + written:
+        own, size = placement.sites.get(read.stage), read.dtype.bytes
+        is_whole = own is None or not own.outer or own.plan.partner
+        is_large = typical.volume(read.stage.shape) * size > 2 * pipeline.target.caches.l2
+        if is_whole and is_large and not find(CheckedIndex, read.indices):
+            yield read
+
+
+def _request(site: Site, read: Read, shared: int | None, typical: Typical) -> Request | None:
+    """The loop and the distance. Of the loops around `site`, the first `shared` have all passes."""
+    levels, moved = site.outer + site.levels, float(read.dtype.bytes)
+    for level in levels:
+        typical = typical.inside(level.loop._var, level.stop)
+    is_alone = sum(other.stage is read.stage for other in find(Read, site.body)) <= 1
+    bends = [*find(IndexOp, read.indices), *find(NonNegative, site.body)]
+    for depth, (loop, _, mark, stop, _, _) in reversed(list(enumerate(levels))):
+        trips, distance = max(1, typical(stop)), math.ceil(AHEAD / moved)
+        if loop._var not in read.free:
+            if trips > 1 and mark.kind != "unrolled":  # it would ask for the same lines again
+                return None
             continue
-        row, count = (
-            root.levels[depth - 1].loop,
-            typical.volume(level.stop for level in root.levels[:depth]),
-        )
-        fetched: dict[Stage, Site] = {root.plan.stage: root}
-        if placement.state.plans[root.plan.stage].streams:
-            fetched.clear()
-        for site in sorted([root, *passes], key=lambda site: operations(site.body)):
-            for read in (
-                find(Read, site.body)
-                if _runs_in(site, row) and not _is_tiled_reduction(site)
-                else ()
-            ):
-                is_whole = read.stage.is_input or not placement.sites[read.stage].outer
-                if is_whole and any(level.loop._var in read.free for level in root.levels[:depth]):
-                    fetched[read.stage] = site  # the longest pass that reads it is left
-        for stage, site in fetched.items() if len(fetched) <= MAX_STREAMS else ():
-            size = _bytes(stage, typical)
-            if size >= MIN_TENSOR_BYTES and MIN_ROW_BYTES <= size / count <= MAX_ROW_BYTES:
-                StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(stage), row)
-
-
-def _bytes(stage: Stage, typical: Typical) -> int:
-    return typical.volume(stage.shape) * stage.dtypes[0].bytes
-
-
-def _is_tiled_reduction(site: Site) -> bool:
-    """Such a stage would ask for the same lines at every step."""
-    return site.first_reduction < len(site.data_levels)
-
-
-def _runs_in(site: Site, loop: LoopHandle) -> bool:
-    return any(level.loop is loop for level in site.outer + site.levels)
+        is_dense = depth == len(levels) - 1 and read.indices[-1].slope(loop._var) is ONE
+        if is_dense and is_alone and shared is None and moved * trips >= AHEAD / 4:
+            return None
+        is_bent = mark.kind == "vector" and any(loop._var in bend.free for bend in bends)
+        is_long = trips >= LONG * distance or (distance == 1 and mark.kind != "unrolled")
+        if depth < (shared or len(levels)) and (is_long or not depth) and not is_bent:
+            return (loop, distance) if moved <= FARTHEST else None
+        moved *= trips
+    return None

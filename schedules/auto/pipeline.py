@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Axis, Poly
 from cinnlite.schedules.analysis.typical import Typical
+from cinnlite.schedules.auto.accesses import Accesses
+from cinnlite.schedules.auto.candidates import Candidates
 from cinnlite.schedules.auto.choices import Choices
-from cinnlite.schedules.auto.cost import Accesses, operations
+from cinnlite.schedules.auto.cost import operations
 from cinnlite.schedules.auto.fusion import Access, Readers
-from cinnlite.schedules.auto.registers import column_group, tile_shape
+from cinnlite.schedules.auto.model import Packing
 from cinnlite.schedules.language.plan import LoopHandle, Plan
 from cinnlite.schedules.language.state import State
 from cinnlite.target import Target
 
 #: A stage with this much work, its producers' counted, must not lose its threads to a reader.
 WORTH_THREADS = 400_000
-FEW_TASKS, MANY_TASKS = 8, 64
+FEW_TASKS = 8
 
 
 class Blocks(NamedTuple):
@@ -28,8 +30,10 @@ class Blocks(NamedTuple):
 
     rows: Axis
     columns: Axis | None  # None where whole rows are needed
-    width: int  # of a tile,
-    group: int  # and of a block
+    height: int  # of a task,
+    width: int
+    strip: int  # and the rows of that which are made at a time
+    whole_rows: int  # the rows of a task, if they must be whole
 
 
 class Pipeline:
@@ -48,8 +52,9 @@ class Pipeline:
         self.too_short: set[LoopHandle] = set()
         #: The reductions that are blocks of a longer one.
         self.blocked: set[Stage] = set()
-        #: The stages that add up such blocks of a contraction, one by one.
-        self.merges: set[Stage] = set()
+        #: The loops at which the packed operands of contractions must be computed.
+        self.hosts: dict[Stage, LoopHandle] = {}
+        self._candidates: dict[Hashable, Candidates] = {}
 
         plans = state.in_order()
         readers = Counter(source for plan in plans for source in plan.sources)
@@ -70,27 +75,73 @@ class Pipeline:
     def whole(self, stage: Stage) -> list[int]:
         return [max(1, self.typical(extent)) for extent in stage.shape]
 
-    def accesses(self, stage: Stage, shape: Sequence[int]) -> Accesses:
-        return Accesses(self.state, self.state.plans[stage], shape, self.typical, self.target)
+    def candidates(
+        self,
+        stage: Stage,
+        shape: Sequence[int] = (),
+        is_root: bool = True,
+        lanes: Axis | None = None,
+    ) -> Candidates:
+        """For a region of `shape`, or else for all of it."""
+        plan, shape = self.state.plans[stage], shape or self.whole(stage)
+        if (key := (stage, plan.body, *shape, is_root, lanes)) not in self._candidates:
+            accesses = Accesses(self.state, plan, shape, self.typical, self.target)
+            self._candidates[key] = Candidates(accesses, self.choices, is_root, lanes)
+        return self._candidates[key]
 
-    def own_blocks(self, contraction: Accesses) -> Blocks:
+    def own_blocks(self, contraction: Candidates) -> Blocks:
+        """A task that packs for itself makes all its rows at once, so as to pack just once."""
         assert contraction.partner
-        width = tile_shape(contraction, self.choices)[1] * contraction.lanes
-        group = column_group(contraction, width)
-        return Blocks(contraction.partner, contraction.axis, width, group)
+        model, (height, width, _, steps, packing) = contraction.model, contraction.blocking()
+        strip = -(-self.choices.block_rows // model.tile.height) * model.tile.height
+        is_at_once = packing is Packing.OWN or steps < model.depth
+        tall = min(max(1, model.batch * model.rows // (2 * FEW_TASKS * strip)), FEW_TASKS) * strip
+        whole_rows = strip if contraction.may_share else tall
+        rows = height if is_at_once else min(strip, height)
+        return Blocks(contraction.partner, contraction.lanes, height, width, rows, whole_rows)
+
+    def may_host_outputs(self, stage: Stage) -> bool:
+        """Whether it is a last output, and folds rows, whose blocks another output could share."""
+        plans, outputs = self.state.plans, self.state.definition.outputs
+        if (
+            stage not in outputs
+            or len(outputs) < 2
+            or not plans[stage].reduce
+            or plans[stage].filled
+        ):
+            return False
+        is_read = any(stage in plan.sources for plan in plans.values())
+        return not is_read and self.candidates(stage).lanes in stage.axes
+
+    def whole_rows(self, stage: Stage) -> int:
+        """The rows of a task, if they must be whole for a contraction before it. Else 0."""
+        blocks = self.blocks.get(stage)
+        if blocks is None or blocks.columns:
+            return 0
+        rows = stage.axes.index(blocks.rows) + 1
+        is_tall = math.prod(self.whole(stage)[:rows]) >= FEW_TASKS * blocks.whole_rows
+        return blocks.whole_rows * is_tall
 
     def _pass_on(self, plan: Plan, reads: list[Access]) -> None:
         """Tell the readers of a stored stage how it is best made."""
         stage, blocks = plan.stage, self.blocks.get(plan.stage)
-        own = self.accesses(stage, self.whole(stage)) if plan.reduce else None
-        if own and own.partner:
-            needs_rows = blocks and not blocks.columns
-            blocks = self.own_blocks(own)._replace(columns=None if needs_rows else own.axis)
+        own = self.candidates(stage) if plan.reduce and not plan.filled else None
+        if own and own.parts > 1:
+            blocks = None
+        elif own and own.partner:
+            before, blocks = blocks, self.own_blocks(own)
+            if before and not before.columns:
+                height = max(before.whole_rows, blocks.whole_rows)
+                blocks = blocks._replace(columns=None, whole_rows=height)
         for host, indices in reads:
             same = {a: i.atom for a, i in zip(stage.axes, indices, strict=True)}
             onto = {a: b for a, b in same.items() if isinstance(b, Axis) and b in host.axes}
             self.spread[host].update(onto[a] for a in self.spread[stage] if a in onto)
-            if own and not own.partner and self.work[stage] >= math.prod(self.whole(host)):
+            if (
+                plan.reduce
+                and not (own and own.partner)
+                and self.work[stage] >= math.prod(self.whole(host))
+            ):
                 self.spread[host].update(set(host.axes).difference(*(i.free for i in indices)))
             if blocks and blocks.rows in onto:
                 rows, columns = onto[blocks.rows], blocks.columns and onto.get(blocks.columns)

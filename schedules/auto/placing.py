@@ -13,7 +13,7 @@ from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ONE, ZERO, Size
 from cinnlite.ir.walk import find
 from cinnlite.schedules.analysis.typical import Typical
-from cinnlite.schedules.auto.cost import OFTEN, Accesses
+from cinnlite.schedules.auto.accesses import OFTEN
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS, Pipeline
 from cinnlite.schedules.auto.tasks import LONG_RUN
 from cinnlite.schedules.language.primitives import StageSchedule
@@ -32,10 +32,15 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
     if stage in state.definition.roots:
         return _join_an_output(placement, stage, pipeline) or whole
     levels = tuple(takewhile(_may_host, placement.shared_levels(stage)))
-    if _loses_threads(stage, levels, pipeline):
+    for depth, level in enumerate(levels, 1):
+        if level.loop is pipeline.hosts.get(stage):
+            _compute_at(StageSchedule(state, stage), outer := levels[:depth], slides=False)
+            shape = _Visits(outer, typical).shape(placement.region(stage, outer))
+            return [max(1, n) for n in shape]
+    is_parted = state.plans[stage].reduce and pipeline.candidates(stage).parts > 1
+    if is_parted or _loses_threads(stage, levels, pipeline):
         return whole
 
-    accesses = pipeline.accesses(stage, whole)
     budget = MAX_RECOMPUTATION * typical.volume(stage.shape)
     for depth in range(min(len(levels), MAX_DEPTH), 0, -1):
         outer = levels[:depth]
@@ -53,7 +58,7 @@ def choose_place(placement: Placement, stage: Stage, pipeline: Pipeline) -> list
             region, first = window.fresh, 1 / visits.trips[-1]
             points = first * visits.points(window.needed) + (1 - first) * visits.points(region)
         shape = [max(1, n) for n in visits.shape(region)]
-        if points <= budget and _runs_well(accesses, region, shape, pipeline.choices.block_rows):
+        if points <= budget and _runs_well(stage, region, shape, pipeline):
             _compute_at(StageSchedule(state, stage), outer, slides=window is not None)
             return shape
     return whole
@@ -65,15 +70,16 @@ def place_in_lanes(placement: Placement, stage: Stage, pipeline: Pipeline) -> bo
     if not state.plans[stage].reduce or len(uses) != 1 or stage in state.definition.roots:
         return False
     outer, points = placement.shared_levels(stage), typical.volume(stage.shape)
-    own = pipeline.accesses(stage, pipeline.whole(stage))
-    if not outer or not own.is_brief or own.partner or own.axis not in own.data:
+    candidates = pipeline.candidates(stage)
+    own, axis = candidates.accesses, candidates.lanes
+    if not outer or not own.is_brief or candidates.partner or axis is None or axis not in own.data:
         return False
     lanes, trips = outer[-1], _Visits(outer, typical).trips
     fits = (
         lanes.mark.kind == "vector"
         and all(map(_may_host, outer[:-1]))
         and all(typical.volume(read.stage.shape) * OFTEN <= points for read in own.reads)
-        and uses[0].read.indices[own.data.index(own.axis)].slope(lanes.loop._var) is ONE
+        and uses[0].read.indices[own.data.index(axis)].slope(lanes.loop._var) is ONE
         and trips[-1] >= 8 * own.lanes
         and math.prod(trips) <= MAX_RECOMPUTATION * points
         and not any(_may_repeat(level, placement.region(stage, outer), typical) for level in outer)
@@ -88,10 +94,14 @@ def _join_an_output(placement: Placement, stage: Stage, pipeline: Pipeline) -> l
     state, plan = placement.state, placement.state.plans[stage]
     if stage not in state.definition.outputs or stage in pipeline.blocks or plan.filled:
         return None
-    accesses = pipeline.accesses(stage, pipeline.whole(stage))
-    if accesses.partner or any(pipeline.halos.get(source) for source in plan.sources):
+    if pipeline.candidates(stage).partner or any(
+        pipeline.halos.get(source) for source in plan.sources
+    ):
         return None
-    sites = (placement.sites.get(output) for output in reversed(state.definition.outputs))
+    partials = (
+        s for s in placement.sites if state.plans[s].partial and _share_reads(s, stage, pipeline)
+    )
+    sites = map(placement.sites.get, [*partials, *reversed(state.definition.outputs)])
     for host in [s for s in sites if s and not s.outer and not s.plan.filled][:MAX_PARTNERS]:
         for depth in range(host.first_reduction, 0, -1):
             outer = host.levels[:depth]
@@ -100,10 +110,17 @@ def _join_an_output(placement: Placement, stage: Stage, pipeline: Pipeline) -> l
             with suppress(ScheduleError):
                 region = placement.partner_region(stage, host.plan.stage, outer)
                 shape = [max(1, n) for n in _Visits(outer, pipeline.typical).shape(region)]
-                if _runs_well(accesses, region, shape, pipeline.choices.block_rows):
+                if _runs_well(stage, region, shape, pipeline):
                     StageSchedule(state, stage).compute_with(host.plan.name, outer[-1].loop)
                     return shape
     return None
+
+
+def _share_reads(first: Stage, second: Stage, pipeline: Pipeline) -> bool:
+    """Whether both read an input that is too large to stay in L2."""
+    ours, theirs = (pipeline.candidates(stage).accesses for stage in (first, second))
+    shared = {read.stage for read in ours.reads} & {read.stage for read in theirs.reads}
+    return any(s.is_input and ours.bytes(s) > pipeline.target.caches.l2 for s in shared)
 
 
 def _may_host(level: Level) -> bool:
@@ -146,16 +163,19 @@ class _Visits:
         return [max(sample(span.extent) for sample, _ in self.samples) for span in box]
 
 
-def _runs_well(accesses: Accesses, region: Box, shape: list[int], block_rows: int) -> bool:
+def _runs_well(stage: Stage, region: Box, shape: list[int], pipeline: Pipeline) -> bool:
     """Whether a reduction across rows has long ones there, and a contraction whole tiles."""
-    lanes, rows = accesses.axis, accesses.partner
+    candidates = pipeline.candidates(stage)
+    accesses, lanes, rows = candidates.accesses, candidates.lanes, candidates.partner
     if lanes is None or lanes not in accesses.data:
         return True
     d, whole = accesses.data.index(lanes), accesses.extents[lanes]
     if rows is None:
         return accesses.depth <= 16 or shape[d] >= min(whole, LONG_RUN)
-    is_aligned = shape[d] % (2 * accesses.lanes) == 0 and region[d].first % shape[d] is ZERO
-    has_rows = shape[accesses.data.index(rows)] >= min(accesses.extents[rows], block_rows)
+    is_aligned = shape[d] % candidates.model.width == 0 and region[d].first % shape[d] is ZERO
+    blocks = pipeline.own_blocks(candidates)
+    least = min(blocks.strip, blocks.whole_rows) if shape[d] >= whole else blocks.strip
+    has_rows = shape[accesses.data.index(rows)] >= min(accesses.extents[rows], least)
     return has_rows and (is_aligned or (region[d].first is ZERO and shape[d] >= whole))
 
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from cinnlite.ir.index import Size, unclamped
 from cinnlite.ir.walk import find
+from cinnlite.schedules.auto.candidates import MANY_TASKS
 from cinnlite.schedules.auto.loops import Loops
-from cinnlite.schedules.auto.pipeline import FEW_TASKS, MANY_TASKS, WORTH_THREADS
+from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS
 from cinnlite.schedules.language.plan import LoopHandle
 
 TASK_WORK = 2**16
@@ -32,9 +33,6 @@ def arrange_blocks(
         pass
     elif blocks := _for_contraction(loops, outer, lanes):
         outer, within, lanes = blocks
-        if loops.stage in loops.pipeline.merges:  # each block of steps has its own packed operand
-            within = [*around, *(k for k in inside if k.reduces), *within]
-            around, inside = (), [k for k in inside if not k.reduces]
     else:
         outer, within, longest = _for_producers(loops, outer, lanes)
         if lanes and (run := _run(loops, outer, lanes, bool(around), longest)):
@@ -61,47 +59,30 @@ def arrange(loops: Loops, outer: Sequence[LoopHandle], inner: Sequence[LoopHandl
     if loops.is_root and outer and is_long:
         tasks, *rest = outer
         while rest and (
-            loops.extent[tasks] < MANY_TASKS // 2 or (len(rest) > 1 and _is_guessed(loops, tasks))
+            loops.extent[tasks] < MANY_TASKS or (len(rest) > 1 and _is_guessed(loops, tasks))
         ):
             tasks = loops.fuse(tasks, rest.pop(0))
         loops.s.parallel(tasks)
-
-
-def task_shape(
-    loops: Loops, batch: int, rows: int, columns: int, tile: tuple[int, int], group: int
-) -> tuple[int, int]:
-    """The rows or else the columns, in whole tiles, of a task in a contraction. The other is 0."""
-    (height, width), blocks = tile, loops.pipeline.blocks.get(loops.stage)
-    block = -(-loops.choices.block_rows // height) * height
-    is_tall, is_thin = batch * rows >= FEW_TASKS * block, rows <= 2 * height
-    if is_tall and blocks and not blocks.columns:
-        return block, 0
-    count = -(-columns // group)
-    if is_tall and batch * count < FEW_TASKS:
-        return block, 0
-    count = -(-max(batch * count, 2 * FEW_TASKS * (not is_tall)) // FEW_TASKS) * FEW_TASKS
-    group = -(-batch * columns // (count * width)) * width if batch < FEW_TASKS else group
-    if is_thin:  # nothing is packed, so the operand's rows are read where they lie
-        return 0, max(group, LONG_RUN // width * width)
-    return (0, group) if batch * -(-columns // group) >= FEW_TASKS else (2 * height, 0)
 
 
 def _for_contraction(
     loops: Loops, outer: list[LoopHandle], lanes: LoopHandle | None
 ) -> tuple[list[LoopHandle], list[LoopHandle], LoopHandle | None] | None:
     """Blocks in which a contraction before this stage can be made, and stay in the cache."""
-    blocks, height = loops.pipeline.blocks.get(loops.stage), loops.choices.block_rows
+    blocks = loops.pipeline.blocks.get(loops.stage)
     if blocks is None or (rows := loops.of[blocks.rows]) not in outer:
         return None
     batch, after = outer[: outer.index(rows)], outer[outer.index(rows) + 1 :]
     if lanes and blocks.columns and loops.of[blocks.columns] is lanes:
-        sizes = loops.count(batch), loops.extent[rows], loops.extent[lanes]
-        if group := task_shape(loops, *sizes, (height // 8, blocks.width), blocks.group)[1]:
-            groups, lanes = loops.split(lanes, group)
-            return [*batch, groups], [*loops.split(rows, height), *after], lanes
-    if loops.count([*batch, rows]) < FEW_TASKS * height:
+        (groups, lanes), (tasks, rows) = (
+            loops.split(lanes, blocks.width),
+            loops.split(rows, blocks.height),
+        )
+        strips = loops.split(rows, blocks.strip) if blocks.strip < blocks.height else [rows]
+        return [*batch, groups, tasks], [*strips, *after], lanes
+    if loops.count([*batch, rows]) < FEW_TASKS * blocks.whole_rows:
         return None
-    tasks, rows = loops.split(rows, height)
+    tasks, rows = loops.split(rows, blocks.whole_rows)
     return [*batch, tasks], [rows, *after], lanes
 
 

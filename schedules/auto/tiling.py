@@ -11,27 +11,17 @@ from cinnlite.ir.index import Axis, IndexOp
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, rewrite
 from cinnlite.lang.tensor import Tensor
+from cinnlite.schedules.auto.accesses import SHORT, Accesses, is_short
+from cinnlite.schedules.auto.candidates import MAX_CODE
 from cinnlite.schedules.auto.contractions import tile_contraction
-from cinnlite.schedules.auto.cost import SHORT, Accesses, is_short, longest_chain
 from cinnlite.schedules.auto.loops import Loops
-from cinnlite.schedules.auto.memory import (
-    prefetch_beyond_runs,
-    prefetch_columns,
-    prefetch_short_rows,
-)
+from cinnlite.schedules.auto.model import Tile
 from cinnlite.schedules.auto.partials import cut_long_reduction
 from cinnlite.schedules.auto.tasks import arrange, arrange_blocks
 from cinnlite.schedules.language.plan import LoopHandle
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
 from cinnlite.schedules.passes.index_splitting import SHORT_RUN
 
-MAX_CODE = 320  # operations in all the interleaved vectors
-#: Fractions of a body that are one chain. A body of many independent operations keeps a core busy
-#: with few vectors, and more would spill its values. A serial one needs many to hide its latency.
-INDEPENDENT, SERIAL = 0.6, 0.7
-#: How many rows are unrolled and jammed, where one alone would leave the core idle.
-JAMMED_ROWS = 4
-LONG_CHAIN = 12  # operations, one after another
 MAX_SQUARE = 16
 MAX_PERIOD = 16384
 
@@ -39,19 +29,20 @@ MAX_PERIOD = 16384
 def tile(loops: Loops) -> None:
     cut_long_reduction(loops)
     _turn_operands(loops)
-    accesses, axis = loops.accesses, loops.accesses.axis
-    if axis is not None and not accesses.folded:
-        axis = _start_of_run(accesses, axis)
-    outer = [loops.of[a] for a in accesses.data if a is not axis]
-    folded = [loops.of[a] for a in accesses.folded if a is not axis]
-    if axis is None:
+    accesses, best = loops.accesses, loops.candidates.tile
+    if best is not None and not accesses.folded:
+        axis = _start_of_run(accesses, best.lanes)
+        best = best if axis is best.lanes else Tile(axis)
+    outer = [loops.of[a] for a in accesses.data if not best or a is not best.lanes]
+    folded = [loops.of[a] for a in accesses.folded if not best or a is not best.lanes]
+    if best is None:
         arrange_blocks(loops, outer, None, folded)
-    elif axis in accesses.folded:
-        _along_reduction(loops, axis, outer, folded)
-    elif accesses.partner is not None:
-        tile_contraction(loops, accesses.partner, axis)
+    elif best.lanes in accesses.folded:
+        _along_reduction(loops, best, outer, folded)
+    elif loops.candidates.partner:
+        tile_contraction(loops)
     else:
-        _across_data(loops, axis, outer, folded)
+        _across_data(loops, best, outer, folded)
 
 
 def write_out(loops: Loops) -> None:
@@ -63,8 +54,8 @@ def write_out(loops: Loops) -> None:
 
 def _turn_operands(loops: Loops) -> None:
     """Copy what is read again and again with gaps, so that the lanes go along its last axis."""
-    accesses, lanes = loops.accesses, loops.accesses.axis
-    if lanes is None or accesses.partner is not None:  # a contraction packs panels
+    accesses, lanes = loops.accesses, loops.candidates.lanes
+    if lanes is None or loops.candidates.partner:  # a contraction packs panels
         return
     turned = {r.stage: r for r in accesses.reads if accesses.is_worth_turning(r, lanes)}
     for source, read in turned.items():
@@ -76,28 +67,30 @@ def _turn_operands(loops: Loops) -> None:
 
 
 def _along_reduction(
-    loops: Loops, axis: Axis, outer: list[LoopHandle], folded: list[LoopHandle]
+    loops: Loops, best: Tile, outer: list[LoopHandle], folded: list[LoopHandle]
 ) -> None:
-    """Channels, or a few rows that share an operand, are unrolled and jammed."""
-    accesses, lanes, channels = loops.accesses, loops.of[axis], list[LoopHandle]()
-    if channel := accesses.channel(axis):
-        outer.remove(loops.of[channel])
-        channels = [loops.of[channel]]
-    elif outer and loops.extent[outer[-1]] >= SHORT and accesses.operations <= 4:
-        shared = [read for read in accesses.reads if accesses.data[-1] not in read.free]
-        is_lone = all(read.stage.is_input or read in shared for read in accesses.reads)
-        if is_lone and any(axis in read.free for read in shared):
-            outer[-1], *channels = loops.split(outer[-1], JAMMED_ROWS)
-    arrange_blocks(loops, outer, None, [*folded, lanes, *channels])
-    loops.s.vectorize(lanes, min(_vectors(loops, lanes), 2 if channels else 16))
-    for loop in channels:
-        loops.s.unroll(loop)
+    lanes, jammed = loops.of[best.lanes], _jammed(loops, best, outer)
+    loops.s.vectorize(lanes, best.vectors)
+    arrange_blocks(loops, outer, None, [*folded, lanes, *jammed])
+
+
+def _jammed(loops: Loops, best: Tile, outer: list[LoopHandle]) -> list[LoopHandle]:
+    """The loop over the rows of the tile, if it has several. It is taken out of `outer`."""
+    if best.rows is None:
+        return []
+    at = outer.index(row := loops.of[best.rows])
+    *tiles, row = (
+        [row] if best.height == best.rows.extent.constant else loops.split(row, best.height)
+    )
+    outer[at : at + 1] = tiles
+    loops.s.unroll(row)
+    return [row]
 
 
 def _across_data(
-    loops: Loops, axis: Axis, outer: list[LoopHandle], folded: list[LoopHandle]
+    loops: Loops, best: Tile, outer: list[LoopHandle], folded: list[LoopHandle]
 ) -> None:
-    accesses, lanes = loops.accesses, loops.of[axis]
+    accesses, axis, lanes = loops.accesses, best.lanes, loops.of[best.lanes]
     after = accesses.data[accesses.data.index(axis) + 1 :]
     short = [loops.of[a] for a in after] if is_short(after) else []
     outer = [loop for loop in outer if loop not in short]
@@ -108,31 +101,30 @@ def _across_data(
     if not short and lanes is loops.of[axis] and _unmerge(loops, axis, outer):
         return
     if not folded and not short and (across := _transposed_axis(loops, axis, outer)):
-        prefetch_columns(loops, axis, _in_squares(loops, outer, across, lanes))
+        _in_squares(loops, outer, across, lanes)
         return
     if not folded and loops.extent[lanes] <= 4 * accesses.lanes:
         outer.sort(key=lambda loop: _continues(loops, loop, axis))
-    vectors = _vectors(loops, lanes) if loops.count(short) == 1 else 1
+    vectors = best.vectors if loops.count(short) == 1 else 1
+    if lanes is not loops.of[axis]:
+        vectors = loops.candidates.vectors(accesses.data[-1], loops.extent[lanes])
     if (period := _period(accesses, axis)) > 1:
         period *= loops.extent[lanes] // accesses.extents[axis]
     if 1 < period <= SHORT_RUN and not folded + short and period * accesses.operations <= MAX_CODE:
         turn = period // math.gcd(period, accesses.lanes)
         vectors = turn * max(1, vectors // turn)  # each lane's remainder is then a constant
         period = turn * accesses.lanes
-    is_merge = loops.stage in loops.pipeline.merges
+    period = vectors * accesses.lanes if period == 1 and folded else period
     around, inside = list[LoopHandle](), folded + short
     is_long = accesses.depth > SHORT and loops.extent[lanes] > vectors * accesses.lanes
-    if is_long and not is_merge and _goes_down_rows(accesses):
+    if is_long and _goes_down_rows(accesses):
         rows, at_once = loops.split(folded[-1], loops.choices.rows_at_once)
         around, inside = [*folded[:-1], rows], [at_once, *short]
-        prefetch_short_rows(loops, rows)
-    elif outer and not inside and (height := _rows_to_jam(loops, outer[-1], lanes)) > 1:
-        outer[-1], row = loops.split(outer[-1], height)
-        inside = [row]
-        loops.s.unroll(row)
+    elif not inside:
+        inside = _jammed(loops, best, outer)
     loops.s.vectorize(lanes, vectors)
     arrange_blocks(loops, outer, lanes, inside, around, period)
-    for loop in short + folded * (accesses.is_brief and not is_merge):
+    for loop in short + folded * accesses.is_brief:
         if loops.extent[loop] > 1:
             loops.s.unroll(loop)
 
@@ -147,20 +139,16 @@ def _unmerge(loops: Loops, axis: Axis, outer: list[LoopHandle]) -> bool:
     if run:
         rows, lanes = loops.split(lanes, run)
         outer = [*outer, rows]
-        prefetch_beyond_runs(loops, lanes, phases * loops.extent[rows])
     if inside or run:
-        loops.s.vectorize(lanes, 1 if inside else _vectors(loops, lanes))
+        loops.s.vectorize(lanes, 1 if inside else loops.candidates.vectors(axis, run))
         arrange_blocks(loops, outer, lanes, inside)
     return bool(inside or run)
 
 
 def _in_squares(
     loops: Loops, outer: list[LoopHandle], across: LoopHandle, lanes: LoopHandle
-) -> LoopHandle:
-    """Squares of as many vectors as lanes, which `access` transposes in registers.
-
-    The result is the loop that goes from square to square across the lanes.
-    """
+) -> None:
+    """Squares of as many vectors as lanes, which `access` transposes in registers."""
     side, choices = min(loops.accesses.lanes, MAX_SQUARE), loops.choices
     rows, tile_rows = loops.split(across, choices.transpose_rows * side)
     columns, lanes = loops.split(lanes, choices.transpose_columns)
@@ -170,39 +158,12 @@ def _in_squares(
     arrange(loops, [*others, rows, columns], [tiles, *along, square])
     loops.s.vectorize(along[-1], 1)
     loops.s.unroll(square)
-    return tiles
 
 
 def _continues(loops: Loops, loop: LoopHandle, lanes: Axis) -> bool:
     """Whether each iteration of `loop` reads on from where the last one's lanes ended."""
     accesses, (axis,) = loops.accesses, (a for a, own in loops.of.items() if own is loop)
     return any(accesses.stride(read, axis) == accesses.extents[lanes] for read in accesses.reads)
-
-
-def _vectors(loops: Loops, lanes: LoopHandle) -> int:
-    """Enough interleaved vectors to hide a chain's latency, and no more code than that."""
-    accesses = loops.accesses
-    steps = accesses.operations + len(accesses.reads)
-    serial = longest_chain(accesses.body) / max(steps, 1)
-    if not accesses.folded and accesses.operations <= 4:
-        wanted = 2
-    elif accesses.folded or accesses.operations <= 3 * len(accesses.reads):  # mostly loads
-        wanted = 4
-    elif serial < SERIAL:
-        wanted = 2 if serial < INDEPENDENT else 3
-    else:
-        wanted = 6 if loops.extent[lanes] >= 6 * 32 * accesses.lanes else 4
-    wanted = loops.choices.vectors or wanted
-    wanted = min(wanted, max(1, MAX_CODE // (steps + 1)))
-    return min(wanted, -(-loops.extent[lanes] // accesses.lanes))
-
-
-def _rows_to_jam(loops: Loops, rows: LoopHandle, lanes: LoopHandle) -> int:
-    """Where a row is too short to hide the latency of a long chain, several are interleaved."""
-    accesses = loops.accesses
-    count = max(1, JAMMED_ROWS // -(-loops.extent[lanes] // accesses.lanes))
-    is_long = longest_chain(accesses.body) >= LONG_CHAIN and count * accesses.operations <= MAX_CODE
-    return count if is_long and loops.extent[rows] >= SHORT else 1
 
 
 def _transposed_axis(loops: Loops, lanes: Axis, outer: Sequence[LoopHandle]) -> LoopHandle | None:
@@ -254,7 +215,7 @@ def _period(accesses: Accesses, axis: Axis) -> int:
 def _goes_down_rows(accesses: Accesses) -> bool:
     """Whether the reduction goes down rows that lie far apart, and not along a window."""
     return any(
-        abs(accesses.stride(read, accesses.folded[-1])) > 4 * accesses.lanes
+        4 * accesses.lanes < abs(accesses.stride(read, accesses.folded[-1]))
         for read in accesses.reads
     )
 

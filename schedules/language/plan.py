@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -53,6 +53,14 @@ class Prefetch(NamedTuple):
     distance: int
 
 
+class Partial(NamedTuple):
+    """How a stage that `rfactor` has made divides the steps of a reduction."""
+
+    axis: Axis  # its own, along which the results are merged
+    #: If each result is of a run of steps along one axis, the extent of that and the run's length.
+    runs: tuple[Poly, int] | None
+
+
 class Unfolded(NamedTuple):
     """A stage's axes in terms of its loops."""
 
@@ -75,6 +83,8 @@ class Plan:
     marks: Mapping[LoopHandle, Mark] = field(default_factory=dict)
     prefetches: tuple[Prefetch, ...] = ()
     streams: bool = False
+    has_subtotals: bool = False
+    partial: Partial | None = None
     inlined: bool = False
     computed_at: LoopHandle | None = None
     partner: Stage | None = None  # of an output: the one whose loop it is computed at
@@ -108,6 +118,15 @@ class Plan:
     @cached_property
     def sources(self) -> list[Stage]:
         return producers(self.body)
+
+    @property
+    def kind_of_fold(self) -> Hashable | None:
+        """What reductions have in common if they can be folded together."""
+        reduce, is_plain = self.reduce, not (self.cuts or self.marks or self.computed_at)
+        if reduce is None or not reduce.axes or reduce.where or self.filled or not is_plain:
+            return None
+        sums = reduce.reducer.is_float_sum and reduce.items[0].dtype
+        return self.stage.shape, tuple(axis.extent for axis in reduce.axes), sums
 
     @property
     def every_loop(self) -> list[LoopHandle]:

@@ -222,6 +222,20 @@ class StageSchedule(StageHandle):
         self._change(streams=True)
         self._record("stream")
 
+    def subtotal(self) -> None:
+        """Start each run of the innermost reduction loops afresh, and fold its result in after it.
+
+        for ko: for i: for ki: c[i] += ...   ->   for ko: for i: t = 0
+                                                                 for ki: t += ...
+                                                                 c[i] += t
+        """
+        loops = [loop for loop in self.loops if loop.reduces]
+        if not loops or self._plan.filled:
+            self._refuse("subtotal", None, "it is no plain reduction. Choose a stage that is")
+        self._need_any_order("subtotal", loops[-1])
+        self._change(has_subtotals=True)
+        self._record("subtotal")
+
     def compute_inline(self) -> None:
         """Store nothing: compute each element where it is read."""
         self._need_producer("compute_inline")
@@ -258,7 +272,9 @@ class StageSchedule(StageHandle):
                                                for j: b[i, j] = ...
         """
         state, host = self._state, find_stage(self._state, other)
-        hosts = [s for s in state.definition.outputs if s not in state.before([self._stage])]
+        partials = [s for s, plan in state.plans.items() if plan.partial and plan.partial.runs]
+        earlier = state.before([self._stage])
+        hosts = [s for s in (*state.definition.outputs, *partials) if s not in earlier]
         if self._stage not in state.definition.outputs:
             self._refuse("compute_with", None, "it is not an output. Use compute_at")
         if host not in hosts:
@@ -345,13 +361,38 @@ class StageSchedule(StageHandle):
             *rewrites.rfactor(self._plan, loop, self._state.new_name(f"{self.name}_partial"))
         )
 
+    def fold_with(self, *others: TensorLike) -> Tensor:
+        """Make one reduction of this and `others`, which then share their loops and their reads.
+
+        for k: a += x[k]              ->   for k: a_folds += (x[k], x[k] * x[k])
+        for k: b += x[k] * x[k]            a, b = a_folds
+        """
+        state, stages = self._state, [find_stage(self._state, other) for other in others]
+        stages = list(dict.fromkeys([self._stage, *stages]))
+        for stage in stages:
+            if (kind := None if stage.is_input else state.plans[stage].kind_of_fold) is None:
+                reason = "is no reduction over plain extents, or has been scheduled"
+            elif kind != self._plan.kind_of_fold:
+                reason = "has other extents, or just one of the two is a sum of this float type"
+            elif len({*state.before([stage])}.intersection(stages)) > 1:
+                reason = "needs the result of another of them"
+            else:
+                continue
+            self._refuse("fold_with", None, f"{state.names[stage]!r} {reason}. Leave it out")
+        if len(stages) < 2:
+            self._refuse("fold_with", None, "it is given no other stage. Name one")
+        self._record("fold_with", *stages[1:])
+        plans, name = [state.plans[stage] for stage in stages], f"{self.name}_folds"
+        return self._add(*rewrites.fold_together(plans, state.new_name(name)))
+
     def _mark(self, primitive: str, loop: LoopHandle, mark: Mark, *arguments: int) -> None:
         self._change(marks={**self._plan.marks, loop: mark})
         self._record(primitive, loop, *arguments)
 
-    def _add(self, changed: Plan, new: Plan) -> Tensor:
-        self._state.update(changed, new)
-        return Tensor(new.stage)
+    def _add(self, *plans: Plan) -> Tensor:
+        """The last is that of a new stage."""
+        self._state.update(*plans)
+        return Tensor(plans[-1].stage)
 
     def _new_loop(self, name: str, like: LoopHandle) -> LoopHandle:
         return LoopHandle(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.dtype import FLOAT32, FLOAT64
@@ -12,8 +13,8 @@ from cinnlite.ir.graph import Read, Reduce, Scatter, Stage
 from cinnlite.ir.index import ZERO, Axis, Poly, maximum, poly, twins
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import rewrite, substitute_all
-from cinnlite.lang.reducers import simple_reducer
-from cinnlite.schedules.language.plan import LoopHandle, Plan
+from cinnlite.lang.reducers import jointly, simple_reducer
+from cinnlite.schedules.language.plan import LoopHandle, Partial, Plan, Split
 
 #: One axis of a layout: an axis of the source, and the size of the block if it runs within one.
 CacheAxes = Sequence[tuple[int, int | None]]
@@ -58,8 +59,9 @@ def rfactor(plan: Plan, loop: LoopHandle, name: str) -> tuple[Plan, Plan]:
     begins = {**dict.fromkeys(others, ZERO), axes[loop]: poly(k)}
     reached = substitute_all([p for p in spans if all(_falls(p, a) for a in begins)], begins)
     if reducer.is_float_sum and items[0].dtype == FLOAT32:  # the merge then adds no error
-        wide = Reduce(simple_reducer("sum", FLOAT64), (items[0].cast(FLOAT64),), (k,), reached)
-        merged: Sequence[Expr] = [wide.parts[0].cast(FLOAT32)]
+        sums = jointly((simple_reducer("sum", FLOAT64),) * len(items))
+        wide = Reduce(sums, tuple(item.cast(FLOAT64) for item in items), (k,), reached)
+        merged: Sequence[Expr] = [part.cast(FLOAT32) for part in wide.parts]
     else:
         merged = Reduce(reducer, tuple(items), (k,), reached).parts
     if isinstance(reduce, Scatter):
@@ -72,7 +74,24 @@ def rfactor(plan: Plan, loop: LoopHandle, name: str) -> tuple[Plan, Plan]:
         roots={**data.roots, k: loop},
         loops=(*(x for x in plan.loops if x is loop or not x.reduces), *data.loops[kept:]),
     )
-    return merge, replace(Plan.plain(new, name, others), marks=plan.marks)
+    is_first = loop is next(iter(axes))  # then each result is of later steps than the one before
+    blocks = Partial(axes[loop], _runs(plan, loop)) if is_first and _is_in_order(plan) else None
+    return merge, replace(Plan.plain(new, name, others), marks=plan.marks, partial=blocks)
+
+
+def fold_together(plans: Sequence[Plan], name: str) -> tuple[Plan, ...]:
+    """Stages that only finish their results, and last the one that folds all their items."""
+    reduces = [plan.reduce for plan in plans if plan.reduce]
+    own, folded, items = twins(plans[0].stage.axes), twins(reduces[0].axes), list[Expr]()
+    for plan, reduce in zip(plans, reduces, strict=True):
+        given = zip(plan.stage.axes + reduce.axes, own + folded, strict=True)
+        items += substitute_all(reduce.items, dict(given))
+    joint = Reduce(jointly(tuple(reduce.reducer for reduce in reduces)), tuple(items), folded, ())
+    new, parts, changed = _stage(name, own, joint.parts, plans[0].stage, "folds"), count(), []
+    for plan, reduce in zip(plans, reduces, strict=True):
+        results = {part: new.read(plan.stage.axes, next(parts)) for part in reduce.parts}
+        changed.append(_without_reduction(plan, substitute_all(plan.body, results)))
+    return *changed, Plan.plain(new, name)
 
 
 def cache_write(plan: Plan, name: str) -> tuple[Plan, Plan]:
@@ -117,6 +136,24 @@ def cache_read(plan: Plan, source: Stage, layout: CacheAxes, name: str) -> tuple
         )
 
     return replace(plan, body=rewrite(plan.body, redirect)), Plan.plain(new, name)
+
+
+def _is_in_order(plan: Plan) -> bool:
+    """Whether its reduction loops take the steps in the order of the definition."""
+    loops = [loop for loop in plan.roots.values() if loop.reduces]
+    for cut in (cut for cut in plan.cuts if cut.whole.reduces):
+        old, new = [cut.outer, cut.inner], [cut.whole]
+        old, new = (new, old) if isinstance(cut, Split) else (old, new)
+        if loops[(at := loops.index(old[0])) : at + len(old)] != old:
+            return False
+        loops[at : at + len(old)] = new
+    return loops == [loop for loop in plan.loops if loop.reduces]
+
+
+def _runs(plan: Plan, loop: LoopHandle) -> tuple[Poly, int] | None:
+    extents = {own: axis.extent for axis, own in plan.roots.items()}
+    cuts = (c for c in plan.cuts if isinstance(c, Split) and c.outer is loop and c.whole in extents)
+    return next(((extents[cut.whole], cut.factor) for cut in cuts), None)
 
 
 def _falls(limit: Poly, axis: Axis) -> bool:

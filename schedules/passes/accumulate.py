@@ -90,7 +90,7 @@ def _promote(loop: For) -> tuple[Body, Stmt, Body]:
             like = write.values if _crosses_lanes(write) else write.targets
             held = tuple(Buffer(n, v.dtype, None).at() for n, v in zip(names, like, strict=True))
             variables[key(write)] = held
-            if _crosses_lanes(write):
+            if _crosses_lanes(write) or write.is_subtotal:
                 starts.append(
                     Write(
                         held,

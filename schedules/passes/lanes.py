@@ -42,12 +42,14 @@ def to_vector(value: Expr, dtype: DType) -> Expr:
 
 def combine(reducer: Reducer, state: Sequence[Expr], item: Sequence[Expr]) -> list[Expr]:
     """One step of a fold, on scalars or on vectors."""
-    value = item[0]
-    if reducer.is_float_sum and isinstance(value, Op) and value.name == "mul":
-        return [op("accumulate", *value.operands, state[0])]
     given: dict[Expr, Expr] = dict(zip(reducer.state + reducer.item, (*state, *item), strict=True))
     results = widen(reducer.combined, lambda node: given.get(node, node))
-    return [to_vector(result, old.dtype) for result, old in zip(results, state, strict=True)]
+    return [
+        op("accumulate", *value.operands, old)
+        if reducer.is_float_sum and isinstance(value, Op) and value.name == "mul"
+        else to_vector(result, old.dtype)
+        for result, old, value in zip(results, state, item, strict=False)
+    ]
 
 
 def _widened(node: Op, operands: list[Expr]) -> Expr:

@@ -55,7 +55,9 @@ class Layout(NamedTuple):
             strides[d] = poly(Temp(INT64, f"{name}_stride{d}"))
         (buffer,) = _buffers(name, stage.dtypes, stage.shape, stage.is_input and not stage.axes)
         buffer = replace(buffer, role="in" if stage.is_input else "out", streamed=streamed)
-        buffer = replace(buffer, overlaps=isinstance(stage, Window) and stage.overlaps)
+        if isinstance(stage, Window):
+            shift = stage.shift and stage.shift * (1 + stage.dtypes[0].is_complex)
+            buffer = replace(buffer, overlaps=stage.overlaps, shift=shift)
         return cls((buffer,), stage.shape, tuple(strides), (ZERO,) * len(strides))
 
     @classmethod

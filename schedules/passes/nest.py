@@ -54,6 +54,7 @@ from cinnlite.ir.walk import N, find, rebuilt, rewrite, substitute, substitute_a
 from cinnlite.maths import division, exact
 from cinnlite.schedules.analysis.facts import Facts
 from cinnlite.schedules.language.plan import LoopHandle, Mark
+from cinnlite.schedules.passes.exits import has_exit, with_exit
 from cinnlite.schedules.passes.layout import Layout, accumulators, cells
 from cinnlite.schedules.placement.regions import Level, Levels, Placement, Site
 
@@ -144,7 +145,12 @@ class Nester:
                 *body,
                 *self._loops(inner, (finish,), hosts=False),
             )
-        return self._loops(site.levels[:first], body)
+        if not has_exit(site):
+            return self._loops(site.levels[:first], body)
+        own = [loaded(part.dtype, t) for part, t in zip(reduce.parts, targets, strict=True)]
+        (loop,) = self._loops(site.levels[first - 1 : first], body)
+        start = Store((Write(targets, reducer.initial),))
+        return self._loops(site.levels[: first - 1], with_exit(loop, start, reduce.reducer, own))
 
     def _scan_or_scatter(
         self, site: Site, reduce: ScanOrScatter, targets: Sequence[Load], facts: Facts
@@ -242,7 +248,7 @@ class Nester:
             and not find(CheckedIndex, [load])
             and not any(_is_a_row_on(other, load) for other in loads_here)
         ]
-        writes = [Write(tuple(targets), values, reducer)]
+        writes = [Write(tuple(targets), values, reducer, is_subtotal=site.plan.has_subtotals)]
         if site.plan.filled:  # the targets of one write move alike, and a scan's state stands still
             writes = [Write((t,), (value,)) for t, value in zip(targets, values, strict=True)]
         return Store(tuple(writes), tuple(ahead))

@@ -187,7 +187,7 @@ class _Vectorizer:
                 Write(targets, tuple(lane(value, n) for value in values), write.reducer)
                 for n, targets in enumerate(columns)
             ]
-        return [Write(tuple(targets), tuple(values), write.reducer, slot)]
+        return [replace(write, targets=tuple(targets), values=tuple(values), slot=slot)]
 
     def _with_index_vectors(
         self, values: Sequence[E], vector: _Vector, active: Expr

@@ -176,7 +176,12 @@ class Placement:
         box = [Interval(ZERO, unclamped(extent) - 1) for extent in stage.shape]
         inner = {level.loop._var: ZERO for level in host.levels[len(outer) :]}
         for d, axis in enumerate(partner.axes):
-            if axis in blocks and stage.shape[d : d + 1] == (axis.extent,):
+            if axis in blocks and d == 0 and _has_runs_of(host.plan, stage):
+                assert host.plan.partial and host.plan.partial.runs
+                run, first = host.plan.partial.runs[1], substitute(host.point[d], inner)
+                last = minimum((first + blocks[axis]) * run - 1, box[d].last)
+                box[d] = Interval(first * run, facts.simplify(last))
+            elif axis in blocks and stage.shape[d : d + 1] == (axis.extent,):
                 first = substitute(host.point[d], inner)
                 box[d] = Interval(
                     first, facts.simplify(minimum(first + blocks[axis] - 1, box[d].last))
@@ -358,6 +363,14 @@ class Placement:
             store_depth,
             uncut,
         )
+
+
+def _has_runs_of(plan: Plan, stage: Stage) -> bool:
+    """Whether its first axis counts runs of steps along what is as long as that of `stage`."""
+    match plan.partial:
+        case (axis, (extent, _)):
+            return plan.stage.axes[0] is axis and stage.shape[:1] == (extent,)
+    return False
 
 
 def _levels(

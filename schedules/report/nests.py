@@ -99,6 +99,7 @@ class Nest:
 
     def _statement(self, site: Site, renamed: Renamed) -> Iterator[Row]:
         yield from [Row(f"stream {self.names[site.plan.stage]}")] * site.plan.streams
+        yield from [Row(f"subtotals of {self.names[site.plan.stage]}")] * site.plan.has_subtotals
         for source, loop, distance in site.plan.prefetches:
             along = getattr(renamed.get(loop._var), "name", loop.name)
             yield Row(f"prefetch {self.names[source]}, {distance} ahead in {along}")

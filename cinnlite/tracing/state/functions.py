@@ -98,7 +98,8 @@ def contents(cell: CellType) -> Any:
 def traced_copy(world: World, function: FunctionType, place: Place) -> FunctionType:
     script, code, own = world.script, function.__code__, place.code
     script.guard(f"{own}.__code__ is {script.constant(code)}")
-    script.guard(f"{own}.__globals__ is {script.constant(function.__globals__)}")
+    if not script.is_constant(own):  # they cannot be replaced
+        script.guard(f"{own}.__globals__ is {script.constant(function.__globals__)}")
     if (uses := uses_of(code)).deletes_a_global:
         refuse(f"{function.__name__} deletes a global, which cl.jit cannot do. Set it to None.")
     world.sees_identity |= uses.identity

@@ -12,6 +12,9 @@ from typing import Any
 
 from cinnlite.errors import TraceError
 
+#: A quick test of an array, which may stand before a guard. It fails until there is a library.
+IS_LIKE = "is_like"
+
 
 class Script:
     """Its prologue gives up, by returning the call's journal, where a guard fails."""
@@ -21,6 +24,7 @@ class Script:
         self.prologue: list[str] = []
         self._values, self._evaluated = given, 0
         self._names: dict[str, Any] = {"__name__": __name__, "TraceError": TraceError}
+        self._names[IS_LIKE] = lambda array, likeness: False
         self._constants: dict[int, str] = {}
         self._variables = count(1)
         self._guards: set[str] = set()
@@ -31,6 +35,9 @@ class Script:
         name = self._constants.setdefault(id(value), f"c{len(self._constants)}")
         self._names[name] = value
         return name
+
+    def is_constant(self, code: str) -> bool:
+        return code in self._names
 
     def variable(self) -> str:
         return f"v{next(self._variables)}"

@@ -70,6 +70,7 @@ class History:
         #: The first values of each length, and how many traces have met a new one.
         self.lengths: dict[str, set[int]] = {}
         self.resizes = 0
+        self.short_versions = 0  # the traces for short lengths of `dynamic=` axes
 
 
 class World:
@@ -350,7 +351,8 @@ class World:
 
     def _guard_class(self, value: Any, place: Place) -> None:
         self.note(f"type({place.label})", type(value))
-        self.script.guard(f"type({place.code}) is {self.script.constant(type(value))}")
+        if type(value) is not FunctionType or not self.script.is_constant(place.code):
+            self.script.guard(f"type({place.code}) is {self.script.constant(type(value))}")
 
     def _tuple(self, value: Any, place: Place) -> Any:
         if (depth := self._depth) > 10 * MAX_DEPTH:
