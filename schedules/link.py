@@ -37,6 +37,7 @@ from cinnlite.ir.stmt import (
     Goto,
     Hand,
     If,
+    Kind,
     Let,
     Load,
     Parameter,
@@ -60,6 +61,8 @@ from cinnlite.schedules.passes.nest import loaded
 from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.scalar import optimize
+from cinnlite.schedules.scalar.trips import self_contained
+from cinnlite.schedules.waves import in_waves, tiles_of
 from cinnlite.target import Target
 
 _WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the step that is running
@@ -75,7 +78,7 @@ def link(program: p.Program, functions: Sequence[Function], target: Target) -> F
     if program.is_one_step:
         return functions[0]
     interface, parameters = program.interface, _parameters(program)
-    linker = _Linker(program, functions, parameters)
+    linker = _Linker(program, functions, parameters, target)
     zeros = [_zeroed(parameters[-1].buffer)] if program.is_timed else []
     body = *zeros, *linker.block(program.body)
     growing = (Allocate(x) for x in (*linker.buffers.values(), _MORE) if x.role == "growing")
@@ -94,16 +97,24 @@ def link(program: p.Program, functions: Sequence[Function], target: Target) -> F
     own = tuple(replace(f, checks=(), label=x) for f, x in zip(functions, labels, strict=True))
     tables = tuple(buffer for slot, buffer in linker.buffers.items() if slot.kind == "table")
     body = outline(body, "trips", functions)
-    linked = Function(interface.sizes, parameters, checks, body, scratch, tables, own, notes=notes)
+    linked = Function(
+        interface.sizes, parameters, checks, body, scratch, tables, own, notes=notes | linker.notes
+    )
     verify(linked)
     return linked
 
 
 class _Linker:
     def __init__(
-        self, program: p.Program, functions: Sequence[Function], parameters: Sequence[Parameter]
+        self,
+        program: p.Program,
+        functions: Sequence[Function],
+        parameters: Sequence[Parameter],
+        target: Target,
     ) -> None:
-        self._program, self._functions = program, functions
+        self._program, self._functions, self._target = program, functions, target
+        #: What has become of each skewed loop.
+        self.notes: dict[Var, str] = {}
         self.buffers = {s: x.buffer for s, x in zip(program.parameters, parameters, strict=True)}
         lets = (x for x in p.walk(program.body) if isinstance(x, p.Let))
         self._bound: dict[Var, p.Operand] = {x.variable: x.value for x in lets}
@@ -116,7 +127,8 @@ class _Linker:
         What a loop carries has a use before it too, where it gets its first value.
         """
         for statement in body:
-            inside = list(map(self._uses, p.blocks(statement)))
+            is_skewed = isinstance(statement, p.Loop) and statement.skew
+            inside = [] if is_skewed else list(map(self._uses, p.blocks(statement)))
             for slot in self._uses((statement,)):
                 is_local = any(uses[slot] == self._all_uses[slot] for uses in inside)
                 if slot not in self.buffers and not is_local:
@@ -128,6 +140,9 @@ class _Linker:
         """A size from data is read where it lies, before each statement that needs it."""
         for size in filter(self._bound.__contains__, counters(*p.polys_of(statement))):
             yield Let(size, self._load(self._bound[size]))
+        if isinstance(statement, p.Loop) and statement.skew:
+            yield self._tiled(statement)
+            return
         inner = [tuple(self.block(body)) for body in p.blocks(statement)]
         match statement:
             case p.Step():
@@ -152,6 +167,19 @@ class _Linker:
                     assign(words.at(poly(n)), index_value(x)) for n, x in enumerate(shape, 1)
                 )
                 yield Hand(self._load(array), words.at())
+
+    def _tiled(self, loop: p.Loop) -> For:
+        """Timers cannot be shared among threads."""
+
+        def team(over: For) -> For:
+            kind: Kind = "serial" if self._program.is_timed else "parallel"
+            return self_contained(replace(over, kind=kind), self._functions)
+
+        tiles = tiles_of(loop, self._target.caches)
+        self.notes[loop.counter] = (
+            f"{tiles.trips} at a time, on each of {tiles.number} tiles of rows"
+        )
+        return in_waves(loop, tiles, self._statement, team)
 
     def _uses(self, body: p.Block) -> Counter[p.Slot]:
         found = Counter[p.Slot]()

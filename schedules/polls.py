@@ -107,6 +107,8 @@ class _Poller:
         match stmt:
             case _ if self._most(stmt) <= spared:
                 yield stmt
+            case For(is_whole=True):
+                yield replace(stmt, body=(Poll(poly(PERIOD)), *stmt.body))
             case For():
                 yield from self._loop(stmt)
             case Run():

@@ -10,7 +10,7 @@ from typing import Any
 
 from cinnlite.errors import ArgumentError, ShapeError
 from cinnlite.ir.graph import Reduce, Requirement, Stage, producers
-from cinnlite.ir.index import Poly, Size, total
+from cinnlite.ir.index import Poly, Size, StripIndex, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.table import Table
 from cinnlite.ir.update import Window
@@ -71,6 +71,11 @@ class Definition:
                     "List it among the inputs, and pass it as an int."
                 )
         return tuple(given)
+
+    @property
+    def is_strip(self) -> bool:
+        """Whether it is for a few rows of a step, on one thread."""
+        return any(isinstance(size, StripIndex) for size in self.sizes)
 
     @cached_property
     def points(self) -> Poly:

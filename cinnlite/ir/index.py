@@ -72,6 +72,10 @@ class Measured(LoopIndex):
         return cls(name, min(max(0, likely(limit, 1024) - 1) // 2, 512), limit)
 
 
+class StripIndex(LoopIndex):
+    """The first row of a strip, or its number of rows."""
+
+
 class Axis(Var):
     """A variable that runs over `range(extent)`."""
 

@@ -26,6 +26,7 @@ from cinnlite.ir.index import (
     Measured,
     Poly,
     Size,
+    StripIndex,
     counters,
     evaluate,
     likely,
@@ -88,12 +89,33 @@ class Step(NamedTuple):
     line: str
 
 
+class Strip(NamedTuple):
+    """How a step of a skewed loop stands among the others."""
+
+    place: int  # the position of its first row
+    rows: int
+    lag: int
+    #: The sizes that say which of its rows are to run. A step of one row has none.
+    indices: tuple[StripIndex, ...] = ()
+
+
+class Skew(NamedTuple):
+    """Leave to run a loop's steps a strip at a time, if each keeps its lag: see `skewing.py`."""
+
+    strips: tuple[Strip, ...]
+    slope: int  # what each trip adds to the lags
+    extent: int  # the number of positions,
+    height: int  # those of a strip,
+    row_bytes: int  # and the memory of each
+
+
 class Loop(NamedTuple):
     """`for counter in range(counter.trips)`."""
 
     counter: LoopIndex
     body: Block
     line: str
+    skew: Skew | None = None
 
 
 class If(NamedTuple):
@@ -266,6 +288,8 @@ class Program:
                     yield target.name, number(target)
                 case Raise(requirement):
                     yield requirement.message
+            if isinstance(statement, Loop) and statement.skew:
+                yield [strip[:3] for strip in statement.skew.strips], *statement.skew[1:]
             yield from map(text, polys_of(statement))
             for slot, _, _ in operands_of(statement):
                 if slot not in numbers:

@@ -95,6 +95,7 @@ class For:
     vectors: int | None = None  # and how many vectors are interleaved, if the schedule says
     least: int = 0  # bounds on the number of iterations, as far as they are known
     most: int | None = None
+    is_whole: bool = False  # whether each iteration must run as it stands, and to its end
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ from cinnlite.programs.cuts import cuts
 from cinnlite.programs.forms import Form, slices_of
 from cinnlite.programs.graph import Graph
 from cinnlite.programs.segments import Place, Sharing
+from cinnlite.programs.skewing import skew
 from cinnlite.programs.slots import Slots
 from cinnlite.programs.steps import Nest, Plan, Task, plan
 from cinnlite.programs.whole import as_one_step
@@ -107,7 +108,7 @@ def assemble(traced: Recorded) -> Program:
         assert isinstance(head, Failure)
         return Raise(head.requirement, head.line)
 
-    return Program(
+    program = Program(
         interface,
         parameters,
         definitions,
@@ -117,6 +118,7 @@ def assemble(traced: Recorded) -> Program:
         tuple(traced.reshaped),
         graph=None if graph.loops or graph.controls else (inputs, results),
     )
+    return skew(program)
 
 
 def _owned(outputs: Sequence[Stage], taken: set[Stage]) -> list[Stage]:

@@ -56,6 +56,6 @@ def schedule_automatically(
         pending += loops.added
         placement.place(state.plans[stage])
     stream_large_outputs(placement, pipeline)
-    if choices.prefetches:
+    if choices.prefetches and not definition.is_strip:  # whose rows are in the cache
         prefetch(placement, pipeline)
     return state

@@ -119,7 +119,13 @@ class TileModel:
     def _moving(self, read: Read) -> float:
         """The instructions that load or store a vector."""
         stride = self.accesses.stride(read, self.lanes, self.phases)
-        return 1 if abs(stride) <= 1 else 2 if 0 < stride <= MAX_INTERLEAVE else 2 * self.accesses.lanes
+        return (
+            1
+            if abs(stride) <= 1
+            else 2
+            if 0 < stride <= MAX_INTERLEAVE
+            else 2 * self.accesses.lanes
+        )
 
     def _add_read(self, read: Read, units: list[float]) -> None:
         accesses, count = self.accesses, self._moving(read)

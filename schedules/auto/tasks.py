@@ -56,7 +56,7 @@ def arrange(loops: Loops, outer: Sequence[LoopHandle], inner: Sequence[LoopHandl
     )
     definition = loops.pipeline.state.definition
     is_long = loops.pipeline.work[loops.stage] > WORTH_THREADS / 2 or definition.sizes
-    if loops.is_root and outer and is_long:
+    if loops.is_root and outer and is_long and not definition.is_strip:
         tasks, *rest = outer
         while rest and (
             loops.extent[tasks] < MANY_TASKS or (len(rest) > 1 and _is_guessed(loops, tasks))

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cinnlite.ir.expr import Expr, Index, Op, Temp
-from cinnlite.ir.index import ENDLESS, ONE, ZERO, Measured, Poly, Var, poly, total
+from cinnlite.ir.index import ENDLESS, ONE, ZERO, Measured, Poly, StripIndex, Var, poly, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     SCRATCH,
@@ -77,6 +77,8 @@ def _at_first(work: Poly, body: Body) -> Poly:
                 work = substitute(work, {var: ZERO})
             case Let(Measured() as name):
                 work = substitute(work, {name: poly(FEW_TRIPS)})
+            case Let(StripIndex() as name):
+                work = substitute(work, {name: poly(name.estimate or 0)})
             case Let(name, Index(poly=value)):
                 work = substitute(work, {name: value})
         work = work if work.weight <= MAX_WEIGHT else poly(MUCH_WORK)

@@ -67,7 +67,9 @@ class Parallelizer:
         """It `runs` about so many times."""
         made: list[Stmt] = []
         for stmt in body:
-            if isinstance(stmt, For):
+            if isinstance(stmt, For) and stmt.is_whole:
+                made += transform((stmt,), _in_order) if is_threaded else (stmt,)
+            elif isinstance(stmt, For):
                 made += self._loop(stmt, runs, is_threaded)
             else:
                 made.append(map_bodies(stmt, lambda x: self.body(x, runs, is_threaded)))
@@ -187,6 +189,10 @@ class Parallelizer:
                 cost += sum(inside) / (2 if is_choice else 1)
             is_guarded |= bool(exits((stmt,)))
         return cost
+
+
+def _in_order(stmt: Stmt) -> Body:
+    return (replace(stmt, kind="serial") if isinstance(stmt, For) else stmt,)
 
 
 def _trips(loop: For) -> int:
