@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -54,6 +54,9 @@ fuzz: .venv/test/ready
 fuzz-writes: .venv/test/ready
 	.venv/test/bin/python -m tests.tracing.writing 0 2000
 
+fuzz-stencils: .venv/test/ready
+	.venv/test/bin/python -m tests.tracing.stencils 0 2000
+
 fuzz-control: .venv/test/ready
 	.venv/test/bin/python -m tests.tracing.branching 0 5000
 
@@ -67,6 +70,7 @@ SANITIZED = CC="gcc -O0 -fsanitize=address,undefined -fno-sanitize-recover=all" 
 fuzz-sanitized: .venv/test/ready
 	$(SANITIZED) .venv/test/bin/python -m tests.fuzz.run 0 $(SCHEDULES)
 	$(SANITIZED) .venv/test/bin/python -m tests.tracing.branching 0 5000
+	$(SANITIZED) .venv/test/bin/python -m tests.tracing.stencils 0 500
 
 .venv/%/ready: setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv/$*

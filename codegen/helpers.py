@@ -103,6 +103,13 @@ _PORTABLE = {
     "greater": ("{t}", _TWO, "return {select}(a > b, a, b);"),
     "select": ("{t}", "{m} m, " + _TWO, "return ({t})(({bits} & ({w})a) | (~{bits} & ({w})b));"),
     "muladd": ("{t}", _THREE, "{each} {{ a[l] = __builtin_fma{f}(a[l], b[l], c[l]); }} return a;"),
+    "div_shared": ("{t}", _TWO, """\
+/* Exactly a / b. Of a zero, only a positive b keeps the sign. */
+    {t} y = 1 / b, q = a * y, size = {greater}(y, -y), never = {splat}(__builtin_nan{f}(""));
+    {t} least = {select}(size >= {tiny}, {greater}(size, {splat}(1)) * {tiny}, never);
+    q = {muladd}({muladd}(b, q, -a), -y, q);
+    {m} unsure = ~(({t})(({m})q & {largest}) >= least) & (a != {select}(y >= {tiny}, y * 0, never));
+    return __builtin_expect_with_probability({any}(unsure), 1, 0) ? a / b : q;"""),
     "accumulate": ("{t}", _THREE, "return {muladd}(a, b, c);"),
     **{name: ("{t}", "{t} a", f"{{each}} {{{{ a[l] = __builtin_{name}{{f}}(a[l]); }}}} return a;")
         for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
@@ -277,6 +284,8 @@ class Helpers:
             "bits": lambda: f"({self.type(wide)})m" if halved else "m",
             "f": lambda: "f" if dtype.bits == 32 else "",
             "lanes": lambda: lanes,
+            "largest": lambda: f"INT{dtype.bits}_MAX",
+            "tiny": lambda: "0x1p-76f" if dtype.bits == 32 else "0x1p-914",  # a residual is normal
             "any": lambda: self("any", dtype.mask),
             "each": lambda: f"for (int l = 0; l < {lanes}; l++)",
             "iota": lambda: f"({self.type(dtype)}){{{', '.join(map(str, range(lanes)))}}}",

@@ -62,7 +62,7 @@ from cinnlite.schedules.passes.outline import outline
 from cinnlite.schedules.passes.storage import assign_storage
 from cinnlite.schedules.scalar import optimize
 from cinnlite.schedules.scalar.trips import self_contained
-from cinnlite.schedules.waves import in_waves, tiles_of
+from cinnlite.schedules.waves import in_waves, tiles_of, with_named_strips
 from cinnlite.target import Target
 
 _WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the step that is running
@@ -83,7 +83,7 @@ def link(program: p.Program, functions: Sequence[Function], target: Target) -> F
     body = *zeros, *linker.block(program.body)
     growing = (Allocate(x) for x in (*linker.buffers.values(), _MORE) if x.role == "growing")
     body, notes = optimize((*growing, *body), functions, target)
-    body, scratch = assign_storage(body)
+    body, scratch = assign_storage(with_named_strips(body))
     each = (_scratch(functions[s.definition], s) for s in p.steps(program.body))
     needs = dict.fromkeys(greatest(need) for need in each if not is_unbounded(need))
     if (work := reduce(maximum, needs, ZERO)) is not ZERO:

@@ -10,13 +10,15 @@ Every element is computed once, from the same values as before, so the bits are 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from cinnlite.ir.expr import index_value, nonnegative
-from cinnlite.ir.index import ZERO, Var, maximum, minimum, poly
+from cinnlite.ir.dtype import INT64
+from cinnlite.ir.expr import Named, index_value, nonnegative
+from cinnlite.ir.index import ZERO, IndexOp, Poly, Var, maximum, minimum, poly
 from cinnlite.ir.program import Loop, Skew, Step, steps
-from cinnlite.ir.stmt import Body, For, If, Let, Stmt
+from cinnlite.ir.stmt import Body, For, If, Let, Stmt, substitute_in, transform
+from cinnlite.ir.walk import find
 from cinnlite.target import Caches
 
 #: More trips at a time gain nothing, unless no step lags.
@@ -46,7 +48,8 @@ def tiles_of(loop: Loop, caches: Caches) -> Tiles:
         trips = max(1, min(near if near >= FEW_TRIPS else far, steep, MAX_TRIPS))
     trips = -(-limit // -(-limit // trips)) if limit else trips
     lag = last + skew.slope * (trips - 1)
-    height = max(2 * lag, min(8 * lag, skew.extent // FEW_TILES), skew.extent // MANY_TILES, 1)
+    wide = min(4 * lag, skew.extent // FEW_TILES) * (trips <= FEW_TRIPS)  # so that gaps are small
+    height = max(2 * lag, wide, skew.extent // MANY_TILES, 1)
     height = -(-height // skew.height) * skew.height
     return Tiles(trips, height, -(-(skew.extent + lag) // height))
 
@@ -72,14 +75,27 @@ def in_waves(
         end = minimum(
             origin + start + skew.height, origin + 2 * lag + is_tile * tiles.height, strip.rows
         )
-        values: Sequence[Let] = [
-            Let(index, index_value(value))
-            for index, value in zip(strip.indices, (first, end - first), strict=False)
-        ]
-        body.append(If(nonnegative(end - first - 1), (*values, *run(step))))
+        indices = map(Let, strip.indices, map(index_value, (first, end - first)))
+        body.append(If(nonnegative(end - first - 1), (*indices, *run(step))))
     inner: Body = (For(trip, minimum(tiles.trips, trips - poly(block) * tiles.trips), (*body,)),)
     lags = skew.slope * (tiles.trips - 1) + max(strip.lag for strip in skew.strips)
     waves = is_tile * (tiles.height // skew.height) + poly(gaps) * -(-2 * lags // skew.height)
     phase = team(For(tile, poly(tiles.number), (For(wave, waves, inner),)))
     phases = For(gaps, poly(2 if lags else 1), (phase,))
     return For(block, trips.ceildiv(tiles.trips), (phases,), is_whole=True)
+
+
+def with_named_strips(body: Body) -> Body:
+    """For the reader of the C, once no pass needs to see into the ends of each strip."""
+
+    def name(stmt: Stmt) -> Body:
+        tests = find(Poly, [stmt.condition]) if isinstance(stmt, If) else []
+        inner = {p for op in find(IndexOp, tests) for p in op.operands}
+        ends = (x for p in tests if p not in inner for x in p.args if isinstance(x, IndexOp))
+        names = {x: Named(INT64, "first" if x.name == "max" else "stop") for x in ends}
+        lets = (Let(own, index_value(poly(x))) for x, own in names.items())
+        return *lets, *substitute_in((stmt,), names)
+
+    return transform(
+        body, lambda x: transform((x,), name) if isinstance(x, For) and x.is_whole else (x,)
+    )

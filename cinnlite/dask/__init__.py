@@ -61,11 +61,13 @@ def apply(f: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 def _unrolled(f: Jitted, args: Any, kwargs: Any) -> tuple[Variant, Compilation]:
     """A trace with no loops. The usual one comes first: it is quick, and shows what is too long."""
-    variant, _ = f._standalone(args, kwargs, Assumptions(freezes_small=True))
+    variant, _ = f._standalone(args, kwargs, Assumptions(freezes_small=True, adds_no_loops=True))
     usual = f._compilation(variant.recorded)
     check_chunkable(usual.program, usual.name)
     with suppress(TraceError):
-        other, _ = f._standalone(args, kwargs, Assumptions(freezes_small=True, unrolls_all=True))
+        other, _ = f._standalone(
+            args, kwargs, Assumptions(freezes_small=True, unrolls_all=True, adds_no_loops=True)
+        )
         if (unrolled := f._compilation(other.recorded)).program.unrolled_size <= MAX_STAGES:
             return other, unrolled
     return variant, usual  # whose loops may all have become stages

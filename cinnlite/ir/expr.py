@@ -33,6 +33,7 @@ PRIMITIVES = {
     "mul_halves": 2,  # of uint64: the whole product of their low halves
     "power": 2,  # of unsigned integers
     "div": 2,  # integers: toward zero, and never by 0 or -1
+    "div_shared": 2,  # the same of floats, sooner where the divisor seldom changes. It needs fma.
     "neg": 1,
     "muladd": 3,  # a * b + c, rounded once where the target has fma
     "accumulate": 3,  # the same, where c is a running sum that the result replaces

@@ -115,6 +115,8 @@ class Reducer(Node):
     needs_items: bool  # whether folding nothing is an error
     #: What is true of a state that no later item can change, if there are such states.
     is_settled: Expr | None = None
+    #: A cheaper `combined`, for an item that comes after all those in the state.
+    in_order: tuple[Expr, ...] = ()
 
     @property
     def is_float_sum(self) -> bool:

@@ -160,15 +160,16 @@ def jointly(reducers: tuple[Reducer, ...]) -> Reducer:
 
 
 @cache
-def _position_reducer(name: str, dtype: DType, index: DType) -> Reducer:
+def _position_reducer(name: str, dtype: DType, index: DType, is_from_0: bool) -> Reducer:
+    """Where positions start from 0, that is the answer until an item beats the initial value."""
     (a, i), (b, j) = _variables([dtype, index])
     low, high = (a, b) if name == "argmax" else (b, a)
     better = ~exact.less_equal(high, low) & ~exact.isnan(a)
     take = better | (exact.equal(a, b) | exact.isnan(b)) & (j < i)
-    initial = const(dtype.limits[name == "argmin"], dtype), const(index.limits[1], index)
-    return Reducer(
-        name, (a, i), (b, j), (select(take, b, a), select(take, j, i)), initial, True, True
-    )
+    start = 0 if is_from_0 else index.limits[1]
+    initial = const(dtype.limits[name == "argmin"], dtype), const(start, index)
+    combined, later = ((select(x, b, a), select(x, j, i)) for x in (take, better))
+    return Reducer(name, (a, i), (b, j), combined, initial, True, True, None, later * is_from_0)
 
 
 @cache
@@ -191,11 +192,14 @@ def _position(name: str, item: Expr, axis: ReduceAxes) -> Scalar:
     is_short = item.dtype.bits < 64 and (_count(axes) or 2**31) < 2**30
     index = INT32 if is_short else INT64  # for more lanes
     items = [item, position := index_value(flat).cast(index)]
-    if item.dtype.is_bool and builtins.all(k._is_plain for k in axes):
+    is_plain = builtins.all(k._is_plain for k in axes)
+    if item.dtype.is_bool and is_plain:
         loses = (~item if name == "argmax" else item).cast(index) << index.bits - 2
         (least,) = _reduce(_first_reducer(name, index), [position | loses], axis)
         return Scalar((least & (1 << index.bits - 2) - 1).cast(INT64))
-    return Scalar(_reduce(_position_reducer(name, item.dtype, index), items, axis)[1].cast(INT64))
+    return Scalar(
+        _reduce(_position_reducer(name, item.dtype, index, is_plain), items, axis)[1].cast(INT64)
+    )
 
 
 def _reduce(reducer: Reducer, items: Sequence[Expr], axis: ReduceAxes) -> tuple[Expr, ...]:

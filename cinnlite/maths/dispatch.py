@@ -72,7 +72,7 @@ TABLE = [
         _BY_LANES, f"{_8} {_16}", "", sequences.roomier, unless=_has_64_bits, only_on_arm=True
     ),
     Fallback("mul", _8, "neon", sequences.roomier, unless=_has_lanes(16)),
-    Fallback("mul", _64, "", only_on_arm=True),
+    Fallback("mul power", _64, "", only_on_arm=True),
     Fallback("shl shr", _8, "neon", sequences.shifted, unless=_is_constant),
     Fallback("shl shr", _16, "avx512bw neon", sequences.shifted, unless=_is_uniform),
     Fallback("shl shr", _32, "avx2 neon", sequences.shifted, unless=_is_uniform),

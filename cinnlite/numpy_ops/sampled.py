@@ -14,6 +14,7 @@ from cinnlite.lang.compute import compute
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import elementwise, gathering, reductions, shapes
 from cinnlite.pe.choice import select
+from cinnlite.tracing import prelude
 from cinnlite.tracing.operands import (
     along,
     array,
@@ -24,7 +25,11 @@ from cinnlite.tracing.operands import (
     result_type,
     widened,
 )
-from cinnlite.tracing.registry import implements
+from cinnlite.tracing.registry import IN_LOOPS, implements
+from cinnlite.tracing.trace import current
+from cinnlite.tracing.traced import Traced
+
+MANY_POINTS = 4096
 
 
 @implements("convolve")
@@ -165,6 +170,26 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Ten
     y = pe.where((x == x0) | (y != y) & (y0 == y1) & (x == x) | (xs.shape[0] == 1), y0, y)
     y = pe.where(x < xs[0], ys[0] if left is None else cast(left, ys.dtype), y)
     return array(pe.where(x > xs[-1], ys[-1] if right is None else cast(right, ys.dtype), y))
+
+
+def _interp_in_a_loop(
+    usual: Any, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, **others: Any
+) -> Any:
+    """Many points are most often in order, and each is then found where the last one was."""
+    lengths = [*usual.shape, *np.shape(xp)]
+    if type(x) is not Traced or usual.dtype != float or not all(type(n) is int for n in lengths):
+        return usual
+    if usual.size < MANY_POINTS or lengths[-1] < 2 or others or np.ndim(left) or np.ndim(right):
+        return usual
+    points = x.astype(float).ravel()
+    xs, ys = (np.append(points[:0], table).astype(float) for table in (xp, fp))
+    ends = ys[0] if left is None else left, ys[-1] if right is None else right
+    left, right = (np.append(points[:0], end).astype(float)[0] for end in ends)
+    found = current().followed(prelude.interpolate)(points, xs, ys, left, right)
+    return found if x.ndim == 1 else found.reshape(x.shape)
+
+
+IN_LOOPS[np.interp] = _interp_in_a_loop
 
 
 def _line(a: Any, length: Any = None) -> Tensor:

@@ -1,5 +1,5 @@
-"""Functions of Python and of `math` that are best said in Python. The trace follows them as it does
-the user's own, so their loops and branches may be on data.
+"""Functions of Python, `math` and NumPy that are best said in Python. The trace follows them as it
+does the user's own, so their loops and branches may be on data.
 """
 
 # ruff: noqa: SIM110
@@ -8,6 +8,8 @@ import cmath
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
+
+import numpy as np
 
 
 def some(items: Iterable[Any], test: Callable[[Any], Any]) -> bool:
@@ -183,3 +185,38 @@ def complex_sin(number: complex) -> complex:
 def complex_cos(number: complex) -> complex:
     x, y = complex(number).real, complex(number).imag
     return complex(math.cos(x) * math.cosh(y), -math.sin(x) * math.sinh(y))
+
+
+def interpolate(points: Any, xs: Any, ys: Any, left: Any, right: Any) -> Any:
+    """`np.interp`. Each block of points remembers the segment of the last one."""
+    count, last, size = len(points), len(xs) - 1, 1024
+    found = np.empty(count)
+    for block in range(-(-count // size)):
+        x0 = x1 = y0 = y1 = slope = xs[0]
+        for i in range(block * size, min(count, block * size + size)):
+            x = points[i]
+            y = slope * (x - x0) + y0
+            if (x0 < x) & (x < x1) & (y == y):
+                found[i] = y
+            elif (xs[0] <= x) & (x < xs[last]):
+                j = _segment(xs, x)
+                x0, x1, y0, y1 = xs[j], xs[j + 1], ys[j], ys[j + 1]
+                slope = (y1 - y0) / (x1 - x0)
+                y = slope * (x - x0) + y0
+                y = y if y == y else slope * (x - x1) + y1  # an infinity at one end
+                found[i] = y0 if (x == x0) | (y != y) & (y0 == y1) else y
+            else:
+                found[i] = (
+                    left if x < xs[0] else right if x > xs[last] else ys[last] if x == x else x
+                )
+    return found
+
+
+def _segment(xs: Any, x: Any) -> int:
+    """The last of `xs` that is at most `x`, which is less than the very last."""
+    low, high = int(xs[0] > x), len(xs) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        is_passed = int(xs[middle] <= x)
+        low, high = low + (middle - low) * is_passed, middle + (high - middle) * is_passed
+    return low

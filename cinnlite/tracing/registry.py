@@ -62,6 +62,8 @@ FUNCTIONS: dict[Callable[..., Any], Implementation] = {}
 TRAITS: dict[Trait, set[Any]] = {trait: set() for trait in Trait}
 #: The functions that NumPy never shows to a stand-in. Each has what it does with traced operands.
 CREATORS: dict[Callable[..., Any], Callable[..., Any] | None] = {}
+#: Those that are sooner done as plain Python, for some operands. Each gets the usual result first.
+IN_LOOPS: dict[Callable[..., Any], Callable[..., Any]] = {}
 #: Python's built-in functions and those of `math`. Each gives NotImplemented, or the result.
 PYTHONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 #: Of an array, as functions of stand-ins.

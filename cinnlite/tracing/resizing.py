@@ -7,7 +7,7 @@ them, in the trace, the build or a test of the sizes, the call is traced again w
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cinnlite.ir.expr import Expr, NonNegative, Op
@@ -15,6 +15,7 @@ from cinnlite.ir.index import MAX_ELEMENTS, IndexOp, Poly, Size, poly
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find
 from cinnlite.tracing.state.numbers import Number
+from cinnlite.tracing.state.script import listed
 from cinnlite.tracing.state.world import World
 
 _EXACT = operator.add, operator.sub, operator.mul, operator.neg, operator.floordiv
@@ -22,6 +23,8 @@ _REMEMBERED = 8  # values of each length
 #: A `dynamic=` axis has a version for each length up to the first, and one more up to the second.
 TINY, SHORT = 4, 32
 MAX_SHORT_VERSIONS = 8
+#: A call whose arrays have fewer elements in all gains too little by a version.
+LARGE = 2**14
 
 
 class FixedSizes(BaseException):
@@ -32,7 +35,7 @@ class Resizer:
     """It `may_resize` from the second time on that a trace is for new lengths."""
 
     def __init__(
-        self, world: World, may_resize: bool, is_standalone: bool, fresh: Callable[[str], str]
+        self, world: World, may_resize: bool, wants_versions: bool, fresh: Callable[[str], str]
     ) -> None:
         """`fresh` gives a name that no input has."""
         self._fresh = fresh
@@ -45,9 +48,9 @@ class Resizer:
         self._is_new = False
         #: Whether it has made anything a run-time value, and whether that could cost an exact int.
         self.is_used = self.may_overflow = False
-        self._has_versions = not is_standalone and world.history.short_versions < MAX_SHORT_VERSIONS
-        #: Whether it is for short lengths of a `dynamic=` axis, and whether for all of them.
-        self.is_short = self.has_any_length = False
+        self._has_versions = wants_versions and world.history.short_versions < MAX_SHORT_VERSIONS
+        self._dynamic: list[str] = []  # the code of each such length
+        self.is_short = False  # whether it is for short lengths of `dynamic=` axes
         self.has_risked = False  # whether a loop that unrolling would keep exact is traced once
 
     @property
@@ -62,20 +65,36 @@ class Resizer:
         self._is_new |= bool(earlier) and value not in earlier
         return self._size(name, code, value) if earlier - {value} else None
 
-    def dynamic(self, name: str, code: str, value: int) -> Poly | None:
+    def dynamic(self, name: str, code: str, value: int, is_short: bool) -> Poly | None:
         """The size of an axis that `dynamic=` names, unless this is a version for its length."""
-        is_short, estimate = self._has_versions and 0 < value <= SHORT, None
-        self.is_short |= is_short
-        self.has_any_length |= not self._has_versions
-        if is_short and value <= TINY:
+        self.is_short, estimate = is_short, None
+        self._dynamic.append(code)
+        if is_short and 0 < value <= TINY:
             return None
-        if is_short:
+        if is_short and 0 < value <= SHORT:
             self._world.script.guard(f"{TINY} < {code} <= {SHORT}")
             estimate = SHORT // 2
-        elif self._has_versions:
+        elif is_short:
             self._world.script.guard(f"not 0 < {code} <= {SHORT}")
         self.sizes[size := Size(self._fresh(name), estimate)] = code, value
         return poly(size)
+
+    def is_the_right_version(self, arrays: Sequence[tuple[str, Poly]]) -> bool:
+        """`arrays` has the code and the size of each input. If it is, a guard keeps it so."""
+        if not (self._dynamic and self._has_versions):
+            return True
+        sizes = [f"{code}.size" for code, size in arrays if size.args]
+        sizes.append(str(sum(size.constant or 0 for _, size in arrays)))
+        lengths = " or ".join(f"0 < {code} <= {SHORT}" for code in self._dynamic)
+        test = f"({lengths}) and sum({listed(sizes)}) >= {LARGE}"
+        is_wanted = self._world.script.evaluate(test)
+        self._world.script.guard(test if is_wanted else f"not ({test})")
+        return self.is_short or not is_wanted
+
+    @property
+    def has_any_length(self) -> bool:
+        """Whether it has a `dynamic=` axis, and no guard that leaves short ones to their version."""
+        return bool(self._dynamic) and not self._has_versions
 
     def number(self, number: Any) -> Poly | None:
         """An int as a polynomial of sizes, unless it is to be a constant."""

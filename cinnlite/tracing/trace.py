@@ -78,6 +78,10 @@ class Assumptions:
     slices_early: bool = True
     #: Whether every loop is unrolled, and a graph with no writes is one definition however long.
     unrolls_all: bool = False
+    #: Whether NumPy's functions stay whole-array stages, even where a loop would be faster.
+    adds_no_loops: bool = False
+    #: Whether it is a version for short lengths of `dynamic=` axes.
+    is_short: bool = False
     #: Whether it is long, and has been found not to be too long.
     is_counted: bool = False
     attempts: int = 0  # that ran to their end, and learnt how variables merge
@@ -127,7 +131,9 @@ class Trace(World):
         self.inputs: dict[Stage, Input] = {}
         #: By id, each stand-in for one of the caller's own values, with the code of that.
         self.given: dict[int, tuple[Any, str]] = {}
-        self.resizer = Resizer(self, assumptions.is_hopeful, assumptions.is_standalone, self._fresh)
+        self.resizer = Resizer(
+            self, assumptions.is_hopeful, not assumptions.is_standalone, self._fresh
+        )
         self.held: set[Stage] = set()  # the stages that are some array's already
         self.titles: dict[int, str] = {}  # of the frozen arrays, by id
         self.suspects: set[str] = set()  # what, if it were frozen, might spare the first refusal

@@ -22,7 +22,7 @@ from cinnlite.tracing.flow.stacks import Stack
 from cinnlite.tracing.hooks import Hooks
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
-from cinnlite.tracing.registry import CREATORS, FUNCTIONS, PYTHONS, Trait, has
+from cinnlite.tracing.registry import CREATORS, FUNCTIONS, IN_LOOPS, PYTHONS, Trait, has
 from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.sites import Site
 from cinnlite.tracing.state.journal import is_generator
@@ -247,7 +247,9 @@ class Tracer(Hooks):
         if create := CREATORS.get(function):
             return create(*args, **kwargs)
         if function in FUNCTIONS and not any(type(x) is Selection for x in found):
-            return traced.__array_function__(function, (), args, kwargs)  # it may be in a list
+            result = traced.__array_function__(function, (), args, kwargs)  # it may be in a list
+            own = None if self.assumptions.adds_no_loops else IN_LOOPS.get(function)
+            return own(result, *args, **kwargs) if own else result
         return function(*args, **kwargs)
 
     def call_foreign(self, function: Any, args: Any, kwargs: Any, place: Place) -> Any:
@@ -399,7 +401,7 @@ class Tracer(Hooks):
         for d, length in enumerate(value.shape):
             name, code = f"{place.title}_n{d}", f"{place.code}.shape[{d}]"
             if d in place.dynamic or d - value.ndim in place.dynamic:
-                size = self.resizer.dynamic(name, code, length)
+                size = self.resizer.dynamic(name, code, length, self.assumptions.is_short)
             else:
                 size = self.resizer.length(f"{place.label} {d} of {value.ndim}", name, code, length)
             extents.append(weak(size) if size else length)

@@ -66,6 +66,11 @@ class Variant:
         inputs += [x for x in used if not x.parameter]
         _check_overlaps(trace, used)
         trace.resizer.check(bool(written))
+        if not trace.resizer.is_the_right_version(
+            [(x.code, x.tensor._stage.points) for x in inputs]
+        ):
+            trace.assumptions.is_short = True
+            raise Restart
         shown = {size for x in inputs for extent in x.tensor._stage.shape for size in extent.free}
         sizes = {size: its[0] for size, its in trace.resizer.sizes.items() if size not in shown}
         trace.guard_identities()

@@ -90,9 +90,15 @@ def _earlier_traces(variant: Variant) -> Iterator[Assumptions]:
     """The records of 0.1.0 are of one step, with captured arrays as constants and no loops."""
     program = variant.kernel._program
     may_unroll = program.unrolled_size <= MAX_OPERATIONS
+    yield Assumptions(freezes_small=True, adds_no_loops=True)
     for freezes, unrolls in ((False, True), (True, False), (True, True)):
         if freezes <= variant.has_captured and unrolls <= may_unroll and not program.written:
-            yield Assumptions(freezes_small=not freezes, freezes_all=freezes, unrolls_all=unrolls)
+            yield Assumptions(
+                freezes_small=not freezes,
+                freezes_all=freezes,
+                unrolls_all=unrolls,
+                adds_no_loops=True,
+            )
 
 
 def _tuned(old: Compilation, arguments: tuple[Any, ...], seconds: float) -> Compilation:

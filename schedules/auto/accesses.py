@@ -56,7 +56,7 @@ class Accesses:
         self.reads, self.operations = find(Read, inner), operations(inner) + bool(reduce)
         #: The values that each step finds, and how many it folds them into.
         self.step, self.results = inner, len(reduce.parts) if reduce else 0
-        combined = reduce.reducer.combined if reduce else ()
+        combined = (reduce.reducer.in_order or reduce.reducer.combined) if reduce else ()
         is_sum = reduce is not None and reduce.reducer.is_float_sum
         fused = sum(is_sum and isinstance(item, Op) and item.name == "mul" for item in inner)
         #: The operations that fold them, and those of which each must wait for the step before.

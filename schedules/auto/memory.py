@@ -21,9 +21,9 @@ from cinnlite.schedules.passes.cse import CACHE_LINE
 from cinnlite.schedules.placement.regions import Placement, Site
 
 #: How many bytes a prefetch must be ahead, and may be before they would leave the cache unused.
-AHEAD, FARTHEST = 2**11, 2**16
+AHEAD, FARTHEST = 2**12, 2**16
 #: A loop must run this many times as far as a prefetch is ahead, or too much of it has none.
-LONG = 16
+LONG = 8
 #: With more operations to an element, streaming stores only get in their way.
 BOUND_BY_MEMORY = 24
 MAX_STREAMS = 8
@@ -94,8 +94,12 @@ def _request(site: Site, read: Read, shared: int | None, typical: Typical) -> Re
     levels, moved = site.outer + site.levels, float(read.dtype.bytes)
     for level in levels:
         typical = typical.inside(level.loop._var, level.stop)
-    is_alone = sum(other.stage is read.stage for other in find(Read, site.body)) <= 1
-    bends = [*find(IndexOp, read.indices), *find(NonNegative, site.body)]
+    reads = find(Read, site.body)
+    is_plain = shared is None and len({other.stage for other in reads}) == len(reads)
+    read = levels[-1].facts.simplify(read)
+    lanes = {level.loop._var for level in levels if level.mark.kind == "vector"}
+    if any(not lanes.isdisjoint(op.free) for op in find(IndexOp, read.indices)):
+        return None  # a second quotient would have the lanes' range split again
     for depth, (loop, _, mark, stop, _, _) in reversed(list(enumerate(levels))):
         trips, distance = max(1, typical(stop)), math.ceil(AHEAD / moved)
         if loop._var not in read.free:
@@ -103,10 +107,14 @@ def _request(site: Site, read: Read, shared: int | None, typical: Typical) -> Re
                 return None
             continue
         is_dense = depth == len(levels) - 1 and read.indices[-1].slope(loop._var) is ONE
-        if is_dense and is_alone and shared is None and moved * trips >= AHEAD / 4:
+        if is_dense and is_plain and moved * trips >= AHEAD / 8:
             return None
-        is_bent = mark.kind == "vector" and any(loop._var in bend.free for bend in bends)
+        is_bent = mark.kind == "vector" and any(
+            loop._var in x.free for x in find(NonNegative, site.body)
+        )
         is_long = trips >= LONG * distance or (distance == 1 and mark.kind != "unrolled")
+        if is_dense and trips >= 0.8 * typical(read.stage.shape[-1]):  # it goes on in the next row
+            is_long, distance = True, distance // 2
         if depth < (shared or len(levels)) and (is_long or not depth) and not is_bent:
             return (loop, distance) if moved <= FARTHEST else None
         moved *= trips

@@ -182,7 +182,10 @@ class TileModel:
         count = -(-self.extent // accesses.lanes)
         (down, low), (across, narrow) = divmod(rows, height), divmod(count, vectors)
         total = down * across * self.step(vectors, height)
-        if low and narrow:  # then each edge has a whole tile, and masks
+        if not self.is_contraction:  # a tail takes a vector at a time
+            total += across * self.step(vectors, low) if low else 0
+            total += -(-rows // height) * (narrow * self.step(1, height) + LOOP * (across > 1))
+        elif low and narrow:  # then each edge has a whole tile, and masks
             total += (down + across + 1) * self.step(vectors, height) * 1.6
         elif low or narrow:
             total += across * self.step(vectors, low) if low else down * self.step(narrow, height)

@@ -129,6 +129,18 @@ class Plan:
         return self.stage.shape, tuple(axis.extent for axis in reduce.axes), sums
 
     @property
+    def is_in_order(self) -> bool:
+        """Whether its reduction loops take the steps in the order of the definition."""
+        loops = [loop for loop in self.roots.values() if loop.reduces]
+        for cut in (cut for cut in self.cuts if cut.whole.reduces):
+            old, new = [cut.outer, cut.inner], [cut.whole]
+            old, new = (new, old) if isinstance(cut, Split) else (old, new)
+            if loops[(at := loops.index(old[0])) : at + len(old)] != old:
+                return False
+            loops[at : at + len(old)] = new
+        return loops == [loop for loop in self.loops if loop.reduces]
+
+    @property
     def every_loop(self) -> list[LoopHandle]:
         """The loops that it has, and those that it had."""
         made = [loop for cut in self.cuts for loop in cut if isinstance(loop, LoopHandle)]

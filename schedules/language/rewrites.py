@@ -40,6 +40,9 @@ def rfactor(plan: Plan, loop: LoopHandle, name: str) -> tuple[Plan, Plan]:
     others = {axis: k for k, axis in axes.items() if k is not loop}
     where = substitute_all(reduce.where, values) + limits
     reducer, terms = reduce.reducer, substitute_all(reduce.items, values)
+    is_ordered = plan.is_in_order and loop is next(iter(axes))  # each result is of later steps
+    if not is_ordered:
+        reducer = replace(reducer, in_order=())
     partial = Reduce(reducer, terms, tuple(others), where)
     # The new axis goes last if its loop was innermost, as for lanes; else first, as for threads.
     is_last = loop is plan.loops[-1] and bool(others)
@@ -74,8 +77,7 @@ def rfactor(plan: Plan, loop: LoopHandle, name: str) -> tuple[Plan, Plan]:
         roots={**data.roots, k: loop},
         loops=(*(x for x in plan.loops if x is loop or not x.reduces), *data.loops[kept:]),
     )
-    is_first = loop is next(iter(axes))  # then each result is of later steps than the one before
-    blocks = Partial(axes[loop], _runs(plan, loop)) if is_first and _is_in_order(plan) else None
+    blocks = Partial(axes[loop], _runs(plan, loop)) if is_ordered else None
     return merge, replace(Plan.plain(new, name, others), marks=plan.marks, partial=blocks)
 
 
@@ -136,18 +138,6 @@ def cache_read(plan: Plan, source: Stage, layout: CacheAxes, name: str) -> tuple
         )
 
     return replace(plan, body=rewrite(plan.body, redirect)), Plan.plain(new, name)
-
-
-def _is_in_order(plan: Plan) -> bool:
-    """Whether its reduction loops take the steps in the order of the definition."""
-    loops = [loop for loop in plan.roots.values() if loop.reduces]
-    for cut in (cut for cut in plan.cuts if cut.whole.reduces):
-        old, new = [cut.outer, cut.inner], [cut.whole]
-        old, new = (new, old) if isinstance(cut, Split) else (old, new)
-        if loops[(at := loops.index(old[0])) : at + len(old)] != old:
-            return False
-        loops[at : at + len(old)] = new
-    return loops == [loop for loop in plan.loops if loop.reduces]
 
 
 def _runs(plan: Plan, loop: LoopHandle) -> tuple[Poly, int] | None:

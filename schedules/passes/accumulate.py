@@ -163,7 +163,7 @@ def _folded(targets: Targets, group: Sequence[Write]) -> Write:
             items.append(_across_lanes(reducer, [v for v in vectors if v[0].dtype.lanes == lanes]))
         state = old
         for item in items:
-            state = combine(reducer, state, item)
+            state = combine(reducer, state, item, is_later=not vectors and len(items) == 1)
     if is_masked:
         state = [
             select(t.predicate, new, kept) for t, new, kept in zip(targets, state, old, strict=True)

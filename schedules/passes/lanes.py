@@ -40,10 +40,14 @@ def to_vector(value: Expr, dtype: DType) -> Expr:
     return value.cast(dtype)
 
 
-def combine(reducer: Reducer, state: Sequence[Expr], item: Sequence[Expr]) -> list[Expr]:
+def combine(
+    reducer: Reducer, state: Sequence[Expr], item: Sequence[Expr], is_later: bool = False
+) -> list[Expr]:
     """One step of a fold, on scalars or on vectors."""
     given: dict[Expr, Expr] = dict(zip(reducer.state + reducer.item, (*state, *item), strict=True))
-    results = widen(reducer.combined, lambda node: given.get(node, node))
+    results = widen(
+        reducer.in_order * is_later or reducer.combined, lambda node: given.get(node, node)
+    )
     return [
         op("accumulate", *value.operands, old)
         if reducer.is_float_sum and isinstance(value, Op) and value.name == "mul"

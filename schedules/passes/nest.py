@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence, Set
+from dataclasses import replace
 from typing import Any
 
 from cinnlite.ir.dtype import DType
@@ -28,6 +29,7 @@ from cinnlite.ir.expr import (
     index_value,
     nonnegative,
     parts,
+    select,
     within,
 )
 from cinnlite.ir.graph import Read, Reduce, Reducer, Scan, ScanOrScatter, reduction_of
@@ -125,32 +127,34 @@ class Nester:
         if isinstance(reduce, ScanOrScatter):
             return self._scan_or_scatter(site, reduce, targets, facts)
 
-        # A result that needs no finishing accumulates in place, unless a variable would be better.
-        inner = site.data_levels[first:]
-        in_place = site.body == reduce.parts and (bool(inner) or targets[0].buffer.size is None)
-        sums = targets if in_place else tuple(cell for (cell,) in accumulators(site, reduce))
-        reducer = _in_storage_types(reduce.reducer)
-        body = (
-            *self._loops(inner, (Store((Write(sums, reducer.initial),)),), hosts=False),
-            *self._fold(site, reduce, sums, reduce.items, reducer),
+        is_innermost = len(site.data_levels) == first
+        body = self._reduction(
+            _with_wide_masks(site, reduce) if is_innermost else site, targets, facts
         )
-        if not in_place:
-            results = {
-                part: loaded(part.dtype, load)
-                for part, load in zip(reduce.parts, sums, strict=True)
-            }
-            finish = self._store(site, targets, substitute_all(site.body, results), facts)
-            body = (
-                *(Allocate(load.buffer) for load in sums),
-                *body,
-                *self._loops(inner, (finish,), hosts=False),
-            )
         if not has_exit(site):
             return self._loops(site.levels[:first], body)
         own = [loaded(part.dtype, t) for part, t in zip(reduce.parts, targets, strict=True)]
         (loop,) = self._loops(site.levels[first - 1 : first], body)
-        start = Store((Write(targets, reducer.initial),))
+        start = Store((Write(targets, stored(reduce.reducer.initial)),))
         return self._loops(site.levels[: first - 1], with_exit(loop, start, reduce.reducer, own))
+
+    def _reduction(self, site: Site, targets: tuple[Load, ...], facts: Facts) -> Body:
+        """A result that needs no finishing accumulates in place, unless a variable is better."""
+        reduce, inner = reduction_of(site.body), site.data_levels[site.first_reduction :]
+        assert reduce
+        in_place = site.body == reduce.parts and (bool(inner) or targets[0].buffer.size is None)
+        sums = targets if in_place else tuple(cell for (cell,) in accumulators(site, reduce))
+        reducer = _in_storage_types(reduce.reducer, site)
+        body = (
+            *self._loops(inner, (Store((Write(sums, reducer.initial),)),), hosts=False),
+            *self._fold(site, reduce, sums, reduce.items, reducer),
+        )
+        if in_place:
+            return body
+        results = {p: loaded(p.dtype, load) for p, load in zip(reduce.parts, sums, strict=True)}
+        finish = self._store(site, targets, substitute_all(site.body, results), facts)
+        allocations = (Allocate(load.buffer) for load in sums)
+        return *allocations, *body, *self._loops(inner, (finish,), hosts=False)
 
     def _scan_or_scatter(
         self, site: Site, reduce: ScanOrScatter, targets: Sequence[Load], facts: Facts
@@ -335,12 +339,28 @@ def _expanded(values: Sequence[N]) -> tuple[N, ...]:
     return rewrite(values, rule)
 
 
-def _in_storage_types(reducer: Reducer) -> Reducer:
-    """The same reducer over values as they are stored."""
+def _in_storage_types(reducer: Reducer, site: Site) -> Reducer:
+    """The same reducer over values as they are stored, for the order that `site` has."""
     new = {old: Temp(old.dtype.storage, old.name) for old in reducer.state + reducer.item}
-    combined = substitute_all(reducer.combined, {old: loaded(old.dtype, new[old]) for old in new})
-    state, item = (tuple(new[old] for old in group) for group in (reducer.state, reducer.item))
-    combined, initial = (_expanded(stored(values)) for values in (combined, reducer.initial))
-    return Reducer(
-        reducer.name, state, item, combined, initial, reducer.commutative, reducer.needs_items
+    given = {old: loaded(old.dtype, new[old]) for old in new}
+    kinds = [level.mark.kind for level in site.levels if level.loop.reduces]
+    in_order = reducer.in_order * (site.plan.is_in_order and "vector" not in kinds[:-1])
+    combined, initial, in_order = (
+        _expanded(stored(substitute_all(values, given)))
+        for values in (reducer.combined, reducer.initial, in_order)
     )
+    state, item = (tuple(new[old] for old in group) for group in (reducer.state, reducer.item))
+    flags = reducer.commutative, reducer.needs_items
+    return Reducer(reducer.name, state, item, combined, initial, *flags, None, in_order)
+
+
+def _with_wide_masks(site: Site, reduce: Reduce) -> Site:
+    """An `any` or an `all` of comparisons keeps their width, so that no step packs a mask."""
+    bits = max((read.dtype.part.bits for read in find(Read, reduce.items)), default=8)
+    if reduce.reducer.name not in ("any", "all") or not reduce.items[0].dtype.is_bool or bits == 8:
+        return site
+    a, b = (Temp(DType("i", bits), name) for name in ("state", "item"))
+    combined, start = (a | b, 0) if reduce.reducer.name == "any" else (a & b, -1)
+    reducer = Reducer(reduce.reducer.name, (a,), (b,), (combined,), (a.like(start),), True, False)
+    wide = Reduce(reducer, (select(reduce.items[0], a.like(-1), 0),), reduce.axes, reduce.where)
+    return replace(site, body=substitute_all(site.body, {reduce.parts[0]: wide.parts[0].ne(0)}))

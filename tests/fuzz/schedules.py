@@ -118,7 +118,7 @@ def compute_at(r, stage):
 
 
 def compute_with(r, stage):
-    outputs = [other for other in r.schedule.stages if other._is_output]
+    outputs = [other for other in r.schedule.stages if other._is_output or other._plan.partial]
     if stage._is_output and (others := [o for o in outputs if o._stage is not stage._stage]):
         other = r.random.choice(others)
         return (loop := r.loop(other)) and (lambda: stage.compute_with(other, loop))
@@ -157,6 +157,16 @@ def rfactor(r, stage):
     return (loop := r.loop(stage, lambda k: k.reduces)) and (lambda: stage.rfactor(loop))
 
 
+def subtotal(r, stage):
+    return stage.subtotal if any(loop.reduces for loop in stage.loops) else None
+
+
+def fold_with(r, stage):
+    kind = stage._plan.kind_of_fold
+    others = [x for x in r.schedule.stages if x._plan.kind_of_fold == kind and x.name != stage.name]
+    return (lambda: stage.fold_with(r.random.choice(others))) if kind and others else None
+
+
 def prefetch(r, stage):
     if stage._plan.sources and (
         loop := r.random.choice([None, *stage.loops, *(k for _, k in r.hosts(stage))])
@@ -177,4 +187,6 @@ _ACTIONS = [
     cache_write,
     prefetch,
     stream,
+    subtotal,
+    fold_with,
 ]

@@ -103,7 +103,7 @@ def test_what_a_range_leaves_alone_is_computed_once():
     y = by_rows(cl.sum, lambda k: V[k] * top)
     first = over(cl.sum, lambda k: pe.exp(V)[k] * top, PTR[0], PTR[1])
     f = cl.build([PTR, V, X], [y, first])
-    assert not site_of(f.schedule, "y_max").outer
+    assert not site_of(f.schedule, "y_max_folds").outer
     rows, total = f(np.int32([0, 2, 3]), np.float32([0, 0, 5]), np.float32([1, 3]))
     assert (rows.tolist(), total) == ([0, 15], 6)
 

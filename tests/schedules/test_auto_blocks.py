@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cinnlite as cl
-from tests.inspection import parallel_loops, scratch_bytes, steps_of, stored_shape
+from tests.inspection import parallel_loops, scratch_bytes, steps_of
 from tests.support import assert_same, fenced, long, long_except
 
 EXTENTS = [1, 3, 10, 13, 37, 64, 100, 257, 401, 515, 1100]
@@ -92,7 +92,7 @@ def test_the_blocks_of_a_deep_product_are_added_one_by_one(dynamic, rng):
     a, b = (rng.integers(-3, 4, shape).astype("float32") for shape in [(1100, 2100), (2100, 1090)])
     product = cl.jit(lambda a, b: a @ b, dynamic=dynamic)
     assert_same(product(a, b) + 0, a @ b + 0)
-    assert stored_shape(product.kernel(a, b).schedule, "out_partial")[:2] == (1, 48)
+    assert steps_of(product.kernel(a, b).schedule, "subtotal")
 
 
 def test_outputs_share_one_pass_and_their_producer():
@@ -114,3 +114,48 @@ def test_a_sum_of_narrow_integers_never_wraps(count):
     for value in -(2**15), 2**15 - 1:
         x = np.full(count, value, "int16")
         assert_same(cl.jit(np.sum)(x), x.sum())
+
+
+@pytest.mark.parametrize("target", ["avx2", "avx512"])
+@pytest.mark.parametrize("side", [2**13, 2**16, cl.var("n")])
+@pytest.mark.parametrize("turn", [long(0), 1, long(2)])
+def test_packing_takes_no_more_memory_for_larger_operands(turn, side, target):
+    a, b = (cl.placeholder((side, side)) for _ in "ab")
+    kernel = cl.build([a, b], (a.T if turn == 1 else a) @ (b.T if turn == 2 else b), target=target)
+    assert scratch_bytes(kernel, n=2**16) <= 2**23
+
+
+@pytest.mark.parametrize("dynamic", [None, {"a": [0, 1]}])
+def test_a_very_deep_product_stays_accurate(dynamic):
+    a = np.full((3, 5_000_000), 0.1, "float32")
+    exact = a.shape[1] * float(a[0, 0]) ** 2
+    kernel = cl.jit(lambda a: a @ a[::-1].T, dynamic=dynamic).kernel(a)
+    np.testing.assert_allclose(kernel(a), exact, rtol=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("letters", "function", "extents"),
+    [
+        ("mk kn", lambda a, b: np.maximum(a @ b, 0), (7, 9001, 530)),
+        ("mk kn", lambda a, b: a @ b, (40, 70_001, 33)),
+        pytest.param("km kn", lambda a, b: a.T @ b, (1501, 2503, 1302), marks=pytest.mark.long),
+        pytest.param(
+            "mk kn nk",
+            lambda a, b, c: np.sign(a @ b) @ c,
+            (1700, 2100, 1030),
+            marks=pytest.mark.long,
+        ),
+    ],
+)
+def test_shapes_that_need_other_blocks(letters, function, extents, rng):
+    check_exactly(function, letters, dict(zip("mkn", extents, strict=True)), "float32", rng)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_products_of_one_matrix_share_a_pass(order, rng):
+    def both(a, x, y):
+        return (a @ x, y @ a)[::order]
+
+    check_exactly(both, "mn n m", {"m": 4130, "n": 1001}, "float64", rng)
+    kernel = cl.jit(both).kernel(*(np.ones(n) for n in [(4130, 1001), 1001, 4130]))
+    assert steps_of(kernel.schedule, "compute_with")

@@ -50,8 +50,15 @@ def of_outputs():
     return s
 
 
+def of_folds():
+    x = cl.placeholder((9, 40), name="x")
+    s = cl.Schedule([x], [pe.reduce_sum(x, 0, name="a"), pe.reduce_sum(x * x, 0, name="b")])
+    s[s["a"].fold_with("b")].subtotal()
+    return s
+
+
 def test_the_examples_use_every_primitive():
-    saved = [json.loads(make().to_json()) for make in (every_primitive, of_outputs)]
+    saved = [json.loads(make().to_json()) for make in (every_primitive, of_outputs, of_folds)]
     assert {step[1] for each in saved for step in each["steps"]} == set(PRIMITIVES)
 
 

@@ -86,6 +86,26 @@ def test_one_kernel_serves_every_length_of_a_dynamic_axis(rng):
         cl.jit(lambda x: -x[: x.shape[0] - 3], dynamic={"x": [0]})(X[:2])
 
 
+def test_large_calls_with_a_short_dynamic_axis_get_versions(rng):
+    def f(x):
+        return x / np.abs(x).max(1, keepdims=True)
+
+    jitted, counts = cl.jit(f, dynamic={"x": [0, 1]}), []
+    for shape in [
+        (50, 3),
+        (9000, 40),
+        (9000, 3),
+        (7000, 3),
+        (9000, 5),
+        (9001, 32),
+        (3, 3),
+        (70, 33),
+    ]:
+        assert_same(jitted(x := random_array(rng, shape)), f(x))
+        counts.append(len(jitted._variants))
+    assert counts == [1, 1, 2, 2, 3, 3, 3, 3]
+
+
 def test_a_permuted_argument_is_a_transpose(rng):
     x = random_array(rng, (3, 20, 24)).transpose(2, 0, 1)
     kernel = check(doubled, x, exact=True).kernel(x)

@@ -148,8 +148,9 @@ def test_a_kernel_that_was_asked_for_takes_its_calls():
     for n in 3, 4, 5, 6:
         jitted(ramp(n))
     kernel = jitted.kernel(ramp(6))
+    assert not kernel._plans._plans
     jitted(ramp(6))
-    assert jitted._last[1].__self__ is kernel
+    assert kernel._plans._plans
 
 
 def test_a_draw_is_made_once_when_the_sizes_do_not_fit():

@@ -159,6 +159,19 @@ def test_the_special_functions(dtype, far):
     np.testing.assert_allclose(tails, exact, rtol=4 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_interpolation_of_many_points(is_sorted, rng):
+    xs = np.sort(rng.integers(0, 200, 300)) / 7  # with repeats
+    ys, x = rng.normal(size=300), np.append(rng.uniform(-2, 31, 5000), [*xs, np.nan, np.inf])
+    ys[[5, 6, 100, -1]] = np.inf, np.inf, np.nan, -np.inf
+
+    def function(x, xs, ys):
+        table = np.interp(x.reshape(2, -1).T.astype("f4"), [0, 3, 9], [1, 5, 2], -1, right=ys[0])
+        return np.interp(x, xs, ys), table
+
+    check(function, np.sort(x) if is_sorted else x, xs, ys)
+
+
 def test_filters_along_a_dynamic_axis(rng):
     def function(x, v):
         return (

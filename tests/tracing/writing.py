@@ -6,12 +6,14 @@
 import sys
 import textwrap
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 
 import cinnlite as cl
 from tests.support import define
 from tests.tracing.compare import assert_agrees
+from tests.tracing.stencils import eagerly
 
 SHAPES = [
     (),
@@ -196,7 +198,8 @@ def check_program(seed):
         theirs, ours = writer.arguments(), writer.arguments()
         expected = function(*theirs)
     try:
-        got = cl.jit(function)(*ours)
+        with eagerly(64) if seed % 2 else nullcontext():
+            got = cl.jit(function)(*ours)
         pairs = zip((*got, *ours), (*expected, *theirs), strict=True)
         assert_agrees(*([np.asarray(x) for x in side] for side in zip(*pairs, strict=True)), True)
         assert _twins((*got, *ours)) == _twins((*expected, *theirs))
