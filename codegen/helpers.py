@@ -104,10 +104,9 @@ _PORTABLE = {
     "select": ("{t}", "{m} m, " + _TWO, "return ({t})(({bits} & ({w})a) | (~{bits} & ({w})b));"),
     "muladd": ("{t}", _THREE, "{each} {{ a[l] = __builtin_fma{f}(a[l], b[l], c[l]); }} return a;"),
     "div_shared": ("{t}", _TWO, """\
-/* Exactly a / b. Of a zero, only a positive b keeps the sign. */
-    {t} y = 1 / b, q = a * y, size = {greater}(y, -y), never = {splat}(__builtin_nan{f}(""));
+{t} y = 1 / b, q = a * y, size = {greater}(y, -y), never = {splat}(__builtin_nan{f}(""));
     {t} least = {select}(size >= {tiny}, {greater}(size, {splat}(1)) * {tiny}, never);
-    q = {muladd}({muladd}(b, q, -a), -y, q);
+    q = {muladd}({muladd}(b, q, -a), -y, q); /* which is a / b, unless: */
     {m} unsure = ~(({t})(({m})q & {largest}) >= least) & (a != {select}(y >= {tiny}, y * 0, never));
     return __builtin_expect_with_probability({any}(unsure), 1, 0) ? a / b : q;"""),
     "accumulate": ("{t}", _THREE, "return {muladd}(a, b, c);"),

@@ -111,7 +111,7 @@ def with_builtin(operation: str, dtype: DType, c_type: str, target: Target, port
     body = row.body.format(f=builtin, t=c_type, **spellings)
     if "raw" in body:
         vector = f"__attribute__((vector_size({width // 8})))"
-        body = f"typedef {spellings['int']} raw {vector};\n    {body}"
+        body = f"typedef {spellings['int']} raw {vector}; {body}"
     macro = "__AVX512F__" if width == 512 else "__FMA__"
     test = f"HAS_BUILTIN({builtin})" if row.builtin else f"defined({macro}) && !defined(__clang__)"
     has_assembly = row.assembly and "avx2" in target.features

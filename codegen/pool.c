@@ -5,11 +5,9 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-enum {
-    CINNLITE_MIN_WORK = 50000, /* operations that pay for one more thread */
-    CINNLITE_SPINS = 4000,     /* how long a thread polls before it sleeps or yields */
-    CINNLITE_OPEN = 1 << 30,   /* in `state`: workers may join. The bits below count those that have. */
-};
+enum { CINNLITE_MIN_WORK = 50000 }; /* operations that pay for one more thread */
+enum { CINNLITE_SPINS = 4000 };     /* how long a thread polls before it sleeps or yields */
+enum { CINNLITE_OPEN = 1 << 30 };   /* in `state`: workers may join. The bits below count those that have. */
 
 static struct {
     pthread_mutex_t lock;
@@ -105,8 +103,7 @@ void cinnlite_parallel_for(cinnlite_task *task, const void *args, int64_t count,
         POOL.workers++;
     fegetenv(&POOL.mode);
     POOL.task = task, POOL.args = args, POOL.count = count, POOL.threads = threads;
-    POOL.next = 0;
-    POOL.seats = 1;
+    POOL.next = 0, POOL.seats = 1;
     POOL.state += CINNLITE_OPEN;
     cinnlite_announce();
     cinnlite_work(0);

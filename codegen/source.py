@@ -35,11 +35,7 @@ _PRELUDE = """\
 {gcc}#endif
 #define INLINE static inline __attribute__((always_inline, unused))
 #define LIKELY(condition) __builtin_expect(condition, 1)
-#ifdef __has_builtin
-#define HAS_BUILTIN(name) __has_builtin(name)
-#else
-#define HAS_BUILTIN(name) 0
-#endif"""
+#define HAS_BUILTIN(name) __has_builtin(name)"""
 _MACHINE = '#elif !defined(__{0}__)\n#error "this kernel is for {0}: export another target"\n'
 _TARGETING = (
     '#pragma GCC push_options\n#pragma GCC target("{}")\n',

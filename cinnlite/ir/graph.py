@@ -119,6 +119,13 @@ class Reducer(Node):
     in_order: tuple[Expr, ...] = ()
 
     @property
+    def for_any_order(self) -> Reducer:
+        if not self.in_order:
+            return self
+        flags = self.commutative, self.needs_items, self.is_settled
+        return Reducer(self.name, self.state, self.item, self.combined, self.initial, *flags)
+
+    @property
     def is_float_sum(self) -> bool:
         """Whether each value of its state is one."""
         return self.name == "sum" and self.state[0].dtype.is_float

@@ -93,7 +93,7 @@ class Resizer:
 
     @property
     def has_any_length(self) -> bool:
-        """Whether it has a `dynamic=` axis, and no guard that leaves short ones to their version."""
+        """Whether it has a `dynamic=` axis, and leaves no short length to another version."""
         return bool(self._dynamic) and not self._has_versions
 
     def number(self, number: Any) -> Poly | None:

@@ -100,7 +100,7 @@ class Candidates:
             is_lone = all(read.stage.is_input or read in shared for read in accesses.reads)
             may_jam = is_lone and any(lanes in read.free for read in shared)
         else:  # rows too short to hide a chain's latency
-            is_short = accesses.extents[lanes] <= 2 * accesses.lanes
+            is_short = accesses.extents[lanes] <= 2 * accesses.lanes and accesses.operations >= 8
             may_jam = is_short and not accesses.folded and lanes is accesses.data[-1]
         return (rows, [1, 2, 4]) if may_jam else (None, [1])
 

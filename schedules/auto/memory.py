@@ -21,7 +21,7 @@ from cinnlite.schedules.passes.cse import CACHE_LINE
 from cinnlite.schedules.placement.regions import Placement, Site
 
 #: How many bytes a prefetch must be ahead, and may be before they would leave the cache unused.
-AHEAD, FARTHEST = 2**12, 2**16
+AHEAD, FARTHEST = 3584, 2**16
 #: A loop must run this many times as far as a prefetch is ahead, or too much of it has none.
 LONG = 8
 #: With more operations to an element, streaming stores only get in their way.

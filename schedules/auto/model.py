@@ -214,12 +214,14 @@ class BlockingModel:
         operands = [r for r in accesses.reads if not r.free.isdisjoint(accesses.folded)]
         self.left = next(r for r in operands if tile.rows in r.free and tile.lanes not in r.free)
         self.right = next(r for r in operands if tile.lanes in r.free and tile.rows not in r.free)
+        self.bytes = sum(accesses.bytes(r.stage) for r in (self.left, self.right, accesses.write))
         self.is_dense = abs(accesses.stride(self.right, tile.lanes)) <= 1
         self.right_is_across, self.left_is_across = map(accesses.is_across, (self.right, self.left))
 
     def _fetch(self, read: Read, run: float = math.inf, gap: int = CACHE_LINE) -> float:
         """The cycles for each element of an operand, in runs that each waste `gap` bytes."""
-        rate = per_byte(self.accesses.target, self.accesses.bytes(read.stage))
+        size = self.accesses.bytes(read.stage)  # what is past L2 shares the last cache with the rest
+        rate = per_byte(self.accesses.target, size, max(1, self.bytes // size))
         return (read.dtype.bytes + gap / run) * rate
 
     def _stream(self, read: Read, run: float = math.inf) -> float:

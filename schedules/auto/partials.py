@@ -6,7 +6,7 @@ import math
 
 from cinnlite.ir.dtype import FLOAT32, FLOAT64
 from cinnlite.ir.index import greatest, product
-from cinnlite.schedules.auto.candidates import MANY_TASKS, Candidates
+from cinnlite.schedules.auto.candidates import LONGEST_SUM, MANY_TASKS, Candidates
 from cinnlite.schedules.auto.loops import Loops
 from cinnlite.schedules.auto.pipeline import FEW_TASKS, WORTH_THREADS
 
@@ -34,7 +34,7 @@ def cut_long_reduction(loops: Loops) -> None:
             _set_blocks_aside(loops, min(-(-accesses.depth // parts), CONTRACTION_RUN))
         elif accesses.write.dtype == FLOAT32 and (depth is None or depth > CONTRACTION_RUN):
             pipeline.blocks.setdefault(loops.stage, pipeline.own_blocks(candidates))
-            _set_blocks_aside(loops, CONTRACTION_RUN)
+            _set_blocks_aside(loops, LONGEST_SUM, CONTRACTION_RUN // LONGEST_SUM)
     elif reduce.reducer.is_float_sum and (depth is None or depth > run):
         _set_blocks_aside(loops, run)
         # float32 blocks are merged in float64. Those of float64 need one more level.
@@ -68,8 +68,8 @@ def _skips_between_rows(candidates: Candidates) -> bool:
     )
 
 
-def _set_blocks_aside(loops: Loops, run: int) -> None:
-    """rfactor the reduction into blocks of `run` items at most."""
+def _set_blocks_aside(loops: Loops, run: int, runs: int = 1) -> None:
+    """rfactor the reduction into blocks of so many `runs`, each of `run` items at most."""
     accesses, s = loops.accesses, loops.s
     axes = sorted(accesses.folded, key=lambda a: a is loops.candidates.lanes)
     if tuple(axes) != accesses.folded:
@@ -78,5 +78,6 @@ def _set_blocks_aside(loops: Loops, run: int) -> None:
     blocks = outer[0]
     for loop in outer[1:]:
         blocks = s.fuse(blocks, loop)
+    blocks = s.split(blocks, runs)[0] if runs > 1 else blocks
     loops.pipeline.blocked.add(loops.adopt(s.rfactor(blocks), loops.pipeline.work[loops.stage]))
     loops.look()

@@ -369,7 +369,7 @@ class StageSchedule(StageHandle):
         """
         state, stages = self._state, [find_stage(self._state, other) for other in others]
         stages = list(dict.fromkeys([self._stage, *stages]))
-        for stage in stages:
+        for stage in sorted(stages, key=lambda stage: not stage.is_input):
             if (kind := None if stage.is_input else state.plans[stage].kind_of_fold) is None:
                 reason = "is no reduction over plain extents, or has been scheduled"
             elif kind != self._plan.kind_of_fold:

@@ -41,8 +41,7 @@ def rfactor(plan: Plan, loop: LoopHandle, name: str) -> tuple[Plan, Plan]:
     where = substitute_all(reduce.where, values) + limits
     reducer, terms = reduce.reducer, substitute_all(reduce.items, values)
     is_ordered = plan.is_in_order and loop is next(iter(axes))  # each result is of later steps
-    if not is_ordered:
-        reducer = replace(reducer, in_order=())
+    reducer = reducer if is_ordered else reducer.for_any_order
     partial = Reduce(reducer, terms, tuple(others), where)
     # The new axis goes last if its loop was innermost, as for lanes; else first, as for threads.
     is_last = loop is plan.loops[-1] and bool(others)

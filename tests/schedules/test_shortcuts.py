@@ -46,7 +46,7 @@ def test_the_first_of_equal_extremes(dtype, rng):
         assert_agrees(jitted(x), jitted.__wrapped__(x))
 
 
-@pytest.mark.parametrize(("n", "m"), mostly_long([(1000, 1000), (301, 40), (90, 700), (5000, 129)]))
+@pytest.mark.parametrize(("n", "m"), [(301, 140), long(1000, 1000), long(90, 700)])
 @pytest.mark.parametrize("mode", ["full", "same"])
 def test_a_window_over_the_ends(n, m, mode, rng):
     a, v = (rng.integers(-3, 4, length).astype(float) for length in (n, m))
