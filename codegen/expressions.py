@@ -153,7 +153,7 @@ class Expressions:
         if load.stride is not ONE:
             operation += "_strided"
             operands.append(self.text(load.stride))
-        count = _first_lanes(load) if verb == "store" else None
+        count = load.first_lanes if verb == "store" and load.stride is ONE else None
         if count and "avx512bw" not in self.helpers.target.features:  # other masks store slowly
             operation += "_first"
             operands.append(str(count))
@@ -302,14 +302,6 @@ def _without_sign(node: Op) -> Expr | None:
 
 def _has_scalar_guard(load: Load) -> bool:
     return load.predicate is not TRUE and load.predicate.dtype.lanes == 1
-
-
-def _first_lanes(load: Load) -> int | None:
-    """How many lanes a dense access has, if its mask is a constant prefix."""
-    match load.predicate:
-        case Op(name="prefix", operands=(Const() as count,)) if load.stride is ONE:
-            return max(0, min(int(count.value), load.dtype.lanes))
-    return None
 
 
 def _may_overflow(dtype: DType) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from cinnlite.ir.control import Target
 from cinnlite.ir.dtype import UINT8, DType
-from cinnlite.ir.expr import TRUE, Expr, Temp
+from cinnlite.ir.expr import TRUE, Const, Expr, Op, Temp
 from cinnlite.ir.graph import Reducer, Requirement
 from cinnlite.ir.index import ONE, ZERO, Poly, Var
 from cinnlite.ir.node import Node
@@ -55,6 +55,14 @@ class Load(Expr):
 
     def rebuild(self, args: Sequence[Any]) -> Load:
         return Load(self.dtype, self.buffer, *args)
+
+    @property
+    def first_lanes(self) -> int | None:
+        """How many lanes it has, if its mask is a constant prefix."""
+        match self.predicate:
+            case Op(name="prefix", operands=(Const() as count,)):
+                return max(0, min(int(count.value), self.dtype.lanes))
+        return None
 
     def where(self, condition: Expr) -> Load:
         return self.rebuild([self.offset, self.stride, self.predicate & condition])

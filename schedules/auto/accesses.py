@@ -65,6 +65,7 @@ class Accesses:
         self.single = {axis for axis, extent in self.extents.items() if extent == 1}
         self.uses = Counter(read.stage for read in self.reads)
         self.write = plan.stage.read(self.data)
+        self.region_bytes = math.prod(shape) * self.write.dtype.bytes
         self._points = typical.volume(axis.extent for axis in plan.roots)
         self.visits = self._points / math.prod(self.extents[axis] for axis in plan.roots)
         divisions = (op for op in find(IndexOp, self.body) if op.name in ("floordiv", "mod"))

@@ -71,9 +71,6 @@ class Candidates:
         ]
         if model.is_contraction and rows:  # the tiles of every region must meet the same panels
             widths = [n for n in widths[:4] if accesses.is_whole(lanes) or count % n == 0]
-            heights = [
-                n for n in heights if accesses.is_whole(rows) or not accesses.extents[rows] % n
-            ]
         elif not accesses.folded and count > 2:
             widths = widths[1:] or widths
         for vectors, height in product(widths, heights):

@@ -27,6 +27,7 @@ LONG = 8
 #: With more operations to an element, streaming stores only get in their way.
 BOUND_BY_MEMORY = 24
 MAX_STREAMS = 8
+MAX_REPEATS = 8  # of the request for one line
 
 Request = tuple[LoopHandle, int]
 
@@ -54,8 +55,8 @@ def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
 def prefetch(placement: Placement, pipeline: Pipeline) -> None:
     """Ask ahead for each tensor that comes from beyond L2, unless it is one plain stream.
 
-    The request goes in the innermost loop that is long enough and is around every pass of the nest.
-    The longest pass that uses the tensor makes it, as memory would stand idle during that.
+    The request goes in the innermost loop that is long enough, and if it can, in one around every
+    pass of the nest. The longest pass that uses the tensor makes it, as memory would stand idle then.
     """
     nests: defaultdict[str, list[Site]] = defaultdict(list)
     for site in placement.sites.values():
@@ -91,31 +92,34 @@ def _streams(site: Site, placement: Placement, pipeline: Pipeline) -> Iterator[R
 
 def _request(site: Site, read: Read, shared: int | None, typical: Typical) -> Request | None:
     """The loop and the distance. Of the loops around `site`, the first `shared` have all passes."""
-    levels, moved = site.outer + site.levels, float(read.dtype.bytes)
-    for level in levels:
-        typical = typical.inside(level.loop._var, level.stop)
-    reads = find(Read, site.body)
-    is_plain = shared is None and len({other.stage for other in reads}) == len(reads)
+    levels, reads = site.outer + site.levels, find(Read, site.body)
     read = levels[-1].facts.simplify(read)
     lanes = {level.loop._var for level in levels if level.mark.kind == "vector"}
     if any(not lanes.isdisjoint(op.free) for op in find(IndexOp, read.indices)):
         return None  # a second quotient would have the lanes' range split again
+    for level in levels:
+        typical = typical.inside(level.loop._var, level.stop)
+    is_bent = any(not lanes.isdisjoint(test.free) for test in find(NonNegative, site.body))
+    is_plain = shared is None and len({other.stage for other in reads}) == len(reads)
+    moved, repeats, found = float(read.dtype.bytes), 1, None
     for depth, (loop, _, mark, stop, _, _) in reversed(list(enumerate(levels))):
         trips, distance = max(1, typical(stop)), math.ceil(AHEAD / moved)
         if loop._var not in read.free:
-            if trips > 1 and mark.kind != "unrolled":  # it would ask for the same lines again
-                return None
+            repeats *= (
+                1 if mark.kind == "unrolled" else -(-trips // (8 if loop._var in lanes else 1))
+            )
             continue
-        is_dense = depth == len(levels) - 1 and read.indices[-1].slope(loop._var) is ONE
-        if is_dense and is_plain and moved * trips >= AHEAD / 8:
-            return None
-        is_bent = mark.kind == "vector" and any(
-            loop._var in x.free for x in find(NonNegative, site.body)
-        )
+        if repeats > MAX_REPEATS or moved > FARTHEST:
+            break
         is_long = trips >= LONG * distance or (distance == 1 and mark.kind != "unrolled")
-        if is_dense and trips >= 0.8 * typical(read.stage.shape[-1]):  # it goes on in the next row
-            is_long, distance = True, distance // 2
-        if depth < (shared or len(levels)) and (is_long or not depth) and not is_bent:
-            return (loop, distance) if moved <= FARTHEST else None
+        if depth == len(levels) - 1 and read.indices[-1].slope(loop._var) is ONE:
+            if is_plain and moved * trips >= AHEAD / 8:
+                break
+            if trips >= 0.8 * typical(read.stage.shape[-1]):  # it goes on in the next row
+                is_long, distance = True, distance // 2
+        if (is_long or not depth) and not (is_bent and loop._var in lanes):
+            if depth < (shared or len(levels)):
+                return loop, distance
+            found = found or (loop, distance)
         moved *= trips
-    return None
+    return found

@@ -119,6 +119,8 @@ class TileModel:
     def _moving(self, read: Read) -> float:
         """The instructions that load or store a vector."""
         stride = self.accesses.stride(read, self.lanes, self.phases)
+        if self.extent < self.accesses.lanes and abs(stride) > 1:  # masks allow no shuffles
+            return 2 * self.extent + 2
         return (
             1
             if abs(stride) <= 1
@@ -196,6 +198,12 @@ class TileModel:
                 (1.1 + 2 * self.is_contraction) * self._moving(accesses.write) * count / self.extent
             )
         each = total / (rows * self.extent) + finish / self.core.operations / accesses.depth
+        if self._moving(accesses.write) > MAX_INTERLEAVE and self.lanes in accesses.data:
+            line = min(
+                CACHE_LINE,
+                abs(accesses.stride(accesses.write, self.lanes)) * accesses.write.dtype.bytes,
+            )
+            each += line * per_byte(accesses.target, accesses.region_bytes) / accesses.depth
         code = (self.size + COPY * (not self.is_contraction)) * vectors * height
         return each * (1 + CODE * code / 100)
 
@@ -215,12 +223,15 @@ class BlockingModel:
         self.left = next(r for r in operands if tile.rows in r.free and tile.lanes not in r.free)
         self.right = next(r for r in operands if tile.lanes in r.free and tile.rows not in r.free)
         self.bytes = sum(accesses.bytes(r.stage) for r in (self.left, self.right, accesses.write))
+        self.is_whole = accesses.is_whole(tile.rows)
         self.is_dense = abs(accesses.stride(self.right, tile.lanes)) <= 1
         self.right_is_across, self.left_is_across = map(accesses.is_across, (self.right, self.left))
 
     def _fetch(self, read: Read, run: float = math.inf, gap: int = CACHE_LINE) -> float:
         """The cycles for each element of an operand, in runs that each waste `gap` bytes."""
-        size = self.accesses.bytes(read.stage)  # what is past L2 shares the last cache with the rest
+        size = self.accesses.bytes(
+            read.stage
+        )  # what is past L2 shares the last cache with the rest
         rate = per_byte(self.accesses.target, size, max(1, self.bytes // size))
         return (read.dtype.bytes + gap / run) * rate
 
@@ -232,7 +243,8 @@ class BlockingModel:
         """Rows that are read down their columns are packed too, if several tiles use them."""
         is_reused = blocking.columns > 2 * self.width and blocking.packing is not Packing.NONE
         is_large = self.accesses.bytes(self.left.stage) > self.accesses.target.caches.l2 / 2
-        return self.left_is_across and is_reused and is_large
+        is_aligned = self.rows % self.tile.height == 0 or self.is_whole
+        return self.left_is_across and is_reused and is_large and is_aligned
 
     def tasks(self, blocking: Blocking) -> int:
         down, across = -(-self.rows // blocking.rows), -(-self.columns // blocking.columns)
@@ -254,6 +266,9 @@ class BlockingModel:
             memory = self._fetch(self.right, self.width if is_lost else columns, RAMP) / rows
             waits = memory * (1 if is_lost else 1 - min(1, 2 * height / rows))
             panel *= 3 if is_lost else 1
+            waits += (
+                self.each * (self.columns % accesses.lanes > 0) * self.width / self.columns / 2
+            )  # masks
         elif packing is Packing.OWN:
             waits = (right + copy) / rows
         else:

@@ -38,15 +38,16 @@ def arrange_blocks(
         if lanes and (run := _run(loops, outer, lanes, bool(around), longest)):
             runs, lanes = loops.split(lanes, -(-run // period) * period)
             outer = [*outer, runs]
-        rest = [*within, *around, *filter(None, [lanes]), *inside]
-        if outer and (height := _short_rows(loops, outer, rest)):
-            strips, row = loops.split(outer[-1], height)
-            outer, within = [*outer[:-1], strips], [row, *within]
     arrange(loops, outer, [*within, *around, *filter(None, [lanes]), *inside])
 
 
 def arrange(loops: Loops, outer: Sequence[LoopHandle], inner: Sequence[LoopHandle]) -> None:
     """Put the loops in this order, and give the `outer` ones of a root to threads."""
+    at = max((n for n, loop in enumerate(outer) if loops.extent[loop] > 1), default=-1)
+    rest = [*outer[at + 1 :], *inner]
+    if loops.is_root and at >= 0 and (height := _short_rows(loops, outer[at], rest)):
+        strips, row = loops.split(outer[at], height)
+        outer, inner = [*outer[:at], strips], [row, *rest]
     order = (*outer, *inner)
     if order != loops.s.loops:
         loops.s.reorder(*order)
@@ -132,13 +133,13 @@ def _run(
     return min(run, -(-length // (64 * count)) * 64) if count < FEW_TASKS else run  # evenly
 
 
-def _short_rows(loops: Loops, outer: Sequence[LoopHandle], rest: Sequence[LoopHandle]) -> int:
+def _short_rows(loops: Loops, rows: LoopHandle, rest: Sequence[LoopHandle]) -> int:
     """How many rows to take at a time, where one is too little for its producers."""
     work = _work(loops, rest)
     has_producers = any(not read.stage.is_input for read in loops.accesses.reads)
     has_producers |= len(loops.pipeline.state.definition.outputs) > 1
     height = min(64, 1 << int(8 * SHORT_ITERATION / max(work, 1)).bit_length() >> 1)
-    is_short = work < SHORT_ITERATION and loops.extent[outer[-1]] > 2 * height
+    is_short = work < SHORT_ITERATION and loops.extent[rows] > 2 * height
     return height if has_producers and is_short else 0
 
 

@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cinnlite.ir.expr import Expr, shuffle
+from cinnlite.ir.expr import TRUE, Expr, const, lane, op, shuffle
 from cinnlite.ir.index import ONE, Poly
 from cinnlite.ir.stmt import Body, Load, Stmt, Store, Write, transform
 from cinnlite.ir.walk import find, substitute_all
@@ -77,6 +77,8 @@ def _load(run: list[Load]) -> Sequence[Expr]:
     first, lanes = run[0], run[0].dtype.lanes
     if first.stride.constant == -1:
         return [_reversed(_backwards(load)) for load in run]
+    if (count := first.first_lanes) is not None:
+        return _load_some(run, count)
     if first.predicate.dtype.lanes > 1:
         return run
     if _is_small(first):
@@ -97,6 +99,17 @@ def _load(run: list[Load]) -> Sequence[Expr]:
     return run
 
 
+def _load_some(run: list[Load], count: int) -> Sequence[Expr]:
+    """The first `count` lanes of each. A square gets zeros for the rows that it lacks."""
+    first, lanes = run[0], run[0].dtype.lanes
+    if len(run) == lanes:
+        rows = [first.rebuild([first.offset + first.stride * n, ONE, TRUE]) for n in range(count)]
+        return _transposed([*rows, *[first.like(0)] * (lanes - count)])
+    zeros = [const(0, first.dtype.scalar)] * (lanes - count)
+    elements = ([x.buffer.at(x.offset + x.stride * n) for n in range(count)] for x in run)
+    return [op("pack", *own, *zeros, dtype=first.dtype) for own in elements]
+
+
 def _stored(run: list[Load], values: list[Expr]) -> dict[Load, Expr]:
     first, lanes, count = run[0], run[0].dtype.lanes, len(run)
     if first.stride.constant == -1:
@@ -112,6 +125,11 @@ def _stored(run: list[Load], values: list[Expr]) -> dict[Load, Expr]:
         return {
             _dense(first, first.offset + first.stride * n): row
             for n, row in enumerate(_transposed(values))
+        }
+    if (some := first.first_lanes) is not None:
+        pairs = zip(run, values, strict=True)
+        return {
+            x.buffer.at(x.offset + x.stride * n): lane(v, n) for x, v in pairs for n in range(some)
         }
     return dict(zip(run, values, strict=True))
 

@@ -56,7 +56,7 @@ def outline(body: Body, stage: str = "", steps: Sequence[Function] = ()) -> Body
 
 def _statement(stmt: Stmt, stage: str, steps: Sequence[Function]) -> Stmt:
     if isinstance(stmt, For) and stmt.kind == "parallel":
-        work = _at_first(_work(stmt.body, steps), (stmt,))
+        work = _at_first(work_of(stmt.body, steps), (stmt,))
         inside = replace(stmt, body=outline(stmt.body, stage, steps))
         return Launch(stage, inside, _captures(stmt), work)
     if isinstance(stmt, For) and _runs_over_tiles(stmt):
@@ -127,21 +127,23 @@ def _captures(loop: For, *others: Node) -> tuple[Buffer | Temp | Var, ...]:
     return tuple(sorted(free, key=lambda thing: not isinstance(thing, Buffer)))
 
 
-def _work(body: Body, steps: Sequence[Function]) -> Poly:
+def work_of(body: Body, steps: Sequence[Function]) -> Poly:
     """Roughly how many operations `body` takes, in terms of its loops and names."""
     counts = []
     for stmt in body:
         match stmt:
             case For():
                 trips = stmt.stop if stmt.most is None or stmt.most > 256 else poly(stmt.most)
-                counts.append((FEW_TRIPS if trips is ENDLESS else trips) * _work(stmt.body, steps))
+                counts.append(
+                    (FEW_TRIPS if trips is ENDLESS else trips) * work_of(stmt.body, steps)
+                )
             case If() | Produce() | Block():
-                counts.append(_work(stmt.body, steps))
+                counts.append(work_of(stmt.body, steps))
             case Launch() | Outlined():
-                counts.append(_work((stmt.loop,), steps))
+                counts.append(work_of((stmt.loop,), steps))
             case Run(number, sizes):
                 step = steps[number]
-                own = _at_first(_work(step.body, ()), step.body)
+                own = _at_first(work_of(step.body, ()), step.body)
                 counts.append(
                     substitute(own, {THREADS: ONE, **dict(zip(step.sizes, sizes, strict=True))})
                 )

@@ -14,7 +14,7 @@ from cinnlite.ir.expr import Op
 from cinnlite.ir.stmt import If
 from cinnlite.target import TARGETS, Core, find_target
 from tests.inspection import nodes_in, scalar_operations, statements_in, steps_of
-from tests.support import assert_same, corners, fenced, like, long, mostly_long
+from tests.support import assert_same, corners, fenced, like, long
 from tests.tracing.compare import assert_agrees, check
 
 SEARCHES = {"any": np.any, "all": np.all, "argmax": np.argmax, "argmin": np.argmin}
