@@ -18,7 +18,15 @@ from cinnlite.target import Target
 OLDEST_GCC = 10
 TOO_OLD = f"cinnlite's C needs gcc {OLDEST_GCC} or later, or clang"
 
-_FLAGS = ("-std=gnu11", "-shared", "-fPIC", "-pthread", "-ffp-contract=off", "-fno-math-errno")
+_FLAGS = (
+    "-std=gnu11",
+    "-shared",
+    "-fPIC",
+    "-pthread",
+    "-pipe",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+)
 # The runtime library finds CPython's functions in the process that loads it.
 _LINKING = ("-lm", *["-undefined", "dynamic_lookup"] * (sys.platform == "darwin"))
 _UNSAFE = {

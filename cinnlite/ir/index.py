@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 from cinnlite.ir.node import Node
@@ -116,11 +116,15 @@ class Poly(Node):
         return tuple(dict.fromkeys(atom for monomial, _ in self.terms for atom in monomial))
 
     def rebuild(self, args: Sequence[Node]) -> Poly:
-        new = dict(zip(self.args, args, strict=True))
-        return total(
-            math.prod((poly(new[atom]) for atom in monomial), start=poly(coefficient))
-            for monomial, coefficient in self.terms
-        )
+        new = {old: poly(x) for old, x in zip(self.args, args, strict=True) if x is not old}
+        terms: dict[Monomial, int] = {}
+        for monomial, coefficient in self.terms:
+            parts: Iterable[tuple[Monomial, int]] = [(monomial, 1)]
+            if not new.keys().isdisjoint(monomial):
+                parts = reduce(_multiply, (new.get(x) or poly(x) for x in monomial)).terms
+            for own, factor in parts:
+                terms[own] = terms.get(own, 0) + factor * coefficient
+        return _from_terms(terms)
 
     @cached_property
     def order(self) -> tuple[Any, ...]:
@@ -456,6 +460,7 @@ def _atom_order(atom: Node) -> tuple[Any, ...]:
     return (2, atom.name) if type(atom) is Size else (0, atom.serial)
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def _monomial_order(monomial: Monomial) -> tuple[Any, ...]:
     return (-len(monomial), tuple(map(_atom_order, monomial)))
 

@@ -83,6 +83,8 @@ def rewrite(roots: Sequence[N], rule: Callable[[Any], Any]) -> tuple[N, ...]:
 def substitute_all(roots: Sequence[N], values: Mapping[Any, Node]) -> tuple[N, ...]:
     """Replace the nodes that are keys of `values`, all at once."""
     only_vars = all(isinstance(key, Var) for key in values)
+    if only_vars and all(root.free.isdisjoint(values) for root in roots):
+        return tuple(roots)
 
     def children(node: Node) -> Iterable[Node]:
         if node in values:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from cinnlite.ir.expr import CheckedIndex, Expr, Index, NonNegative, Op
-from cinnlite.ir.graph import Read, ScanOrScatter, Stage, reduction_of
+from cinnlite.ir.graph import Read, ScanOrScatter, reduction_of
 from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, product, total
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.schedules.analysis.typical import Typical
@@ -66,6 +66,11 @@ class Accesses:
         self.uses = Counter(read.stage for read in self.reads)
         self.write = plan.stage.read(self.data)
         self.region_bytes = math.prod(shape) * self.write.dtype.bytes
+        #: The size of each tensor that it reads or writes.
+        self.bytes = {
+            x.stage: typical.volume(x.stage.shape) * x.dtype.bytes
+            for x in (*self.reads, self.write)
+        }
         self._points = typical.volume(axis.extent for axis in plan.roots)
         self.visits = self._points / math.prod(self.extents[axis] for axis in plan.roots)
         divisions = (op for op in find(IndexOp, self.body) if op.name in ("floordiv", "mod"))
@@ -168,6 +173,3 @@ class Accesses:
 
     def is_whole(self, axis: Axis) -> bool:
         return self.extents[axis] >= self.typical(axis.extent)
-
-    def bytes(self, stage: Stage) -> int:
-        return self.typical.volume(stage.shape) * stage.dtypes[0].bytes

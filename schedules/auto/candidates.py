@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from itertools import product
 from operator import itemgetter
 from typing import TypeVar
@@ -107,6 +107,10 @@ class Candidates:
         return BlockingModel(self.accesses, self.tile, self.accesses.visits, self.is_root)
 
     @cached_property
+    def _cycles(self) -> Callable[[Blocking], float]:
+        return cache(self.model.cycles)
+
+    @cached_property
     def may_share(self) -> bool:
         """Whether a contraction's operands are small enough to be packed whole, at every size."""
         model = self.model
@@ -127,7 +131,7 @@ class Candidates:
 
     def blockings(self, may_part: bool = False, rows: int = 0) -> list[tuple[float, Blocking]]:
         """Given `rows`, each task has so many, and all the columns."""
-        model, found = self.model, dict[Blocking, float]()
+        model, found = self.model, dict[Blocking, None]()
         tiles, size = -(-model.columns // model.width), model.right.dtype.bytes
         groups = {_evenly(tiles, 1 << n) * model.width for n in range(8)}
         packings = [Packing.NONE] * model.is_dense + [Packing.OWN]
@@ -136,7 +140,7 @@ class Candidates:
         for columns, count in product(sorted(groups), counts):
             wanted = -(-count // (model.batch * -(-model.columns // columns)))
             most = MAX_OWN // (columns * self.accesses.write.dtype.bytes)
-            for parts in {1, min(wanted, model.depth // 512) or 1 if may_part else 1}:
+            for parts in {1, min(wanted, model.depth // 256) or 1 if may_part else 1}:
                 down = max(-(-wanted // parts), -(-model.rows // most) if self.is_root else 1)
                 height = model.tile.height * -(-model.rows // (model.tile.height * down))
                 depth = -(-model.depth // parts)
@@ -146,8 +150,8 @@ class Candidates:
                     is_bounded = steps * columns * size <= MAX_OWN or columns == model.width
                     is_bounded &= parts == 1 or parts * model.points * size <= MAX_SHARED
                     if is_bounded and depth <= steps * LONGEST_SUM ** (1 + (steps > 512)):
-                        found[blocking] = found.get(blocking) or model.cycles(blocking)
-        return sorted(((cycles, each) for each, cycles in found.items()), key=itemgetter(0))
+                        found[blocking] = None
+        return sorted(((self._cycles(each), each) for each in found), key=itemgetter(0))
 
     def blocking(self, may_part: bool = False, rows: int = 0) -> Blocking:
         if (key := (may_part, rows)) not in self._blockings:

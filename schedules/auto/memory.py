@@ -55,8 +55,8 @@ def stream_large_outputs(placement: Placement, pipeline: Pipeline) -> None:
 def prefetch(placement: Placement, pipeline: Pipeline) -> None:
     """Ask ahead for each tensor that comes from beyond L2, unless it is one plain stream.
 
-    The request goes in the innermost loop that is long enough, and if it can, in one around every
-    pass of the nest. The longest pass that uses the tensor makes it, as memory would stand idle then.
+    The request goes in the innermost loop that is long enough, and if it can, in one around all the
+    passes of the nest. The longest pass that uses the tensor makes it, while memory stands idle.
     """
     nests: defaultdict[str, list[Site]] = defaultdict(list)
     for site in placement.sites.values():

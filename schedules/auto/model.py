@@ -144,7 +144,7 @@ class TileModel:
             size = accesses.lanes * read.dtype.bytes / accesses.uses[read.stage]
             size *= 2 if count > MAX_INTERLEAVE else 1  # as its lines come in no order
             units[3] += size * per_byte(
-                accesses.target, accesses.bytes(read.stage) * read.stage.is_input
+                accesses.target, accesses.bytes[read.stage] * read.stage.is_input
             )
         units[0] += (count - 1) / self.core.operations
         units[1] += 1 / self.core.loads
@@ -222,16 +222,14 @@ class BlockingModel:
         operands = [r for r in accesses.reads if not r.free.isdisjoint(accesses.folded)]
         self.left = next(r for r in operands if tile.rows in r.free and tile.lanes not in r.free)
         self.right = next(r for r in operands if tile.lanes in r.free and tile.rows not in r.free)
-        self.bytes = sum(accesses.bytes(r.stage) for r in (self.left, self.right, accesses.write))
+        self.bytes = sum(accesses.bytes[r.stage] for r in (self.left, self.right, accesses.write))
         self.is_whole = accesses.is_whole(tile.rows)
         self.is_dense = abs(accesses.stride(self.right, tile.lanes)) <= 1
         self.right_is_across, self.left_is_across = map(accesses.is_across, (self.right, self.left))
 
     def _fetch(self, read: Read, run: float = math.inf, gap: int = CACHE_LINE) -> float:
         """The cycles for each element of an operand, in runs that each waste `gap` bytes."""
-        size = self.accesses.bytes(
-            read.stage
-        )  # what is past L2 shares the last cache with the rest
+        size = self.accesses.bytes[read.stage]  # it shares the last cache with the others
         rate = per_byte(self.accesses.target, size, max(1, self.bytes // size))
         return (read.dtype.bytes + gap / run) * rate
 
@@ -242,7 +240,7 @@ class BlockingModel:
     def packs_left(self, blocking: Blocking) -> bool:
         """Rows that are read down their columns are packed too, if several tiles use them."""
         is_reused = blocking.columns > 2 * self.width and blocking.packing is not Packing.NONE
-        is_large = self.accesses.bytes(self.left.stage) > self.accesses.target.caches.l2 / 2
+        is_large = self.accesses.bytes[self.left.stage] > self.accesses.target.caches.l2 / 2
         is_aligned = self.rows % self.tile.height == 0 or self.is_whole
         return self.left_is_across and is_reused and is_large and is_aligned
 
@@ -272,7 +270,7 @@ class BlockingModel:
         elif packing is Packing.OWN:
             waits = (right + copy) / rows
         else:
-            uses = self.points * self.depth * self.visits * size / accesses.bytes(self.right.stage)
+            uses = self.points * self.depth * self.visits * size / accesses.bytes[self.right.stage]
             waits = (2 * right + copy) / uses + self._stream(self.right) / rows
         if self.packs_left(blocking):
             left = self._fetch(self.left, 8 * height) + 1 / core.loads

@@ -120,7 +120,7 @@ def _share_reads(first: Stage, second: Stage, pipeline: Pipeline) -> bool:
     """Whether both read an input that is too large to stay in L2."""
     ours, theirs = (pipeline.candidates(stage).accesses for stage in (first, second))
     shared = {read.stage for read in ours.reads} & {read.stage for read in theirs.reads}
-    return any(s.is_input and ours.bytes(s) > pipeline.target.caches.l2 for s in shared)
+    return any(s.is_input and ours.bytes[s] > pipeline.target.caches.l2 for s in shared)
 
 
 def _may_host(level: Level) -> bool:

@@ -93,7 +93,12 @@ def _for_producers(
     """The loops over tasks, those within one, and the longest run of `lanes` to leave whole."""
     choices = loops.choices
     if rows := _stencil_rows(loops, outer):
-        at, height = outer.index(rows), max(8, min(choices.strip_rows, loops.extent[rows] // 16))
+        at, columns = (
+            outer.index(rows),
+            loops.extent[lanes] // _strip_columns(loops) if lanes else 1,
+        )
+        tall = loops.count(outer[: at + 1]) * max(columns, 1) // MANY_TASKS
+        height = max(8, min(choices.strip_rows, loops.extent[rows] // 16, max(16, tall)))
         strips, row = loops.split(rows, height)
         return [*outer[:at], strips], [row, *outer[at + 1 :]], 2 * _strip_columns(loops)
     # A reduction before this stage is made once for all of the loops that it is broadcast along.
