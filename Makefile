@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -44,6 +44,10 @@ bench: .venv/bench/ready
 	.venv/bench/bin/python -m benchmarks
 	.venv/bench/bin/python -m benchmarks.time_programs
 	.venv/bench/bin/python -m benchmarks.time_scalar
+	.venv/bench/bin/python -m benchmarks.time_tiles
+
+bench-functions: .venv/bench/ready  ## each supported NumPy function alone, beside NumPy
+	.venv/bench/bin/python -m benchmarks.functions
 
 sweep: .venv/test/ready  ## every float32 through each maths function
 	.venv/test/bin/python -m tests.maths.sweep

@@ -66,9 +66,8 @@ class Candidates:
         model = TileModel(accesses, lanes, rows, extent)
         count = -(-model.extent // accesses.lanes)
         long = [] if lanes in accesses.folded else [6, 8] if accesses.folded else [6]
-        widths = [n for n in (1, 2, 3, 4, *long) if n <= count and n * model.size <= MAX_CODE] or [
-            1
-        ]
+        most = max(1, min(count, MAX_CODE // model.size))
+        widths = [n for n in (1, 2, 3, 4, *long) if n <= most]
         if model.is_contraction and rows:  # the tiles of every region must meet the same panels
             widths = [n for n in widths[:4] if accesses.is_whole(lanes) or count % n == 0]
         elif not accesses.folded and count > 2:
@@ -90,9 +89,7 @@ class Candidates:
         before = accesses.data[: (*accesses.data, lanes).index(lanes)]
         if not before or accesses.extents[rows := before[-1]] < SHORT:
             return None, [1]
-        if (
-            lanes in accesses.folded
-        ):  # rows that share an operand, and have no producer of their own
+        if lanes in accesses.folded:  # rows that share an operand, and have no producers
             shared = [read for read in accesses.reads if rows not in read.free]
             is_lone = all(read.stage.is_input or read in shared for read in accesses.reads)
             may_jam = is_lone and any(lanes in read.free for read in shared)
@@ -104,7 +101,7 @@ class Candidates:
     @cached_property
     def model(self) -> BlockingModel:
         assert self.tile
-        return BlockingModel(self.accesses, self.tile, self.accesses.visits, self.is_root)
+        return BlockingModel(self.accesses, self.tile, self.is_root)
 
     @cached_property
     def _cycles(self) -> Callable[[Blocking], float]:

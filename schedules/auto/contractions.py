@@ -29,29 +29,25 @@ def tile_contraction(loops: Loops) -> None:
     whole_rows = loops.pipeline.whole_rows(loops.stage) if loops.is_root else 0
     blocking = loops.candidates.blocking(rows=-(-whole_rows // height) * height)
     outer = [loops.of[a] for a in accesses.data if a not in (rows, columns)]
-    (io, ii), (jo, ji) = (
-        loops.split(loops.of[rows], height),
-        loops.split(loops.of[columns], model.width),
-    )
+    io, ii = loops.split(loops.of[rows], height)
+    jo, ji = loops.split(loops.of[columns], model.width)
     groups, jo = loops.split(jo, blocking.columns // model.width)
     blocks = list[LoopHandle]()
     if loops.is_root:
         *blocks, io = loops.split(io, blocking.rows // height)
     outer, within = ([*outer, *blocks], [groups]) if whole_rows else ([*outer, groups, *blocks], [])
 
-    folded, depth = (
-        [loops.of[a] for a in accesses.folded],
-        product(a.extent for a in accesses.folded),
-    )
+    folded = [loops.of[a] for a in accesses.folded]
+    depth = product(a.extent for a in accesses.folded)
     if (greatest(depth).constant or LONGEST_SUM + 1) > blocking.steps:
         slow, folded = loops.in_runs(
-            accesses.folded, blocking.steps if depth.constant else max(blocking.steps, 8)
+            accesses.folded, max(blocking.steps, 0 if depth.constant else 8)
         )
         within += slow
         if loops.plan.reduce.reducer.is_float_sum:
             s.subtotal()
-    block = strip = (outer + within)[-1]
-    if model.packs_left(blocking) and blocking.packing is Packing.OWN:
+    is_own, packs_left = blocking.packing is Packing.OWN, model.packs_left(blocking)
+    if packs_left and is_own:
         strip, io = loops.split(io, STRIP)
         within.append(strip)
     arrange(loops, outer, [*within, io, jo, *folded, ii, ji])
@@ -60,12 +56,11 @@ def tile_contraction(loops: Loops) -> None:
     if accesses.operations <= 2 and accesses.folded[-1].extent.constant in (2, 3, 4) and folded:
         s.unroll(folded[-1])
 
-    is_own, depth_of = blocking.packing is Packing.OWN, s.loops.index(io) - 1
+    above = s.loops.index(io) - 1  # the loop over strips, or else that over blocks
     if blocking.packing is not Packing.NONE:
-        host = s.loops[depth_of - (strip is not block)]
-        _pack(loops, columns, model.width, rows, host if is_own else None)
-    if model.packs_left(blocking):
-        _pack(loops, rows, height, columns, s.loops[depth_of] if is_own else None)
+        _pack(loops, columns, model.width, rows, s.loops[above - packs_left] if is_own else None)
+    if packs_left:
+        _pack(loops, rows, height, columns, s.loops[above] if is_own else None)
 
 
 def _pack(loops: Loops, axis: Axis, width: int, reused_along: Axis, at: LoopHandle | None) -> None:

@@ -88,12 +88,8 @@ class TileModel:
 
     def __init__(self, accesses: Accesses, lanes: Axis, rows: Axis | None, extent: int = 0) -> None:
         """`extent` is that of the lanes' loop, if that has more than their axis."""
-        self.accesses, self.core, self.lanes, self.rows = (
-            accesses,
-            accesses.target.core,
-            lanes,
-            rows,
-        )
+        self.accesses, self.core = accesses, accesses.target.core
+        self.lanes, self.rows = lanes, rows
         self.phases, self.is_contraction = accesses.phases(lanes), accesses.contracts(lanes, rows)
         self.extent = extent or accesses.extents[lanes] // self.phases
         #: The cycles of arithmetic, loads, division and traffic. They go by whether the work is
@@ -121,13 +117,9 @@ class TileModel:
         stride = self.accesses.stride(read, self.lanes, self.phases)
         if self.extent < self.accesses.lanes and abs(stride) > 1:  # masks allow no shuffles
             return 2 * self.extent + 2
-        return (
-            1
-            if abs(stride) <= 1
-            else 2
-            if 0 < stride <= MAX_INTERLEAVE
-            else 2 * self.accesses.lanes
-        )
+        if abs(stride) <= 1:
+            return 1
+        return 2 if 0 < stride <= MAX_INTERLEAVE else 2 * self.accesses.lanes
 
     def _add_read(self, read: Read, units: list[float]) -> None:
         accesses, count = self.accesses, self._moving(read)
@@ -143,9 +135,8 @@ class TileModel:
         if not self.is_contraction and set(accesses.extents) <= read.free | accesses.single:
             size = accesses.lanes * read.dtype.bytes / accesses.uses[read.stage]
             size *= 2 if count > MAX_INTERLEAVE else 1  # as its lines come in no order
-            units[3] += size * per_byte(
-                accesses.target, accesses.bytes[read.stage] * read.stage.is_input
-            )
+            footprint = accesses.bytes[read.stage] * read.stage.is_input
+            units[3] += size * per_byte(accesses.target, footprint)
         units[0] += (count - 1) / self.core.operations
         units[1] += 1 / self.core.loads
 
@@ -171,9 +162,8 @@ class TileModel:
         size = self.size * count
         waits = [self.chain * core.latency / (1 + core.window / size)]
         if accesses.folded:
-            steps = accesses.depth / (
-                vectors * accesses.lanes if self.lanes in accesses.folded else 1
-            )
+            at_once = vectors * accesses.lanes if self.lanes in accesses.folded else 1
+            steps = accesses.depth / at_once
             waits.append(1.2 * accesses.carried * core.latency / (1 + core.window / (size * steps)))
         own = overlapped(*busy[:3], max(*waits, LOOP))
         return overlapped(own, busy[3]) + EXPOSED * min(own, busy[3]) * (not self.is_contraction)
@@ -191,29 +181,26 @@ class TileModel:
             total += (down + across + 1) * self.step(vectors, height) * 1.6
         elif low or narrow:
             total += across * self.step(vectors, low) if low else down * self.step(narrow, height)
+        store = self._moving(accesses.write)
         if self.lanes in accesses.folded:
             finish = (2 * math.log2(accesses.lanes) + vectors) * accesses.results
         else:
-            finish = (
-                (1.1 + 2 * self.is_contraction) * self._moving(accesses.write) * count / self.extent
-            )
+            finish = (1.1 + 2 * self.is_contraction) * store * count / self.extent
         each = total / (rows * self.extent) + finish / self.core.operations / accesses.depth
-        if self._moving(accesses.write) > MAX_INTERLEAVE and self.lanes in accesses.data:
-            line = min(
-                CACHE_LINE,
-                abs(accesses.stride(accesses.write, self.lanes)) * accesses.write.dtype.bytes,
-            )
-            each += line * per_byte(accesses.target, accesses.region_bytes) / accesses.depth
+        if store > MAX_INTERLEAVE and self.lanes in accesses.data:  # a line for each element
+            apart = abs(accesses.stride(accesses.write, self.lanes)) * accesses.write.dtype.bytes
+            rate = per_byte(accesses.target, accesses.region_bytes)
+            each += min(CACHE_LINE, apart) * rate / accesses.depth
         code = (self.size + COPY * (not self.is_contraction)) * vectors * height
         return each * (1 + CODE * code / 100)
 
 
 class BlockingModel:
-    """The blockings of a contraction, of which a region is computed `visits` times."""
+    """The blockings of a contraction. One that `is_root` makes tasks for threads."""
 
-    def __init__(self, accesses: Accesses, tile: Tile, visits: float, is_root: bool) -> None:
+    def __init__(self, accesses: Accesses, tile: Tile, is_root: bool) -> None:
         assert tile.rows
-        self.accesses, self.tile, self.visits, self.is_root = accesses, tile, visits, is_root
+        self.accesses, self.tile, self.is_root = accesses, tile, is_root
         self.rows, self.columns = accesses.extents[tile.rows], accesses.extents[tile.lanes]
         self.width, self.depth = tile.vectors * accesses.lanes, accesses.depth
         self.points = math.prod(accesses.extents[axis] for axis in accesses.data)
@@ -253,9 +240,8 @@ class BlockingModel:
         accesses, target, core = self.accesses, self.accesses.target, self.accesses.target.core
         rows, columns, parts, steps, packing = blocking
         height, size, result = self.tile.height, self.right.dtype.bytes, accesses.write.dtype.bytes
-        panel = (
-            per_byte(target, steps * columns * size, TASKS_IN_L3) * size / height
-        )  # read again for each tile
+        # Each tile of rows reads the panels again.
+        panel = per_byte(target, steps * columns * size, TASKS_IN_L3) * size / height
         right = self._fetch(self.right, columns if self.is_dense else steps)
         copy = (1 if self.is_dense else TRANSPOSED) * 2 / accesses.lanes
         memory = 0.0
@@ -264,13 +250,13 @@ class BlockingModel:
             memory = self._fetch(self.right, self.width if is_lost else columns, RAMP) / rows
             waits = memory * (1 if is_lost else 1 - min(1, 2 * height / rows))
             panel *= 3 if is_lost else 1
-            waits += (
-                self.each * (self.columns % accesses.lanes > 0) * self.width / self.columns / 2
-            )  # masks
+            if self.columns % accesses.lanes:  # the last tile's loads have masks
+                waits += self.each * self.width / self.columns / 2
         elif packing is Packing.OWN:
             waits = (right + copy) / rows
         else:
-            uses = self.points * self.depth * self.visits * size / accesses.bytes[self.right.stage]
+            read = self.points * self.depth * accesses.visits * size
+            uses = read / accesses.bytes[self.right.stage]
             waits = (2 * right + copy) / uses + self._stream(self.right) / rows
         if self.packs_left(blocking):
             left = self._fetch(self.left, 8 * height) + 1 / core.loads
@@ -287,9 +273,8 @@ class BlockingModel:
         if steps * parts < self.depth and block > target.caches.l2 / 2:
             waits += 2 * result * per_byte(target, block, TASKS_IN_L3) / steps
         if parts > 1:
-            waits += (
-                2 * result * per_byte(target, self.points * parts * result) * parts / self.depth
-            )
+            partials = self.points * parts * result
+            waits += 2 * result * per_byte(target, partials) * parts / self.depth
         work = self.points * self.depth / accesses.lanes
         slowness = imbalance(self.tasks(blocking), work) if self.is_root else 1
         return (overlapped(self.each, panel, memory) + waits) * slowness
