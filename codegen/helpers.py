@@ -43,11 +43,12 @@ _MACROS = {
 #define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
 #endif""",
     "WITH": "#define WITH(setting, ...) { const int64_t setting; __VA_ARGS__; }",
+    "LIKELY": "#define LIKELY(condition) __builtin_expect(condition, 1)",
     "RARELY": "#define RARELY(condition) __builtin_expect_with_probability(condition, 1, 0)",
     "cinnlite_allocate": ALLOCATE,
     "RESERVE": """\
 /* Room for n elements in a. If there is none, a is freed. */
-#define RESERVE(a, room, n) (LIKELY((n) <= room) \\
+#define RESERVE(a, room, n) (__builtin_expect((n) <= room, 1) \\
         || (a = cinnlite_grow(a, room = (n) > 2 * room ? (n) + 64 : 2 * room, sizeof *a)))
 static void *cinnlite_grow(void *old, int64_t count, int64_t bytes) {
     void *p = count < INT64_MAX / bytes ? __builtin_realloc(old, count * bytes) : 0;

@@ -103,7 +103,8 @@ void cinnlite_parallel_for(cinnlite_task *task, const void *args, int64_t count,
         POOL.workers++;
     fegetenv(&POOL.mode);
     POOL.task = task, POOL.args = args, POOL.count = count, POOL.threads = threads;
-    POOL.next = 0, POOL.seats = 1;
+    POOL.next = 0;
+    POOL.seats = 1;
     POOL.state += CINNLITE_OPEN;
     cinnlite_announce();
     cinnlite_work(0);

@@ -216,7 +216,8 @@ class Printer:
             case If(condition, body, ()):
                 yield from [f"if ({text(condition)}) {{", *self._block(body), "}"]
             case If(condition, body, otherwise):
-                test = f"LIKELY({text(condition)})" if stmt.is_lopsided else text(condition)
+                test = text(condition)
+                test = f"{self.helpers.macro('LIKELY')}({test})" if stmt.is_lopsided else test
                 yield from [f"if ({test}) {{", *self._block(body)]
                 yield from ["} else {", *self._block(otherwise), "}"]
             case Produce(name, _, label) if name:

@@ -34,7 +34,6 @@ _PRELUDE = """\
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized" /* lanes and rows that edges leave unused */
 {gcc}#endif
 #define INLINE static inline __attribute__((always_inline, unused))
-#define LIKELY(condition) __builtin_expect(condition, 1)
 #define HAS_BUILTIN(name) __has_builtin(name)"""
 _MACHINE = '#elif !defined(__{0}__)\n#error "this kernel is for {0}: export another target"\n'
 _TARGETING = (

@@ -127,7 +127,6 @@ class Reducer(Node):
 
     @property
     def is_float_sum(self) -> bool:
-        """Whether each value of its state is one."""
         return self.name == "sum" and self.state[0].dtype.is_float
 
 

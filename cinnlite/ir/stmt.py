@@ -32,9 +32,8 @@ class Buffer:
     data: bytes | None = None  # the elements of a constant table
     streamed: bool = False  # whether its whole vectors are written past the caches
     overlaps: bool = False  # whether it may share memory with another that says the same
-    shift: int | None = (
-        None  # of such an input: how far into the output it starts, if that is fixed
-    )
+    #: Of such an input: how far into the output it starts, if that is fixed.
+    shift: int | None = None
     is_named: bool = False  # whether it has the name of one of the user's variables
 
     def at(self, offset: Poly = ZERO, predicate: Expr = TRUE) -> Load:

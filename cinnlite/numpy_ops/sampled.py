@@ -176,16 +176,20 @@ def _interp_in_a_loop(
     usual: Any, x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, **others: Any
 ) -> Any:
     """Many points are most often in order, and each is then found where the last one was."""
-    lengths = [*usual.shape, *np.shape(xp)]
-    if type(x) is not Traced or usual.dtype != float or not all(type(n) is int for n in lengths):
+    if type(x) is not Traced or usual.dtype != float or others:
         return usual
-    if usual.size < MANY_POINTS or lengths[-1] < 2 or others or np.ndim(left) or np.ndim(right):
+    if not all(type(n) is int for n in usual.shape) or usual.size < MANY_POINTS:
         return usual
+
+    def line(values: Any) -> Any:
+        return np.append(points[:0], values).astype(float)
+
     points = x.astype(float).ravel()
-    xs, ys = (np.append(points[:0], table).astype(float) for table in (xp, fp))
-    ends = ys[0] if left is None else left, ys[-1] if right is None else right
-    left, right = (np.append(points[:0], end).astype(float)[0] for end in ends)
-    found = current().followed(prelude.interpolate)(points, xs, ys, left, right)
+    xs, ys = line(xp), line(fp)
+    ends = line(ys[0] if left is None else left), line(ys[-1] if right is None else right)
+    if type(xs.size) is not int or xs.size < 2 or any(end.size != 1 for end in ends):
+        return usual
+    found = current().followed(prelude.interpolate)(points, xs, ys, *(end[0] for end in ends))
     return found if x.ndim == 1 else found.reshape(x.shape)
 
 

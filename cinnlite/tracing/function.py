@@ -255,10 +255,8 @@ class Jitted(Wrapper):
             raise
         self._variants = sorted([variant, *self._variants[: MAX_VARIANTS - 1]], key=_is_general)
         self._traces += not (variant.is_standalone or variant.is_short)
-        if variant.is_standalone and _is_general(
-            self._variants[-1]
-        ):  # which may have had its calls
-            self._likely.clear()
+        if variant.is_standalone and _is_general(self._variants[-1]):
+            self._likely.clear()  # as the general one may have had its calls
             self._last = _UNKNOWN
         if self._traces == MANY_TRACES and not (variant.is_standalone or variant.is_short):
             causes = self._history.causes.most_common(1)

@@ -198,7 +198,7 @@ def interpolate(points: Any, xs: Any, ys: Any, left: Any, right: Any) -> Any:
             y = slope * (x - x0) + y0
             if (x0 < x) & (x < x1) & (y == y):
                 found[i] = y
-            elif (xs[0] <= x) & (x < xs[last]):
+            elif (xs[0] <= x) & ~(x >= xs[last]):  # which may be NaN
                 j = _segment(xs, x)
                 x0, x1, y0, y1 = xs[j], xs[j + 1], ys[j], ys[j + 1]
                 slope = (y1 - y0) / (x1 - x0)
@@ -206,9 +206,8 @@ def interpolate(points: Any, xs: Any, ys: Any, left: Any, right: Any) -> Any:
                 y = y if y == y else slope * (x - x1) + y1  # an infinity at one end
                 found[i] = y0 if (x == x0) | (y != y) & (y0 == y1) else y
             else:
-                found[i] = (
-                    left if x < xs[0] else right if x > xs[last] else ys[last] if x == x else x
-                )
+                y = ys[last] if x == x else x
+                found[i] = left if x < xs[0] else right if x > xs[last] else y
     return found
 
 

@@ -69,9 +69,12 @@ class Resizer:
         """The size of an axis that `dynamic=` names, unless this is a version for its length."""
         self.is_short, estimate = is_short, None
         self._dynamic.append(code)
-        if is_short and 0 < value <= TINY:
+        if is_short and 1 < value <= TINY:
             return None
-        if is_short and 0 < value <= SHORT:
+        if is_short and value == 1:  # as a constant it would stretch, which other calls cannot
+            self._world.script.guard(f"{code} == 1")
+            estimate = 1
+        elif is_short and 0 < value <= SHORT:
             self._world.script.guard(f"{TINY} < {code} <= {SHORT}")
             estimate = SHORT // 2
         elif is_short:

@@ -79,5 +79,6 @@ def _set_blocks_aside(loops: Loops, run: int, runs: int = 1) -> None:
     for loop in outer[1:]:
         blocks = s.fuse(blocks, loop)
     blocks = s.split(blocks, runs)[0] if runs > 1 else blocks
-    loops.pipeline.blocked.add(loops.adopt(s.rfactor(blocks), loops.pipeline.work[loops.stage]))
+    partial = loops.adopt(s.rfactor(blocks), loops.pipeline.work[loops.stage])
+    loops.pipeline.blocked[partial] = loops.stage
     loops.look()

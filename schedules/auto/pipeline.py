@@ -50,8 +50,8 @@ class Pipeline:
         self.spread: defaultdict[Stage, set[Axis]] = defaultdict(set)
         #: The loops whose iterations are too short to compute a producer in.
         self.too_short: set[LoopHandle] = set()
-        #: The reductions that are blocks of a longer one.
-        self.blocked: set[Stage] = set()
+        #: The reductions that are blocks of a longer one, each with the stage that merges them.
+        self.blocked: dict[Stage, Stage] = {}
         #: The loops at which the packed operands of contractions must be computed.
         self.hosts: dict[Stage, LoopHandle] = {}
         self._candidates: dict[Hashable, Candidates] = {}
@@ -103,12 +103,9 @@ class Pipeline:
     def may_host_outputs(self, stage: Stage) -> bool:
         """Whether it is a last output, and folds rows, whose blocks another output could share."""
         plans, outputs = self.state.plans, self.state.definition.outputs
-        if (
-            stage not in outputs
-            or len(outputs) < 2
-            or not plans[stage].reduce
-            or plans[stage].filled
-        ):
+        if stage not in outputs or len(outputs) < 2:
+            return False
+        if not plans[stage].reduce or plans[stage].filled:
             return False
         is_read = any(stage in plan.sources for plan in plans.values())
         return not is_read and self.candidates(stage).lanes in stage.axes

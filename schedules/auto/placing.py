@@ -173,7 +173,8 @@ def _runs_well(stage: Stage, region: Box, shape: list[int], pipeline: Pipeline) 
     if rows is None:
         return accesses.depth <= 16 or shape[d] >= min(whole, LONG_RUN)
     is_aligned = shape[d] % candidates.model.width == 0 and region[d].first % shape[d] is ZERO
-    blocks = pipeline.own_blocks(candidates)
+    merger = pipeline.blocked.get(stage)  # whose loops were cut for it
+    blocks = (merger and pipeline.blocks.get(merger)) or pipeline.own_blocks(candidates)
     least = min(blocks.strip, blocks.whole_rows) if shape[d] >= whole else blocks.strip
     has_rows = shape[accesses.data.index(rows)] >= min(accesses.extents[rows], least)
     return has_rows and (is_aligned or (region[d].first is ZERO and shape[d] >= whole))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from cinnlite.ir.definition import fresh_name
+from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Expr
 from cinnlite.ir.graph import Reduce, Stage, filled_axes, producers, reduction_of
 from cinnlite.ir.index import ONE, ZERO, Axis, Poly, Var, maximum, minimum, poly, unclamped
@@ -40,6 +41,11 @@ class Fuse(NamedTuple):
     outer: LoopHandle
     inner: LoopHandle
     whole: LoopHandle
+
+
+class KindOfFold(NamedTuple):
+    extents: tuple[Sequence[Poly], Sequence[Poly]]  # of the data, and of the reduction
+    float_sum: DType | None
 
 
 class Mark(NamedTuple):
@@ -120,13 +126,13 @@ class Plan:
         return producers(self.body)
 
     @property
-    def kind_of_fold(self) -> Hashable | None:
+    def kind_of_fold(self) -> KindOfFold | None:
         """What reductions have in common if they can be folded together."""
         reduce, is_plain = self.reduce, not (self.cuts or self.marks or self.computed_at)
         if reduce is None or not reduce.axes or reduce.where or self.filled or not is_plain:
             return None
-        sums = reduce.reducer.is_float_sum and reduce.items[0].dtype
-        return self.stage.shape, tuple(axis.extent for axis in reduce.axes), sums
+        extents = self.stage.shape, tuple(axis.extent for axis in reduce.axes)
+        return KindOfFold(extents, reduce.items[0].dtype if reduce.reducer.is_float_sum else None)
 
     @property
     def is_in_order(self) -> bool:

@@ -372,8 +372,10 @@ class StageSchedule(StageHandle):
         for stage in sorted(stages, key=lambda stage: not stage.is_input):
             if (kind := None if stage.is_input else state.plans[stage].kind_of_fold) is None:
                 reason = "is no reduction over plain extents, or has been scheduled"
-            elif kind != self._plan.kind_of_fold:
-                reason = "has other extents, or just one of the two is a sum of this float type"
+            elif (own := self._plan.kind_of_fold) and kind.extents != own.extents:
+                reason = "has other extents"
+            elif kind != own:
+                reason = "cannot join it, as a float sum joins only sums of its own dtype"
             elif len({*state.before([stage])}.intersection(stages)) > 1:
                 reason = "needs the result of another of them"
             else:

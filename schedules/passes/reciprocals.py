@@ -41,10 +41,8 @@ def _store(store: Store, target: Target) -> Stmt:
 
     vectors = [x for x in usual_nodes(own_nodes(store)) if isinstance(x, Op) and x.dtype.lanes > 1]
     slow = [x for x in vectors if x.name in ("div", "sqrt") and x.dtype.is_float]
-    waits, count = (
-        sum(target.core.division[x.dtype.bits == 64] for x in slow),
-        sum(map(is_shared, slow)),
-    )
+    waits = sum(target.core.division[x.dtype.bits == 64] for x in slow)
+    count = sum(map(is_shared, slow))  # a lone one is a tail, which would pay for 1 / b by itself
     others = sum(x.name not in ("broadcast", "bitcast") for x in vectors) - len(slow)
     if count < 2 or (others + OPERATIONS * count) / target.core.operations >= waits:
         return store

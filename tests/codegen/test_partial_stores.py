@@ -1,6 +1,5 @@
 import pytest
 
-from cinnlite.codegen.expressions import _first_lanes
 from cinnlite.ir.dtype import FLOAT32, INT64
 from cinnlite.ir.expr import Op, const
 from cinnlite.ir.index import ONE, ZERO, poly
@@ -11,4 +10,4 @@ from cinnlite.ir.stmt import Buffer, Load
 def test_a_prefix_stores_no_more_than_its_vector_has(count, lanes):
     dtype = FLOAT32.with_lanes(8)
     mask = Op(dtype.mask, "prefix", (const(count, INT64),))
-    assert _first_lanes(Load(dtype, Buffer("y", FLOAT32, poly(99)), ZERO, ONE, mask)) == lanes
+    assert Load(dtype, Buffer("y", FLOAT32, poly(99)), ZERO, ONE, mask).first_lanes == lanes

@@ -106,6 +106,14 @@ def test_large_calls_with_a_short_dynamic_axis_get_versions(rng):
     assert counts == [1, 1, 2, 2, 3, 3, 3, 3]
 
 
+@pytest.mark.parametrize("columns", [9, 9000])
+def test_a_dynamic_axis_of_one_stretches_in_no_version(columns):
+    jitted = cl.jit(lambda x, y: x + y, dynamic={"x": [0], "y": [0]})
+    with pytest.raises(cl.ShapeError):
+        jitted(np.ones((1, columns)), np.ones((40, columns)))
+    assert_same(jitted(np.ones((1, columns)), np.ones((1, columns))), np.full((1, columns), 2.0))
+
+
 def test_a_permuted_argument_is_a_transpose(rng):
     x = random_array(rng, (3, 20, 24)).transpose(2, 0, 1)
     kernel = check(doubled, x, exact=True).kernel(x)

@@ -172,6 +172,14 @@ def test_interpolation_of_many_points(is_sorted, rng):
     check(function, np.sort(x) if is_sorted else x, xs, ys)
 
 
+@pytest.mark.parametrize("count", [10, 5000])
+def test_interpolation_in_lists_of_data_and_before_a_nan(count, rng):
+    def function(x, xs, low):
+        return np.interp(x, [x.min(), x.max()], (low, 1), low), np.interp(x, xs, [0, 10, 20, 30])
+
+    check(function, rng.uniform(-1, 4, count), np.array([0, 1, 2, np.nan]), 0.25)
+
+
 def test_filters_along_a_dynamic_axis(rng):
     def function(x, v):
         return (
