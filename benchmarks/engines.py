@@ -20,6 +20,11 @@ Call = Callable[[], Any]
 BLAS_SPINS, OTHERS_SPIN = 0.2, 0.03
 
 
+_ALIKE_IN_TORCH = (
+    "abs arcsin arctan clip concatenate cos exp log mean reshape sin sqrt stack sum tanh where"
+)
+
+
 def with_cinnlite(workload: Workload, arrays: list[Any]) -> Call:
     if workload.dynamic is not None:
         dynamic = {"x": [workload.dynamic]}
@@ -50,10 +55,14 @@ def with_torch(workload: Workload, arrays: list[Any], compiled: bool = False) ->
     torch.set_grad_enabled(False)
     torch.compiler.reset()  # or it stops compiling after a few workloads
     nn, name = torch.nn.functional, workload.function.__name__
-    names = ("abs", "arcsin", "cos", "exp", "log", "mean", "sin", "sqrt", "sum", "tanh", "where")
-    alike = {n: getattr(torch, n) for n in (*names, "arctan")}
-    alike |= {"transpose": torch.permute, "astype": lambda x, dtype: x.to(dtype)}
-    xp = SimpleNamespace(**alike, max=torch.amax, min=torch.amin, maximum=torch.clamp_min)
+    xp = SimpleNamespace(**{name: getattr(torch, name) for name in _ALIKE_IN_TORCH.split()})
+    xp.transpose, xp.astype = torch.permute, lambda x, dtype: x.to(dtype)
+    xp.max, xp.min, xp.maximum, xp.minimum = (
+        torch.amax,
+        torch.amin,
+        torch.clamp_min,
+        torch.clamp_max,
+    )
     fused = {
         "bias_gelu": lambda x, b: nn.gelu(x + b, approximate="tanh"),
         "softmax": lambda x: torch.softmax(x, -1),

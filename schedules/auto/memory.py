@@ -112,7 +112,10 @@ def _request(site: Site, read: Read, shared: int | None, typical: Typical) -> Re
         if repeats > MAX_REPEATS or moved > FARTHEST:
             break
         is_long = trips >= LONG * distance or (distance == 1 and mark.kind != "unrolled")
-        if depth == len(levels) - 1 and read.indices[-1].slope(loop._var) is ONE:
+        is_dense = read.indices[-1].slope(loop._var) is ONE
+        if is_dense and lanes.isdisjoint(read.free):
+            is_long = False  # it would ask for each line once for each of its elements
+        elif is_dense and depth == len(levels) - 1:
             if is_plain and moved * trips >= AHEAD / 8:
                 break
             if trips >= 0.8 * typical(read.stage.shape[-1]):  # it goes on in the next row

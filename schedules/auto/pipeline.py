@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import Axis, Poly
 from cinnlite.schedules.analysis.typical import Typical
-from cinnlite.schedules.auto.accesses import Accesses
+from cinnlite.schedules.auto.accesses import SHORT, Accesses
 from cinnlite.schedules.auto.candidates import Candidates
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.cost import operations
@@ -46,7 +46,7 @@ class Pipeline:
         #: The extents of the axes along which a stencil reads a stored stage.
         self.halos: dict[Stage, set[Poly]] = {}
         self.blocks: dict[Stage, Blocks] = {}
-        #: The axes along which a reduction before the stage is broadcast.
+        #: The axes along which a reduction before the stage is broadcast, or its parts stacked.
         self.spread: defaultdict[Stage, set[Axis]] = defaultdict(set)
         #: The loops whose iterations are too short to compute a producer in.
         self.too_short: set[LoopHandle] = set()
@@ -134,12 +134,11 @@ class Pipeline:
             same = {a: i.atom for a, i in zip(stage.axes, indices, strict=True)}
             onto = {a: b for a, b in same.items() if isinstance(b, Axis) and b in host.axes}
             self.spread[host].update(onto[a] for a in self.spread[stage] if a in onto)
-            if (
-                plan.reduce
-                and not (own and own.partner)
-                and self.work[stage] >= math.prod(self.whole(host))
-            ):
-                self.spread[host].update(set(host.axes).difference(*(i.free for i in indices)))
+            along = set(host.axes).difference(*(i.free for i in indices))
+            is_stacked = self.typical.volume(axis.extent for axis in along) <= SHORT
+            if (plan.reduce or is_stacked) and not (own and own.partner):
+                is_costly = self.work[stage] >= math.prod(self.whole(host))
+                self.spread[host].update(along if is_costly else ())
             if blocks and blocks.rows in onto:
                 rows, columns = onto[blocks.rows], blocks.columns and onto.get(blocks.columns)
                 known = self.blocks.get(host)

@@ -71,7 +71,14 @@ def _for_contraction(
 ) -> tuple[list[LoopHandle], list[LoopHandle], LoopHandle | None] | None:
     """Blocks in which a contraction before this stage can be made, and stay in the cache."""
     blocks = loops.pipeline.blocks.get(loops.stage)
-    if blocks is None or (rows := loops.of[blocks.rows]) not in outer:
+    if blocks is None:
+        return None
+    if (rows := loops.of[blocks.rows]) is lanes:  # each row has been reduced to an element
+        if loops.count([*outer, rows]) < FEW_TASKS * blocks.whole_rows:
+            return None
+        tasks, lanes = loops.split(rows, blocks.whole_rows)
+        return [*outer, tasks], [], lanes
+    if rows not in outer:
         return None
     batch, after = outer[: outer.index(rows)], outer[outer.index(rows) + 1 :]
     if lanes and blocks.columns and loops.of[blocks.columns] is lanes:
