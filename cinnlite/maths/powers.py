@@ -31,8 +31,8 @@ from cinnlite.maths.floats import (
     sign_bit,
 )
 
-#: A float32 goes to a whole power of up to this size by products of float64.
-MAX_MULTIPLIED = 64
+#: The greatest power that is made by products: a whole one, and one that has a half.
+MAX_MULTIPLIED, MAX_WITH_ROOT = 64, 4.5
 
 
 def rsqrt(x: Expr) -> Expr:
@@ -75,6 +75,9 @@ def power(x: Expr, y: Expr) -> Expr:
 
 def general_power(x: Expr, y: Expr) -> Expr:
     """`exp(y * log|x|)`, with the product in twice the precision, and then the sign."""
+    known = constant_value(y) or math.inf
+    if abs(known) <= {0: MAX_MULTIPLIED, 0.5: MAX_WITH_ROOT}.get(known % 1, 0):
+        return _by_products(x, known)
     a, limit = magnitude(x), 2.0 ** (info(x).nmant + 14)  # past it, only 1 has a finite power
     bounded = at_most(at_least(y, -limit), limit)
     log, log_lost = _long_log(a)
@@ -86,6 +89,38 @@ def general_power(x: Expr, y: Expr) -> Expr:
     is_odd = is_whole & op("floor", y * 0.5).ne(y * 0.5)
     signed = flipped(size, select(is_odd, sign_bit(x), 0))
     return select(~is_whole & (x < 0) & (x > -math.inf), math.nan, signed)
+
+
+def _by_products(x: Expr, y: float) -> Expr:
+    """A whole power, perhaps times a square root, in twice the precision."""
+    a, (whole, half) = magnitude(x), divmod(abs(y), 1)
+    power: tuple[Expr, Expr | None] | None = None
+    for bit in f"{int(whole):b}".lstrip("0"):
+        power = _long_product(power, power) if power else None
+        if bit == "1":
+            power = _long_product(power, (x, None)) if power else (x, None)
+    if half:
+        root = op("sqrt", x)
+        long_root = root, residual(-root, root, x) / (root + root)
+        power = _long_product(power, long_root) if power else long_root
+    assert power
+    size, lost = power[0], x.like(0) if power[1] is None else power[1]
+    if y < 0:
+        inverse = x.like(1) / size
+        size, lost = inverse, muladd(-inverse, lost, residual(-inverse, size, x.like(1))) * inverse
+    # Beyond these, what a product loses could underflow, or a part of it overflow.
+    most = 2.0 ** ((bias(x) - info(x).nmant - 10) // max(abs(y), 1))
+    is_extreme = (a > most) | ((a < 1 / most) & a.ne(0))
+    usual = select(a.eq(0), magnitude(size) if half else size, size + lost)
+    return rarely(is_extreme, op("pow", x, x.like(y)), usual)
+
+
+def _long_product(a: tuple[Expr, Expr | None], b: tuple[Expr, Expr | None]) -> Pair:
+    """Each is a float and what that has lost, if anything."""
+    product, lost = exact_product(a[0], b[0])
+    for other, own in (b[0], a[1]), (a[0], b[1]):
+        lost = lost if own is None else muladd(own, other, lost)
+    return product, lost
 
 
 def _long_log(x: Expr) -> Pair:

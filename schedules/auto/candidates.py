@@ -46,6 +46,13 @@ class Candidates:
         """None if it has but one point."""
         return _ranked(self.tiles, self.choices.tile) if self._axes else None
 
+    def keep(self, tile: Tile) -> None:
+        """Take the tile of a whole contraction, if this is a region that was cut for it."""
+        extents, width = self.accesses.extents, tile.vectors * self.accesses.lanes
+        has_rows = tile.rows and extents[tile.rows] % tile.height == 0
+        if has_rows and tile.lanes in self._axes and extents[tile.lanes] % width == 0:
+            self.tile = tile
+
     @property
     def lanes(self) -> Axis | None:
         return self.tile and self.tile.lanes

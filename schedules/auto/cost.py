@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
 
 from cinnlite.ir.dtype import DType
-from cinnlite.ir.expr import Call, Expr, Op, Temp
+from cinnlite.ir.expr import Call, Const, Expr, Op, Temp
 from cinnlite.ir.node import Node
 from cinnlite.ir.walk import usual_nodes
 
@@ -41,10 +41,13 @@ def longest_chain(body: Sequence[Node]) -> int:
 
 def _measure(call: Call) -> tuple[int, int]:
     """The operations of a maths function, and its longest chain."""
-    return _of_function(call.function, tuple(operand.dtype for operand in call.operands))
+    forms = (x if isinstance(x, Const) else x.dtype for x in call.operands)
+    return _of_function(call.function, tuple(forms))
 
 
-@cache
-def _of_function(function: Callable[..., Expr], dtypes: tuple[DType, ...]) -> tuple[int, int]:
-    body = [function(*(Temp(dtype, "x") for dtype in dtypes))]
+@lru_cache(1024)
+def _of_function(
+    function: Callable[..., Expr], forms: tuple[Const | DType, ...]
+) -> tuple[int, int]:
+    body = [function(*(x if isinstance(x, Const) else Temp(x, "x") for x in forms))]
     return operations(body), longest_chain(body)

@@ -113,8 +113,10 @@ def _request(site: Site, read: Read, shared: int | None, typical: Typical) -> Re
             break
         is_long = trips >= LONG * distance or (distance == 1 and mark.kind != "unrolled")
         is_dense = read.indices[-1].slope(loop._var) is ONE
-        if is_dense and lanes.isdisjoint(read.free):
-            is_long = False  # it would ask for each line once for each of its elements
+        if is_dense and lanes.isdisjoint(read.free):  # each element of a line would ask for it
+            is_long, repeats = False, repeats * min(trips, CACHE_LINE // read.dtype.bytes)
+        elif is_dense and moved > read.dtype.bytes:  # several rows at once, whose starts would wait
+            is_long &= moved * trips > FARTHEST
         elif is_dense and depth == len(levels) - 1:
             if is_plain and moved * trips >= AHEAD / 8:
                 break

@@ -86,7 +86,9 @@ class Pipeline:
         plan, shape = self.state.plans[stage], shape or self.whole(stage)
         if (key := (stage, plan.body, *shape, is_root, lanes)) not in self._candidates:
             accesses = Accesses(self.state, plan, shape, self.typical, self.target)
-            self._candidates[key] = Candidates(accesses, self.choices, is_root, lanes)
+            own = self._candidates[key] = Candidates(accesses, self.choices, is_root, lanes)
+            if plan.reduce and not is_root and (whole := self.candidates(stage)).partner:
+                own.keep(whole.model.tile)
         return self._candidates[key]
 
     def own_blocks(self, contraction: Candidates) -> Blocks:

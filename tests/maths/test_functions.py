@@ -131,6 +131,22 @@ def test_constant_exponents(dtype, rng):
     assert_within(2, results[-1], reference("pow", np.full_like(x, 2), x), "2 ** x")
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_powers_by_products_hold_the_bound(dtype, target, rng):
+    exponents = [4, 5, 13, 64, -2, -3, -63, 1.5, 2.5, 4.5, -0.5, -1.5, -4.5]
+    info = np.finfo(dtype)
+    scales = 2.0 ** rng.uniform(info.minexp - info.nmant, info.maxexp - 1, 100)
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1]
+    x = np.concatenate([edges, rng.uniform(-2, 2, 200), scales, scales**0.2, -(scales**0.03)])
+    x = x.astype(dtype)
+    reference = by_numpy if dtype == "float32" else by_mpmath
+    results = run(lambda x: [x**y for y in exponents], x, target=target)
+    for got, y in zip(results, exponents, strict=True):
+        expected = reference("pow", x, np.full_like(x, y))
+        assert_within(1, got, expected, y)
+        assert np.array_equal(np.signbit(got[:4]), np.signbit(expected[:4]))
+
+
 def test_huge_and_ordinary_angles_in_one_vector(target):
     x = np.resize(np.float32([1, 5e6, 1e22]), 64)
     assert_within(2, computed("sin", target, x), by_numpy("sin", x), "sin")

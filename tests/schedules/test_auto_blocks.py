@@ -1,5 +1,6 @@
 """The automatic schedule at sizes where it makes blocks. Whole numbers keep every sum exact."""
 
+import json
 import random
 
 import numpy as np
@@ -123,6 +124,15 @@ def test_packing_takes_no_more_memory_for_larger_operands(turn, side, target):
     a, b = (cl.placeholder((side, side)) for _ in "ab")
     kernel = cl.build([a, b], (a.T if turn == 1 else a) @ (b.T if turn == 2 else b), target=target)
     assert scratch_bytes(kernel, n=2**16) <= 2**23
+
+
+@pytest.mark.parametrize(("depth", "dtype"), [(1024, "float32"), (800, "float64")])
+def test_a_register_tile_prefetches_none_of_its_scalars(depth, dtype):
+    a, b = cl.placeholder((1200, depth), dtype, "a"), cl.placeholder((depth, 1024), dtype, "b")
+    steps = json.loads(cl.auto_schedule([a, b], a @ b, target="avx2").to_json())["steps"]
+    prefetched = {step[2] for step in steps if step[1] == "prefetch"}
+    assert prefetched
+    assert "a" not in prefetched
 
 
 @pytest.mark.parametrize("dynamic", [None, {"a": [0, 1]}])
