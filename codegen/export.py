@@ -85,7 +85,8 @@ static int64_t cinnlite_threads(void) {{
 #endif
     if (most && atoi(most) > 0 && atoi(most) < n) n = atoi(most);
     if (own && atoi(own) > 0) n = atoi(own);
-    return count = n < 1 ? 1 : n > 1024 ? 1024 : n;
+    count = n < 1 ? 1 : n > 1024 ? 1024 : n;
+    return count;
 }}
 #endif"""
 # Under zig cc, __builtin_cpu_supports denies every feature.
@@ -99,7 +100,8 @@ static int cinnlite_supported(void) {{
     if (~c & {0:#x}) return 0;
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
     __asm__ volatile("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(7), "c"(0));
-    return known = !(~saved & {1:#x}) && !(~b & {2:#x});
+    known = !(~saved & {1:#x}) && !(~b & {2:#x});
+    return known;
 }}"""
 #: The bits that show a feature in those three words.
 _FEATURE_BITS = (

@@ -12,8 +12,7 @@ enum { CINNLITE_OPEN = 1 << 30 };   /* in `state`: workers may join. The bits be
 static struct {
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    atomic_int busy, state, jobs, sleepers, stopping;
-    int workers;
+    atomic_int busy, state, jobs, sleepers, stopping, workers;
     fenv_t mode; /* the caller's rounding, and whether it flushes subnormals to zero */
     cinnlite_task *task;
     const void *args;

@@ -355,8 +355,7 @@ class Printer:
         standard = ["const void *args", "int64_t begin", "int64_t end", f"int64_t {worker}"]
         self.definitions += [
             definition(f"static void {task}", parameters, loop),
-            "\n".join(fields),
-            definition(f"static void {task}_task", standard, unpack),
+            "\n".join([*fields, definition(f"static void {task}_task", standard, unpack)]),
         ]
         start = f"parallel_for({task}_task, &(struct {task}){{"
         counts = map(self.expressions.text, (launch.loop.stop, launch.work, THREADS))
