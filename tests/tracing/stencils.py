@@ -21,14 +21,14 @@ SHAPES = [(97,), (40_000,), (61, 9), (150, 301), (203, 40), (45, 6, 11), (70, 30
 STATEMENTS = """
     A[I] = E | A[I] = E | A[I] += E - 0.5 * A[I] | A[R] = E | A, B = B, A | A[0] = A[1]
     A[-1] = t | A[-2:] = B[-4:-2] | A[..., 0] = B[..., 1] | A[9] = 1 - A[9] | A[0] = A[-1]
-    A[20:33] = B[21:34] * 0.5 | A = B.copy(); A[I] = E | A = np.pad(E, 2) | A[1::2] = B[1::2] - 1
+    A[20:33] = B[21:34] * 0.5 | A = B.copy(); A[I] = E | A = np.pad(E, 2) | A[1::2] = 1 - B[1::2]
     A = np.pad(E, 2, "edge") | A[2:-2:2] = 0.5 * (B[1:-3:2] + B[3:-1:2]) | A, B = 0.5 * (A + B), A
     A[B > 0.3] = 0.25 | A = np.roll(B, 1, -1) | A[I] = np.abs(B)[R] - np.abs(B)[R]
     w = np.sqrt(np.abs(A) + 1); B[I] = w[R] - w[R] + w[R] | A[1:] = np.maximum(A[1:], B[:-1])
     A[:] = B.max(-1, keepdims=True) - A | A[I] = windows(B, 5, 0).max(-1)[J] | A[:] = row - A
     A *= 0.5; A += B | v = np.pad(np.sqrt(np.abs(A) + 1), 2); B[:] = v[R] - v[R]
 """
-EXPRESSIONS = "A[R] | 0.5 * (A[R] + B[R]) | A[R] - 0.25 * B[R] | np.minimum(C[R], A[R] + t)"
+EXPRESSIONS = "A[R] | 0.5 * (A[R] + B[R]) | 0.25 * B[R] - A[R] | np.minimum(C[R], A[R] + t)"
 
 
 def eagerly(strip_bytes):
