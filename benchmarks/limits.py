@@ -19,7 +19,9 @@ def least_seconds(name: str, scale: float) -> float:
     if workload.flops:
         return workload.flops * scale / peak_flops()
     arrays = workload.arrays(scale)
-    moved = sum(array.nbytes for array in (*arrays, workload.function(np, *arrays)))
+    results = workload.function(np, *arrays)
+    results = results if isinstance(results, tuple) else [results]
+    moved = sum(array.nbytes for array in (*arrays, *results))
     x, out = np.ones((2, moved // 8), "float32")
     kernel = cl.jit(lambda x: x + 1).kernel(x)
     return cl.benchmark(lambda: kernel(x, out=out), seconds=0.2).seconds["cinnlite"]

@@ -11,10 +11,10 @@ import math
 from enum import Enum, auto
 from typing import NamedTuple
 
-from cinnlite.ir.expr import Op
+from cinnlite.ir.expr import NonNegative, Op
 from cinnlite.ir.graph import Read
 from cinnlite.ir.index import Axis
-from cinnlite.ir.walk import usual_nodes
+from cinnlite.ir.walk import find, usual_nodes
 from cinnlite.schedules.auto.accesses import Accesses
 from cinnlite.schedules.auto.cost import cost, longest_chain
 from cinnlite.schedules.passes.access import MAX_INTERLEAVE
@@ -23,8 +23,8 @@ from cinnlite.target import Target
 
 #: The cycles of a loop's own work in each iteration, and of leaving it.
 LOOP, EXIT = 1, 20
-#: The instructions that load a vector through a transposed square.
-TRANSPOSED = 4
+#: The instructions that load a vector through a transposed square, and that mask one by a test.
+TRANSPOSED, MASKED = 4, 2
 #: What 100 operations more in the C are worth, as a share of the time. Each vector's
 #: tails and edges count as so many more.
 CODE, COPY = 0.02, 25
@@ -107,6 +107,9 @@ class TileModel:
                     own[0] += cost(node) / self.core.operations
         self.units[1][1][0] += accesses.folding / self.core.operations
         self.units[1][1][1] += not accesses.folded  # the store
+        if lanes in accesses.folded:  # where no pass can narrow a window to its array
+            tests = [test for test in find(NonNegative, accesses.body) if lanes in test.free]
+            self.units[1][1][0] += MASKED * len(tests) / self.core.operations
         self.size = accesses.operations + len(accesses.reads) + 1
         self.chain = max(1, longest_chain(accesses.step))
         #: The registers that one vector needs. The less of it is one chain, the more.
@@ -117,9 +120,9 @@ class TileModel:
         stride = self.accesses.stride(read, self.lanes, self.phases)
         if self.extent < self.accesses.lanes and abs(stride) > 1:  # masks allow no shuffles
             return 2 * self.extent + 2
-        if abs(stride) <= 1:
+        if stride in (0, 1):
             return 1
-        return 2 if 0 < stride <= MAX_INTERLEAVE else 2 * self.accesses.lanes
+        return 2 if -1 <= stride <= MAX_INTERLEAVE else 2 * self.accesses.lanes
 
     def _add_read(self, read: Read, units: list[float]) -> None:
         accesses, count = self.accesses, self._moving(read)

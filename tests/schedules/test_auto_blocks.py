@@ -135,6 +135,14 @@ def test_a_register_tile_prefetches_none_of_its_scalars(depth, dtype):
     assert "a" not in prefetched
 
 
+@pytest.mark.parametrize("lengths", [(5000, 5000), (100_000, 301)])
+def test_a_window_over_an_end_has_its_lanes_across_the_results(lengths):
+    kernel = cl.jit(lambda a, v: np.convolve(a, v)).kernel(*map(np.ones, lengths))
+    loops = [line for line in str(kernel.schedule).splitlines() if "vector" in line]
+    assert loops
+    assert not any(" for k" in line for line in loops)
+
+
 @pytest.mark.parametrize("dynamic", [None, {"a": [0, 1]}])
 def test_a_very_deep_product_stays_accurate(dynamic):
     a = np.full((3, 5_000_000), 0.1, "float32")
