@@ -71,6 +71,30 @@ class UnsetError(Error, UnboundLocalError):
     """A variable is used that the path taken has not set."""
 
 
+class Misprediction(TraceError):
+    """The data is not as the trace has assumed at `site`, where it has been `seen` otherwise.
+
+    A jitted function takes back what its kernel has done, and traces again.
+    """
+
+    site: Any = None
+    seen: Any = None
+
+    def __init__(self, message: str, site: Any = None, seen: Any = None) -> None:
+        super().__init__(message)
+        self.site, self.seen = site, seen
+
+
+class CalledFrom(str):
+    """The note on what a call back has raised, which names the user's line."""
+
+
+def is_from_data(error: BaseException) -> bool:
+    """Whether a kernel has met it on its way, itself or in a call back."""
+    notes = getattr(error, "__notes__", ())
+    return getattr(error, "is_from_data", False) or CalledFrom in map(type, notes)
+
+
 def also(error: Error, kind: type[BaseException]) -> Error:
     """`error` as one that is also of `kind`, such as the class that NumPy would raise."""
     return error if isinstance(error, kind) else _of_both(type(error), kind, str(error))

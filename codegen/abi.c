@@ -18,8 +18,9 @@ void Py_IncRef(object *), Py_DecRef(object *), PyErr_Clear(void);
 void PyErr_Fetch(object **, object **, object **), PyErr_Restore(object *, object *, object *);
 void PyErr_NormalizeException(object **, object **, object **), PyGILState_Release(int);
 int PyGILState_Ensure(void), PyErr_CheckSignals(void), Py_AddPendingCall(int (*)(void *), void *);
-int PyException_SetTraceback(object *, object *), PyList_Append(object *, object *);
-object *PyList_New(word);
+int PyException_SetTraceback(object *, object *), PyDict_SetItem(object *, object *, object *);
+object *PyDict_New(void), *PyObject_CallFunction(object *, const char *, ...);
+unsigned long PyThread_get_thread_ident(void);
 object *PyObject_CallFunctionObjArgs(object *, ...), *PyBool_FromLong(long);
 extern object PyBytes_Type, PyLong_Type, PyTuple_Type, _Py_NoneStruct;
 

@@ -13,7 +13,7 @@ from cinnlite import files
 from cinnlite.codegen.names import identifier
 from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY, Printer, definition, wrapped
 from cinnlite.codegen.source import kernel_source, pool_source
-from cinnlite.errors import ArgumentError, BoundsError, DTypeError, ShapeError
+from cinnlite.errors import ArgumentError, BoundsError, DTypeError, Misprediction, ShapeError
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import NonNegative, Temp
 from cinnlite.ir.graph import Read
@@ -211,6 +211,8 @@ def _header(printer: Printer, kinds: Sequence[str], parameters: Sequence[str]) -
         at = f" at line {line}" * bool(line)
         if error is BoundsError:
             codes.append((f"BOUNDS_{code}", code, f"an index would be out of bounds{at}"))
+        elif isinstance(raised, Misprediction):
+            codes.append((f"UNEXPECTED_{code}", code, f"the data is not as was assumed{at}"))
         elif raised or not issubclass(error, ShapeError | DTypeError):
             kind = type(raised) if raised else error.__bases__[-1]
             codes.append(

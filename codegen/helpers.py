@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from string import Formatter
 
@@ -65,13 +64,7 @@ static void cinnlite_lower(int64_t *least, int64_t value) {
     int64_t old = INT64_MAX;
     while (value < old && !__atomic_compare_exchange_n(least, &old, value, 1, 0, 0)) {}
 }""",
-    "cinnlite_now": f"""\
-static int64_t cinnlite_now(void) {{
-    struct nanoseconds {{ long whole, part; }} t;
-    int clock_gettime(int clock, struct nanoseconds *time);
-    clock_gettime({time.CLOCK_MONOTONIC}, &t);
-    return (int64_t)t.whole * 1000000000 + t.part;
-}}""",
+    "cinnlite_call_back": "int cinnlite_call_back(int64_t number, int64_t *words);",
     "POLLS": f"""\
 /* Only one thread of a call hears of an interruption. The others read `is_over`. */
 struct cinnlite_watch {{ cinnlite_poll *poll; _Atomic int is_over; }};

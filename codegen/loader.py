@@ -20,15 +20,18 @@ int cinnlite_entry(const char *args, void *parallel_for, int64_t threads, void *
 void *cinnlite_get_pool(void);
 void *cinnlite_get_poll(void);
 void cinnlite_free(void *handed);
+void cinnlite_serve_by(void *function);
+void cinnlite_in_threads(void *function, int64_t count, int64_t threads);
 void *cinnlite_replayer(void *plans, void *numpy_capsule, intptr_t head_bytes);
 """
 
 
-def load(library: bytes, forever: bool = False) -> Any:
+def load(library: bytes, is_shared: bool = False) -> Any:
     """Load from a private file, which nothing can change or cut short under the process.
 
     The file has no folder of its own. NFS keeps a deleted file under another name for as long as it
-    is mapped, so that folder could not be removed.
+    is mapped, so that folder could not be removed. A library that `is_shared` stays for ever, and
+    those loaded after it can call its functions.
     """
     try:
         with forks.postponed:  # tempfile takes a lock on its first use
@@ -36,7 +39,9 @@ def load(library: bytes, forever: bool = False) -> Any:
         try:
             with open(descriptor, "wb") as file:
                 file.write(library)
-            return ffi.dlopen(path, ffi.RTLD_NOW | ffi.RTLD_NODELETE * forever)
+            return ffi.dlopen(
+                path, ffi.RTLD_NOW | (ffi.RTLD_NODELETE | ffi.RTLD_GLOBAL) * is_shared
+            )
         finally:
             os.unlink(path)
     except OSError as error:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, NamedTuple
 
+from cinnlite.codegen import natives
 from cinnlite.codegen.expressions import SUM, Expressions
 from cinnlite.codegen.helpers import Helpers
 from cinnlite.codegen.interleave import Element, Interleaved, reroll
@@ -25,6 +26,7 @@ from cinnlite.ir.stmt import (
     Body,
     Buffer,
     Code,
+    Extern,
     Fail,
     For,
     Function,
@@ -51,7 +53,7 @@ from cinnlite.target import Target
 #: What a kernel returns: 0, this, or `FIRST_REQUIREMENT` plus the number of the one that failed.
 OUT_OF_MEMORY = 1
 FIRST_REQUIREMENT = 2
-INTERRUPTED = -3  # only from a poll
+INTERRUPTED = -3  # Python has raised, in a poll or a call back
 
 LINE_LENGTH = 92
 LARGE_SCRATCH = 2**22  # bytes
@@ -79,7 +81,7 @@ class Printer:
         self.function, self.name, self.target = function, public_identifier(name), target
         self.helpers, self.names = Helpers(target), Names()
         self.expressions = Expressions(self.helpers, self.names)
-        self.threaded, self.uses_mkl = _has(function, Launch), _has(function, Invoke)
+        self.threaded, self.uses_mkl = _takes_pool(function), _has(function, Invoke)
         self.polls, self._in_task = _has(function, Poll), False
         self._codes = {r: code for code, r in enumerate(function.requirements, FIRST_REQUIREMENT)}
         for requirement, code in self._codes.items():
@@ -115,7 +117,7 @@ class Printer:
 
     def _define(self, function: Function, head: str, arguments: Sequence[CParameter]) -> None:
         parameters = [argument.declaration for argument in arguments]
-        if _has(function, Launch):
+        if _takes_pool(function):
             threads = self.names.declare(THREADS, THREADS.name)
             parameters += ["cinnlite_pool *parallel_for", f"int64_t {threads}"]
         lines = [line for table in function.tables for line in self._table(table)]
@@ -229,6 +231,8 @@ class Printer:
                 room = self.names.declare((buffer, Reserve), f"{buffer.name}_room")
                 yield f"int64_t {room} = -1;"
                 self._cleanup.append(f"__builtin_free({self.names[buffer]});")
+            case Allocate(Buffer(role="lent") as buffer):
+                yield self._declared(buffer, buffer.name, "0")
             case Reserve(Load(buffer=buffer, offset=end)):
                 given = f"{self.names[buffer]}, {self.names[buffer, Reserve]}, {text(end)}"
                 yield f"if (!{self.helpers.macro('RESERVE')}({given})) {self._leave(OUT_OF_MEMORY)}"
@@ -244,15 +248,12 @@ class Printer:
                 yield from self._launch(stmt)
             case Outlined():
                 yield from self._call_outlined(stmt)
-            case Run(timer=Load() as timer):
-                now = f"{self.helpers.macro('cinnlite_now')}()"
-                yield from [
-                    f"{text(timer)} -= {now};",
-                    *self._run(stmt),
-                    f"{text(timer)} += {now};",
-                ]
             case Run():
                 yield from self._run(stmt)
+            case Extern(routine) if routine.callback:
+                yield from self._call_back(stmt)
+            case Extern():
+                yield from self._call_native(stmt)
             case Invoke(name, length, source, target):
                 routine = self.helpers.routine(name, target.dtype)
                 yield f"{routine}({text(length)}, {address(source, True)}, {address(target)});"
@@ -297,6 +298,32 @@ class Printer:
             return [*wrapped(f"{status} = {start}", values, ");"), *polls]
         code = self.names.declare(object(), f"code{next(self._temporaries)}")
         return [*wrapped(f"int {code} = {start}", values, ");"), f"if ({code}) {self._leave(code)}"]
+
+    def _call_native(self, extern: Extern) -> list[str]:
+        routine, text = extern.routine, self.expressions.text
+        values = list(map(text, extern.sizes))
+        values += map(self.expressions.address, extern.inputs + extern.outputs)
+        values += ["parallel_for", text(THREADS)] * routine.is_threaded
+        status = "" if extern.status is None else f"{text(extern.status)} = "
+        return wrapped(f"{status}{natives.define(extern, self.helpers)}(", values, ");")
+
+    def _call_back(self, extern: Extern) -> list[str]:
+        """Python gets its sizes and addresses as words, and leaves there those that it lends."""
+        words = self.names.declare(object(), f"words{extern.number}")
+        loads, address = extern.inputs + extern.outputs, self.expressions.address
+        values = list(map(self.expressions.text, extern.sizes))
+        values += [f"(intptr_t){address(load)}" for load in loads]
+        call = f"{self.helpers.macro('cinnlite_call_back')}({extern.number}, {words})"
+        return [
+            f"/* {identifier(extern.routine.title)} */",
+            *wrapped(f"int64_t {words}[] = {{", values or ["0"], "};"),
+            f"if ({call}) {self._leave(INTERRUPTED)}",
+            *(
+                f"{address(load)} = ({self._type(load.buffer)})(intptr_t){words}[{n}];"
+                for n, load in enumerate(extern.outputs, len(values) - len(extern.outputs))
+                if load.buffer.role == "lent"
+            ),
+        ]
 
     def _loop(self, loop: For, start: str, stop: str) -> list[str]:
         with self.names.scope():
@@ -379,6 +406,11 @@ def definition(head: str, parameters: Sequence[str], body: Sequence[str]) -> str
 
 def _has(function: Function, kind: type) -> bool:
     return any(isinstance(stmt, kind) for stmt in function.statements())
+
+
+def _takes_pool(function: Function) -> bool:
+    routines = (x.routine for x in function.statements() if isinstance(x, Extern))
+    return _has(function, Launch) or any(routine.is_threaded for routine in routines)
 
 
 def _step_name(number: int, step: Function) -> str:

@@ -179,7 +179,7 @@ static object *is_like(object *unused, object *const *call, word count) {
     return PyBool_FromLong(same);
 }
 
-/* `replay` over the dict `plans` and the others as Python's functions, and the list `raised`. The
+/* `replay` over the dict `plans` and the others as Python's functions, and the dict `raised`. The
    caller holds the GIL. */
 object *cinnlite_replayer(object *plans, object *numpy_capsule, word head_bytes) {
     static struct method m[] = {{"replay", replay, METH_FASTCALL, 0}, {"empty", empty, METH_FASTCALL, 0},

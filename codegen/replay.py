@@ -35,8 +35,8 @@ class Plans:
         make = _MAKER(_address(runtime.cinnlite_replayer))
         #: `replay(arguments, out, threads)` gives the result, or else bytes: the key for `learn`.
         self.replay: Callable[[tuple[Any, ...], Any, int | Callable[[], int]], Any]
-        #: What signal handlers have raised, the last for the kernel that has just been interrupted.
-        self.raised: list[BaseException]
+        #: By the id of a thread, what a signal's handler or a call back has raised in its kernel.
+        self.raised: dict[int, BaseException]
         #: `is_like(array, likeness(other))` tells whether the two differ only in their data.
         self.is_like: Callable[[Any, bytes], bool]
         made = make(self._plans, table, object.__basicsize__)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from cinnlite.codegen.helpers import ALLOCATE
+from cinnlite.codegen.natives import packaged
 from cinnlite.codegen.printer import CParameter, Printer, definition, wrapped
 from cinnlite.codegen.toolchain import OLDEST_GCC, TOO_OLD
 from cinnlite.ir.stmt import Buffer
@@ -86,7 +85,7 @@ def library_source(printer: Printer) -> str:
 
 
 def pool_source() -> str:
-    return _packaged("pool.c")
+    return packaged("pool.c")
 
 
 def runtime_source() -> str:
@@ -94,12 +93,8 @@ def runtime_source() -> str:
     exported = "cinnlite_pool *cinnlite_get_pool(void) { return cinnlite_parallel_for; }\n"
     exported += "void cinnlite_free(void *handed) { __builtin_free(handed); }\n"
     head = "#include <stdint.h>", f"#if {_CHECK_GCC}\n#endif", POOL_TYPES, _POLL_TYPE, ALLOCATE
-    files = map(_packaged, ("pool.c", "abi.c", "results.c", "signals.c", "replay.c"))
+    files = map(packaged, ("pool.c", "abi.c", "results.c", "python.c", "replay.c"))
     return "\n\n".join([*head, *files, exported])
-
-
-def _packaged(name: str) -> str:
-    return Path(__file__).with_name(name).read_text("utf-8").rstrip()
 
 
 def _unpacked(argument: CParameter, word: str) -> str:

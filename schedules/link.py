@@ -9,13 +9,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import Literal
 
 from cinnlite.ir import program as p
-from cinnlite.ir.dtype import UINT8, DType
+from cinnlite.ir.dtype import FLOAT64, INT64, UINT8, DType
 from cinnlite.ir.expr import const, index_value
 from cinnlite.ir.index import (
     ONE,
     ZERO,
+    LoopIndex,
     Poly,
     Var,
     counters,
@@ -26,11 +28,13 @@ from cinnlite.ir.index import (
     total,
 )
 from cinnlite.ir.node import Node
+from cinnlite.ir.routine import Batch, Routine
 from cinnlite.ir.stmt import (
     Allocate,
     Block,
     Body,
     Buffer,
+    Extern,
     Fail,
     For,
     Function,
@@ -69,6 +73,7 @@ _WORK = Buffer("work", UINT8, ZERO)  # the scratch memory of the step that is ru
 _MORE = replace(_WORK, name="more_work", role="growing")  # in its place, if nothing bounds that
 #: A step on scalars is called, too, if that spares more statements than these.
 MAX_REPEATED = 200
+_TICK = Routine("the clock", native="tick")
 
 
 def link(program: p.Program, functions: Sequence[Function], target: Target) -> Function:
@@ -81,8 +86,8 @@ def link(program: p.Program, functions: Sequence[Function], target: Target) -> F
     linker = _Linker(program, functions, parameters, target)
     zeros = [_zeroed(parameters[-1].buffer)] if program.is_timed else []
     body = *zeros, *linker.block(program.body)
-    growing = (Allocate(x) for x in (*linker.buffers.values(), _MORE) if x.role == "growing")
-    body, notes = optimize((*growing, *body), functions, target)
+    moving = (x for x in (*linker.buffers.values(), _MORE) if x.role in ("growing", "lent"))
+    body, notes = optimize((*map(Allocate, moving), *body), functions, target)
     body, scratch = assign_storage(with_named_strips(body))
     each = (_scratch(functions[s.definition], s) for s in p.steps(program.body))
     needs = dict.fromkeys(greatest(need) for need in each if not is_unbounded(need))
@@ -119,6 +124,7 @@ class _Linker:
         lets = (x for x in p.walk(program.body) if isinstance(x, p.Let))
         self._bound: dict[Var, p.Operand] = {x.variable: x.value for x in lets}
         self._all_uses = self._uses(program.body)
+        self._numbers = {id(extern): n for n, extern in enumerate(program.externs)}
         self._calls = Counter(step.definition for step in p.steps(program.body))
 
     def block(self, body: p.Block) -> Iterator[Stmt]:
@@ -146,7 +152,9 @@ class _Linker:
         inner = [tuple(self.block(body)) for body in p.blocks(statement)]
         match statement:
             case p.Step():
-                yield from self._step(statement)
+                yield from self._timed(statement, self._step(statement))
+            case p.Extern():
+                yield from self._timed(statement, self._extern(statement))
             case p.Loop(counter):
                 yield For(counter, counter.trips, inner[0])
             case p.If(condition):
@@ -195,18 +203,12 @@ class _Linker:
 
     def _step(self, step: p.Step) -> Iterator[Stmt]:
         function, sizes = self._functions[step.definition], step.sizes
-        loads, timer = list(map(self._load, step.operands)), None
+        loads = list(map(self._load, step.operands))
         for parameter, start in zip(function.parameters, loads, strict=True):
             if start.buffer.role == "growing" and parameter.buffer.role != "in":
                 end = start.offset + substitute(_span(parameter), _given(function, step))
                 yield Reserve(start.buffer.at(end))
-        if self._program.is_timed:
-            row = 2 * self._program.timers[step.definition, step.line]
-            timer, runs = (
-                self.buffers[self._program.parameters[-1]].at(poly(row + n)) for n in (0, 1)
-            )
-            yield assign(runs, runs + 1)
-        elif _is_scalar(function, self._calls[step.definition]):
+        if not self._program.is_timed and _is_scalar(function, self._calls[step.definition]):
             yield Produce("", _inlined(function, sizes, loads))
             return
         if is_unbounded(need := _scratch(function, step)):
@@ -214,7 +216,46 @@ class _Linker:
             loads.append(_MORE.at())
         elif function.scratch is not ZERO:
             loads.append(_WORK.at())
-        yield Run(step.definition, sizes, tuple(loads), timer)
+        yield Run(step.definition, sizes, tuple(loads))
+
+    def _extern(self, extern: p.Extern) -> Iterator[Stmt]:
+        for slot, _, _ in extern.outputs:
+            if slot.grows:
+                yield Reserve(self.buffers[slot].at(slot.size * _cells(slot.dtype)))
+        routine, sizes = extern.routine, extern.sizes
+        inputs, outputs = (tuple(map(self._load, x)) for x in (extern.inputs, extern.outputs))
+        call = Extern(routine, sizes, inputs, outputs, number=self._numbers[id(extern)])
+        yield from (
+            _batched(call, routine.batch) if routine.batch and not routine.callback else [call]
+        )
+
+    def _timed(self, statement: p.Step | p.Extern, body: Iterator[Stmt]) -> Body:
+        if not self._program.is_timed:
+            return tuple(body)
+        row = 2 * self._program.timers[p.timer_of(statement)]
+        timer, runs = (self.buffers[self._program.parameters[-1]].at(poly(row + n)) for n in (0, 1))
+        tick = Extern(_TICK, (), (), (timer,))
+        return assign(runs, runs + 1), tick, *body, tick
+
+
+def _batched(call: Extern, batch: Batch) -> Body:
+    """The loop over the items, which may get threads as any other does."""
+    item, count = LoopIndex.over("item", batch.count), len(call.inputs)
+    loads = [
+        load if batch.count is ONE else load.buffer.at(load.offset + step * item)
+        for load, step in zip(call.inputs + call.outputs, batch.steps, strict=True)
+    ]
+    before, after, spans, status = list[Stmt](), list[Stmt](), batch.spans, None
+    if batch.scratch is not ZERO:
+        before.append(Allocate(work := Buffer("work", FLOAT64, greatest(batch.scratch))))
+        loads, spans = [*loads, work.at()], (*spans, batch.scratch)
+    if call.routine.failure:
+        status = Buffer("status", INT64, None).at()
+        before.append(Allocate(status.buffer))
+        after.append(If(status.ne(0), (Fail(call.routine.failure),)))
+    call = Extern(call.routine, call.sizes, (*loads[:count],), (*loads[count:],), spans, status)
+    body = *before, call, *after
+    return body if batch.count is ONE else (For(item, batch.count, body),)
 
 
 def _is_scalar(function: Function, calls: int) -> bool:
@@ -256,8 +297,9 @@ def _buffer(slot: p.Slot) -> Buffer:
     size, dtype = slot.size * _cells(slot.dtype), slot.dtype.storage
     if slot.kind == "table":
         return Buffer(slot.name, dtype, size, "in", slot.data)
-    if slot.grows:
-        return Buffer(slot.name, dtype, ZERO, "growing", is_named=slot.is_named)
+    if slot.grows or slot.kind == "lent":
+        role: Literal["growing", "lent"] = "growing" if slot.grows else "lent"
+        return Buffer(slot.name, dtype, ZERO, role, is_named=slot.is_named)
     return Buffer(slot.name, dtype, None if size is ONE else size, is_named=slot.is_named)
 
 

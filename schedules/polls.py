@@ -41,6 +41,7 @@ from cinnlite.ir.stmt import (
     WATCH,
     Block,
     Body,
+    Extern,
     For,
     Function,
     Goto,
@@ -111,7 +112,7 @@ class _Poller:
                 yield replace(stmt, body=(Poll(poly(PERIOD)), *stmt.body))
             case For():
                 yield from self._loop(stmt)
-            case Run():
+            case Run() | Extern():
                 work = self._of_step(stmt)
                 yield from (Poll(work if work.args else minimum(work, PERIOD)), stmt)
             case Outlined():  # whose registers are all taken
@@ -152,7 +153,7 @@ class _Poller:
 
     def _most(self, stmt: Stmt) -> float:
         """A bound on its operations, which is infinite if none is known."""
-        if isinstance(stmt, Run):
+        if isinstance(stmt, Run | Extern):
             return _bound(self._of_step(stmt))
         inside = sum(self._most(x) for body in bodies(stmt) for x in body)
         if not isinstance(stmt, For):
@@ -160,7 +161,9 @@ class _Poller:
         trips = stmt.var.trips if isinstance(stmt.var, LoopIndex) else stmt.stop
         return min(_bound(trips), stmt.most or math.inf) * (1 + inside)
 
-    def _of_step(self, call: Run | p.Step) -> Poly:
+    def _of_step(self, call: Run | Extern | p.Step) -> Poly:
+        if isinstance(call, Extern):
+            return call.work
         number = call.step if isinstance(call, Run) else call.definition
         sizes = zip(self._program.definitions[number].sizes, call.sizes, strict=True)
         return substitute(self._works[number], dict(sizes))

@@ -9,7 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from cinnlite.ir.graph import Requirement, Stage
-from cinnlite.ir.index import Measured
+from cinnlite.ir.index import Measured, Poly
+from cinnlite.ir.routine import Routine
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +26,12 @@ class Blank(Stage):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Control(Stage):
-    """All that was made before it is computed before it. `value` has no axes."""
+    """`value` has no axes."""
 
     old: Stage
     value: Stage | None = None
+    #: Whether all that was made before it is computed before it. Else stages may fuse across it.
+    is_barrier: bool = True
 
 
 class Evaluation(Control):
@@ -67,3 +70,22 @@ class Binding(Control):
     """From here on, its value is a size."""
 
     variable: Measured
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Extern(Control):
+    """Calls a routine on each of `inputs`, from its offset on. That fills the `outputs`."""
+
+    routine: Routine
+    sizes: tuple[Poly, ...]
+    inputs: tuple[Stage, ...]
+    offsets: tuple[Poly, ...]
+    outputs: tuple[Blank, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(Stage):
+    """What a routine has left in one of its outputs."""
+
+    extern: Extern
+    output: Blank

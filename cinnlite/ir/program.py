@@ -10,8 +10,8 @@ A step calls a definition, which is scheduled by itself. What `cl.build` makes h
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -34,6 +34,7 @@ from cinnlite.ir.index import (
     product,
 )
 from cinnlite.ir.node import Node
+from cinnlite.ir.routine import Routine
 from cinnlite.ir.text import show
 from cinnlite.ir.walk import substitute
 
@@ -47,13 +48,13 @@ Aliases = tuple[tuple[int, int, int], ...]
 @dataclass(frozen=True, eq=False, repr=False)
 class Slot:
     """`size` elements of memory. A table has its `data`, and the caller comes to own one that is
-    "handed".
+    "handed". One that is "lent" is an array that a call back has made.
     """
 
     name: str
     dtype: DType
     size: Poly
-    kind: Literal["parameter", "temporary", "table", "handed"] = "temporary"
+    kind: Literal["parameter", "temporary", "table", "handed", "lent"] = "temporary"
     data: bytes = b""
     is_named: bool = False  # after one of the user's variables
 
@@ -159,7 +160,17 @@ class Hand(NamedTuple):
     line: str
 
 
-Statement = Step | Loop | If | Scope | Leave | Raise | Let | Hand
+class Extern(NamedTuple):
+    """Calls a routine."""
+
+    routine: Routine
+    sizes: tuple[Poly, ...]
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    line: str
+
+
+Statement = Step | Extern | Loop | If | Scope | Leave | Raise | Let | Hand
 Block = tuple[Statement, ...]
 
 
@@ -191,6 +202,8 @@ class Program:
     lowered: Lowered | None = field(default=None, kw_only=True)
     #: Whether its last result has a row for each of `timers`: nanoseconds, and a count of runs.
     is_timed: bool = field(default=False, kw_only=True)
+    #: The numbers of the inputs that stand for Python's objects, such as random generators.
+    objects: tuple[int, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def of(cls, definition: Definition, several: bool = False) -> Program:
@@ -216,16 +229,21 @@ class Program:
         return [others.get(n, n) for n in range(len(self.interface.inputs))]
 
     @cached_property
-    def handed(self) -> dict[int, DType]:
-        """By their numbers, the results that are records of arrays, with the dtypes of those."""
+    def handed(self) -> dict[int, Slot]:
+        """By their numbers, the results that are records of arrays, with the slots of those."""
         first, hands = len(self.interface.inputs), (x for x in self.body if isinstance(x, Hand))
-        return {self.parameters.index(x.record.slot) - first: x.array.slot.dtype for x in hands}
+        return {self.parameters.index(x.record.slot) - first: x.array.slot for x in hands}
 
     @cached_property
-    def timers(self) -> dict[tuple[int, str], int]:
-        """The steps of one definition and one line are timed together. Each pair has a number."""
-        pairs = dict.fromkeys((step.definition, step.line) for step in steps(self.body))
-        return {pair: number for number, pair in enumerate(pairs)}
+    def externs(self) -> list[Extern]:
+        """A call back goes by its place among these."""
+        return [statement for statement in walk(self.body) if isinstance(statement, Extern)]
+
+    @cached_property
+    def timers(self) -> dict[tuple[int | str, str], int]:
+        """What has the same `timer_of` is timed together. Each has a number."""
+        timed = (timer_of(x) for x in walk(self.body) if isinstance(x, Step | Extern))
+        return {pair: number for number, pair in enumerate(dict.fromkeys(timed))}
 
     @cached_property
     def unrolled_size(self) -> int:
@@ -244,8 +262,8 @@ class Program:
         return size(self.body)
 
     def points(self, sizes: Mapping[Node, int]) -> float:
-        """How many elements and steps of reductions it computes, or infinity if it has loops."""
-        if self.lowered or any(isinstance(x, Loop | Let) for x in walk(self.body)):
+        """How many elements and steps of reductions it computes, or infinity if that is unknown."""
+        if self.lowered or any(isinstance(x, Loop | Let | Extern) for x in walk(self.body)):
             return math.inf
         count = 0
         for step in steps(self.body):
@@ -288,17 +306,22 @@ class Program:
                     yield target.name, number(target)
                 case Raise(requirement):
                     yield requirement.message
+                case Extern(routine):
+                    failure = routine.failure and routine.failure.message
+                    yield routine.title, routine.native, bool(routine.callback), failure
             if isinstance(statement, Loop) and statement.skew:
                 yield [strip[:3] for strip in statement.skew.strips], *statement.skew[1:]
             yield from map(text, polys_of(statement))
             for slot, _, _ in operands_of(statement):
                 if slot not in numbers:
                     yield slot.name, slot.dtype, text(slot.size), slot.data, slot.is_named
+                    yield slot.kind
                 yield number(slot)
 
         definitions = dict.fromkeys((self.interface, *self.definitions))
         body = [list(encoded(statement)) for statement in walk(self.body)]
-        timers = [self.timers[s.definition, s.line] for s in steps(self.body) if self.is_timed]
+        timed = (x for x in walk(self.body) if isinstance(x, Step | Extern))
+        timers = [self.timers[timer_of(x)] for x in timed if self.is_timed]
         labels = [stage.label for d in definitions for stage in d.names]
         return [d.fingerprint for d in definitions], body, self.written, timers, labels
 
@@ -308,6 +331,30 @@ def parameters_of(definition: Definition) -> tuple[Slot, ...]:
         Slot(definition.names[stage], stage.dtypes[0], product(stage.shape), "parameter")
         for stage in definition.inputs + definition.outputs
     )
+
+
+def without_callbacks(program: Program) -> Program:
+    """Each routine in its native form."""
+
+    def native(old: Statement) -> Statement:
+        if isinstance(old, Extern):
+            return old._replace(routine=replace(old.routine, callback=None))
+        return old
+
+    return replace(program, body=mapped(native, program.body))
+
+
+def mapped(change: Callable[[Statement], Statement], body: Block) -> Block:
+    """`body` with `change` applied to each statement that has no others inside it."""
+
+    def statement(old: Statement) -> Statement:
+        if isinstance(old, If):
+            old = old._replace(otherwise=mapped(change, old.otherwise))
+        if isinstance(old, If | Loop | Scope):
+            return old._replace(body=mapped(change, old.body))
+        return change(old)
+
+    return tuple(map(statement, body))
 
 
 def blocks(statement: Statement) -> tuple[Block, ...]:
@@ -328,10 +375,18 @@ def steps(body: Block) -> Iterator[Step]:
     return (statement for statement in walk(body) if isinstance(statement, Step))
 
 
+def timer_of(statement: Step | Extern) -> tuple[int | str, str]:
+    """The number of its definition or the title of its routine, and its line."""
+    what = statement.definition if isinstance(statement, Step) else statement.routine.title
+    return what, statement.line
+
+
 def operands_of(statement: Statement) -> tuple[Operand, ...]:
     match statement:
         case Step():
             return statement.operands
+        case Extern():
+            return statement.inputs + statement.outputs
         case If(operand) | Let(_, operand):
             return (operand,)
         case Hand(array, record):
@@ -341,7 +396,9 @@ def operands_of(statement: Statement) -> tuple[Operand, ...]:
 
 def polys_of(statement: Statement) -> list[Poly]:
     """Its own sizes and offsets."""
-    sizes = statement.sizes if isinstance(statement, Step) else ()
+    sizes = statement.sizes if isinstance(statement, Step | Extern) else ()
     sizes = statement.shape if isinstance(statement, Hand) else sizes
+    if isinstance(statement, Extern) and statement.routine.batch:
+        sizes += statement.routine.batch.polys
     sizes = (statement.counter.trips,) if isinstance(statement, Loop) else sizes
     return [*sizes, *(operand.offset for operand in operands_of(statement))]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, Literal
 
 from cinnlite.ir.control import Target
 from cinnlite.ir.dtype import UINT8, DType
 from cinnlite.ir.expr import TRUE, Const, Expr, Op, Temp
 from cinnlite.ir.graph import Reducer, Requirement
-from cinnlite.ir.index import ONE, ZERO, Poly, Var
+from cinnlite.ir.index import ONE, ZERO, Poly, Var, total
 from cinnlite.ir.node import Node
+from cinnlite.ir.routine import Routine
 from cinnlite.ir.walk import find, substitute_all
 
 Kind = Literal["serial", "unrolled", "vector", "parallel"]
@@ -22,13 +24,14 @@ class Buffer:
     """A run of elements in memory or, with no size, a variable.
 
     One whose role is "least" is an int64 that threads share. It keeps the least that is stored.
-    One that is "growing" has no room but what a `Reserve` makes.
+    One that is "growing" has no room but what a `Reserve` makes, and one that is "lent" is
+    wherever the last `Extern` that has it for an output has put it.
     """
 
     name: str
     dtype: DType
     size: Poly | None
-    role: Literal["in", "out", "inout", "local", "least", "growing"] = "local"
+    role: Literal["in", "out", "inout", "local", "least", "growing", "lent"] = "local"
     data: bytes | None = None  # the elements of a constant table
     streamed: bool = False  # whether its whole vectors are written past the caches
     overlaps: bool = False  # whether it may share memory with another that says the same
@@ -218,8 +221,25 @@ class Run:
     step: int
     sizes: tuple[Poly, ...]
     arguments: tuple[Load, ...]
-    timer: Load | None = None  # an int64 to which it adds the nanoseconds that it takes
     status: Load | None = None  # a variable that gets the `Code` of its failure, which ends nothing
+
+
+@dataclass(frozen=True)
+class Extern:
+    """Calls a routine. A call back goes by its `number`, and ends the function if it raises."""
+
+    routine: Routine
+    sizes: tuple[Poly, ...]
+    inputs: tuple[Load, ...]
+    outputs: tuple[Load, ...]
+    spans: tuple[Poly, ...] = ()  # how many elements of each of those it takes, if that is known
+    status: Load | None = None  # a variable for what a native function returns
+    number: int = 0
+
+    @property
+    def work(self) -> Poly:
+        """Roughly how many operations it takes. That of a call back is Python's affair."""
+        return ONE if self.routine.callback else total([*self.spans, ONE]) * (*self.sizes, 8)[0]
 
 
 @dataclass(frozen=True)
@@ -232,7 +252,7 @@ class Poll:
 PERIOD = 2**23  # operations
 
 _Plain = Store | For | If | Produce | Let | Allocate | Fail | Launch | Outlined | Invoke | Run
-Stmt = _Plain | Block | Goto | Poll | Reserve | Hand
+Stmt = _Plain | Block | Goto | Poll | Reserve | Hand | Extern
 Body = tuple[Stmt, ...]
 
 #: How many threads the call may use, and which of them runs a parallel iteration.
@@ -339,6 +359,9 @@ def own_nodes(stmt: Stmt) -> list[Node]:
             return [stmt.count, stmt.source, stmt.target]
         case Run():
             return [*stmt.sizes, *stmt.arguments, *([] if stmt.status is None else [stmt.status])]
+        case Extern():
+            status = [] if stmt.status is None else [stmt.status]
+            return [*stmt.sizes, *stmt.inputs, *stmt.outputs, *stmt.spans, *status]
         case Reserve():
             return [stmt.end]
         case Hand():
@@ -380,6 +403,10 @@ def with_nodes(stmt: Stmt, new: Sequence[Any]) -> Stmt:
             count, end = len(stmt.sizes), len(stmt.sizes) + len(stmt.arguments)
             sizes, arguments, status = tuple(new[:count]), tuple(new[count:end]), (*new, None)[end]
             return replace(stmt, sizes=sizes, arguments=arguments, status=status)
+        case Extern():
+            rest, names = iter(new), ("sizes", "inputs", "outputs", "spans")
+            own: Any = {name: tuple(islice(rest, len(getattr(stmt, name)))) for name in names}
+            return replace(stmt, **own, status=next(rest, None))
     return stmt
 
 

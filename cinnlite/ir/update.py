@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cinnlite.errors import BoundsError
-from cinnlite.ir.control import Control
+from cinnlite.ir.control import Control, Extern, Result
 from cinnlite.ir.expr import TRUE, CheckedIndex, within
 from cinnlite.ir.graph import Part, Read, Requirement, Scatter, Stage, producers
 from cinnlite.ir.index import ONE, ZERO, Axis, LoopIndex, Poly, likely, poly, twins
@@ -150,6 +150,8 @@ def needs(stage: Stage) -> list[Stage]:
     """The stages that must have their values first, the checks of its indices among them."""
     if isinstance(stage, Update):
         return [stage.old, stage.value]
+    if isinstance(stage, Extern | Result):
+        return [stage.extern] if isinstance(stage, Result) else [stage.old, *stage.inputs]
     if isinstance(stage, Control):
         return [stage.old, *filter(None, [stage.value])]
     if isinstance(stage, Entry | Exit):

@@ -23,8 +23,7 @@ from cinnlite.numpy_ops.shapes import at_least
 from cinnlite.pe.broadcast import Meeting
 from cinnlite.pe.reduce import by_real_products
 from cinnlite.tracing.operands import array, axes_of, cast, is_inexact, requiring
-from cinnlite.tracing.registry import GENERALIZED, Gives, implements
-from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.registry import GENERALIZED, Gives, decline, implements
 
 Labels = Sequence[Hashable]
 Term = tuple[Tensor, Labels]
@@ -73,7 +72,7 @@ def _contract(what: str, terms: Sequence[Term], output: Labels, stretch: bool = 
 def einsum(subscripts: str, *operands: Any, dtype: Any = None, optimize: Any = False) -> Any:
     """Whatever `optimize` says, three operands or more are taken in NumPy's greedy order."""
     if not isinstance(subscripts, str):
-        refuse("under cl.jit, np.einsum takes its subscripts as a str, such as 'ij,jk->ik'.")
+        decline()
     arrays = list(map(array, operands))
     shapes = [[n if isinstance(n, int) else 1 for n in x.shape] for x in arrays]
     np.einsum(subscripts, *(np.ones([1] * len(shape)) for shape in shapes))  # checks the syntax
@@ -202,7 +201,7 @@ def kron(a: Any, b: Any) -> Tensor:
 def cross(a: Any, b: Any) -> Tensor:
     x, y = array(a), array(b)
     if (x.shape[-1], y.shape[-1]) != (3, 3):
-        refuse("under cl.jit, np.cross takes last axes of length 3. Write out the products.")
+        decline()
     turns = [(1, 2), (2, 0), (0, 1)]
     parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in turns]
     return pe.concatenate([array(part)[..., None] for part in parts], -1)

@@ -16,8 +16,14 @@ from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import elementwise, ufuncs
 from cinnlite.tracing.operands import array as as_array
 from cinnlite.tracing.operands import axes_of, cast, is_inexact, requiring, size, widened
-from cinnlite.tracing.registry import EMITTERS, FORMULAS, UFUNC_METHODS, Implementation, implements
-from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.registry import (
+    EMITTERS,
+    FORMULAS,
+    UFUNC_METHODS,
+    Implementation,
+    decline,
+    implements,
+)
 
 _EMITTERS: dict[np.ufunc, Callable[..., Tensor]] = {
     np.add: pe.reduce_sum,
@@ -87,7 +93,7 @@ def _fold(
 ) -> Tensor:
     """A reduction by any ufunc, in order. Beside the value, the state has whether there is one."""
     if ufunc not in EMITTERS and ufunc not in ufuncs.IN_SCALARS:
-        refuse(f"cl.jit does not support {ufunc.__name__}.reduce. Call the ufunc in a loop.")
+        decline()
     mask = pe.broadcast_to(as_array(where), x.shape)
     if start is None:
         x = _filled(ufunc, x, axes)
@@ -245,7 +251,7 @@ def nanstd(
 def inexact(a: Any, dtype: Any = None) -> Tensor:
     x = cast(a, dtype)
     if dtype is not None and not is_inexact(x.dtype):
-        refuse(f"cl.jit takes no mean in {x.dtype}. Take it in floats, and convert with .astype.")
+        decline()
     return x if is_inexact(x.dtype) else cast(x, np.float64)
 
 
@@ -306,7 +312,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         extreme = (pe.reduce_max if ord > 0 else pe.reduce_min)(sums, outer, True)
         return extreme if keepdims else pe.squeeze(extreme, axes)
     if len(axes) != 1 or isinstance(ord, str):
-        refuse(f"cl.jit has no norm of order {ord!r} over {len(axes)} axes. Give one axis=.")
+        decline()
     if ord == np.inf:
         return reduce(np.maximum, abs(x), axes, keepdims=keepdims, initial=0)
     if ord == -np.inf:

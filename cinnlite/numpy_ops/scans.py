@@ -15,13 +15,20 @@ from cinnlite.pe.scans import scan
 from cinnlite.pe.scattering import scatter
 from cinnlite.tracing.operands import array as as_array
 from cinnlite.tracing.operands import axes_of, cast, is_fixed, replaced, requiring
-from cinnlite.tracing.registry import EMITTERS, FORMULAS, UFUNC_METHODS, Implementation, implements
+from cinnlite.tracing.registry import (
+    EMITTERS,
+    FORMULAS,
+    UFUNC_METHODS,
+    Implementation,
+    decline,
+    implements,
+)
 from cinnlite.tracing.state.refusal import refuse
 
 
 def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) -> Tensor:
     if ufunc not in EMITTERS and ufunc not in (*ufuncs.IN_SCALARS, np.fmax, np.fmin):
-        refuse(f"cl.jit does not support {ufunc.__name__}.accumulate. Call the ufunc in a loop.")
+        decline()
     x = as_array(array)
     # One element shows NumPy's dtype for the result, and whatever it has against the call.
     dtype = ufunc.accumulate(np.ones((1,) * x.ndim, x.dtype), axis, dtype).dtype

@@ -26,7 +26,7 @@ from cinnlite.tracing.operands import (
     result_type,
 )
 from cinnlite.tracing.operands import size as count
-from cinnlite.tracing.registry import Gives, implements
+from cinnlite.tracing.registry import Gives, decline, implements
 from cinnlite.tracing.repeating import joined
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import spend
@@ -58,7 +58,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C") -> Tensor:
 @implements("squeeze", VIEW)
 def squeeze(a: Any, axis: Any = None) -> Tensor:
     if axis is None and not all(isinstance(n, int) for n in a.shape):
-        refuse("what squeeze removes would depend on a dynamic axis. Give it axis=.")
+        decline()
     return pe.squeeze(array(a), axis)
 
 
@@ -136,7 +136,7 @@ def pad(
     array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None
 ) -> Tensor:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
-        refuse(f"cl.jit does not pad by {mode!r}. Join the borders on with np.concatenate.")
+        decline()
     return pe.pad(cast(array, None), pad_width, mode, constant_values=constant_values)
 
 

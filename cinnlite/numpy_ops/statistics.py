@@ -10,8 +10,7 @@ from cinnlite import pe
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import elementwise, products, reductions, shapes
 from cinnlite.tracing.operands import array, cast
-from cinnlite.tracing.registry import implements
-from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.registry import decline, implements
 
 
 @implements("cov")
@@ -45,7 +44,7 @@ def _covariance(m: Any, y: Any, rowvar: bool, ddof: Any, dtype: Any) -> Any:
         rows[1] = given[1]  # NumPy never transposes a `y` of one row
     x = pe.concatenate([cast(row, dtype) for row in rows], 0)
     if not isinstance(x.shape[0], int):  # the result for one variable has no axes
-        refuse("the number of variables cannot vary. Leave their axis out of dynamic=.")
+        decline()
     x = x - reductions.mean(x, 1, dtype, keepdims=True)
     count = pe.cast(pe.maximum(x.shape[1] - ddof, 0), elementwise.real(x).dtype)
     return products.matmul(x, elementwise.conjugate(x).T) / count

@@ -8,8 +8,7 @@ from cinnlite import pe
 from cinnlite.lang.tensor import Scalar
 from cinnlite.numpy_ops import shapes
 from cinnlite.tracing.operands import along, array
-from cinnlite.tracing.registry import implements
-from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.registry import decline, implements
 from cinnlite.tracing.writes import Array, store, trimmed
 
 
@@ -23,7 +22,7 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
 def fill_diagonal(a: Array, val: Any) -> None:
     x = a.tensor
     if x.ndim != 2:
-        refuse("under cl.jit, np.fill_diagonal takes a matrix. Index each axis with np.arange.")
+        decline()
     diagonal = a.through(shapes.diagonal(x))
     assert diagonal
     values, length = array(val), diagonal.tensor.shape[0]

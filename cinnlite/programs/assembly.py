@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cinnlite.errors import TraceError
+from cinnlite.ir import control
 from cinnlite.ir.control import Binding, Branch, Control, Failure, Jump, Landing
 from cinnlite.ir.definition import Definition
 from cinnlite.ir.dtype import INT64
@@ -14,6 +15,7 @@ from cinnlite.ir.expr import Const, const
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.index import ZERO, Poly, Size, counters, dense_strides, poly, product
 from cinnlite.ir.program import (
+    Extern,
     Hand,
     If,
     Leave,
@@ -44,6 +46,7 @@ from cinnlite.programs.whole import as_one_step
 MAX_DEFINITIONS = 400
 #: Steps that differ in their extents get a definition for each shape, if there are this few.
 FEW_SHAPES = 4
+MOST_COPIED = 512  # elements of a call back's result
 
 
 class Recorded(NamedTuple):
@@ -57,6 +60,7 @@ class Recorded(NamedTuple):
     is_whole: bool = False  # whether it is one step, however long, unless it has writes or loops
     control: Stage | None = None  # the last of its control flow
     sizes: Sequence[Any] = ()  # that no input's shape gives, and which are passed after those
+    objects: Sequence[int] = ()  # the inputs that stand for Python's objects
 
 
 class _Call(NamedTuple):
@@ -76,15 +80,19 @@ def assemble(traced: Recorded) -> Program:
     results = _owned(traced.outputs, {*inputs, *written.values()})
     if results != list(traced.outputs):
         graph = Graph([*results, *effects])
-    interface, planned = _interface(traced, results), plan(graph, results, serials)
+    lent = dict(_lent(graph))
+    recorded = [y for y in results if counters(*y.shape) or graph.origins.get(y) in lent]
+    interface, planned = _interface(traced, results, recorded), plan(graph, results, serials)
     definitions, calls = _shared(graph, list(_tasks(planned)), interface.sizes)
     parameters = parameters_of(interface)
     operands = [operand for call in calls.values() for operand in call.operands]
+    operands += [Place(x, 0, ZERO) for extern in graph.externs for x in extern.inputs]
     homes = dict(zip([*inputs, *results], parameters, strict=True))
-    records = {y: homes[y] for y in results if counters(*y.shape)}
-    homes |= {
-        y: Slot(y.label or "result", y.dtypes[0], product(y.shape), "handed") for y in records
-    }
+    records = {y: homes[y] for y in recorded}
+    for y in records:
+        handed = Slot(y.label or "result", y.dtypes[0], product(y.shape), "handed")
+        homes[y] = lent.get(graph.origins.get(y, y), handed)
+    homes |= lent
     hands = [Hand(Operand(homes[y]), Operand(x), y.shape, y.line) for y, x in records.items()]
     slots = Slots(graph, homes, operands)
 
@@ -101,6 +109,11 @@ def assemble(traced: Recorded) -> Program:
                 return If(slots.operand(Place(value, 0, ZERO)), inner[0], inner[1], head.line)
             case Binding(value=Stage() as value):
                 return Let(head.variable, slots.operand(Place(value, 0, ZERO)), head.line)
+            case control.Extern():
+                pairs = zip(head.inputs, head.offsets, strict=True)
+                given = tuple(slots.operand(Place(x, 0, offset)) for x, offset in pairs)
+                made = tuple(slots.operand(Place(y, 0, ZERO)) for y in head.outputs)
+                return Extern(head.routine, head.sizes, given, made, head.line)
             case Landing():
                 return Scope(head.target, inner[0])
             case Jump():
@@ -117,6 +130,7 @@ def assemble(traced: Recorded) -> Program:
         tuple(map(inputs.index, written)),
         tuple(traced.reshaped),
         graph=None if graph.loops or graph.controls else (inputs, results),
+        objects=tuple(traced.objects),
     )
     return skew(program)
 
@@ -129,6 +143,15 @@ def _owned(outputs: Sequence[Stage], taken: set[Stage]) -> list[Stage]:
         results.append(copy_of(stage, stage.line) if is_shared else stage)
         taken.add(stage)
     return results
+
+
+def _lent(graph: Graph) -> Iterator[tuple[Stage, Slot]]:
+    """The outputs of call backs that stay where the library has put them. Others are copied."""
+    labels = {x.output: x.label for x in graph.stages if isinstance(x, control.Result)}
+    for y in (y for x in graph.externs if not x.routine.native for y in x.outputs):
+        if (size := product(y.shape)).constant not in range(MOST_COPIED + 1):
+            name = labels.get(y) or y.name
+            yield y, Slot(name, y.dtypes[0], size, "lent", is_named=name != y.name)
 
 
 def _tasks(body: Plan) -> Iterator[Task]:
@@ -175,17 +198,17 @@ def _grouped(forms: Sequence[Form], key: Callable[[Form], Hashable]) -> list[lis
     return list(groups.values())
 
 
-def _interface(traced: Recorded, results: Sequence[Stage]) -> Definition:
+def _interface(traced: Recorded, results: Sequence[Stage], recorded: Sequence[Stage]) -> Definition:
     dense = [
         Window(x.name, x.axes, x.dtypes, (), x.line, x.named, strides=dense_strides(x.shape))
         for x in traced.inputs
     ]
-    return Definition([*dense, *traced.sizes], list(map(_as_output, results)))
+    return Definition([*dense, *traced.sizes], [_as_output(y, y in recorded) for y in results])
 
 
-def _as_output(result: Stage) -> Stage:
-    """Where data decides its shape, the caller gives only room for a record of it."""
+def _as_output(result: Stage, is_record: bool) -> Stage:
+    """Where the kernel or a library allocates it, the caller gives only room for a record of it."""
     axes, dtype = result.axes, result.dtypes[0]
-    if counters(*result.shape):
+    if is_record:
         axes, dtype = new_axes([poly(1 + len(axes))]), INT64
     return Stage("out", axes, (dtype,), (const(0, dtype),), result.line)

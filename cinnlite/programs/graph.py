@@ -8,15 +8,16 @@ from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any
 
-from cinnlite.ir.control import Control
+from cinnlite.ir.control import Control, Extern, Result
 from cinnlite.ir.expr import Const, Op
 from cinnlite.ir.graph import Read, Requirement, Stage, producers, reduction_of
 from cinnlite.ir.index import LoopIndex, Poly, counters, likely, product
 from cinnlite.ir.node import Node
-from cinnlite.ir.update import Entry, Exit, Update, depends_on, needs, viewed
-from cinnlite.ir.walk import postorder, rewrite
+from cinnlite.ir.update import Copy, Entry, Exit, Update, depends_on, needs, viewed
+from cinnlite.ir.walk import postorder, rewrite, substitute_all
 
 _A_LONG_AXIS = 1024
+_NEEDED = {Update: ["value"], Entry: ["initial"], Exit: ["entry", "final"], Result: ["extern"]}
 
 
 class Graph:
@@ -35,6 +36,7 @@ class Graph:
         self.updates = [stage for stage in self.stages if isinstance(stage, Update)]
         self.exits = [stage for stage in self.stages if isinstance(stage, Exit)]
         self.controls = [stage for stage in self.stages if isinstance(stage, Control)]
+        self.externs = [stage for stage in self.controls if isinstance(stage, Extern)]
         #: Each before those inside it.
         self.loops = sorted({x.entry.loop for x in self.exits}, key=attrgetter("span"))
 
@@ -45,6 +47,8 @@ class Graph:
         for stage in self.stages:
             if isinstance(stage, Update):
                 found[stage] = found.get(stage.old, stage.old)
+            elif isinstance(stage, Result):
+                found[stage] = stage.output
             elif isinstance(stage, Entry) and (after := stage.loop.exits[stage]).is_in_place:
                 found[stage] = found[after] = found.get(stage.initial, stage.initial)
         return found
@@ -111,11 +115,13 @@ def reading(new: Mapping[Stage, Stage]) -> Callable[[Any], Node]:
 
 def remade(stage: Stage, new: Mapping[Stage, Stage]) -> Stage:
     """A stage like this one, of any kind, that needs the `new` stages in place of the old."""
-    fields = {Update: ["value"], Entry: ["initial"], Exit: ["entry", "final"]}.get(type(stage), [])
+    fields = _NEEDED.get(type(stage), [])
     changes: dict[str, Any] = {n: new.get(getattr(stage, n), getattr(stage, n)) for n in fields}
     if isinstance(stage, Control):
         changes = {"old": new.get(stage.old, stage.old)}
         changes["value"] = stage.value and new.get(stage.value, stage.value)
+    if isinstance(stage, Extern):
+        changes["inputs"] = tuple(new.get(x, x) for x in stage.inputs)
     if isinstance(stage, Update):
         changes["target"] = reading(new)(stage.target)
     return replace(stage, **changes) if changes else rewired(stage, reading(new))
@@ -124,6 +130,7 @@ def remade(stage: Stage, new: Mapping[Stage, Stage]) -> Stage:
 def counters_of(stage: Stage) -> list[LoopIndex]:
     """The counters that it has in its own shape, body or requirements."""
     written = [stage.offset, stage.target] if isinstance(stage, Update) else []
+    written += [*stage.sizes, *stage.offsets] if isinstance(stage, Extern) else []
     conditions = [requirement.condition for requirement in stage.requires]
     return counters(*extents_of(stage), *stage.body, *written, *conditions)
 
@@ -132,3 +139,30 @@ def extents_of(stage: Stage) -> list[Poly]:
     """Its shape, and that of its reduction."""
     reduce = reduction_of(stage.body)
     return [axis.extent for axis in stage.axes + (reduce.axes if reduce else ())]
+
+
+def are_equal(first: Stage, second: Stage) -> bool:
+    """Whether two stages are found in the same way from the same values."""
+    pending, seen = [(first, second)], set()
+    while pending:
+        a, b = pair = tuple(map(_original, pending.pop()))
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        ours, theirs = producers(a.body), producers(b.body)
+        if a.is_input or (a.shape, a.dtypes, len(ours)) != (b.shape, b.dtypes, len(theirs)):
+            return False
+        body = substitute_all(b.body, dict(zip(b.axes, a.axes, strict=True)))
+        pairs = list(zip(ours, theirs, strict=True))
+        if any(p.dtypes != q.dtypes for p, q in pairs):
+            return False
+        if rewrite(body, reading({q: p for p, q in pairs})) != a.body:
+            return False
+        pending += pairs
+    return True
+
+
+def _original(stage: Stage) -> Stage:
+    while isinstance(stage, Copy):
+        (stage,) = producers(stage.body)
+    return stage

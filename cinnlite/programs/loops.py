@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import TypeGuard
 
 from cinnlite.errors import BoundsError
-from cinnlite.ir.control import Control
+from cinnlite.ir.control import Control, Result
 from cinnlite.ir.expr import FALSE, TRUE, Expr, NonNegative, nonnegative
 from cinnlite.ir.graph import Requirement, Stage, producers
 from cinnlite.ir.guards import with_each_test
@@ -77,7 +77,9 @@ def _body(finals: Sequence[Stage], begin: int) -> list[Stage]:
     def inside(stages: Sequence[Stage]) -> Iterator[Stage]:
         for stage in stages:
             is_closed = isinstance(stage, Entry) and bool(stage.loop.exits)
-            is_computed = stage.body or isinstance(stage, Update | Exit | Control) or is_closed
+            is_computed = (
+                stage.body or isinstance(stage, Update | Exit | Control | Result) or is_closed
+            )
             yield from [stage] * bool(stage.serial >= begin and is_computed)
 
     reached = postorder(inside(finals), lambda stage: inside(depends_on(stage)))

@@ -25,6 +25,7 @@ from cinnlite.ir.program import (
     Statement,
     Step,
     Strip,
+    mapped,
     steps,
 )
 from cinnlite.programs.strips import Reach, is_plain, rows_of, span, strip_indices, strip_of
@@ -55,20 +56,11 @@ def skew(program: Program) -> Program:
         return program
     used = sorted({step.definition for step in steps(body)})
     definitions = tuple(skewer.definitions[number] for number in used)
-    return replace(program, definitions=definitions, body=_renumbered(body, used))
 
+    def renumbered(old: Statement) -> Statement:
+        return old._replace(definition=used.index(old.definition)) if isinstance(old, Step) else old
 
-def _renumbered(body: Block, used: list[int]) -> Block:
-    def statement(old: Statement) -> Statement:
-        if isinstance(old, Step):
-            return old._replace(definition=used.index(old.definition))
-        if isinstance(old, If):
-            old = old._replace(otherwise=_renumbered(old.otherwise, used))
-        if isinstance(old, If | Loop | Scope):
-            return old._replace(body=_renumbered(old.body, used))
-        return old
-
-    return tuple(map(statement, body))
+    return replace(program, definitions=definitions, body=mapped(renumbered, body))
 
 
 class _Skewer:

@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from cinnlite.ir.control import Result
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import Const
 from cinnlite.ir.graph import Stage
@@ -30,6 +31,7 @@ class Slots:
     ) -> None:
         self._origins = graph.origins
         self._labels = {x.entry.initial: x.label for x in graph.exits}
+        self._labels |= {x.output: x.label for x in graph.stages if isinstance(x, Result)}
         self._homes: dict[object, Operand] = {
             self._value(stage): Operand(slot) for stage, slot in parameters.items()
         }

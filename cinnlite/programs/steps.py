@@ -14,7 +14,17 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from cinnlite.ir.control import Branch, Control, Evaluation, Join, Jump, Landing, Otherwise, Target
+from cinnlite.ir.control import (
+    Branch,
+    Control,
+    Evaluation,
+    Join,
+    Jump,
+    Landing,
+    Otherwise,
+    Result,
+    Target,
+)
 from cinnlite.ir.graph import Stage
 from cinnlite.ir.update import Entry, Exit, Recurrence, Update
 from cinnlite.programs.graph import Graph, is_on_sizes
@@ -84,7 +94,7 @@ def _jumps_to(target: Target, item: Task | Nest | Control) -> bool:
 
 
 def _serials(graph: Graph) -> list[int]:
-    return [control.serial for control in graph.controls]
+    return [control.serial for control in graph.controls if control.is_barrier]
 
 
 def _times(loop: Recurrence) -> tuple[int, int]:
@@ -106,6 +116,7 @@ def _deadlines(graph: Graph, cuts: Sequence[int]) -> tuple[dict[Stage, float], s
     ends: dict[Stage, set[int]] = {}  # for each stage, the times that end what it shows
     deadlines: dict[Stage, float] = {}
     visible = [_time(update) for update in graph.updates if graph.origins[update].is_input]
+    visible = sorted([*visible, *(_time(x) for x in graph.controls if not x.is_barrier)])
     for stage in graph.stages:
         late = (s for s in graph.needs[stage] if s in taken and _time(taken[s]) < 2 * stage.serial)
         assert not (stage.body and any(late)), f"{stage.line}: it reads what has been taken over"
@@ -135,10 +146,11 @@ def _stored(
     wanted: defaultdict[Stage, set[float]] = defaultdict(set, {s: {_END} for s in results})
     stored, kept = dict[Stage, float](), {*results, *taken, *aside}
     kept |= {control.value for control in graph.controls if control.value}
+    kept |= {stage for extern in graph.externs for stage in extern.inputs}
     loops, controls = list(map(_times, graph.loops)), _serials(graph)
     for stage in reversed(graph.stages):
         times = wanted.pop(stage, set())
-        if isinstance(stage, Update | Entry | Exit | Control):
+        if isinstance(stage, Update | Entry | Exit | Control | Result):
             times = {_time(stage)}
         elif stage.body:
             time = min(deadlines[stage], *times, *(2 * at for at in _next(controls, stage.serial)))

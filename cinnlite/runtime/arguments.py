@@ -76,7 +76,9 @@ class Signature:
                 )
             )
         arrays, key = [], []
-        for parameter, value in zip(wanted, arguments, strict=True):
+        for n, (parameter, value) in enumerate(zip(wanted, arguments, strict=True)):
+            if n in self.program.objects and type(value) is not np.int64:
+                value = 0  # only a `Host` can make a handle of it
             if isinstance(parameter, Stage):
                 if type(value) is not np.ndarray or value.dtype is not self._dtypes[parameter]:
                     what = f"{self.name}: {self._title(parameter)!r}"

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import os
 import struct
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +16,20 @@ import numpy as np
 
 from cinnlite.codegen.loader import owned
 from cinnlite.codegen.replay import Plans, failure_code
-from cinnlite.errors import ArgumentError, CompileError, Error, OutOfMemoryError, also
+from cinnlite.errors import (
+    ArgumentError,
+    CompileError,
+    Error,
+    Misprediction,
+    OutOfMemoryError,
+    TraceError,
+    also,
+)
 from cinnlite.ir.graph import Stage
+from cinnlite.ir.program import Slot, without_callbacks
 from cinnlite.runtime import writes
 from cinnlite.runtime.arguments import Array, Signature, Sizes
+from cinnlite.runtime.host import Host, Sites
 from cinnlite.runtime.libraries import runtime
 from cinnlite.runtime.profiling import Profile, profile, timed
 from cinnlite.runtime.threads import get_num_threads
@@ -41,7 +52,9 @@ class Kernel:
         self._signature = Signature(compilation.name, compilation.program)
         self._plans = Plans(runtime())
         self._replay = self._plans.replay
-        self._has_records = bool(self._program.handed)
+        is_hosted = self._program.objects or any(x.routine.callback for x in self._program.externs)
+        self._sites = Sites(self._program) if is_hosted else None
+        self._is_plain = not (self._sites or self._program.handed)
 
     @property
     def name(self) -> str:
@@ -84,11 +97,22 @@ class Kernel:
         """Write a .c and a .h that compile alone into `folder`, and return their paths."""
         from cinnlite.codegen.export import export
 
+        for extern in self._program.externs:
+            if extern.routine.draws or not extern.routine.native:
+                raise TraceError(
+                    f"{extern.line}: {self.name} cannot be exported, as it calls "
+                    f"{extern.routine.title}, which needs Python. Make that call outside the "
+                    "function, and pass its result in."
+                )
         aliases = {alias for alias, _, _ in self._program.aliases}
         dtypes = [slot.dtype for n, slot in enumerate(self._program.parameters) if n not in aliases]
         first = len(dtypes) - len(self._program.interface.outputs)
-        handed = {first + n: dtype for n, dtype in self._program.handed.items()}
-        return export(self.name, self._compilation.printer(), dtypes, folder, handed)
+        handed = {first + n: slot.dtype for n, slot in self._program.handed.items()}
+        own = self._compilation
+        if self._sites:
+            chosen = dict(enumerate(own.schedules))
+            own = replace(own, program=without_callbacks(self._program), chosen=chosen)
+        return export(self.name, own.printer(), dtypes, folder, handed)
 
     def __repr__(self) -> str:
         return f"<kernel {self._signature}>"
@@ -114,27 +138,35 @@ class Kernel:
             raise ArgumentError(
                 f"{self._signature} takes its arguments by position, not as {', '.join(others)}=."
             )
-        if self._has_records and out is not None:
+        if self._program.handed and out is not None:
             raise ArgumentError(
-                f"{self._signature} takes no out=, as data decides a result's shape."
+                f"{self._signature} takes no out=, as it allocates a result itself."
             )
-        result = self._replay(arguments, out, get_num_threads)
-        result = self._checked_call(arguments, out, result) if type(result) is bytes else result
-        return self._with_handed(result) if self._has_records else result
+        if self._sites is None or len(arguments) != len(self._program.interface.arguments):
+            return self._call(arguments, out, {})
+        with Host(self._sites, arguments) as host:
+            return self._call(host.arguments, out, host.lent)
 
     def _direct(self) -> Callable[..., Any]:
         """The same call without keywords, and sooner."""
-        if self._has_records:
-            return self.__call__
-        return self._plans.direct(get_num_threads, self._checked_call)
+        if self._is_plain:
+            return self._plans.direct(get_num_threads, self._checked_call)
+        return self.__call__
 
-    def _with_handed(self, result: Any) -> Any:
-        """In place of each record, the array that the C has allocated."""
+    def _call(self, arguments: tuple[Any, ...], out: Any, lent: Mapping[Slot, Array]) -> Any:
+        """In place of each record, it gives the array that the C or a call back has allocated."""
+        result = self._replay(arguments, out, get_num_threads)
+        result = self._checked_call(arguments, out, result) if type(result) is bytes else result
+        if not self._program.handed:
+            return result
         results = list(result) if self._program.several else [result]
-        for n, dtype in self._program.handed.items():
+        for n, slot in self._program.handed.items():
+            if slot.kind == "lent":
+                results[n] = lent[slot]
+                continue
             address, *shape = results[n].tolist()
-            data = owned(address, math.prod(shape) * dtype.bytes, runtime().cinnlite_free)
-            results[n] = np.frombuffer(data, dtype.numpy).reshape(shape)
+            data = owned(address, math.prod(shape) * slot.dtype.bytes, runtime().cinnlite_free)
+            results[n] = np.frombuffer(data, slot.dtype.numpy).reshape(shape)
         return tuple(results) if self._program.several else results[0]
 
     def _checked_call(self, arguments: tuple[Any, ...], out: Any, key: bytes) -> Any:
@@ -229,8 +261,9 @@ class Kernel:
         from cinnlite.codegen.printer import FIRST_REQUIREMENT, INTERRUPTED, OUT_OF_MEMORY
 
         if code == INTERRUPTED:
-            raised = self._plans.raised.pop()
-            if isinstance(raised, Error):  # of a kernel that the handler called, and not this one's
+            raised = self._plans.raised.pop(threading.get_ident())
+            if isinstance(raised, Error) and not isinstance(raised, Misprediction):
+                # It is of a kernel that a signal's handler called, and not this one's.
                 raised.is_from_data = False
             return raised
         function, when = self._compilation.function, f" with {sizes}" * bool(str(sizes))

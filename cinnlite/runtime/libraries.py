@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from importlib import import_module
 from typing import Any
 
 from cinnlite import mkl
@@ -19,6 +20,8 @@ _process: dict[str, Any] = {}  # holds the one runtime library
 def of_program(program: Program, key: object, target: Target, source: Callable[[], str]) -> Any:
     """`key` covers all that `source` depends on, which is called only if the cache lacks it."""
     linked = [str(mkl.load())] if any(map(mkl.is_used, program.definitions)) else []
+    if any(extern.routine.draws and extern.routine.native for extern in program.externs):
+        linked.append(str(import_module("numpy.random._generator").__file__))
     with ExitStack() as helpers:
 
         def on_a_miss() -> str:
@@ -29,11 +32,13 @@ def of_program(program: Program, key: object, target: Target, source: Callable[[
                     helpers.enter_context(ThreadPoolExecutor(1)).submit(runtime)
             return source()
 
-        return load(_compiled(key, target, on_a_miss, *linked))
+        library = _compiled(key, target, on_a_miss, *linked)
+    runtime()
+    return load(library)
 
 
 def runtime() -> Any:
-    """The library that all kernels share: the thread pool, and the replay of calls."""
+    """The library that all kernels share: the thread pool, call backs, and the replay of calls."""
 
     def source() -> str:
         from cinnlite.codegen.source import runtime_source
@@ -42,7 +47,7 @@ def runtime() -> Any:
 
     if "runtime" not in _process:
         library = _compiled("runtime", TARGETS["portable"], source)
-        _process.setdefault("runtime", load(library, forever=True))
+        _process.setdefault("runtime", load(library, is_shared=True))
     return _process["runtime"]
 
 

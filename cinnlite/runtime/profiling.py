@@ -25,7 +25,7 @@ CALLS, SECONDS = 9, 0.5
 
 
 class StepTime(NamedTuple):
-    step: int  # its number in `explain()`
+    step: int | str  # its number in `explain()`, or the library function that it calls
     lines: tuple[str, ...]  # the user's, as "file.py:12"
     runs: int  # in one call
     seconds: float  # of all those runs
@@ -42,11 +42,11 @@ class Profile:
         return sum(step.seconds for step in self.steps)
 
     def __repr__(self) -> str:
-        rows = [f"{'step':>4}  {'runs':>9}  {'ms':>10}  share"]
+        width = max([4, *(len(str(step.step)) for step in self.steps)])
+        rows = [f"{'step':>{width}}  {'runs':>9}  {'ms':>10}  share"]
         for step, lines, runs, seconds in self.steps:
-            head = (
-                f"{step:4}  {runs:9,}  {seconds * 1e3:10.4f}  {seconds / (self.seconds or 1):5.0%}"
-            )
+            share = seconds / (self.seconds or 1)
+            head = f"{step:>{width}}  {runs:9,}  {seconds * 1e3:10.4f}  {share:5.0%}"
             for n, line in enumerate(lines or [""]):
                 rows.append(
                     f"{' ' * len(head) if n else head}   {line}  {source_of(line)}".rstrip()
@@ -92,12 +92,13 @@ def profile(kernel: Callable[..., Any], signature: Signature, arguments: Sequenc
     while not laps or (len(laps) <= CALLS and time.perf_counter() < deadline):
         laps.append(lap(kernel, signature, arguments)._replace(outcome=[]))
     seconds = np.median([one.seconds for one in laps[1:] or laps], axis=0).tolist()
-    places = [(n, _lines(program.definitions[n], line)) for n, line in program.timers] or [(0, ())]
+    places = [(n, _lines(program, n, line)) for n, line in program.timers] or [(0, ())]
     rows = zip(places, laps[0].runs.tolist(), seconds, strict=True)
     return Profile(tuple(StepTime(*place, runs, spent) for place, runs, spent in rows))
 
 
-def _lines(definition: Definition, line: str) -> tuple[str, ...]:
+def _lines(program: Program, step: int | str, line: str) -> tuple[str, ...]:
     """Like steps share a definition, whose stages have the lines of the first."""
-    lines = dict.fromkeys(s.line for s in sorted(definition.stages, key=lambda s: s.serial))
+    stages = () if isinstance(step, str) else program.definitions[step].stages
+    lines = dict.fromkeys(s.line for s in sorted(stages, key=lambda s: s.serial))
     return tuple(lines) if line in lines else (line,)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,8 +55,10 @@ def targets(signature: Signature, arguments: Sequence[Any]) -> dict[int, Array]:
 
 
 def on_copies(signature: Signature, arguments: Sequence[Any]) -> list[Any]:
-    """`arguments`, with a copy of each that a call writes to. Aliases overlap as they did."""
+    """`arguments`, with a copy of each that a call changes. Aliases overlap as they did."""
     program, copies = signature.program, list(arguments)
+    objects = copy.deepcopy({n: copies[n] for n in program.objects if n < len(copies)})
+    copies = [objects.get(n, value) for n, value in enumerate(copies)]
     if not program.written:
         return copies
     inputs, *_ = signature.bind(arguments)

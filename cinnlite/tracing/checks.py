@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from cinnlite.errors import Error, RangeError, user_line
+from cinnlite.errors import DomainError, Error, Misprediction, RangeError, user_line
 from cinnlite.ir.control import Blank, Control, Evaluation
 from cinnlite.ir.dtype import BOOL, DType
-from cinnlite.ir.expr import FALSE, Const, Expr, Index, nonnegative
+from cinnlite.ir.expr import FALSE, TRUE, Const, Expr, Index, nonnegative
 from cinnlite.ir.graph import Read, Requirement, Stage
 from cinnlite.ir.index import MAX_ELEMENTS, counters, evaluate, magnitude
+from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing.memory import Memory
 from cinnlite.tracing.trace import current
@@ -25,7 +26,7 @@ class Test(NamedTuple):
     message: str
 
 
-def emit(kind: type[Control], value: Stage | None = None, **fields: Any) -> None:
+def emit(kind: type[Control], value: Stage | None = None, **fields: Any) -> Control:
     """Add control flow. Its order is held as a memory is, so a loop carries it as it does one."""
     trace, line = current(), user_line()
     if kind is not Evaluation:
@@ -34,9 +35,9 @@ def emit(kind: type[Control], value: Stage | None = None, **fields: Any) -> None
     if trace.order is None:
         trace.order = Memory(Tensor(Blank("order", (), (BOOL,), (), line)), born=0)
     old = trace.order.tensor._stage
-    trace.order.tensor = Tensor(
-        kind("order", (), (BOOL,), (), line, old=old, value=value, **fields)
-    )
+    made = kind("order", (), (BOOL,), (), line, old=old, value=value, **fields)
+    trace.order.tensor = Tensor(made)
+    return made
 
 
 def named(value: Expr, name: str) -> Stage:
@@ -64,6 +65,31 @@ def checked(value: Expr, *tests: Test, bound: int | None = None, is_total: bool 
     if bound is not None:
         current().bounds[read] = min(bound, ANY)
     return read
+
+
+def require(
+    holds: Tensor, error: type[Error], message: str, raised: Exception | None = None
+) -> None:
+    """Fail here unless `holds`, which has no axes. Whole-array stages may fuse across the test."""
+    line = user_line()
+    check = Stage("fails", (), (BOOL,), (~as_expr(holds),), line)
+    requires = (Requirement(~check.read(()), error, f"{line}: {message}", raised),)
+    current().loops.unmask()
+    current().may_fail(is_library=True)
+    emit(Evaluation, Stage("tested", (), (BOOL,), (TRUE,), line, False, requires), is_barrier=False)
+
+
+def may_assume(what: str) -> bool:
+    """Whether no call has found it false on this line."""
+    return (user_line(), what) not in current().history.mispredicted
+
+
+def assume(holds: Tensor, what: str, error: type[Error] = DomainError) -> None:
+    """Speculation: a call for which it does not hold is traced again, and may not assume `what`."""
+    require(
+        holds, error, f"this kernel assumes that {what}", Misprediction("", (user_line(), what))
+    )
+    current().may_mispredict()
 
 
 def bound_of(value: Expr) -> int:

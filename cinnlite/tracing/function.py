@@ -16,14 +16,16 @@ from typing import Any, overload
 import numpy as np
 
 from cinnlite.driver import Compilation
-from cinnlite.errors import ArgumentError, Error, TraceError, user_line
+from cinnlite.errors import ArgumentError, Error, Misprediction, TraceError, user_line
 from cinnlite.programs.assembly import Recorded, assemble
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.runtime.profiling import Profile
+from cinnlite.runtime.writes import on_copies
 from cinnlite.target import find_target
 from cinnlite.tracing import pickles
 from cinnlite.tracing.flow.branches import Left
 from cinnlite.tracing.parameters import Parameters
+from cinnlite.tracing.recovery import MAX_MISPREDICTIONS, learn, unrepeatable
 from cinnlite.tracing.resizing import FixedSizes
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
@@ -33,7 +35,7 @@ from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.state.world import ACTIVE, History
 from cinnlite.tracing.trace import Assumptions
 from cinnlite.tracing.tracer import Tracer
-from cinnlite.tracing.variants import Variant, unrepeatable
+from cinnlite.tracing.variants import Variant
 
 #: A function warns at this many traces, and keeps this many.
 MANY_TRACES, MAX_VARIANTS = 16, 256
@@ -145,7 +147,8 @@ class Jitted(Wrapper):
     def _search(self, args: Any, kwargs: Any, journal: Journal) -> Any:
         key = _shapes(args)
         tried: set[Variant] = set()
-        for attempt in range(MAX_RACES):
+        attempt = 0
+        while attempt < MAX_RACES + journal.mispredictions:
             likely = [self._likely[key]] if key in self._likely else []
             for variant in (*self._tuned, *likely, *self._variants):
                 if variant not in tried and (variant in self._tuned or _serves_calls(variant)):
@@ -156,7 +159,13 @@ class Jitted(Wrapper):
                         return result
                     journal = result
             journal = Journal() if journal is EMPTY else journal
-            assumed = Assumptions(is_hopeful=not (attempt or journal.needs_constants))
+            if journal.mispredictions > MAX_MISPREDICTIONS:
+                journal.undo()
+                error: BaseException = TraceError("the dtypes that a library gives keep changing")
+                break
+            is_first = attempt <= journal.mispredictions
+            assumed = Assumptions(is_hopeful=is_first and not journal.needs_constants)
+            attempt += 1
             try:
                 with self._lock:
                     if all(v in tried or not _serves_calls(v) for v in self._variants):
@@ -213,20 +222,23 @@ class Jitted(Wrapper):
         def stop(*inputs: Any) -> None:
             raise _Inputs(*inputs)
 
-        journal, usual = Journal(), Assumptions(freezes_small=True)
+        journal, usual, history = Journal(), Assumptions(freezes_small=True), History()
         with self._lock:
             try:
-                for is_new in (False, *[True] * MAX_RACES):
+                for is_new in (False, *[True] * (MAX_RACES + MAX_MISPREDICTIONS)):
                     variants = [] if assumed else self._tuned + self._variants
                     if is_new:
                         own = replace(assumed or usual, is_standalone=True, frozen=set())
-                        variants = [self._trace(args, kwargs, journal, History(), own)]
-                        if not assumed:
+                        variants = [self._trace(args, kwargs, journal, history, own)]
+                        if not assumed and not variants[0].is_partial:
                             self._add(variants[0], journal)
+                        history.seen.clear()  # nothing has changed
                     for variant in (v for v in variants if v.is_standalone):
-                        variant.run(args, kwargs, journal, stop)
-            except _Inputs as found:
-                return variant, found.args
+                        try:
+                            variant.run(args, kwargs, journal, stop)
+                        except _Inputs as found:
+                            if not _mispredicts(variant, found.args, journal, history):
+                                return variant, found.args
             except _Failed as failed:
                 raise failed.error from None
             finally:
@@ -311,6 +323,20 @@ class Jitted(Wrapper):
         return kernel
 
 
+def _mispredicts(variant: Variant, inputs: Any, journal: Journal, history: History) -> bool:
+    """A kernel that stands alone must suit the example at least, so it is tried on copies."""
+    try:
+        if variant.predicts:
+            variant.kernel(*on_copies(variant.kernel._signature, inputs))
+    except Misprediction as error:
+        learn(error, journal, history)
+        return True
+    except Exception:
+        if variant.is_partial:
+            raise
+    return False
+
+
 def _shapes(args: Any) -> Any:
     return tuple([x.shape if type(x) is np.ndarray else type(x) is int and x for x in args])
 
@@ -328,7 +354,8 @@ def _is_plain(error: BaseException) -> bool:
 def _key(compilation: Compilation) -> str:
     """Equal for the traces that one kernel serves, whatever its schedule."""
     program = compilation.program
-    return ascii((program.fingerprint, program.several, program.reshaped))
+    callbacks = [x.routine.callback.key for x in program.externs if x.routine.callback]
+    return ascii((program.fingerprint, program.several, program.reshaped, callbacks))
 
 
 def _serves_calls(variant: Variant) -> bool:

@@ -100,5 +100,5 @@ class Hooks(Trace):
             self.blame_conditions()
             refuse(
                 "data decides whether this library code is called, and cl.jit calls it before the "
-                "kernel runs. Call it before the branch: draw random numbers into an array, say."
+                "kernel runs. Call it before the branch."
             )

@@ -18,6 +18,7 @@ from cinnlite.lang.compute import define, new_axes
 from cinnlite.lang.convert import as_expr, as_shape, as_size, weak
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe.slicing import FromStart
+from cinnlite.tracing.compaction import compressed, nonzero
 from cinnlite.tracing.measuring import clipped, position
 from cinnlite.tracing.operands import array, holds_tensors, is_fixed, requiring
 from cinnlite.tracing.state.refusal import refuse
@@ -26,12 +27,17 @@ from cinnlite.tracing.trace import current
 
 def subscript(a: Any, key: Sequence[Any]) -> Tensor:
     """`a[key]`, by NumPy's rules for slices, ints and arrays of ints together."""
+    if len(key) == 1 and holds_tensors(key[0]) and is_mask(key[0]) and _rank(key[0]):
+        x, rank = array(a), _rank(key[0])
+        return compressed(x, _fitted(array(key[0]), x.shape[:rank]))
     x, ids, start = located(array(a), key)
     return _gather(x, ids, start) if ids else x
 
 
 def located(x: Tensor, key: Sequence[Any]) -> tuple[Tensor, dict[int, Tensor], int]:
     """The slice that `key` takes, the arrays that index its axes, and where their shape goes."""
+    if any(not is_slicing(item) and is_mask(item) and not _rank(item) for item in key):
+        refuse("cl.jit does not take a bool with no axes as an index. Use `if`, or np.where.")
     key = list(key)
     if not any(item is Ellipsis for item in key):
         key.append(Ellipsis)
@@ -97,11 +103,8 @@ def taken(shape: Sequence[Any], element: Callable[..., Any]) -> Tensor:
 def _indices(item: Any, extents: tuple[Any, ...]) -> list[Tensor]:
     """An array of ints for each axis that `item` indexes."""
     if is_mask(item):
-        if holds_tensors(item) or not np.ndim(item):
-            refuse(
-                "the shape of x[mask] depends on the data. Keep the shape with "
-                "np.where(mask, x, 0), or reduce as in x.sum(where=mask)."
-            )
+        if holds_tensors(item):
+            return nonzero(_fitted(array(item), extents))
         if np.shape(item) != extents:
             _outside(f"a mask of shape {np.shape(item)} does not fit axes of shape {extents}")
         return list(map(array, np.nonzero(item)))
@@ -111,6 +114,17 @@ def _indices(item: Any, extents: tuple[Any, ...]) -> list[Tensor]:
         if (wrong := values[(values < -n) | (values >= n)]).size:
             _outside(f"the index {wrong[0]} is outside an axis of length {n}")
     return [index]
+
+
+def _fitted(mask: Tensor, extents: tuple[Any, ...]) -> Tensor:
+    message = f"a mask of shape {mask.shape} does not fit axes of shape {extents}"
+    if mask.ndim != len(extents):
+        _outside(message)
+    for own, n in zip(mask.shape, extents, strict=True):
+        if type(own) is type(n) is int and own != n:
+            _outside(message)
+        mask = requiring(mask, own == n, message, BoundsError)
+    return mask
 
 
 def integers(item: Any) -> Tensor:

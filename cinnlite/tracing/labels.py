@@ -18,6 +18,7 @@ from typing import Any
 from warnings import catch_warnings
 
 from cinnlite.errors import LIBRARY_FRAME
+from cinnlite.ir.control import Result
 from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.update import Entry, Update, needs
 from cinnlite.lang.tensor import Scalar, Tensor
@@ -33,9 +34,13 @@ def labelled(result: Any, operands: Sequence[Any]) -> Any:
         name = (isinstance(stage, Update) and stage.old.label) or _variable()
         if name.endswith(_INDEXED):  # an element that is on its way to an array is not that array
             name = name.removesuffix(_INDEXED) * isinstance(stage, Update)
-        while name and not stage.label and (stage.body or isinstance(stage, Update | Entry)):
+        while (
+            name and not stage.label and (stage.body or isinstance(stage, Update | Entry | Result))
+        ):
             object.__setattr__(stage, "label", name)
-            stage = stage if stage.body else needs(stage)[0]  # whose memory it has taken over
+            stage = (
+                stage if stage.body or isinstance(stage, Result) else needs(stage)[0]
+            )  # whose memory it has taken over
     return result
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from cinnlite.errors import ArgumentError, user_line
+from cinnlite.ir.control import Result
 from cinnlite.ir.expr import TRUE, select
 from cinnlite.ir.graph import Read, Requirement, Stage
 from cinnlite.ir.index import ONE, ZERO, Axis, IndexOp, Poly, dense_strides, poly, product, total
@@ -21,7 +22,8 @@ from cinnlite.tracing.trace import current
 
 _UNSURE = (
     "cl.jit cannot tell which memory NumPy would give this array: it is a part of a complex "
-    "number, a view of a row that data chose, or a reshape of an array whose order is unknown"
+    "number, a view of a row that data chose, one that a library has made, or a "
+    "reshape of an array whose order is unknown"
 )
 
 
@@ -288,7 +290,7 @@ def unchanging(tensor: Tensor) -> Tensor:
 def _owned(tensor: Tensor) -> Tensor:
     """Its values, in a stage that an update can take over, as nothing else will read it again."""
     stage, held = tensor._stage, current().held
-    is_given = stage.is_input and not isinstance(stage, Update | Exit)
+    is_given = stage.is_input and not isinstance(stage, Update | Exit | Result)
     if stage in held or is_given or not stage.axes:  # a number keeps its stage
         tensor = Tensor(replace(copy_of(stage, user_line()), label=stage.label * (not stage.axes)))
     held.add(tensor._stage)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from cinnlite import pe
+from cinnlite.errors import Error, ShapeError
 from cinnlite.ir.expr import Expr
 from cinnlite.ir.walk import find
 from cinnlite.lang.compute import as_tensor, define, new_axes, required
@@ -90,9 +91,9 @@ def along(x: Tensor, axis: int, item: Any) -> Tensor:
     return as_tensor(x[replaced([slice(None)] * x.ndim, axis, item)])
 
 
-def requiring(x: Tensor, condition: Any, message: str) -> Tensor:
+def requiring(x: Tensor, condition: Any, message: str, error: type[Error] = ShapeError) -> Tensor:
     """`x`, given that a condition on sizes holds. One on dynamic axes is checked at the call."""
-    if not (requires := required(as_expr(condition), message)):
+    if not (requires := [r._replace(error=error) for r in required(as_expr(condition), message)]):
         return x
     axes = new_axes(x._stage.shape)
     return define("checked", None, axes, Scalar(x._stage.read(axes)), requires)

@@ -219,3 +219,51 @@ def _segment(xs: Any, x: Any) -> int:
         is_passed = int(xs[middle] <= x)
         low, high = low + (middle - low) * is_passed, middle + (high - middle) * is_passed
     return low
+
+
+def vectorized(function: Any, kinds: Any, args: Any, kwargs: Any) -> Any:
+    """`np.vectorize`. A first call shows the dtypes, and the others get Python's numbers."""
+    arrays = np.broadcast_arrays(*args, *kwargs.values())
+    lines, count = [np.ravel(x) for x in arrays], len(args)
+
+    def applied(values: Any) -> Any:
+        return function(*values[:count], **dict(zip(kwargs, values[count:], strict=True)))
+
+    if kinds is None and not len(lines[0]):
+        raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+    if kinds is None:
+        first = applied([x[0] for x in lines])
+        kinds = [np.asarray(x).dtype for x in (first if isinstance(first, tuple) else [first])]
+    results = [np.empty(len(lines[0]), kind) for kind in kinds]
+    for i in range(len(lines[0])):
+        values = applied([x[i].item() for x in lines])
+        for result, value in zip(results, values if results[1:] else [values], strict=True):
+            result[i] = value
+    results = [result.reshape(arrays[0].shape) for result in results]
+    return tuple(results) if results[1:] else results[0]
+
+
+def along_axis(func1d: Any, axis: int, arr: Any, /, *args: Any, **kwargs: Any) -> Any:
+    x = np.moveaxis(np.asarray(arr), axis, -1)
+    rows, place = x.reshape(math.prod(x.shape[:-1]), x.shape[-1]), axis % x.ndim
+    if not len(rows):
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
+    results = np.array([func1d(row, *args, **kwargs) for row in rows])
+    added = range(results.ndim - 1)
+    results = results.reshape((*x.shape[:-1], *results.shape[1:]))
+    return np.moveaxis(results, [x.ndim - 1 + d for d in added], [place + d for d in added])
+
+
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Any:
+    x = np.asarray(x)
+    is_one = np.isscalar(condlist) or (x.ndim and not isinstance(condlist[0], list | np.ndarray))
+    masks = [np.asarray(mask, bool) for mask in ([condlist] if is_one else condlist)]
+    if len(funclist) == len(masks) + 1:
+        masks.append(~np.any(masks, axis=0))
+    if len(funclist) != len(masks):
+        raise ValueError("there must be a function for each condition, and at most one more")
+    y = np.zeros_like(x if x.ndim else x[None])
+    for mask, piece in zip(masks, funclist, strict=True):
+        values, mask = (x, mask) if x.ndim else (x[None], mask[None])
+        y[mask] = piece(values[mask], *args, **kwargs) if callable(piece) else piece
+    return y.reshape(x.shape)

@@ -19,7 +19,6 @@ from cinnlite.lang.convert import as_size
 from cinnlite.lang.tensor import Scalar
 from cinnlite.tracing.operands import is_fixed
 from cinnlite.tracing.state.proxy import leaves
-from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.trace import current
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,6 +44,7 @@ class Trait(Enum):
     CONVERTS = auto()  # it would copy an array that is in the other byte order
     TAKES_INTS = auto()  # its Python ints are values, and say nothing of shapes
     ELEMENTWISE = auto()
+    REGULAR = auto()  # its operands' shapes and dtypes decide those of its result
     TAKES_WHERE = auto()  # it is a reduction that needs no initial value beside where=
 
 
@@ -58,8 +58,13 @@ class Implementation(NamedTuple):
         return cls(function, inspect.signature(function), gives)
 
 
-FUNCTIONS: dict[Callable[..., Any], Implementation] = {}
+#: SciPy's go by their titles, as only the user imports it.
+FUNCTIONS: dict[Callable[..., Any] | str, Implementation] = {}
 TRAITS: dict[Trait, set[Any]] = {trait: set() for trait in Trait}
+#: The draws that a kernel makes itself, by name. Each takes a generator's handle, and its class.
+DRAWS: dict[str, Callable[..., Any]] = {}
+#: The functions that are written over stand-ins, as those must be that take the user's own.
+IN_PYTHON: dict[Callable[..., Any], Callable[..., Any]] = {}
 #: The functions that NumPy never shows to a stand-in. Each has what it does with traced operands.
 CREATORS: dict[Callable[..., Any], Callable[..., Any] | None] = {}
 #: Those that are sooner done as plain Python, for some operands. Each gets the usual result first.
@@ -77,14 +82,28 @@ FORMULAS: dict[np.ufunc | str, Callable[..., Any]] = {}
 GENERALIZED: dict[np.ufunc, Callable[[Any, Any], Any]] = {}
 UFUNC_METHODS: dict[str, Implementation] = {}
 
-#: For some of what is not supported, by name, what to write instead.
-WAYS_OUT: dict[str, str] = {}
+
+class NotCompiled(BaseException):
+    """There is no implementation for these arguments, so the call is left to the library.
+
+    There would be one if `shaping` were known: the names of parameters, or True for all integers.
+    """
+
+    def __init__(self, shaping: Sequence[str] | bool = ()) -> None:
+        self.shaping = shaping
+
+
+def decline() -> NoReturn:
+    raise NotCompiled
 
 
 def named(names: str) -> list[Any]:
-    """Those of NumPy's functions of `names` that this version of it has."""
+    """Those of NumPy's functions of `names` that this version of it has, and SciPy's names."""
     found = []
     for name in names.split():
+        if name.startswith("scipy."):
+            found.append(name)
+            continue
         function: Any = np
         for part in name.split("."):
             function = getattr(function, part, None)
@@ -100,13 +119,21 @@ def implements(names: str, gives: Gives = Gives.NEW) -> Callable[[F], F]:
     return register
 
 
+def implementation(function: Any) -> Implementation | None:
+    return FUNCTIONS.get(_key(function))
+
+
 def has(function: Any, trait: Trait) -> bool:
-    return function in TRAITS[trait]
+    return _key(function) in TRAITS[trait]
+
+
+def _key(function: Any) -> Any:
+    module = getattr(function, "__module__", None)
+    return title(function) if type(module) is str and module.startswith("scipy.") else function
 
 
 def formula_of(ufunc: np.ufunc) -> Callable[..., Any] | None:
-    is_scipys = getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc
-    return FORMULAS.get(ufunc.__name__ if is_scipys else ufunc)
+    return FORMULAS.get(ufunc.__name__ if _is_scipys(ufunc) else ufunc)
 
 
 #: The values of keywords that ask for nothing, and so need no parameter in a row.
@@ -127,28 +154,23 @@ _GENERALIZED = Implementation.of(lambda ufunc, x1, x2: GENERALIZED[ufunc](x1, x2
 
 
 def of_function(function: Any) -> tuple[str, Implementation]:
-    name = title(function)
-    return name, FUNCTIONS.get(function) or refuse_unsupported(name)
+    return title(function), implementation(function) or decline()
 
 
 def of_ufunc(ufunc: np.ufunc, method: str) -> tuple[str, Implementation]:
     name = title(ufunc) + f".{method}" * (method != "__call__")
     if ufunc in GENERALIZED and method == "__call__":
         return name, _GENERALIZED
-    if not (ufunc in EMITTERS or formula_of(ufunc)) or method not in UFUNC_METHODS:
-        refuse_unsupported(name)
+    is_own = ufunc in EMITTERS or formula_of(ufunc) or method in ("__call__", "outer")
+    if ufunc.signature or not is_own or method not in UFUNC_METHODS:
+        decline()
     return name, UFUNC_METHODS[method]
-
-
-def refuse_unsupported(name: str) -> NoReturn:
-    outside = "Call it outside the jitted function, and pass its result in"
-    refuse(f"cl.jit does not support {name}. {WAYS_OUT.get(name.split('.')[-1], outside)}.")
 
 
 def check_arguments(
     name: str, its: Implementation, args: Any, keywords: dict[str, Any]
 ) -> dict[str, Any]:
-    """The keywords to pass on. One that it lacks is refused, unless it asks for nothing."""
+    """The keywords to pass on. It declines one that it lacks, unless that asks for nothing."""
     asked = {
         key: value
         for key, value in keywords.items()
@@ -157,14 +179,10 @@ def check_arguments(
     }
     try:
         bound = its.signature.bind(*args, **asked).arguments
-    except TypeError as error:
-        refuse(f"under cl.jit, {name} takes only {parameters(its)}: {error}. Leave that out.")
-    for key in _SHAPING.intersection(bound):
-        if not is_fixed(bound[key]):
-            refuse(
-                f"the shape that {name} gives would depend on the data in {key!r}. Give it a "
-                "Python int, or name the argument in static=."
-            )
+    except TypeError:
+        decline()
+    if unknown := [key for key in _SHAPING.intersection(bound) if not is_fixed(bound[key])]:
+        raise NotCompiled(unknown)
     return asked
 
 
@@ -180,10 +198,7 @@ def lengths(its: Implementation, args: Any, keywords: dict[str, Any]) -> list[An
 def reraise(name: str, error: Exception) -> NoReturn:
     """Raise what an implementation raised, as one of our errors and in the words of traced code."""
     if isinstance(error, TraceError) and not current().refusals:
-        refuse(
-            f"{name} needs a constant where it got a traced value. Use a Python number, name "
-            "the argument in static=, or leave the axis out of dynamic=."
-        )
+        raise NotCompiled(True)
     if isinstance(error, Error):
         raise error
     kinds = {TypeError: DTypeError, OverflowError: DTypeError, ValueError: ShapeError}
@@ -192,9 +207,17 @@ def reraise(name: str, error: Exception) -> NoReturn:
 
 
 def title(function: Any) -> str:
-    name: str = function.__name__
+    """Its name as users write it."""
+    name: str = getattr(function, "__name__", type(function).__name__)
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"{title(owner)}.{name}"
     module = "numpy" if getattr(np, name, None) is function else getattr(function, "__module__", "")
+    module = "scipy.special" if _is_scipys(function) else (module or "").partition("._")[0]
     return f"{module.replace('numpy', 'np')}.{name}" if module else name
+
+
+def _is_scipys(ufunc: Any) -> bool:
+    return getattr(sys.modules.get("scipy.special"), getattr(ufunc, "__name__", ""), None) is ufunc
 
 
 def parameters(its: Implementation) -> str:

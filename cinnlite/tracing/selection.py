@@ -1,4 +1,7 @@
-"""`x[mask]` with a traced mask. Its length is unknown, so it is all of `x`, and the mask."""
+"""`x[mask]` with a traced mask. As long as it can be, it is all of `x` and the mask, which fuse.
+
+Once a use needs its elements side by side, the trace starts again and gathers them at that line.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,11 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from cinnlite.errors import BoundsError, user_line
-from cinnlite.ir.graph import Stage, producers
-from cinnlite.ir.update import Copy
-from cinnlite.ir.walk import rewrite, substitute_all
-from cinnlite.programs.graph import reading
+from cinnlite.programs.graph import are_equal
 from cinnlite.tracing.indexing import is_slicing
-from cinnlite.tracing.registry import Trait, has
+from cinnlite.tracing.registry import EMITTERS, Trait, formula_of, has
 from cinnlite.tracing.state.proxy import StandIn, class_of
-from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.state.refusal import Restart
 from cinnlite.tracing.trace import current, one_operation
 
 
@@ -32,18 +32,20 @@ class Selection(NDArrayOperatorsMixin, StandIn):
     It can be computed with, element by element, and then written back or reduced.
     """
 
-    def __init__(self, values: Any, mask: Any, at: int) -> None:
-        self._values, self._mask, self._at = values, mask, at
-        self._line = user_line()
+    def __init__(self, values: Any, mask: Any, at: int, lines: frozenset[str]) -> None:
+        self._values, self._mask, self._at, self._lines = values, mask, at, lines
         self._after: int = values.ndim - at - mask.ndim
 
     @classmethod
-    def of(cls, x: Any, key: Sequence[Any]) -> Selection:
-        """`x[key]`, over the memory of `x`."""
+    def of(cls, x: Any, key: Sequence[Any]) -> Selection | None:
+        """`x[key]`, over the memory of `x`, if it has a mask and can be put off."""
+        if not any(map(is_mask, key)) or user_line() in current().assumptions.compacted:
+            return None
+        current().selections.add(user_line())
         (n, mask), *others = ((n, item) for n, item in enumerate(key) if is_mask(item))
         rest = [*key[:n], *key[n + 1 :]]
         if others or not all(is_slicing(k) or isinstance(k, int | np.integer) for k in rest):
-            _refuse()
+            return None
         dots = [] if any(item is Ellipsis for item in key) else [...]
         values = x[(*key[:n], *[slice(None)] * mask.ndim, *key[n + 1 :], *dots)]
         if any(item is Ellipsis for item in key[:n]):
@@ -51,7 +53,7 @@ class Selection(NDArrayOperatorsMixin, StandIn):
         else:
             at = sum(map(is_slicing, key[:n]))
         if at and not all(map(is_slicing, rest)):  # NumPy may move the selected axis
-            _refuse()
+            return None
         shape = values.shape[at : at + mask.ndim]
         if any(
             type(a) is type(b) is int and a != b for a, b in zip(shape, mask.shape, strict=True)
@@ -59,7 +61,7 @@ class Selection(NDArrayOperatorsMixin, StandIn):
             raise BoundsError(
                 f"{user_line()}: a mask of shape {mask.shape} does not fit axes of shape {shape}."
             )
-        return cls(values, mask.copy(), at)
+        return cls(values, mask.copy(), at, frozenset([user_line()]))
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -74,7 +76,7 @@ class Selection(NDArrayOperatorsMixin, StandIn):
         return self._at + 1 + self._after
 
     def copy(self) -> Selection:
-        return Selection(self._values.copy(), self._mask, self._at)
+        return Selection(self._values.copy(), self._mask, self._at, self._lines)
 
     def write(self, value: Any) -> None:
         np.copyto(self._values, self._spread(value), "unsafe", self._where())
@@ -84,20 +86,26 @@ class Selection(NDArrayOperatorsMixin, StandIn):
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **keywords: Any
     ) -> Any:
         if method != "__call__" or ufunc.signature or ufunc.nout > 1 or "where" in keywords:
-            _refuse()
+            self._refuse(*inputs)
+        if ufunc not in EMITTERS and not formula_of(ufunc):  # a library would see every element
+            self._refuse()
         if not out:
             return self._mapped(ufunc, *inputs, **keywords)
         if type(out[0]) is not Selection:
-            _refuse()
+            self._refuse()
         self._mapped(partial(ufunc, out=self._spread(out[0])), *inputs, **keywords)
         return out[0]
 
     @one_operation(lambda _, function, types, args, kwargs: function(*args, **kwargs))
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if has(function, Trait.TAKES_WHERE) and args[0] is self and len(args) < 3:
+        if has(function, Trait.TAKES_WHERE) and len(args) in (1, 2) and args[0] is self:
             return self._reduced(function, *args[1:], **kwargs)
-        if not has(function, Trait.ELEMENTWISE) or "out" in kwargs:
-            _refuse()
+        if (
+            not has(function, Trait.ELEMENTWISE)
+            or "out" in kwargs
+            or (function is np.where and len(args) < 3)
+        ):
+            self._refuse()
         return self._mapped(function, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
@@ -107,16 +115,20 @@ class Selection(NDArrayOperatorsMixin, StandIn):
             return self._mapped(getattr(np, name), self)
         if has(getattr(np, name, None), Trait.TAKES_WHERE):
             return partial(getattr(np, name), self)
+        if name == "copy":
+            return self.copy
         if name != "conj" and not has(getattr(np, name, None), Trait.ELEMENTWISE):
             self._refuse()
         return partial(self._mapped, lambda x, *a, **k: getattr(x, name)(*a, **k), self)
 
     __array__ = __bool__ = __len__ = __iter__ = lambda x, *args, **kwargs: x._refuse()
-    __getitem__ = __setitem__ = __float__ = __index__ = __array__
+    __getitem__ = __setitem__ = __float__ = __int__ = __index__ = __contains__ = __array__
+    __copy__ = __deepcopy__ = lambda x, *memo: x.copy()
 
-    def _refuse(self) -> NoReturn:
-        current().blame([self._mask])
-        _refuse(self._line)
+    def _refuse(self, *others: Any) -> NoReturn:
+        for x in (self, *others):
+            current().assumptions.compacted |= x._lines if type(x) is Selection else set()
+        raise Restart
 
     def _where(self) -> Any:
         return self._mask[(..., *[None] * self._after)]
@@ -125,58 +137,21 @@ class Selection(NDArrayOperatorsMixin, StandIn):
         """What stands for an operand beside `values`."""
         if type(operand) is Selection:
             is_alike = (operand._at, operand._after) == (self._at, self._after)
-            if not is_alike or not _are_equal(self._mask._stage(), operand._mask._stage()):
-                refuse(
-                    "cl.jit cannot tell that these two masks are the same. Give the mask a name, "
-                    "and use that on both sides; or write it with np.where(mask, a, b)."
-                )
+            if not is_alike or not are_equal(self._mask._stage(), operand._mask._stage()):
+                self._refuse(operand)
             return operand._values
         if not isinstance(operand, type | np.dtype) and np.ndim(operand) > self._after:
-            _refuse()
+            self._refuse()
         return operand
 
     def _mapped(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Selection:
         named = {name: self._spread(value) for name, value in kwargs.items()}
-        return Selection(function(*map(self._spread, args), **named), self._mask, self._at)
+        lines = (x._lines for x in (*args, *kwargs.values()) if type(x) is Selection)
+        values = function(*map(self._spread, args), **named)
+        return Selection(values, self._mask, self._at, self._lines.union(*lines))
 
     def _reduced(self, function: Any, axis: Any = None, **keywords: Any) -> Any:
         if axis not in (None, self._at, self._at - self.ndim) or set(keywords) - {"dtype", "ddof"}:
-            _refuse()
+            self._refuse()
         axes = None if axis is None else tuple(range(self._at, self._at + self._mask.ndim))
         return function(self._values, axes, where=self._where(), **keywords)
-
-
-def _are_equal(first: Stage, second: Stage) -> bool:
-    """Whether two stages are found in the same way from the same values."""
-    pending, seen = [(first, second)], set()
-    while pending:
-        a, b = pair = tuple(map(_original, pending.pop()))
-        if a is b or pair in seen:
-            continue
-        seen.add(pair)
-        ours, theirs = producers(a.body), producers(b.body)
-        if a.is_input or (a.shape, a.dtypes, len(ours)) != (b.shape, b.dtypes, len(theirs)):
-            return False
-        body = substitute_all(b.body, dict(zip(b.axes, a.axes, strict=True)))
-        pairs = list(zip(ours, theirs, strict=True))
-        if any(p.dtypes != q.dtypes for p, q in pairs):
-            return False
-        if rewrite(body, reading({q: p for p, q in pairs})) != a.body:
-            return False
-        pending += pairs
-    return True
-
-
-def _original(stage: Stage) -> Stage:
-    while isinstance(stage, Copy):
-        (stage,) = producers(stage.body)
-    return stage
-
-
-def _refuse(line: str = "") -> NoReturn:
-    refuse(
-        "the shape of x[mask] depends on the data, so it can only be summed, averaged, or written "
-        "back as in a[mask] = f(b[mask]). Keep the shape with np.where(mask, x, 0), or reduce as "
-        "in x.max(where=mask, initial=0).",
-        line,
-    )

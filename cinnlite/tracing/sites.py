@@ -157,7 +157,7 @@ class Nesting:
         self.constants: dict[int, tuple[Any, Any]] = {}
         self.must_restart = False
         self._visits = Counter[Site]()
-        self._suspects: list[Site] = []
+        self.suspects: list[Site] = []
 
     @property
     def guarded_since(self) -> int:
@@ -228,13 +228,13 @@ class Nesting:
         found = {counter for stage in stages for counter in counters_of(stage)}
         for loop in around:
             if loop.recurrence.counter in found or not loop.numbers.isdisjoint(stages):
-                self._suspects.append(loop.site)
+                self.suspects.append(loop.site)
         if is_constant:
-            self._suspects += [self.left_by[stage] for stage in stages if stage in self.left_by]
+            self.suspects += [self.left_by[stage] for stage in stages if stage in self.left_by]
 
     def give_up(self, error: BaseException, any_loop: bool) -> bool:
         """Unroll the loop that is to blame for `error`, or else with `any_loop` the innermost."""
-        sites = self._suspects or [loop.site for loop in self.open if any_loop]
+        sites = self.suspects or [loop.site for loop in self.open if any_loop]
         for site in sites[-1:]:
             if site.has_uneven_int and not site.needs_ints:
                 site.needs_ints = True

@@ -8,6 +8,7 @@ import numbers
 import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce, wraps
@@ -19,16 +20,18 @@ import numpy as np
 
 from cinnlite import pe
 from cinnlite.errors import LIBRARY_FRAME, Error, TraceError, also, source_of, user_frame, user_line
+from cinnlite.ir.control import Control
 from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import Poly, evaluate
+from cinnlite.ir.index import Measured, Poly, evaluate
 from cinnlite.ir.node import Node
-from cinnlite.ir.update import depends_on
+from cinnlite.ir.update import Entry, depends_on
 from cinnlite.ir.walk import postorder
 from cinnlite.lang.compute import compute, placeholder
 from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.choice import select
+from cinnlite.programs.graph import counters_of
 from cinnlite.tracing import prelude
 from cinnlite.tracing.counting import Counting
 from cinnlite.tracing.growing import Growing
@@ -89,6 +92,10 @@ class Assumptions:
     lists: Growing = field(default_factory=Growing)
     #: The lines that make arrays of constants which a loop both reads and writes.
     written_constants: set[str] = field(default_factory=set)
+    #: The lines on which `x[mask]` must be an array of its own.
+    compacted: set[str] = field(default_factory=set)
+    #: What probes have found of library functions.
+    findings: dict[Hashable, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -142,12 +149,20 @@ class Trace(World):
         self.checkpoints: list[Checkpoint] = []  # the first and the last
         self.handled_at = ""  # the line of such an operation that is inside a `try`
         self.loops = Nesting(assumptions.loops)
-        self.has_cleanup = False  # whether one is inside a `with`
+        self.has_cleanup = False  # whether one is inside a `with`, or is a library's and in a `try`
+        #: How many calls the script had made when the kernel first came to rely on a prediction.
+        self.predicts_after: int | None = None
+        self.call_backs = 0
+        self.is_partial = False  # whether a path ends at a call back whose result is yet to be seen
+        self.objects: dict[int, Input] = {}  # by id, the handles of the caller's objects
+        self.sites = Counter[Hashable]()  # how many call backs of each kind there have been
+        self.selections: set[str] = set()  # the lines on which `x[mask]` has been put off
         self.order: Memory | None = None  # of its control flow
         self.bounds: dict[Node, int] = {}  # how far from 0 some of its integers can be
         #: By id, the place in the source of each list. One that has died may leave a wrong entry.
         self.list_places: dict[int, Hashable] = {}
         self.extents: dict[Hashable, Poly] = {}  # the lengths that have come from data
+        self.positions: list[tuple[Hashable, Tensor, Tensor]] = []  # a scope, a mask and its ones
         self.of_lists: set[Stage] = set()  # the arrays that are float64 and flat if they are empty
         self.operations = 0
         self.is_too_long = False
@@ -220,6 +235,22 @@ class Trace(World):
                 self.suspects.update(*labels)
                 self.loops.blame(stages, True, around)
 
+    def could_be_constant(self, values: Sequence[Any], even_arrays: bool) -> bool:
+        """Whether they would all be known if loops were unrolled, or captured values frozen."""
+        stages = postorder([x._stage() for x in values], depends_on)
+        labels = [self.inputs[stage].labels for stage in stages if stage in self.inputs]
+        is_late = any(isinstance(x, Control) or (isinstance(x, Entry) and x.axes) for x in stages)
+        if not values or is_late or not all(labels):
+            return False
+        if any(isinstance(x, Entry) for x in stages) and not even_arrays:
+            return False
+        if set().union(*labels) - {""}:
+            return (
+                even_arrays or self.assumptions.freezes_small
+            ) and not self.assumptions.freezes_all
+        sizes = [x for stage in stages for x in counters_of(stage) if not isinstance(x, Measured)]
+        return bool(sizes or self.resizer.is_used or (self.loops.open and even_arrays))
+
     def _sources(self, root: Stage) -> tuple[Sequence[Stage], list[frozenset[str]]]:
         """What it depends on, and the labels of each input among that."""
         stages = postorder([root], depends_on)
@@ -231,6 +262,10 @@ class Trace(World):
 
     def slice_early(self, array: Any, key: Any) -> Any:
         """`array[key]` as an input of its own, if the script is to take it. Else None."""
+        raise NotImplementedError
+
+    def call_back(self, function: Any, args: Any, kwargs: Any, shaping: Any = ()) -> Any:
+        """Leave a call of NumPy or SciPy to the kernel. `shaping` are operands that are better known."""
         raise NotImplementedError
 
     def let_grow(self, items: Any, name: str, is_needed: bool = False) -> None:
@@ -264,16 +299,21 @@ class Trace(World):
             self.assumptions.is_counted = True
             raise Restart
 
-    def may_fail(self, under_mask: bool = False) -> None:
+    def may_mispredict(self) -> None:
+        if self.predicts_after is None:
+            self.predicts_after = self.foreign_calls
+
+    def may_fail(self, under_mask: bool = False, is_library: bool = False) -> None:
         """An operation begins that data can make fail. It may do so only `under_mask`."""
         if not under_mask or self.stores():
             self.loops.unmask()
         written = [x for x in self.inputs.values() if x.is_written]
-        self.checkpoints[1:] = [Checkpoint(self.stores(), self.foreign_calls, written)]
+        self.checkpoints[1:] = [Checkpoint(self.stores(), self.foreign_calls + self.draws, written)]
         frame: FrameType | None = sys._getframe(1)
         while frame and not self.handled_at:
             if LIBRARY_FRAME in frame.f_globals and _is_in_try(frame.f_code, frame.f_lineno):
-                self.handled_at = f"{frame.f_code.co_filename.rpartition('/')[2]}:{frame.f_lineno}"
+                line = f"{frame.f_code.co_filename.rpartition('/')[2]}:{frame.f_lineno}"
+                self.handled_at, self.has_cleanup = line * (not is_library), True
             if LIBRARY_FRAME in frame.f_globals:
                 self.has_cleanup |= _is_in_with(frame.f_code, frame.f_lineno)
             frame = frame.f_back
@@ -371,6 +411,13 @@ def _begin(trace: Trace) -> None:
 
 def _as_numpy_would(error: Error, in_numpy: Callable[..., Any], args: Any, kwargs: Any) -> Error:
     """`error`, and of NumPy's class too. Where NumPy has no error, it is a refusal."""
+    if (theirs := error_in_numpy(in_numpy, args, kwargs)) is None:
+        return noted(also(error, TraceError))
+    return also(error, next(k for k in type(theirs).__mro__ if k.__name__[0] != "_"))
+
+
+def error_in_numpy(function: Callable[..., Any], args: Any, kwargs: Any) -> Exception | None:
+    """What it raises on arrays of zeros, if it can be tried."""
 
     def example(value: Any) -> Any:
         if not hasattr(type(value), "_example"):
@@ -383,12 +430,12 @@ def _as_numpy_would(error: Error, in_numpy: Callable[..., Any], args: Any, kwarg
         args, kwargs = mapped(example, (args, kwargs))
         if not any(map(handler_of, leaves((args, kwargs)))):
             with warnings.catch_warnings(action="ignore"), current().suspended():
-                in_numpy(*args, **kwargs)
+                function(*args, **kwargs)
     except (MemoryError, TraceError):
         pass
     except Exception as theirs:
-        return also(error, next(k for k in type(theirs).__mro__ if k.__name__[0] != "_"))
-    return noted(also(error, TraceError))
+        return theirs
+    return None
 
 
 def _is_in_try(code: CodeType, line: int) -> bool:

@@ -24,15 +24,15 @@ from cinnlite.tracing import indexing, integers, registry, writes
 from cinnlite.tracing.checks import Test, checked, fitted
 from cinnlite.tracing.memory import View, unchanging
 from cinnlite.tracing.operands import array, requiring
-from cinnlite.tracing.registry import Gives, Implementation, Trait, has
-from cinnlite.tracing.selection import Selection, is_mask
+from cinnlite.tracing.registry import Gives, Implementation, NotCompiled, Trait, has
+from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.state import numbers
 from cinnlite.tracing.state.proxy import MARK, StandIn, class_of, handler_of, leaves, mapped
 from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.text import Text
 from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.state.world import ACTIVE
-from cinnlite.tracing.trace import current, one_operation
+from cinnlite.tracing.trace import current, error_in_numpy, one_operation
 from cinnlite.tracing.writes import Array, Picked
 
 NOT_TRACED = (
@@ -173,13 +173,15 @@ class Traced(StandIn):
         if (early := current().slice_early(self, key)) is not None:
             return early
         items = _indices(key)
-        if any(map(is_mask, items)):
-            return Selection.of(self, items).copy()
+        if (selection := Selection.of(self, items)) is not None:
+            return selection.copy()
         source, plain = _unwrap((self, items))
         _note_indices(items)
         result = _attempt("indexing", indexing.subscript, source, plain)
         is_element = not result.ndim and not any(item is Ellipsis for item in items)
-        is_copy = any(isinstance(item, list | tuple | range | np.ndarray) for item in items)
+        is_copy = any(
+            isinstance(item, list | tuple | range | np.ndarray | np.bool_) for item in items
+        )
         if is_element or is_copy:
             return _wrap(result, Gives.NEW, partial(View.new, is_c_order=False))
         if not isinstance(held := self._held, View | Picked):
@@ -192,8 +194,8 @@ class Traced(StandIn):
     def __setitem__(self, key: Any, value: Any) -> None:
         items, target = _indices(key), _target(self)
         value = as_data(value, [self])
-        if any(map(is_mask, items)):
-            Selection.of(self, items).write(value)
+        if (selection := Selection.of(self, items)) is not None:
+            selection.write(value)
             return
         plain, value = _unwrap(value), value._now() if isinstance(value, StandIn) else value
         given = value._held if type(value) is Traced else plain
@@ -209,7 +211,7 @@ class Traced(StandIn):
             return self._method(registry.ATTRIBUTES[name])
         if name not in registry.METHODS:
             self._trace.blame([self])
-            registry.refuse_unsupported(f".{name}")
+            refuse(f"cl.jit does not support .{name}. Use it outside the jitted function.")
         return partial(self._method, registry.METHODS[name])
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -224,36 +226,18 @@ class Traced(StandIn):
         if any(type(operand) is Selection for operand in (*inputs, *out)):
             return NotImplemented
         inputs = with_data(ufunc, inputs, out) if method in ("__call__", "at") else inputs
-        if method == "at":
-            return _at(ufunc, *inputs)
-        name, its = registry.of_ufunc(ufunc, method)
-        if method != "__call__":
-            return call(
-                ufunc, name, its, (ufunc, *inputs), {"out": out[0] if out else None, **keywords}
-            )
-        where = keywords.pop("where", True)
-        results = call(ufunc, name, its, (ufunc, *inputs), keywords)
-        if where is not True and (not out or any(given is None for given in out)):
-            refuse(f"{name} with where= and no out= leaves elements unset. Use np.where.")
-        if not out:
-            return results
-        results = results if ufunc.nout > 1 else (results,)
-        mask, casting = _unwrap(where), keywords.get("casting", "same_kind")
-        for given, result in zip(out, results, strict=True):
-            if given is not None:
-                _attempt(name, writes.store, _target(given), _unwrap(result), mask, casting)
-        results = [new if old is None else old for old, new in zip(out, results, strict=True)]
-        return tuple(results) if ufunc.nout > 1 else results[0]
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        compiled = partial(_ufunc, ufunc, method, inputs, out, dict(keywords))
+        return _or_called_back(
+            compiled, function, inputs, keywords | {"out": out} if out else keywords
+        )
 
     @one_operation(lambda _, function, types, args, kwargs: function(*args, **kwargs))
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if Selection in types:
             return NotImplemented
-        name, its = registry.of_function(function)
         args, kwargs = with_data(function, (args, kwargs))
-        if has(function, Trait.WRITES):
-            return _write(name, its, args, kwargs)
-        return call(function, name, its, args, kwargs)
+        return _or_called_back(partial(_function, function, args, kwargs), function, args, kwargs)
 
     def __copy__(self, memo: Any = None) -> Any:
         return np.copy(self) if self._class is np.ndarray else self
@@ -344,7 +328,8 @@ def _unwrap(value: Any, found: list[Traced] | None = None) -> Any:
 
 def _wrap(value: Any, gives: Gives = Gives.NEW, held: Callable[[Tensor], View] = View.new) -> Any:
     if isinstance(value, list | tuple):
-        return type(value)(_wrap(item, gives, held) for item in value)
+        make = getattr(type(value), "_make", type(value))
+        return make(_wrap(item, gives, held) for item in value)
     if isinstance(value, Scalar) and value._weak:
         return number_of(value._expr)
     if not isinstance(value, Tensor | Scalar):
@@ -452,9 +437,9 @@ def _note_indices(operands: Any) -> None:
         current().may_fail()
 
 
-def _is_integer(value: Any) -> bool:
+def _is_integer(value: Any, even_positions: bool = False) -> bool:
     is_integer = type(x := value._now()) is Traced and x._value.dtype.kind in "iu"
-    return is_integer and not indexing.is_position(x._value)
+    return is_integer and (even_positions or not indexing.is_position(x._value))
 
 
 def _kept(value: Any, source: Traced) -> Any:
@@ -533,6 +518,53 @@ def _on_ints(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
         ufunc, [integers.from_number(x) if x.dtype.is_bool else x for x in given]
     )
     return NotImplemented if result is None else number_of(result)
+
+
+def _or_called_back(compiled: Callable[[], Any], function: Any, args: Any, kwargs: Any) -> Any:
+    shaping: Any = ()
+    try:
+        return compiled()
+    except NotCompiled as declined:
+        shaping = declined.shaping
+    except DTypeError:
+        if current().refusals or isinstance(error_in_numpy(function, args, kwargs), TypeError):
+            raise
+    if shaping is True:
+        shaping = [x for x in leaves((args, kwargs)) if type(x) is Traced and _is_integer(x, True)]
+    elif shaping and (its := registry.implementation(function)):
+        own = {key: x for key, x in kwargs.items() if key in its.signature.parameters}
+        shaping = [its.signature.bind(*args, **own).arguments[key] for key in shaping]
+    return current().call_back(function, args, kwargs, shaping)
+
+
+def _function(function: Any, args: Any, kwargs: Any) -> Any:
+    name, its = registry.of_function(function)
+    if has(function, Trait.WRITES):
+        return _write(name, its, args, kwargs)
+    return call(function, name, its, args, kwargs)
+
+
+def _ufunc(ufunc: np.ufunc, method: str, inputs: Any, out: Any, keywords: dict[str, Any]) -> Any:
+    if method == "at":
+        return _at(ufunc, *inputs)
+    name, its = registry.of_ufunc(ufunc, method)
+    if method != "__call__":
+        return call(
+            ufunc, name, its, (ufunc, *inputs), {"out": out[0] if out else None, **keywords}
+        )
+    where = keywords.pop("where", True)
+    results = call(ufunc, name, its, (ufunc, *inputs), keywords)
+    if where is not True and (not out or any(given is None for given in out)):
+        refuse(f"{name} with where= and no out= leaves elements unset. Use np.where.")
+    if not out:
+        return results
+    results = results if ufunc.nout > 1 else (results,)
+    mask, casting = _unwrap(where), keywords.get("casting", "same_kind")
+    for given, result in zip(out, results, strict=True):
+        if given is not None:
+            _attempt(name, writes.store, _target(given), _unwrap(result), mask, casting)
+    results = [new if old is None else old for old, new in zip(out, results, strict=True)]
+    return tuple(results) if ufunc.nout > 1 else results[0]
 
 
 def call(
@@ -635,7 +667,7 @@ def _write(name: str, its: Implementation, args: Sequence[Any], keywords: dict[s
 def _at(ufunc: np.ufunc, a: Any, key: Any, b: Any = None) -> None:
     name, items = f"{registry.title(ufunc)}.at", key if isinstance(key, tuple) else (key,)
     if ufunc.nin != 2 or ufunc not in registry.EMITTERS:
-        registry.refuse_unsupported(name)
+        registry.decline()
     _note_indices(items)
     _attempt(name, writes.assign, _target(a), *_unwrap((items, b)), registry.EMITTERS[ufunc])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from types import BuiltinFunctionType
 from typing import Any, NoReturn
@@ -16,19 +17,31 @@ from cinnlite.errors import ArgumentError, DTypeError, TraceError, also, user_li
 from cinnlite.lang.convert import as_dtype, weak
 from cinnlite.runtime.aliasing import elements_of, memory_order
 from cinnlite.runtime.arguments import view_of
+from cinnlite.tracing import prelude
 from cinnlite.tracing.constants import ConstantArray, first_traced, run
 from cinnlite.tracing.flow.lists import Rows
 from cinnlite.tracing.flow.stacks import Stack
 from cinnlite.tracing.hooks import Hooks
+from cinnlite.tracing.library_calls import call_library
 from cinnlite.tracing.memory import Memory, View
 from cinnlite.tracing.operands import PLAIN_ARRAYS, refuse_subclass
-from cinnlite.tracing.registry import CREATORS, FUNCTIONS, IN_LOOPS, PYTHONS, Trait, has
+from cinnlite.tracing.registry import (
+    CREATORS,
+    FUNCTIONS,
+    IN_LOOPS,
+    IN_PYTHON,
+    PYTHONS,
+    NotCompiled,
+    Trait,
+    has,
+    implementation,
+)
 from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.sites import Site
-from cinnlite.tracing.state.journal import is_generator
-from cinnlite.tracing.state.library import Foreign
+from cinnlite.tracing.state.journal import is_numpys
+from cinnlite.tracing.state.library import Foreign, reached_from
 from cinnlite.tracing.state.numbers import Number, computed, present, settled
-from cinnlite.tracing.state.origins import module_of
+from cinnlite.tracing.state.origins import is_numeric, module_of
 from cinnlite.tracing.state.proxy import (
     Place,
     Role,
@@ -54,6 +67,8 @@ from cinnlite.tracing.traced import (
 )
 
 _ARRAY_LIBRARIES = "numpy", "scipy", "ml_dtypes"
+_DISPATCHER = type(np.sum)
+_OF_VECTORIZE = "pyfunc", "otypes", "signature", "excluded"
 
 #: How often a trace starts again for the classes of the variables that paths merge.
 MAX_ATTEMPTS = 16
@@ -81,6 +96,9 @@ class Tracer(Hooks):
         has_twins |= self.has_twin_tuples
         if has_twins and self.sees_identity and not (assumed.joins_twins or assumed.is_standalone):
             assumed.joins_twins = True
+            return True
+        if not self.selections <= assumed.compacted and self.refusals:
+            assumed.compacted |= self.selections
             return True
         may_freeze = bool(self.refusals and not assumed.freezes_all)
         suspects = self.suspects - assumed.frozen - {""} if may_freeze else set()
@@ -150,13 +168,12 @@ class Tracer(Hooks):
         if not issubclass(type(value), StandIn):
             return super().early_array(value)
         value = value._now()
-        held = getattr(value, "_held", None) if type(value) is Traced else None
-        if id(value) not in self.given or (isinstance(held, View) and held.memory.written_at):
+        if not self._is_early(value):
             self.blame([value])
             refuse(
                 f"{value!r} has no value until the kernel runs, and library code that cl.jit does "
-                "not support runs before that. Pass it constants and work on its result, as in "
-                "mean + spread * rng.standard_normal(shape), or call it outside the function."
+                "not support runs before that. Pass it constants and work on its result, or call "
+                "it outside the function."
             )
         code = self.given[id(value)][1]
         return self.script.call(_read_only, code) if isinstance(value, np.ndarray) else code
@@ -234,6 +251,7 @@ class Tracer(Hooks):
                 return computed(function, *args, **kwargs)
             is_supported = function in FUNCTIONS or CREATORS.get(function) or owner is not function
             takes_data = is_supported or isinstance(owner, np.ufunc) or is_operator
+            takes_data |= first_traced([x for x in found if type(x) is not Number]) is not None
             args, kwargs = (
                 with_data(owner, (args, kwargs)) if takes_data else settled((args, kwargs))
             )
@@ -245,27 +263,75 @@ class Tracer(Hooks):
             empty: dict[Any, Any] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
             return run(empty.get(function, function), *args, **kwargs)
         if create := CREATORS.get(function):
-            return create(*args, **kwargs)
-        if function in FUNCTIONS and not any(type(x) is Selection for x in found):
+            try:
+                return create(*args, **kwargs)
+            except NotCompiled:
+                return call_library(function, args, kwargs, (args, kwargs))
+        if own := IN_PYTHON.get(function):
+            return own(*args, **kwargs)
+        if type(function) is _DISPATCHER or implementation(function):
+            traced = next((x for x in found if type(x) is Selection), traced)
             result = traced.__array_function__(function, (), args, kwargs)  # it may be in a list
             own = None if self.assumptions.adds_no_loops else IN_LOOPS.get(function)
             return own(result, *args, **kwargs) if own else result
-        return function(*args, **kwargs)
+        if isinstance(owner, np.ufunc) and function != owner.at:
+            args = [CREATORS[np.array](x) if _is_listed(x) else x for x in args]  # type: ignore[misc]
+        if is_operator or isinstance(owner, np.ufunc):
+            return function(*args, **kwargs)
+        return self._through_or_back(function, args, kwargs)
+
+    def _through_or_back(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """Those of NumPy's functions that only look at shapes and dtypes can take stand-ins."""
+        owner = getattr(function, "__self__", function)
+        if not self.refusals and "scipy" not in module_of(function) + module_of(type(owner)):
+            suspects = self.suspects.copy(), self.loops.suspects[:]
+            with suppress(Exception):
+                result = function(*args, **kwargs)
+                if not self.refusals:
+                    return result
+            self.refusals.clear()
+            self.suspects, self.loops.suspects = suspects
+        return call_library(function, args, kwargs)
+
+    def call_back(self, function: Any, args: Any, kwargs: Any, shaping: Any = ()) -> Any:
+        return call_library(function, args, kwargs, shaping)
 
     def call_foreign(self, function: Any, args: Any, kwargs: Any, place: Place) -> Any:
         """A shuffle of an array is a gather by shuffled positions, which take the same draws."""
         method = handler.value if (handler := handler_of(function)) else None
         name, owner = getattr(method, "__name__", ""), getattr(method, "__self__", None)
         is_array = len(args) == 1 and not kwargs and class_of(args[0]) is np.ndarray
-        is_numpys = is_generator(owner) and hasattr(owner, "permutation")
-        if name in ("shuffle", "permutation") and is_numpys and is_array and args[0].ndim:
-            shuffled = args[0][function.__self__.permutation(len(args[0]))]
+        if name in ("shuffle", "permutation") and is_numpys(owner) and is_array and args[0].ndim:
+            assert handler
+            own = handler.place.attribute(f"{handler.code}.__self__.permutation", "permutation")
+            shuffled = args[0][self.lift(owner.permutation, own)(args[0]._length())]
             return shuffled if name == "permutation" else operator.setitem(args[0], ..., shuffled)
         if name.endswith(("shares_memory", "share_memory")) and not all(
             map(self.code_of, args[:2])
         ):
             refuse(f"np.{name} takes only the caller's own arrays. Call it outside the function.")
+        if is_numeric(method or function) and self._is_late(method or function, args, kwargs):
+            return call_library(function, *self.as_operand((tuple(args), kwargs)))
         return super().call_foreign(function, args, kwargs, place)
+
+    def _is_late(self, function: Any, args: Any, kwargs: Any) -> bool:
+        """Whether a foreign call cannot be made before the kernel."""
+        given = list(leaves(all_plain((tuple(args), kwargs))))
+        if self.loops.open or self.loops.guarded_since or not all(map(self._is_early, given)):
+            return True
+        values = [function, *(handler.value for handler in map(handler_of, given) if handler)]
+        values += [np.random.mtrand._rand] * module_of(function).startswith("scipy")
+        return bool(self.late_objects) and any(
+            id(x) in self.late_objects for x in reached_from(values)
+        )
+
+    def _is_early(self, value: Any) -> bool:
+        """Whether the script has its value."""
+        if not issubclass(type(value), StandIn) or type(value) is Number or not value._is_traced():
+            return True
+        value = value._now() if type(value) is ConstantArray else value
+        held = value._held if type(value) is Traced else None
+        return id(value) in self.given and not (isinstance(held, View) and held.memory.written_at)
 
     def callee(self, function: Any) -> Any:
         if type(function) is BuiltinFunctionType and function in PYTHONS:
@@ -273,7 +339,44 @@ class Tracer(Hooks):
         is_class = type(function) is type
         if is_class and (function in PYTHONS):
             return partial(self._converted, function)
-        return partial(run, function) if function is np.ndarray else super().callee(function)
+        if function is np.ndarray:
+            return partial(run, function)
+        if class_of(function) is np.vectorize:
+            return partial(self._vectorized, function)
+        is_own = not issubclass(type(function), StandIn) and not handler_of(function)
+        if (
+            is_own
+            and is_numeric(function)
+            and not isinstance(getattr(function, "__self__", 0), np.ndarray)
+        ):
+            return partial(self._of_library, function)
+        return super().callee(function)
+
+    def _of_library(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A class of NumPy or SciPy, or an object or a method that the trace has got from one."""
+        if (
+            first_traced([x for x in leaves(all_plain((args, kwargs))) if type(x) is not Number])
+            is None
+        ):
+            return function(*args, **kwargs)
+        if type(function) is _DISPATCHER or isinstance(function, np.ufunc):
+            return self.call_pure(function, args, kwargs)
+        return self._through_or_back(function, *self.as_operand((args, kwargs)))
+
+    def _vectorized(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if handler := handler_of(function):
+            parts = [
+                self.lift(
+                    getattr(handler.value, name),
+                    handler.place.attribute(f"{handler.code}.{name}", name),
+                )
+                for name in _OF_VECTORIZE
+            ]
+        else:
+            parts = [getattr(function, name) for name in _OF_VECTORIZE]
+        if parts[2] is not None or parts[3]:
+            refuse("cl.jit takes np.vectorize without signature= and excluded=. Write its loop.")
+        return self.followed(prelude.vectorized)(parts[0], parts[1], args, kwargs)
 
     def _built_in(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         is_mixed = function in (min, max) and float in map(class_of, args)
@@ -411,6 +514,10 @@ class Tracer(Hooks):
 def _of_python(own: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Only those of the prelude take keywords."""
     return own(*args, **kwargs) if not kwargs or hasattr(own, "takes_keywords") else NotImplemented
+
+
+def _is_listed(value: Any) -> bool:
+    return type(value) in (list, tuple) and first_traced(value) is not None
 
 
 def _is_supported(value: Any) -> bool:

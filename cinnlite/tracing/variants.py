@@ -5,29 +5,24 @@ The script is guards and reads, then the kernel, then the stores that were held 
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from cinnlite.errors import ArgumentError, Error, OutOfMemoryError, RangeError, TraceError, also
+from cinnlite.errors import ArgumentError, TraceError, also
 from cinnlite.programs.assembly import Recorded
 from cinnlite.programs.graph import Graph
 from cinnlite.runtime.aliasing import elements_of, first_overlap
 from cinnlite.runtime.kernel import Kernel
-from cinnlite.runtime.writes import OverlapError, UnwritableError
 from cinnlite.tracing.constants import ConstantArray
 from cinnlite.tracing.outputs import Outputs
-from cinnlite.tracing.state.journal import EMPTY, Journal
-from cinnlite.tracing.state.numbers import Number
-from cinnlite.tracing.state.proxy import Store, leaves
+from cinnlite.tracing.recovery import Recovery
+from cinnlite.tracing.state.proxy import Store
 from cinnlite.tracing.state.refusal import Restart, noted, refuse
 from cinnlite.tracing.state.script import IS_LIKE, indented, listed
 from cinnlite.tracing.state.spelling import Speller
-from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.trace import Input
 from cinnlite.tracing.tracer import MAX_ATTEMPTS, Tracer
 
@@ -79,8 +74,11 @@ class Variant:
         several |= id(result) in trace.given and bool(written)
         reshaped = [n for n, x in enumerate(inputs) if x.memory and x.memory.is_reshaped]
         stages, is_whole = [x.tensor._stage for x in inputs], trace.assumptions.unrolls_all
+        objects = [n for n, x in enumerate(inputs) if x in trace.objects.values()]
+        #: Whether its kernel relies on predictions, and whether it stops short for want of one.
+        self.predicts, self.is_partial = trace.predicts_after is not None, trace.is_partial
         self.recorded = Recorded(
-            stages, results, written, reshaped, several, is_whole, order, [*sizes]
+            stages, results, written, reshaped, several, is_whole, order, [*sizes], objects
         )
         self._build = partial(build, self.recorded)
         self.has_work = bool(results or written or order)
@@ -101,11 +99,13 @@ class Variant:
         call = f"kernel({', '.join([*(x.code for x in inputs), *sizes.values()])})"
         if results:
             call = f"{listed(outputs.codes) if several else outputs.codes[0]} = {call}"
+        if trace.late_objects:  # another attempt may have made the kernel's draws already
+            script.prologue.append(f"journal.undraw({trace.draws})")
         body = [
             *recovery.before,
             "try:",
             f"    {call}",
-            f"except {script.constant(Error)} as error:",
+            "except Exception as error:",
         ]
         body += indented(recovery.after)
         self.run = script.function([*body, *outputs.lines, *after, f"return {code}"])
@@ -176,101 +176,3 @@ def _refuse_overlap(trace: Tracer, written: Input, other: str) -> NoReturn:
         f"{other!r}. Use a copy of one, or take the views of the whole array inside the function."
     )
     raise noted(also(ArgumentError(message), TraceError))
-
-
-class Recovery:
-    """What a script does if its kernel fails.
-
-    A bad index must leave what Python would: the stores before it, and none of those after. If they
-    are the same wherever it comes, the script makes them. Else it takes all back, and the plain
-    function runs until it meets that index itself.
-    """
-
-    def __init__(
-        self, trace: Tracer, function: Any, inputs: Sequence[Input], can_fail: bool
-    ) -> None:
-        self._function, self._handled_at = function, trace.handled_at if can_fail else ""
-        self._acted_at, self._is_resized = trace.acted_at, trace.resizer.is_used
-        self._may_overflow = trace.resizer.is_at_risk
-        self._lines = [x.memory.written_at if x.memory else "" for x in inputs]
-        self._reruns, early, saved = False, list[str](), list[Input]()
-        if can_fail and trace.checkpoints:
-            first, last = trace.checkpoints[0], trace.checkpoints[-1]
-            if self._handled_at and last.written:
-                refuse(
-                    "cl.jit cannot hand a bad index to `try` once it has written to an array. "
-                    "Put the `try` around the call of the jitted function.",
-                    self._handled_at,
-                )
-            values = [x for store in first.stores for x in leaves(store.values)]
-            self._reruns = trace.has_cleanup or not (
-                first.foreign_calls == trace.foreign_calls
-                and all(type(x) is Number or is_constant(x) for x in values)
-                and len(first.stores) == len(last.stores)
-                and all(map(_are_alike, first.stores, last.stores))
-            )
-            saved = last.written if self._reruns else []
-            for store in () if self._reruns or self._handled_at else first.stores:
-                Speller(trace, early).store(store)
-        self.before = [f"saved = {listed(f'({x.code}, {x.code}.copy())' for x in saved)}"] * bool(
-            saved
-        )
-        is_final = f"error.is_from_data and not {trace.script.call(self._needs_constants, 'error')}"
-        self.after = [f"if {is_final}:", *indented(early)] * bool(early)
-        given = "error", "args", "kwargs", "journal", "saved" if saved else "()"
-        self.after.append(f"return {trace.script.call(self._recover, *given)}")
-
-    def _needs_constants(self, error: Error) -> bool:
-        """Whether it may be due to a run-time value that the user's own code has as a constant."""
-        if error.is_from_data:
-            return self._may_overflow and isinstance(error, RangeError)
-        return self._is_resized and not isinstance(error, OutOfMemoryError | UnwritableError)
-
-    def _recover(self, error: Error, args: Any, kwargs: Any, journal: Journal, saved: Any) -> Any:
-        if isinstance(error, OverlapError):
-            return journal
-        if self._needs_constants(error):
-            journal = Journal() if journal is EMPTY else journal
-            journal.needs_constants = True
-            return journal
-        if error.is_from_data and not (self._reruns or self._handled_at):
-            raise _as_raised(error) from None
-        for array, contents in saved:
-            array[...] = contents
-        journal.undo()
-        if isinstance(error, UnwritableError):
-            error = ArgumentError(f"{self._lines[error.number]}: {error}")
-        elif error.is_from_data and self._handled_at:
-            error = TraceError(  # no IndexError, or a `try` around the call would hide it
-                f"{self._handled_at}: cl.jit cannot hand this error to `try`. Test for it first, "
-                f"or put the `try` around the call. {error}"
-            )
-        elif error.is_from_data and self._acted_at:
-            error = unrepeatable(self._acted_at, error)
-        elif error.is_from_data:
-            with suppress(IndexError, ValueError):
-                return self._function(*args, **kwargs)
-            raise _as_raised(error) from None
-        raise (error if isinstance(error, OutOfMemoryError) else also(error, TraceError)) from None
-
-
-def _as_raised(error: Error) -> BaseException:
-    """The user's own exception, made anew, if `error` stands for one."""
-    if (old := error.raised) is None:
-        return error
-    new = type(old).__new__(type(old), *old.args)
-    new.args = old.args
-    vars(new).update(vars(old))
-    return new
-
-
-def unrepeatable(line: str, error: BaseException) -> TraceError:
-    """The refusal where only the plain function could leave what comes before `error`."""
-    return TraceError(
-        f"{line}: cl.jit cannot make this call a second time, as it must to fail as Python does. "
-        f"Make it outside the function. The failure is {error!r}"
-    )
-
-
-def _are_alike(first: Store, last: Store) -> bool:
-    return first.template == last.template and all(map(operator.is_, first.values, last.values))

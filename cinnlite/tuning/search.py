@@ -129,7 +129,7 @@ class Track:
             return {0: 1.0}
         one, steps = self.lap(self.kernel), range(len(self.compilation.schedules))
         shares = {n: self._seconds(n, one) / (one.seconds.sum() or 1) for n in steps}
-        least = min(LEAST_SHARE, max(shares.values()))
+        least = min(LEAST_SHARE, max(shares.values(), default=0))
         return {n: share for n, share in shares.items() if share and share >= least}
 
     def race(self, step: int, kernel: Kernel, rival: Kernel, seconds: float) -> float:

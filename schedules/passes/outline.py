@@ -24,6 +24,7 @@ from cinnlite.ir.stmt import (
     Block,
     Body,
     Buffer,
+    Extern,
     For,
     Function,
     If,
@@ -141,6 +142,8 @@ def work_of(body: Body, steps: Sequence[Function]) -> Poly:
                 counts.append(work_of(stmt.body, steps))
             case Launch() | Outlined():
                 counts.append(work_of((stmt.loop,), steps))
+            case Extern():
+                counts.append(stmt.work)
             case Run(number, sizes):
                 step = steps[number]
                 own = _at_first(work_of(step.body, ()), step.body)

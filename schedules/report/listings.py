@@ -13,6 +13,7 @@ from cinnlite.ir.index import ENDLESS, ZERO, LoopIndex
 from cinnlite.ir.node import Node
 from cinnlite.ir.program import (
     Block,
+    Extern,
     Hand,
     If,
     Leave,
@@ -90,6 +91,10 @@ def head_of(statement: Statement) -> str:
             return f"if {condition.slot.name}:"
         case Let(variable, value):
             return f"{variable.name} = {value.slot.name}"
+        case Extern(routine, _, inputs, outputs):
+            given, made = (", ".join(x.slot.name for x in each) for each in (inputs, outputs))
+            how = "a call back" if routine.callback else "in C"
+            return f"{made}{' = ' * bool(made)}{routine.title}({given})  # {how}"
         case Hand(array):
             return f"return {array.slot.name}"
         case Raise(requirement):

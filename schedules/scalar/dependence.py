@@ -24,6 +24,7 @@ from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Body,
     Buffer,
+    Extern,
     Fail,
     For,
     Function,
@@ -66,6 +67,8 @@ def reductions_in(
         raise DependenceError("a trip may end it")
     own, inside = allocated(loop.body), list(statements(loop.body))
     for stmt in inside:
+        if isinstance(stmt, Extern) and (stmt.routine.draws or not stmt.spans):
+            raise DependenceError(f"it calls {stmt.routine.title}")
         if isinstance(stmt, Reserve):
             raise DependenceError(f"{_title(stmt.end.buffer)} grows")
     found = defaultdict[Buffer, list[Access]](list)
@@ -95,6 +98,11 @@ def _accesses(body: Body, ranges: Ranges, steps: Sequence[Function]) -> Iterator
     for stmt in body:
         if isinstance(stmt, Run):
             yield from _of_step(stmt, steps[stmt.step], ranges)
+            continue
+        if isinstance(stmt, Extern):
+            for load, span in zip(stmt.inputs + stmt.outputs, stmt.spans, strict=True):
+                along = (*ranges, (at := Var("at"), span))
+                yield Access(load.buffer, load.offset + at, along, load in stmt.outputs)
             continue
         targets = targets_of(stmt) if isinstance(stmt, Store) else []
         for load in find(Load, own_nodes(stmt)):

@@ -12,6 +12,7 @@ from cinnlite.ir.stmt import (
     Block,
     Body,
     Buffer,
+    Extern,
     Fail,
     For,
     Goto,
@@ -49,8 +50,10 @@ def targets_of(stmt: Stmt) -> list[Load]:
     """What it may write to itself. Any argument of a step counts."""
     if isinstance(stmt, Hand):
         return [stmt.address]
+    if isinstance(stmt, Extern):
+        return [x for x in (*stmt.outputs, stmt.status) if x is not None]
     if isinstance(stmt, Run):
-        return [x for x in (*stmt.arguments, stmt.timer, stmt.status) if x is not None]
+        return [x for x in (*stmt.arguments, stmt.status) if x is not None]
     return [t for write in stmt.writes for t in write.targets] if isinstance(stmt, Store) else []
 
 

@@ -32,6 +32,7 @@ from cinnlite.ir.index import ONE, ZERO, Poly, Var, poly, total
 from cinnlite.ir.stmt import (
     Allocate,
     Body,
+    Extern,
     For,
     Let,
     Load,
@@ -67,7 +68,7 @@ def width(target: Target) -> int:
 def can_have_lanes(loop: For) -> bool:
     """A trip that is off would divide by whatever it holds."""
     inside = list(statements(loop.body))
-    if len(inside) > MAX_STATEMENTS or any(isinstance(x, Run | Reserve) for x in inside):
+    if len(inside) > MAX_STATEMENTS or any(isinstance(x, Run | Extern | Reserve) for x in inside):
         return False
     return not any(x.size for x in allocated(loop.body)) and not any(
         (isinstance(x, Load) and x.predicate is not TRUE)

@@ -38,6 +38,7 @@ from cinnlite.ir.stmt import (
     Body,
     Buffer,
     Code,
+    Extern,
     For,
     Hand,
     If,
@@ -65,7 +66,8 @@ MAX_SPLIT = 16  # elements
 def split_arrays(body: Body) -> Body:
     """Each element of a small array becomes a variable, if all its indices are constants."""
     small = {x for x in allocated(body) if x.size and 0 < (x.size.constant or 0) <= MAX_SPLIT}
-    small -= {x.buffer for run in statements(body) if isinstance(run, Run) for x in run.arguments}
+    calls = (x for x in statements(body) if isinstance(x, Run | Extern))
+    small -= {x.buffer for call in calls for x in own_nodes(call) if isinstance(x, Load)}
     for load in find(Load, all_nodes(body)) if small else ():
         if load.buffer in small and load.offset.constant not in range(_length(load.buffer)):
             small.remove(load.buffer)
@@ -159,7 +161,7 @@ class _Numberer:
                 return [
                     with_nodes(stmt, [place(x) for x in own_nodes(stmt) if isinstance(x, Load)])
                 ]
-            case Run():
+            case Run() | Extern():
                 own = [place(x) if isinstance(x, Load) else value(x) for x in own_nodes(stmt)]
                 stmt = with_nodes(stmt, own)
                 known.forget({target.buffer for target in targets_of(stmt)})

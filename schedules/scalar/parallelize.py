@@ -16,6 +16,7 @@ from cinnlite.ir.index import ENDLESS, ONE, Measured, Var, greatest, likely, max
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Body,
+    Extern,
     Fail,
     For,
     Function,
@@ -182,6 +183,8 @@ class Parallelizer:
             if isinstance(stmt, For):
                 weight = if_guarded if is_guarded and stmt.stop is not ENDLESS else 1
                 cost += _trips(stmt) * sum(inside) * weight * (if_open if exits(stmt.body) else 1)
+            elif isinstance(stmt, Extern):
+                cost += likely(stmt.work, 8)
             elif isinstance(stmt, Run):
                 cost += self._cost(self._steps[stmt.step].body)
             else:

@@ -42,7 +42,7 @@ MOST_GUARDED = 64
 #: Up to this many trips, ints of the counter alone stay Python's own. No float holds their growth.
 MOST_EXACT = 1500
 
-FOREIGN = "it calls something, such as a random draw, that must be called on every trip"
+FOREIGN = "it calls library code that must run before the kernel, on every trip"
 
 
 def iterate(iterable: Any, name: str, may_leave: bool, read: Closure, kept: Closure) -> Any:
@@ -191,6 +191,7 @@ class _While(_Loop):
     def _unrolled(self) -> Iterator[None]:
         trace, site = self._trace, self._site
         operations, writes, since = trace.operations, trace.loops.writes, trace.loops.guarded_since
+        draws = trace.draws
         for done in itertools.count():
             asked = len(trace.asked)
             value, may_not_run = truth(self._test()), trace.loops.guarded_since > since
@@ -201,6 +202,7 @@ class _While(_Loop):
                 trace.resizer.note(trace.asked[-1])
                 is_open |= trace.resizer.may_resize
             is_heavy = trace.operations - operations > _SHORT[64] or trace.loops.writes > writes + 8
+            is_open |= trace.draws > draws and not site.why_unrolled
             if not site.why_unrolled and (is_open or (is_heavy and done >= LEAST_TRIPS)):
                 site.is_long, site.is_open_ended = True, is_open
                 site.learn("")
@@ -270,7 +272,7 @@ class _For(_Loop):
         count = self._known(length)
         items = map(self._items.at, map(poly, range(count))) if length.args else self._items.plain()
         operations, writes, trips = trace.operations, trace.loops.writes, trace.loops.trips
-        foreign_calls = trace.foreign_calls
+        foreign_calls, draws = trace.foreign_calls, trace.draws
         for done, item in enumerate(items, 1):
             yield item
             trace.loops.trips += 1
@@ -280,6 +282,7 @@ class _For(_Loop):
             if count >= LEAST_TRIPS and not site.why_unrolled and not site.is_long:
                 most = next((most for n, most in _SHORT.items() if count <= n), 0)
                 is_slow = (trace.loops.trips - trips) * count > MAX_PYTHON_TRIPS * done
+                is_slow |= trace.draws > draws
                 if trace.loops.writes > writes or made * count > most * done or is_slow:
                     site.is_long = True
                     site.learn("")

@@ -1,13 +1,15 @@
 """Proxies of library code and its objects, which the trace does not look into.
 
 A pure function is called while tracing. Anything else is *foreign*: the script calls it on every
-call, before the kernel runs, and what it gives is an input.
+call, before the kernel runs, and what it gives is an input. The tracer leaves to the kernel those
+calls of NumPy and SciPy that cannot be made so early.
 """
 
 from __future__ import annotations
 
 import copy
 import gc
+import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from types import FrameType, FunctionType, MethodType, ModuleType
@@ -19,10 +21,16 @@ from cinnlite.errors import user_line
 from cinnlite.tracing.state import source
 from cinnlite.tracing.state.containers import Container
 from cinnlite.tracing.state.functions import traced_copy
-from cinnlite.tracing.state.journal import EMPTY, Journal, Raised, is_generator
+from cinnlite.tracing.state.journal import EMPTY, Journal, Raised, bits_of, is_generator, is_numpys
 from cinnlite.tracing.state.numbers import Number
 from cinnlite.tracing.state.objects import Class, Object, new_object
-from cinnlite.tracing.state.origins import is_logging, is_standard, module_of, only_reads
+from cinnlite.tracing.state.origins import (
+    is_logging,
+    is_numeric,
+    is_standard,
+    module_of,
+    only_reads,
+)
 from cinnlite.tracing.state.proxy import (
     MARK,
     Handler,
@@ -88,7 +96,7 @@ class Foreign(Handler):
     def __init__(self, world: World, value: Any, place: Place) -> None:
         super().__init__(world, value, place)
         self._stores: list[Store] = []
-        self._methods: dict[str, Any] = {}  # of a random generator, which are looked up once
+        self._methods: dict[str, Any] = {}  # of a generator, or of NumPy or SciPy
 
     def attribute(self, name: str) -> Any:
         if is_logging(getattr(type(self.value), name, None)):
@@ -100,10 +108,14 @@ class Foreign(Handler):
         place = self.place.attribute("", name)
         if name in self._methods:
             return self._methods[name]
-        found = call_foreign(self.world, getattr, (self.proxy, name), {}, place, is_call=False)
-        if is_generator(self.value) and callable(getattr(type(self.value), name, None)):
-            self._methods[name] = found
-        return found
+        is_known = is_generator(self.value) or is_numeric(type(self.value))
+        if is_known and inspect.isroutine(getattr(type(self.value), name, None)):
+            code = self.script.call(getattr, self.code, self.script.constant(name))
+            self._methods[name] = self.world.lift(
+                getattr(self.value, name), place._replace(code=code)
+            )
+            return self._methods[name]
+        return call_foreign(self.world, getattr, (self.proxy, name), {}, place, is_call=False)
 
     def assign(self, name: str, value: Any) -> None:
         self._hold_back(*((delattr, name) if value is ABSENT else (setattr, name, value)))
@@ -208,8 +220,13 @@ def call_foreign(
     values = list(map(script.evaluate, codes))
     pairs = list(zip(codes, values, strict=True))
     is_deep = is_call or _is_pending(world, values[1])
-    reached = list(_reached(values)) if is_deep else []
-    touched = _touched(world, reached, place) + world.watched(reached)
+    reached = list(reached_from(values)) if is_deep else []
+    if any(id(x) in world.late_objects for x in reached):
+        refuse(
+            f"{place.label} is library code that runs before the kernel, and would miss what that "
+            "has drawn or changed by now. Call it earlier, or outside the function."
+        )
+    touched = reachable(world, reached, place) + world.watched(reached)
     touched += [code for code, value in pairs if type(value) in (list, dict, set)]
     generators = [code for code, value in pairs[1:] if is_call and is_generator(value)]
     if is_generator(getattr(values[0], "__self__", None)):
@@ -217,14 +234,25 @@ def call_foreign(
     elif module_of(values[0]).startswith(("numpy.random", "scipy")):
         generators.append(script.constant(np.random.mtrand._rand))
     world.guard_identities()
-    if not world.foreign_calls:
+    is_draw = is_call and bool(generators) and is_numeric(values[0])
+    for late, code in world.late_objects.values() if is_draw else ():
+        for own in generators if is_numpys(late) and code else ():
+            script.guard(f"{script.call(bits_of, own)} is not {script.call(bits_of, code)}")
+    if not (world.foreign_calls or world.draws):
         empty = script.constant(EMPTY)
         script.prologue.append(f"if journal is {empty}: journal = {script.call(Journal)}")
     named = zip(map(script.constant, kwargs), codes[1 + len(args) :], strict=True)
-    given = [str(world.foreign_calls), codes[0], listed(codes[1 : 1 + len(args)])]
+    given = [
+        str(world.draws if is_draw else world.foreign_calls),
+        codes[0],
+        listed(codes[1 : 1 + len(args)]),
+    ]
     given += [f"{{{', '.join(map(': '.join, named))}}}", listed(generators), listed(touched)]
-    code = script.let(f"journal.call({', '.join(given)}, {script.constant(user_line())})")
-    world.foreign_calls += 1
+    token = (object() if world.late_objects else True) if is_draw else None
+    given += map(script.constant, (user_line(), token))
+    code = script.let(f"journal.call({', '.join(given)})")
+    world.draws += is_draw
+    world.foreign_calls += not is_draw
     if is_call and not generators and not only_reads(values[0]):
         world.acted_at = user_line()
     with world.suspended():
@@ -235,7 +263,8 @@ def call_foreign(
         script.guard(f"type({code}.error) is {script.constant(type(result.error))}")
         raise result.error
     if is_call:
-        place = Place("", f"{place.label}() #{world.foreign_calls}", place.title, Role.FRESH)
+        count = world.foreign_calls + world.draws
+        place = Place("", f"{place.label}() #{count}", place.title, Role.FRESH)
     return world.lift(result, place._replace(code=code))
 
 
@@ -248,7 +277,7 @@ def _is_pending(world: World, value: Any) -> bool:
     return any(store.target is value for store in world.stores())
 
 
-def _touched(world: World, reached: Sequence[Any], place: Place) -> list[str]:
+def reachable(world: World, reached: Sequence[Any], place: Place) -> list[str]:
     """The code of the kernel's inputs that the call can reach. It must reach nothing held back."""
     pending, arrays = {id(store.target) for store in world.stores()}, world.outside_arrays()
     found = []
@@ -266,7 +295,7 @@ def _touched(world: World, reached: Sequence[Any], place: Place) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _reached(roots: Iterable[Any]) -> Iterator[Any]:
+def reached_from(roots: Iterable[Any]) -> Iterator[Any]:
     pending, seen = list(roots), set[int]()
     while pending and len(seen) < MAX_REACHED:
         if id(item := pending.pop()) in seen:

@@ -21,11 +21,12 @@ _PURE_MODULES = """
     scipy.interpolate scipy.linalg scipy.ndimage scipy.signal scipy.spatial.distance scipy.special
 """
 _IMPURE_MODULES = "numpy.random", "numpy.matlib", "numpy.ctypeslib", "scipy.linalg.interpolative"
+_NOT_NUMERIC = "numpy.ctypeslib", "numpy.testing", "numpy.f2py", "scipy.io", "scipy.datasets"
 _IMPURE_NAMES = """
     open input breakpoint load loadtxt genfromtxt fromfile fromregex save savetxt savez
-    savez_compressed memmap open_memmap DataSource datetime64 geterr seterr seterrcall getbufsize
-    get_printoptions set_printoptions shares_memory may_share_memory chdir dump
-    clarkson_woodruff_transform qmc_quad get_num_threads set_num_threads NormalDist dispatch
+    savez_compressed memmap open_memmap save_npz load_npz tofile DataSource datetime64 geterr seterr
+    seterrcall getbufsize get_printoptions set_printoptions shares_memory may_share_memory chdir
+    dump clarkson_woodruff_transform qmc_quad get_num_threads set_num_threads NormalDist dispatch
 """
 _PURE, _IMPURE = frozenset(_PURE_MODULES.split()), frozenset(_IMPURE_NAMES.split())
 _LOGGING = {"debug", "info", "warning", "warn", "error", "exception", "critical", "log", "pprint"}
@@ -75,6 +76,21 @@ def is_pure(value: Any) -> bool:
         any(".".join(parts[:n]) in _PURE for n in (1, 2, 3))
         and not module.startswith(_IMPURE_MODULES)
         and getattr(value, "__name__", None) not in _IMPURE
+    )
+
+
+def is_numeric(function: Any) -> bool:
+    """Whether it is code of NumPy or SciPy that reads and writes no file and no setting."""
+    owner = getattr(function, "__self__", None)
+    owner = function if owner is None or inspect.ismodule(owner) else owner
+    is_code = inspect.isroutine(owner) or isinstance(owner, type | type(np.sum))
+    module = module_of(getattr(owner, "__objclass__", owner) if is_code else type(owner))
+    if isinstance(owner, np.ufunc):
+        return is_pure(owner)
+    return (
+        module.partition(".")[0] in ("numpy", "scipy")
+        and not module.startswith(_NOT_NUMERIC)
+        and getattr(function, "__name__", None) not in _IMPURE
     )
 
 

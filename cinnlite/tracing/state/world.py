@@ -70,6 +70,8 @@ class History:
         #: The first values of each length, and how many traces have met a new one.
         self.lengths: dict[str, set[int]] = {}
         self.resizes = 0
+        #: The assumptions about data that some call has found to be false.
+        self.mispredicted: set[Any] = set()
         self.short_versions = 0  # the traces for short lengths of `dynamic=` axes
 
 
@@ -86,12 +88,14 @@ class World:
     ) -> None:
         """`package` is that of the jitted function, whose code is the user's wherever it lies."""
         self.script = Script(args=args, kwargs=kwargs, journal=journal)
-        self.package, self.history = package, history
+        self.package, self.history, self.journal = package, history, journal
         self.handlers: list[Handler] = []
         #: By id, what was made in a value's image, with the code of that value.
         self.originals: dict[int, tuple[Any, str]] = {}
         self.refusals: list[Error] = []
-        self.foreign_calls = 0
+        self.foreign_calls = self.draws = 0  # the second are those that only draw from NumPy
+        #: By id, the library's objects that the kernel uses, with the code of each.
+        self.late_objects: dict[int, tuple[Any, str]] = {}
         self.has_numbers = False
         self.asked: list[Number] = []  # those that a test has been made of
         self.acted_at = ""  # the line of a foreign call that may have done what cannot be undone
