@@ -17,6 +17,7 @@ from cinnlite.errors import CompileError
 
 DECLARATIONS = """
 int cinnlite_entry(const char *args, void *parallel_for, int64_t threads, void *poll);
+extern intptr_t cinnlite_loops[];
 void *cinnlite_get_pool(void);
 void *cinnlite_get_poll(void);
 void cinnlite_free(void *handed);

@@ -11,7 +11,13 @@ from cinnlite.codegen.helpers import Helpers
 from cinnlite.ir.stmt import Extern
 
 #: The paragraphs that each needs before it.
-_NEEDS = {"solve": ["eliminate"], "pivots": ["eliminate"], "polar": ["generator"]}
+_NEEDS = {
+    "solve": ["eliminate"],
+    "det": ["eliminate", "product"],
+    "slogdet": ["eliminate", "product"],
+    "fft": ["butterflies"],
+    "polar": ["generator"],
+}
 
 
 def packaged(name: str) -> str:
@@ -21,10 +27,16 @@ def packaged(name: str) -> str:
 def define(extern: Extern, helpers: Helpers) -> str:
     """The name of its function, which is added to the `helpers`."""
     name, paragraphs = extern.routine.native, _paragraphs()
-    for needed in _NEEDS.get(name, []) if name in paragraphs else ["generator"]:
-        helpers.functions[f"cinnlite_{needed}"] = paragraphs[needed]
-    helpers.functions[own := f"cinnlite_{name}"] = paragraphs.get(name) or _draw(extern, helpers)
-    return own
+    if extern.routine.loop:
+        name, needs, text = f"ufunc{extern.number}", ["ufunc"], _ufunc(extern)
+        helpers.functions.setdefault("cinnlite_loops", "extern intptr_t cinnlite_loops[];")
+    elif name in paragraphs:
+        needs, text = _NEEDS.get(name, []), paragraphs[name]
+    else:
+        needs, text = ["generator"], _draw(extern, helpers)
+    helpers.functions |= {f"cinnlite_{needed}": paragraphs[needed] for needed in needs}
+    helpers.functions[f"cinnlite_{name}"] = text
+    return f"cinnlite_{name}"
 
 
 @cache
@@ -42,4 +54,19 @@ def _draw(extern: Extern, helpers: Helpers) -> str:
         f"{result} {name}({', '.join(['void *', *types.values()])});\n"
         f"INLINE int cinnlite_{name}(const int64_t *handle, {parameters}{result} *out) {{\n"
         f"    return *out = {name}({', *'.join(['GENERATOR(handle)->bits', *types])}), 0;\n}}"
+    )
+
+
+def _ufunc(extern: Extern) -> str:
+    assert extern.routine.loop
+    steps, is_threaded = extern.routine.loop.steps, extern.routine.is_threaded
+    names = [f"x{n}" for n in range(len(steps))]
+    parameters = ["int64_t n", *(f"const void *{name}" for name in names)]
+    parameters += ["cinnlite_pool *pool", "int64_t threads"] * is_threaded
+    fields = f"{len(steps)}, {{{', '.join(names)}}}, {{{', '.join(map(str, steps))}}}"
+    call = "pool(cinnlite_ufunc, &u, n, 100, threads)" if is_threaded else "cinnlite_ufunc(&u, 0, n, 0)"
+    return (
+        f"INLINE int cinnlite_ufunc{extern.number}({', '.join(parameters)}) {{\n"
+        f"    struct cinnlite_ufunc u = {{&cinnlite_loops[{2 * extern.number}], {fields}}};\n"
+        f"    return {call}, 0;\n}}"
     )

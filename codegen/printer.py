@@ -303,7 +303,7 @@ class Printer:
         routine, text = extern.routine, self.expressions.text
         values = list(map(text, extern.sizes))
         values += map(self.expressions.address, extern.inputs + extern.outputs)
-        values += ["parallel_for", text(THREADS)] * routine.is_threaded
+        values += ["parallel_for", text(THREADS)] if routine.is_threaded else []
         status = "" if extern.status is None else f"{text(extern.status)} = "
         return wrapped(f"{status}{natives.define(extern, self.helpers)}(", values, ");")
 

@@ -6,7 +6,7 @@ from cinnlite.codegen.helpers import ALLOCATE
 from cinnlite.codegen.natives import packaged
 from cinnlite.codegen.printer import CParameter, Printer, definition, wrapped
 from cinnlite.codegen.toolchain import OLDEST_GCC, TOO_OLD
-from cinnlite.ir.stmt import Buffer
+from cinnlite.ir.stmt import Buffer, Extern
 
 POOL_TYPES = """\
 typedef void cinnlite_task(const void *args, int64_t begin, int64_t end, int64_t worker);
@@ -81,6 +81,9 @@ def library_source(printer: Printer) -> str:
     lines += wrapped(f"return {printer.kernel}(", values, ");")
     parameters = ["const int64_t *args", "cinnlite_pool *parallel_for", "int64_t threads"]
     entry = definition("int cinnlite_entry", [*parameters, "cinnlite_poll *poll"], lines)
+    externs = (x for x in printer.function.statements() if isinstance(x, Extern))
+    if ends := [2 * x.number + 2 for x in externs if x.routine.loop]:
+        entry = f"intptr_t cinnlite_loops[{max(ends)}];\n\n{entry}"
     return kernel_source(printer, entry, pool_types=True, first=f"{_POLL_TYPE}\n")
 
 

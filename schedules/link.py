@@ -253,7 +253,8 @@ def _batched(call: Extern, batch: Batch) -> Body:
         status = Buffer("status", INT64, None).at()
         before.append(Allocate(status.buffer))
         after.append(If(status.ne(0), (Fail(call.routine.failure),)))
-    call = Extern(call.routine, call.sizes, (*loads[:count],), (*loads[count:],), spans, status)
+    inputs, outputs = tuple(loads[:count]), tuple(loads[count:])
+    call = replace(call, inputs=inputs, outputs=outputs, spans=spans, status=status)
     body = *before, call, *after
     return body if batch.count is ONE else (For(item, batch.count, body),)
 

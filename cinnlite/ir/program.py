@@ -307,8 +307,9 @@ class Program:
                 case Raise(requirement):
                     yield requirement.message
                 case Extern(routine):
-                    failure = routine.failure and routine.failure.message
+                    failure = routine.failure and (routine.failure.message, type(routine.failure.raised))
                     yield routine.title, routine.native, bool(routine.callback), failure
+                    yield routine.loop and routine.loop[1:], routine.is_threaded
             if isinstance(statement, Loop) and statement.skew:
                 yield [strip[:3] for strip in statement.skew.strips], *statement.skew[1:]
             yield from map(text, polys_of(statement))

@@ -50,6 +50,14 @@ class Batch(NamedTuple):
         return self.count, *self.spans, *self.steps, self.scratch
 
 
+class Loop(NamedTuple):
+    """One of the compiled loops of a ufunc, and the bytes between the elements of each operand."""
+
+    ufunc: Any
+    types: str  # as in `ufunc.types`
+    steps: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Routine:
     """A `callback`, or the name of a `native` function. With both, exported C has the second."""
@@ -61,3 +69,8 @@ class Routine:
     failure: Requirement | None = None  # for which the native function may return 1
     is_threaded: bool = False  # whether that takes the pool
     draws: bool = False  # whether it draws from one of NumPy's random generators
+    loop: Loop | None = None  # which the native function runs
+
+    @property
+    def needs_python(self) -> bool:
+        return self.draws or bool(self.loop) or not self.native

@@ -3,24 +3,9 @@
 Importing this fills the tables of `cinnlite.tracing.registry`.
 """
 
-from cinnlite.numpy_ops import (
-    creation,
-    elementwise,
-    gathering,
-    methods,
-    products,
-    reductions,
-    sampled,
-    scalars,
-    scans,
-    shapes,
-    statistics,
-    traits,
-    ufuncs,
-    writing,
-)
+from cinnlite.numpy_ops import (composed, counting, creation, draws, elementwise, fourier, gathering, linalg, methods, ordering, products, quantiles, reductions, sampled, scalars, scans, sets, shapes, softmax, statistics, traits, ufuncs, writing)
 
 #: The modules that implement functions, as the manual lists them.
-FAMILIES = elementwise, reductions, products, shapes, gathering, scans, sampled, statistics, writing
+FAMILIES = (elementwise, reductions, products, shapes, gathering, scans, sampled, statistics, ordering, quantiles, sets, counting, linalg, fourier, softmax, writing)
 
-__all__ = ["FAMILIES", "creation", "methods", "scalars", "traits", "ufuncs"]
+__all__ = ["FAMILIES", "composed", "creation", "draws", "methods", "scalars", "traits", "ufuncs"]

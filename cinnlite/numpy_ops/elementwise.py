@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from cinnlite.tracing.compaction import nonzero
 from cinnlite import pe
 from cinnlite.ir.expr import from_parts
 from cinnlite.lang.convert import as_expr
@@ -15,15 +17,17 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.numpy_ops.ufuncs import apply
 from cinnlite.pe.broadcast import elementwise
 from cinnlite.tracing.operands import array, cast, is_inexact, operand, result_type
-from cinnlite.tracing.registry import Gives, implements
-from cinnlite.tracing.repeating import repeated
+from cinnlite.tracing.registry import Gives, decline, implements
+from cinnlite.tracing.repeating import FEW, repeated
 from cinnlite.tracing.state.refusal import refuse
 
 
 @implements("where", Gives.ARRAY)
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Tensor:
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+    if x is None and y is None and array(condition).ndim:
+        return tuple(nonzero(cast(condition, bool)))
     if x is None or y is None:
-        refuse("the shape of np.where(mask) depends on the data. Use np.where(mask, a, b).")
+        decline()
     return array(pe.where(*map(operand, (condition, x, y))))
 
 
@@ -189,3 +193,13 @@ implements("result_type")(lambda *arrays_and_dtypes: result_type(*arrays_and_dty
 @implements("iscomplexobj")
 def iscomplexobj(x: Any) -> bool:
     return array(x).dtype.kind == "c"
+
+
+@implements("vander")
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:
+    x = cast(x, np.promote_types(array(x).dtype, int))
+    count = x.shape[0] if N is None and x.ndim else N
+    if x.ndim != 1 or type(count) is not int or not 0 < count <= FEW:
+        decline()
+    powers = list(accumulate([x] * (count - 1), pe.multiply, initial=ones_like(x)))
+    return pe.concatenate([y[:, None] for y in (powers if increasing else powers[::-1])], 1)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cinnlite.tracing.trace import current
 from cinnlite.errors import ShapeError, user_line
 from cinnlite.tracing.registry import ATTRIBUTES, METHODS
 
@@ -16,6 +17,10 @@ def _gathered(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda x, *ints, **keywords: function(
         x, ints[0] if len(ints) == 1 else ints or None, **keywords
     )
+
+
+def _in_place(function: Callable[..., Any]) -> Callable[..., None]:
+    return lambda x, *args, **keywords: x.__setitem__(..., function(x, *args, **keywords))
 
 
 def _astype(x: Any, dtype: Any, **keywords: Any) -> Any:
@@ -37,8 +42,8 @@ ATTRIBUTES |= {
 }
 
 _AS_FUNCTIONS = """
-    all any argmax argmin cumprod cumsum diagonal dot max mean min prod ravel repeat round
-    squeeze std sum swapaxes take trace var
+    all any argmax argmin argpartition argsort choose cumprod cumsum diagonal dot max mean min
+    nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var
 """
 
 METHODS |= {
@@ -46,9 +51,13 @@ METHODS |= {
     **dict.fromkeys(["conj", "conjugate"], lambda x: np.conj(x) if x.dtype.kind == "c" else x),
     "astype": _astype,
     "clip": lambda x, min=None, max=None, **keywords: np.clip(x, min, max, **keywords),
+    "compress": lambda x, condition, *rest, **named: np.compress(condition, x, *rest, **named),
     "copy": lambda x, order="C": np.copy(x, order=order),
     "fill": _fill,
     "flatten": lambda x, order="C": np.copy(np.ravel(x, order)),
+    "partition": _in_place(np.partition),
+    "sort": _in_place(np.sort),
     "reshape": _gathered(np.reshape),
+    "view": lambda *args, **keywords: current().call_back(np.ndarray.view, args, keywords),
     "transpose": _gathered(np.transpose),
 }

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from cinnlite import pe
-from cinnlite.ir.index import MAX_ELEMENTS
+from cinnlite.ir.index import MAX_ELEMENTS, greatest
 from cinnlite.lang.compute import compute
 from cinnlite.lang.tensor import Tensor
-from cinnlite.numpy_ops import elementwise, gathering, reductions, shapes
+from cinnlite.numpy_ops import elementwise, gathering, reductions, scans, shapes
 from cinnlite.pe.choice import select
 from cinnlite.tracing import prelude
 from cinnlite.tracing.operands import (
@@ -25,7 +25,7 @@ from cinnlite.tracing.operands import (
     result_type,
     widened,
 )
-from cinnlite.tracing.registry import IN_LOOPS, implements
+from cinnlite.tracing.registry import IN_LOOPS, decline, implements
 from cinnlite.tracing.trace import current
 from cinnlite.tracing.traced import Traced
 
@@ -115,15 +115,41 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
 
 
 @implements("linspace")
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Tensor:
-    dtype = result_type(operand(start), operand(stop), 1.0)
-    first, last, count = cast(start, dtype), cast(stop, dtype), operator.index(num)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    wide = result_type(operand(start), operand(stop), 1.0)
+    first, last, count = cast(start, wide), cast(stop, wide), operator.index(num)
     if count < 0:
         raise ValueError(f"the number of samples must be 0 or more, not {count}")
+    if retstep and count <= endpoint:
+        decline()
     step = (last - first) / max(count - bool(endpoint), 1)
     n = pe.arange(count)[(..., *[None] * step.ndim)]
-    points = cast(n, dtype) * step + first
-    return array(pe.where(n == count - 1, last, points) if endpoint and count > 1 else points)
+    points = cast(n, wide) * step + first
+    points = array(pe.where(n == count - 1, last, points) if endpoint and count > 1 else points)
+    is_whole = dtype is not None and np.dtype(dtype).kind in "iu"
+    points = cast(shapes.moveaxis(pe.floor(points) if is_whole else points, 0, axis), dtype)
+    return (points, step) if retstep else points
+
+
+@implements("unwrap")
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Tensor:
+    x, period = array(p), operand(period)
+    if x.dtype.kind != "f" or result_type(x, period) != x.dtype or not x.ndim:
+        decline()
+    d, half, steps = normalize_axis_index(axis, x.ndim), period / 2, shapes.diff(x, axis=axis)
+    nearest = (steps + half) % period - half
+    nearest = pe.where((nearest == -half) & (steps > 0), half, nearest)
+    jumps = pe.where(abs(steps) < (half if discont is None else operand(discont)), 0, nearest - steps)
+    rest = along(x, d, slice(1, None)) + scans.accumulate(np.add, jumps, d)
+    return pe.concatenate([along(x, d, slice(1)), rest], d)
 
 
 @implements("searchsorted")
@@ -207,7 +233,7 @@ def _line(a: Any, length: Any = None) -> Tensor:
 
 
 def _longest(line: Tensor) -> int:
-    return n if isinstance(n := line.shape[0], int) else MAX_ELEMENTS
+    return n if (n := greatest(line._stage.shape[0]).constant) is not None else MAX_ELEMENTS
 
 
 def _along(line: Tensor, like: Tensor, axis: int) -> Tensor:

@@ -11,7 +11,7 @@ _TRAITS = {
     """,
     Trait.FLATTENS: "ravel",
     Trait.PART: "real imag",
-    Trait.IS_SAME: "astype atleast_1d atleast_2d diff real round around squeeze",
+    Trait.IS_SAME: "astype atleast_1d atleast_2d diff linalg.matrix_power real round around squeeze",
     Trait.CONVERTS: "astype",
     Trait.TAKES_INTS: "array asarray clip copyto fill_diagonal full full_like select where",
     Trait.ELEMENTWISE: "astype clip imag real round where",
@@ -19,6 +19,10 @@ _TRAITS = {
         linalg.cholesky linalg.cond linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.pinv
         linalg.qr linalg.slogdet linalg.solve linalg.svd linalg.svdvals scipy.linalg.cho_factor
         scipy.linalg.cho_solve scipy.linalg.solve_triangular
+    """,
+    Trait.BATCHED: """
+        linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.qr linalg.slogdet
+        linalg.svd linalg.svdvals
     """,
     Trait.TAKES_WHERE: "all any mean prod std sum var",
 }

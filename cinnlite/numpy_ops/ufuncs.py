@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from cinnlite.errors import DTypeError
+from cinnlite.numpy_ops.loops import in_its_loop
 from cinnlite import pe
 from cinnlite.lang.convert import as_number
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import special
 from cinnlite.pe.promotion import type_of
-from cinnlite.tracing.operands import array, cast, is_inexact, operand, widened
+from cinnlite.tracing.operands import array, cast, is_inexact, operand, result_type, widened
 from cinnlite.tracing.registry import EMITTERS, FORMULAS, UFUNC_METHODS, Implementation, formula_of
 
 #: The ufuncs that an emitter of the same name serves.
@@ -69,6 +71,8 @@ _FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
 
 FORMULAS.update([*_FORMULAS.items(), *special.FORMULAS.items()])
 
+#: The formulas that hold for complex numbers too.
+_ON_COMPLEX = np.positive, np.square, np.reciprocal
 #: The formulas that a reduction can fold by.
 IN_SCALARS = np.logaddexp, np.logaddexp2
 
@@ -76,11 +80,20 @@ IN_SCALARS = np.logaddexp, np.logaddexp2
 def apply(ufunc: np.ufunc, *values: Any) -> Any:
     """`ufunc(*values)`."""
     operands = list(map(operand, values))
+    is_complex = any(result_type(x).kind == "c" for x in operands)
+    formula = None if is_complex and ufunc not in _ON_COMPLEX else formula_of(ufunc)
     if ufunc in EMITTERS:
-        return array(EMITTERS[ufunc](*operands))
-    formula, dtypes = formula_of(ufunc), _loop(ufunc, operands)
-    assert formula
-    result = formula(*(widened(cast(x, t)) for x, t in zip(operands, dtypes, strict=False)))
+        try:
+            return array(EMITTERS[ufunc](*operands))
+        except DTypeError:
+            if not is_complex:
+                raise
+    dtypes = _loop(ufunc, operands)
+    if formula:
+        result = formula(*(widened(cast(x, t)) for x, t in zip(operands, dtypes, strict=False)))
+    else:
+        result = in_its_loop(ufunc, operands, dtypes)
+        result = result[0] if ufunc.nout == 1 else result
     if ufunc.nout == 1:
         return cast(result, dtypes[-1])
     return tuple(map(cast, result, dtypes[ufunc.nin :]))

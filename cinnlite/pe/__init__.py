@@ -7,11 +7,14 @@ from cinnlite.pe.binary import *
 from cinnlite.pe.broadcast import *
 from cinnlite.pe.choice import *
 from cinnlite.pe.compound import *
+from cinnlite.pe.fourier import *
 from cinnlite.pe.functions import *
 from cinnlite.pe.gather import *
 from cinnlite.pe.joining import *
+from cinnlite.pe.linear import *
 from cinnlite.pe.making import *
 from cinnlite.pe.nn import *
+from cinnlite.pe.ordering import *
 from cinnlite.pe.reduce import *
 from cinnlite.pe.repeating import *
 from cinnlite.pe.reshaping import *

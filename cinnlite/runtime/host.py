@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cinnlite.codegen._ffi import ffi
-from cinnlite.codegen.replay import Plans
 from cinnlite.errors import CalledFrom, Misprediction, source_of
 from cinnlite.ir.index import Poly
 from cinnlite.ir.program import Block, Extern, Loop, Program, Slot, blocks, operands_of, walk
@@ -24,7 +23,6 @@ from cinnlite.ir.routine import Strided
 from cinnlite.runtime.arguments import Array
 from cinnlite.runtime.generators import Generators
 from cinnlite.runtime.libraries import runtime
-from cinnlite.runtime.threads import get_num_threads
 
 _here = threading.local()  # its `host` is that of the thread's innermost kernel
 
@@ -134,25 +132,6 @@ class Host(ExitStack):
             return callback(inputs, sizes, self._objects)
 
 
-def in_threads(task: Callable[[int], object], count: int) -> None:
-    """Call `task` on each of `range(count)`, on the kernels' own threads. It must drop the GIL."""
-    errors: dict[int, BaseException] = {}
-
-    def guarded(number: int) -> None:
-        try:
-            with np.errstate(all="ignore"):
-                if not errors or number < min(errors):
-                    task(number)
-        except BaseException as error:
-            errors[number] = error
-
-    runtime().cinnlite_in_threads(ffi.cast("void *", id(guarded)), count, get_num_threads())
-    if interruption := _raised().pop(threading.get_ident(), None):
-        raise interruption
-    if errors:
-        raise errors[min(errors)]
-
-
 def _serve(number: int, address: int) -> None:
     _here.host.serve(number, address)
 
@@ -160,11 +139,6 @@ def _serve(number: int, address: int) -> None:
 @cache
 def _register() -> None:
     runtime().cinnlite_serve_by(ffi.cast("void *", id(_serve)))
-
-
-@cache
-def _raised() -> dict[int, BaseException]:
-    return Plans(runtime()).raised
 
 
 def _as_bytes(array: Array) -> Array:

@@ -98,7 +98,7 @@ class Kernel:
         from cinnlite.codegen.export import export
 
         for extern in self._program.externs:
-            if extern.routine.draws or not extern.routine.native:
+            if extern.routine.needs_python:
                 raise TraceError(
                     f"{extern.line}: {self.name} cannot be exported, as it calls "
                     f"{extern.routine.title}, which needs Python. Make that call outside the "

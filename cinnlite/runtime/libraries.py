@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from importlib import import_module
@@ -34,7 +35,28 @@ def of_program(program: Program, key: object, target: Target, source: Callable[[
 
         library = _compiled(key, target, on_a_miss, *linked)
     runtime()
-    return load(library)
+    loaded = load(library)
+    for n, loop in enumerate(extern.routine.loop for extern in program.externs):
+        if loop:
+            loaded.cinnlite_loops[2 * n : 2 * n + 2] = compiled_loop(loop.ufunc, loop.types)
+    return loaded
+
+
+class _Ufunc(ctypes.Structure):
+    """The start of `PyUFuncObject`, which is in NumPy's ABI."""
+
+    _fields_ = (
+        ("head", ctypes.c_char * object.__basicsize__),
+        ("counts", ctypes.c_int * 4),
+        ("functions", ctypes.POINTER(ctypes.c_ssize_t)),
+        ("data", ctypes.POINTER(ctypes.c_ssize_t)),
+    )
+
+
+def compiled_loop(ufunc: Any, types: str) -> list[int]:
+    """The addresses of its function and of that's data. The first is 0 if it has none."""
+    its, n = _Ufunc.from_address(id(ufunc)), ufunc.types.index(types)
+    return [table[n] if table else 0 for table in (its.functions, its.data)]
 
 
 def runtime() -> Any:

@@ -10,7 +10,7 @@ from cinnlite.ir.control import Blank, Control, Evaluation
 from cinnlite.ir.dtype import BOOL, DType
 from cinnlite.ir.expr import FALSE, TRUE, Const, Expr, Index, nonnegative
 from cinnlite.ir.graph import Read, Requirement, Stage
-from cinnlite.ir.index import MAX_ELEMENTS, counters, evaluate, magnitude
+from cinnlite.ir.index import MAX_ELEMENTS, ONE, ZERO, Poly, counters, evaluate, magnitude
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing.memory import Memory
@@ -90,6 +90,18 @@ def assume(holds: Tensor, what: str, error: type[Error] = DomainError) -> None:
         holds, error, f"this kernel assumes that {what}", Misprediction("", (user_line(), what))
     )
     current().may_mispredict()
+
+
+def wariness(what: str, failure: Requirement) -> tuple[Poly, Requirement]:
+    """Whether a native routine is to be *wary*, and what its failure means.
+
+    A wary one fails where NumPy might do otherwise, and the trace then leaves the call to NumPy.
+    A kernel that stands alone has no such way out, so its routines fail only with `failure`.
+    """
+    if current().assumptions.is_standalone:
+        return ZERO, failure
+    current().may_mispredict()
+    return ONE, failure._replace(raised=Misprediction("", (user_line(), what)))
 
 
 def bound_of(value: Expr) -> int:

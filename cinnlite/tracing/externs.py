@@ -88,9 +88,11 @@ def called_back(
     lengths: Sequence[Measured] = (),
     site: Hashable = None,
     draws: bool = False,
+    is_dense: bool = False,
 ) -> list[Tensor]:
     """A tensor for each leaf of the outline that has a dtype."""
-    trace, windows = current(), list(map(_window, operands))
+    trace = current()
+    windows = [_window(x, is_dense) for x in operands]
     trace.call_backs += 1
     views = [view for _, view in windows]
     where = f"{user_line()}: {title}"
@@ -115,19 +117,29 @@ def library(
     function: Callable[..., Any],
     operands: Sequence[Tensor],
     results: Sequence[Like],
-    lengths: Sequence[Measured] = (),
+    /,
     **constants: Any,
 ) -> list[Tensor]:
     """`function(*operands, **constants)`, which gives a new array like each of `results`.
 
-    Several come in a tuple.
+    Several come in a tuple. The rows of the operands are dense.
     """
     shapes = [_extents(shape) for shape, _ in results]
-    invocation, outline = described(function, len(operands), results, constants)
-    return called_back(title, invocation, operands, outline, shapes, lengths)
+    invocation, outline = _described(function, len(operands), results, constants)
+    return called_back(title, invocation, operands, outline, shapes, is_dense=True)
 
 
-def described(
+def as_callback(
+    title: str, function: Callable[..., Any], operands: Sequence[Tensor], results: Sequence[Like]
+) -> Callback:
+    """The other form of a native routine, all of whose shapes are fixed."""
+    invocation, outline = _described(function, len(operands), results, {})
+    views = [Strided(x._stage.shape, dense_strides(x._stage.shape)) for x in operands]
+    shapes = [_extents(shape) for shape, _ in results]
+    return Callback(invocation, views, outline, shapes, (), 0, None, title)
+
+
+def _described(
     function: Callable[..., Any], count: int, results: Sequence[Like], constants: dict[str, Any]
 ) -> tuple[Invocation, Outline]:
     parts = tuple(Leaf(np.ndarray, as_dtype(dtype).numpy, len(shape)) for shape, dtype in results)
@@ -139,7 +151,7 @@ def _extents(shape: Sequence[Any]) -> tuple[Poly, ...]:
     return tuple(n if isinstance(n, Poly) else as_size(n) for n in shape)
 
 
-def _window(x: Tensor) -> tuple[tuple[Stage, Poly], Strided]:
+def _window(x: Tensor, is_dense: bool) -> tuple[tuple[Stage, Poly], Strided]:
     """A view is passed where it lies, if what it shows is stored anyway or is no larger."""
     stage = x._stage
     read: Read = stage.read([ZERO if a.extent is ONE else poly(a) for a in stage.axes])
@@ -150,6 +162,7 @@ def _window(x: Tensor) -> tuple[tuple[Stage, Poly], Strided]:
     strides = [offset.slope(axis) for axis in stage.axes]
     steps = tuple(step for step in strides if step is not None and step.is_nonnegative)
     is_linear = len(steps) == len(strides) and all(s.free.isdisjoint(stage.axes) for s in steps)
+    is_linear &= not is_dense or strides[-1:] == [ONE]
     is_stored = source.is_input or volume(source) <= volume(stage)
     if is_linear and is_stored and len(source.dtypes) == 1 and product(stage.shape) is not ZERO:
         start = substitute(offset, dict.fromkeys(stage.axes, ZERO))

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from cinnlite.runtime.threaded import by_matrices
 from cinnlite.errors import Error, user_line
 from cinnlite.ir.control import Failure
 from cinnlite.ir.expr import FALSE
@@ -64,6 +65,8 @@ def call_library(function: Any, args: Any, kwargs: Any, shaping: Any = ()) -> An
     if has(real, Trait.WRITES) or title.endswith((".at", ".shuffle")):
         args[0][...] = _Call(title, _on_a_copy, (function, *args), kwargs).result()
         return None
+    if has(real, Trait.BATCHED) and args and getattr(args[0], "ndim", 0) > 2:
+        function, args = by_matrices, (function, *args)
     if (out := kwargs.get("out")) is None:
         return _Call(title, function, args, kwargs).result(has(real, Trait.REGULAR))
     made = _Call(title, _into_a_copy, (function, *args), kwargs).result()

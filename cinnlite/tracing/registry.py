@@ -45,6 +45,7 @@ class Trait(Enum):
     TAKES_INTS = auto()  # its Python ints are values, and say nothing of shapes
     ELEMENTWISE = auto()
     REGULAR = auto()  # its operands' shapes and dtypes decide those of its result
+    BATCHED = auto()  # it takes each matrix of its first operand by itself
     TAKES_WHERE = auto()  # it is a reduction that needs no initial value beside where=
 
 

@@ -171,7 +171,7 @@ class Foreign(Handler):
     def _traced(self, name: str) -> Any:
         """The method as code that can take stand-ins, if it is Python from another package."""
         function, place, receiver = self.value, self.place, []
-        if type(function) is MethodType:
+        if type(function) is MethodType and not is_numeric(function):
             receiver = [self.attribute("__self__")]
             function, place = function.__func__, place._replace(code=f"{self.code}.__func__")
         elif type(function) is not FunctionType:
