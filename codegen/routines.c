@@ -189,29 +189,48 @@ static void cinnlite_butterflies(struct cinnlite_point *z, int64_t n, const int 
 
 /* fft: `lines` transforms of length n up to 4,096, with no factor above 127. The points of a line are
    `from` elements apart in x and `to` in y. In the time domain they may be real, if n is even.
-   It fails if it finds no memory or, if it is wary, a point that is not finite. */
+   It fails if it finds no memory or, if it is wary, a point that is not finite.
+   A transform may be the second step of one that is `parts` times as long. Point j of line k is then
+   twiddled by root j (k % period) of that, the first few of which follow the n roots of its own. */
 struct cinnlite_fft {
-    int64_t n, lines, from, to, is_real, is_inverse, is_wary;
+    int64_t n, lines, from, to, parts, period, is_real, is_inverse, is_wary;
     const double *x, *roots, *scale;
     double *y;
     int *fails, radices[13];
     int16_t places[4097]; /* where the butterflies leave each term */
 };
 #define LANES(at) ((cinnlite_lanes){f->x[in[0] + (at)], f->x[in[1] + (at)], f->x[in[2] + (at)], f->x[in[3] + (at)]})
+INLINE void cinnlite_twiddle(const struct cinnlite_fft *f, const int64_t *turns, uint32_t j, cinnlite_lanes *w) {
+    for (int l = 0; l < 4; l++) {
+        uint32_t power = (uint32_t)turns[l] * j, parts = f->parts;
+        const double *a = f->roots + 2 * (power / parts), *b = f->roots + 2 * (f->n + power % parts);
+        w[0][l] = a[0] * b[0] - a[1] * b[1], w[1][l] = (a[0] * b[1] + a[1] * b[0]) * (f->is_inverse ? -1 : 1);
+    }
+}
 static void cinnlite_lines(const void *args, int64_t begin, int64_t end, int64_t worker) {
     const struct cinnlite_fft *f = args;
     int64_t h = f->n >> f->is_real, is_half_in = f->is_real && f->is_inverse, is_half_out = f->is_real && !f->is_inverse;
-    int64_t from = 2 * f->from, to = 2 * f->to, imaginary = is_half_out ? f->from : 1, in[4], out[4];
+    int64_t from = 2 * f->from, to = 2 * f->to, imaginary = is_half_out ? f->from : 1, in[4], out[4], turns[4];
     char *memory = __builtin_malloc(64 * (h + 2));
     struct cinnlite_point *z = (void *)(memory + -(uintptr_t)memory % 64), a, b, t;
+    cinnlite_lanes fine[16][2], coarse[2];
     int fails = ((void)worker, !memory);
     for (int64_t block = begin; block < end && !fails; block++) {
         for (int l = 0; l < 4; l++) {
             int64_t line = 4 * block + l < f->lines ? 4 * block + l : f->lines - 1;
+            turns[l] = line % f->period;
             in[l] = line / f->from * (h + is_half_in) * from + line % f->from * (2 - is_half_out);
             out[l] = line / f->to * (h + is_half_out) * to + line % f->to * (2 - is_half_in);
         }
-        for (int64_t j = 0; j < h + is_half_in; j++) z[j] = POINT(LANES(j * from), LANES(j * from + imaginary));
+        for (int64_t j = 0; j < h + is_half_in; j++) {
+            if (from > 2) __builtin_prefetch(f->x + in[3] + (j + 16) * from + imaginary);
+            z[j] = POINT(LANES(j * from), LANES(j * from + imaginary));
+        }
+        for (int64_t j = 0; f->parts > 1 && j < h + is_half_in; j++) {
+            if (j < 16) cinnlite_twiddle(f, turns, j, fine[j]);
+            if (j % 16 == 0) cinnlite_twiddle(f, turns, j, coarse);
+            t = TIMES(z[j], fine[j % 16]), z[j] = TIMES(t, coarse);
+        }
         if (is_half_in) z[0].im = z[h].im = (cinnlite_lanes){0};
         for (int64_t k = 0; is_half_in && 2 * k <= h; k++) { /* to the terms of the even points plus i times the odd */
             b = POINT(z[h - k].re, -z[h - k].im), a = PLUS(z[k], b), t = MINUS(z[k], b), b = TIMES(t, f->roots + 2 * (h - k));
@@ -226,6 +245,7 @@ static void cinnlite_lines(const void *args, int64_t begin, int64_t end, int64_t
                 b = z[f->places[h - k]], b.im = -b.im, t = MINUS(a, b), a = PLUS(a, b);
                 b = TIMES(t, f->roots + 2 * k), a = MINUS_I(a, b);
             }
+            if (to > 2) __builtin_prefetch(y + out[3] + (k + 16) * to + second, 1);
             a.re *= scale, a.im *= scale;
             _Pragma("GCC unroll 4") for (int l = 0; l < 4; l++) y[out[l] + k * to] = a.re[l], y[out[l] + k * to + second] = a.im[l];
         }
@@ -233,10 +253,11 @@ static void cinnlite_lines(const void *args, int64_t begin, int64_t end, int64_t
     __builtin_free(memory);
     if (fails) __atomic_store_n(f->fails, 1, __ATOMIC_RELAXED);
 }
-static int cinnlite_fft(int64_t n, int64_t lines, int64_t from, int64_t to, int64_t is_real, int64_t is_inverse, int64_t is_wary,
-        const double *x, const double *roots, const double *scale, double *y, cinnlite_pool *pool, int64_t threads) {
+static int cinnlite_fft(int64_t n, int64_t lines, int64_t from, int64_t to, int64_t parts, int64_t period,
+        int64_t is_real, int64_t is_inverse, int64_t is_wary, const double *x, const double *roots,
+        const double *scale, double *y, cinnlite_pool *pool, int64_t threads) {
     int fails = 0, count = 0, span = n >> is_real;
-    struct cinnlite_fft f = {n, lines, from, to, is_real, is_inverse, is_wary, x, roots, scale, y, &fails, {0}, {0}};
+    struct cinnlite_fft f = {n, lines, from, to, parts, period, is_real, is_inverse, is_wary, x, roots, scale, y, &fails, {0}, {0}};
     for (int done = 1, p = 3; span > 1; done *= p) { /* odd factors first, which keeps the middle term of real points real */
         if (span & (span - 1)) while (span % p) p += 2;
         else p = __builtin_ctz(span) % 2 ? 2 : 4;

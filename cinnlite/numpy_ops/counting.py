@@ -15,7 +15,7 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.numpy_ops import ordering, sampled, shapes
 from cinnlite.pe.scattering import scatter
 from cinnlite.tracing.checks import assume, may_assume, require
-from cinnlite.tracing.compaction import gathered
+from cinnlite.tracing.compaction import gathered, scattered
 from cinnlite.tracing.externs import library
 from cinnlite.tracing.measuring import extent
 from cinnlite.tracing.operands import array, cast, holds_tensors, is_fixed, requiring, size
@@ -40,20 +40,22 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tensor:
         terms = requiring(cast(terms, np.float64), same, "np.bincount needs a weight for each value")
     if array(minlength).dtype.kind not in "iu" or (not holds_tensors(minlength) and minlength < 0):
         decline()
-    ids = cast(ids, np.uint8 if ids.dtype == bool else ids.dtype if ids.dtype.kind == "u" else np.uint64)
-    length = minlength
-    if holds_tensors(length) or length <= np.iinfo(ids.dtype).max:
-        high = cast(ordering.extremes(ids)[1], np.uint64)
-        if is_fixed(length) and (holds_tensors(length) or length) and may_assume(_FITS):
-            assume(array(high < cast(length, np.uint64)), _FITS, BoundsError)
-            length = length if isinstance(length, Scalar) else int(length)
-            ids = array(pe.minimum(ids, cast(pe.maximum(array(length) - 1, 0), ids.dtype)))
-        else:
-            is_valid = (cast(high, int) >= 0) & (array(length) >= 0)
-            require(array(is_valid), DomainError, "np.bincount takes no negative number")
-            needed = (pe.clip(cast(high, int), 0, 2**62) + 1) * (array(ids.shape[0]) > 0)
-            length = weak(extent(as_expr(pe.maximum(needed, cast(length, int))), 1))
-    return scatter(pe.full((length,), 0, terms.dtype), {0: ids}, terms, 0, pe.add, what="np.bincount")
+    ids = cast(ids, np.uint8) if ids.dtype == bool else ids
+    length = _length(ids, minlength if holds_tensors(minlength) else int(minlength))
+    return scattered(pe.full((length,), 0, terms.dtype), [ids], terms, pe.add)
+
+
+def _length(ids: Tensor, least: Any) -> Any:
+    """That of a count. It is fixed as long as `least` turns out to be enough."""
+    if isinstance(least, int) and ids.dtype.kind == "u" and least > np.iinfo(ids.dtype).max:
+        return least
+    if is_fixed(least) and (holds_tensors(least) or least) and may_assume(_FITS):
+        assume(pe.reduce_all(cast(ids, np.uint64) < cast(least, np.uint64)), _FITS, BoundsError)
+        return least
+    low, high = ordering.extremes(cast(ids, int))
+    require(array((low >= 0) & (array(least) >= 0)), DomainError, "np.bincount takes no negative number")
+    needed = pe.minimum(high, 2**62) + 1
+    return weak(extent(as_expr(pe.maximum(needed, cast(least, int))), 1))
 
 
 @implements("digitize")
@@ -115,7 +117,7 @@ def _counts(places: Sequence[Tensor], edges: Sequence[Tensor], terms: Tensor) ->
     """Each axis has a bin more meanwhile, for what is outside."""
     wide = cast(terms, float) if terms.dtype.kind == "f" else terms
     zeros = pe.full([own.shape[0] for own in edges], 0, wide.dtype)
-    counts = scatter(zeros, dict(enumerate(places)), wide, 0, pe.add)
+    counts = scattered(zeros, places, wide, pe.add)
     return cast(counts[(slice(-1),) * len(edges)], terms.dtype)
 
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from cinnlite.lang.compute import compute
 from cinnlite import pe
 from cinnlite.errors import OutOfMemoryError, user_line
 from cinnlite.ir.expr import FALSE
 from cinnlite.ir.graph import Requirement
-from cinnlite.ir.index import ONE, ZERO, likely, product
+from cinnlite.ir.index import ONE, ZERO, likely, poly, product
 from cinnlite.ir.routine import Batch, Routine
 from cinnlite.lang.convert import as_size
 from cinnlite.lang.tensor import Tensor
@@ -112,43 +113,34 @@ def _in_four_steps(x: Any, n: int, is_real: bool, is_inverse: bool, scale: float
     d, columns, kept = len(outer), n // rows, rows // 2 + 1 if is_real else rows
     if not (is_real and is_inverse):
         z = _native(pe.reshape(x, (*outer, rows, columns)), d, d, rows, is_real, is_inverse, 1.0)
-        terms: Any = _native(_twiddled(z, n, is_inverse), d + 1, d, columns, False, is_inverse, scale)
+        terms: Any = _native(z, d + 1, d, columns, False, is_inverse, scale, rows)
         if is_real:
             terms = pe.concatenate([terms, pe.conj(terms[..., ::-1, kept - 2 : 0 : -1])], -1)
         return array(pe.reshape(terms, (*outer, n))[..., : n // 2 + 1 if is_real else n])
-    ends = cast(pe.real(x[..., :: n // 2]), complex)
     inner = x[..., 1:-1]
-    whole = pe.concatenate([ends[..., :1], inner, ends[..., 1:], pe.conj(inner[..., ::-1])], -1)
+    first, last = (cast(pe.real(end), complex) for end in (x[..., :1], x[..., -1:]))
+    whole = pe.concatenate([first, inner, last, pe.conj(inner[..., ::-1])], -1)
     terms = pe.reshape(whole, (*outer, columns, rows))[..., :kept]
-    z = _twiddled(_native(terms, d, d + 1, columns, False, True, 1.0), n, True)
-    return pe.reshape(_native(z, d, d, rows, True, True, scale), (*outer, n))
-
-
-def _twiddled(z: Tensor, n: int, is_inverse: bool) -> Tensor:
-    """`z[k, j]` times root `k j` of `n`, which is the product of two from small tables."""
-    *outer, rows, columns = z.shape
-    width = min((w for w in _divisors(columns) if w * w >= columns), default=1)
-    k: Any = pe.arange(rows)[:, None, None] * (-1 if is_inverse else 1)
-    coarse = roots(k * pe.arange(0, columns, width)[:, None], n).joined
-    fine = roots(k * pe.arange(width), n).joined
-    blocks = pe.reshape(z, (*outer, rows, columns // width, width))
-    return pe.reshape(blocks * (coarse * fine), z.shape)
+    z = _native(terms, d, d + 1, columns, False, True, 1.0)
+    return pe.reshape(_native(z, d, d, rows, True, True, scale, columns), (*outer, n))
 
 
 def _native(
-    x: Tensor, source: int, target: int, n: int, is_real: bool, is_inverse: bool, scale: float
+    x: Tensor, source: int, target: int, n: int, is_real: bool, is_inverse: bool, scale: float, parts: int = 1
 ) -> Tensor:
-    """Along the axis `source`, which moves to `target`."""
+    """Along the axis `source`, which moves to `target`. With several `parts`, it twiddles first."""
     others = replaced(x._stage.shape, source)
     length = n // 2 + 1 if is_real and not is_inverse else n
-    like = (*others[:target], as_size(length), *others[target:]), float if is_real and is_inverse else complex
+    shape = *others[:target], as_size(length), *others[target:]
     message = f"{user_line()}: there is no room for the scratch memory of a Fourier transform"
     is_wary, failure = wariness(_FINITE, Requirement(FALSE, OutOfMemoryError, message))
     title = f"np.fft.{'i' * is_inverse}{'r' * is_real}fft"
     routine = Routine(title, None, "fft", Batch(ONE, (), (ZERO,) * 4), failure, is_threaded=True)
-    sizes = [as_size(n), product(others), product(others[source:]), product(others[target:])]
-    sizes += [as_size(int(is_real)), as_size(int(is_inverse)), is_wary]
-    return extern(routine, sizes, [x, roots(pe.arange(n), n).joined, cast(scale, float)], [like])[0]
+    sizes = [poly(n), product(others), product(others[source:]), product(others[target:])]
+    sizes += [poly(parts), product(others[-1:]), poly(+is_real), poly(+is_inverse), is_wary]
+    powers = compute([n + parts], lambda i: pe.where(i < n, i * parts, i - n))
+    inputs = [x, roots(powers, n * parts).joined, cast(scale, float)]
+    return extern(routine, sizes, inputs, [(shape, float if is_real and is_inverse else complex)])[0]
 
 
 def _by_numpy(x: Tensor, n: int, is_real: bool, is_inverse: bool, scale: float) -> Any:

@@ -14,7 +14,7 @@ from cinnlite.numpy_ops import ordering, sampled, scans, shapes
 from cinnlite.pe.scattering import scatter
 from cinnlite.tracing import compaction
 from cinnlite.tracing.checks import assume, may_assume
-from cinnlite.tracing.compaction import gathered, positions
+from cinnlite.tracing.compaction import gathered, positions, scattered
 from cinnlite.tracing.indexing import subscript
 from cinnlite.tracing.measuring import measured
 from cinnlite.tracing.operands import array, cast, holds_tensors, size
@@ -124,7 +124,7 @@ def setdiff1d(ar1: Any, ar2: Any) -> Tensor:
 def _counted(x: Tensor) -> Distinct:
     low, places, counts = _table(x)
     ids, n = positions(is_met := counts > 0), x.shape[0]
-    firsts = scatter(pe.full(counts.shape, n), {0: places}, pe.arange(n), 0, pe.minimum)
+    firsts = scattered(pe.full(counts.shape, n), [places], pe.arange(n), pe.minimum)
     inverse = gathered(scans.accumulate(np.add, is_met) - 1, places)
     return Distinct(cast(ids, x.dtype) + low, gathered(firsts, ids), inverse, gathered(counts, ids))
 
@@ -138,7 +138,7 @@ def _sorted(x: Tensor, needs_order: bool, equal_nan: bool) -> Distinct:
     counts = pe.pad(starts, (0, 1), constant_values=n)[1:] - starts
     if order is None:
         return Distinct(gathered(ordered, starts), None, None, counts)
-    inverse = scatter(pe.full(x.shape, 0), {0: order}, scans.accumulate(np.add, is_new) - 1, 0)
+    inverse = scattered(pe.full(x.shape, 0), [order], scans.accumulate(np.add, is_new) - 1)
     return Distinct(gathered(ordered, starts), gathered(order, starts), inverse, counts)
 
 
@@ -155,7 +155,7 @@ def _table(x: Tensor, beside: Tensor | None = None) -> tuple[Any, Tensor, Tensor
     assume(array(span < weak(limit)), _CLOSE)
     last = weak(measured(as_expr(pe.minimum(span, weak(limit - 1))), limit, "span"))
     places = _within(x, low, last)
-    return low, places, scatter(pe.full((last + 1,), 0), {0: places}, 1, 0, pe.add)
+    return low, places, scattered(pe.full((last + 1,), 0), [places], 1, pe.add)
 
 
 def _within(x: Any, low: Any, most: Any) -> Tensor:

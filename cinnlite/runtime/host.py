@@ -9,7 +9,6 @@ from __future__ import annotations
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -65,28 +64,29 @@ class Sites:
         _register()
 
 
-class Host(ExitStack):
-    """One call. Its `arguments` have a handle in place of each object."""
+class Host:
+    """One call. It gives the kernel a handle in place of each object."""
 
     def __init__(self, sites: Sites, arguments: Sequence[Any]) -> None:
-        super().__init__()
-        self._sites, self._given, self.arguments = sites, arguments, tuple(arguments)
+        self._sites, self._given = sites, arguments
         self.lent: dict[Slot, Array] = {}
         self._objects: dict[Any, Any] = {}
         self._generators: Generators | None = None
 
-    def __enter__(self) -> Host:
-        if objects := self._sites.program.objects:
+    @np.errstate(all="ignore")
+    def run(self, call: Callable[..., Any], out: Any) -> Any:
+        """`call(arguments, out, lent)`."""
+        outer, _here.host = getattr(_here, "host", None), self
+        try:
+            if not (objects := self._sites.program.objects):
+                return call(self._given, out, self.lent)
             drawn = {n: (self._given[n], pairs) for n, pairs in self._sites.drawn.items()}
-            self._generators = self.enter_context(Generators(drawn))
-            handles = dict.fromkeys(objects, 0) | self._generators.handles
-            self.arguments = tuple(
-                np.int64(handles[n]) if n in handles else x for n, x in enumerate(self._given)
-            )
-        self.enter_context(np.errstate(all="ignore"))
-        self.callback(setattr, _here, "host", getattr(_here, "host", None))
-        _here.host = self
-        return self
+            with Generators(drawn) as self._generators:
+                handles = dict.fromkeys(objects, 0) | self._generators.handles
+                given = (np.int64(handles[n]) if n in handles else x for n, x in enumerate(self._given))
+                return call(tuple(given), out, self.lent)
+        finally:
+            _here.host = outer
 
     def serve(self, number: int, address: int) -> None:
         """The words at `address` are the sizes, the inputs and the outputs of that extern."""
@@ -102,9 +102,8 @@ class Host(ExitStack):
             if isinstance(error, Exception) and not isinstance(error, Misprediction):
                 error.add_note(CalledFrom(f"{extern.line}  {source_of(extern.line)}".strip()))
             raise
-        for n, ((slot, _, _), result) in enumerate(
-            zip(extern.outputs, results, strict=True), first
-        ):
+        for n, result in enumerate(results, first):
+            slot = extern.outputs[n - first].slot
             memory = ffi.from_buffer(result if result.dtype.isbuiltin < 2 else _as_bytes(result))
             if slot.kind == "lent":
                 self.lent[slot], words[n] = result, int(ffi.cast("intptr_t", memory))
@@ -114,7 +113,7 @@ class Host(ExitStack):
     def _results(self, number: int, extern: Extern, given: Sequence[int]) -> Sequence[Array]:
         sites, callback = self._sites, extern.routine.callback
         assert callback
-        sizes = dict(zip(extern.sizes, given, strict=False))
+        sizes = dict(zip(extern.sizes, given, strict=False)) if extern.sizes else {}
         if (windows := sites.windows.get(number)) is None:
             pairs = zip(callback.inputs, extern.inputs, strict=True)
             windows = [_Window.of(strided, x.slot, sizes) for strided, x in pairs]

@@ -144,8 +144,7 @@ class Kernel:
             )
         if self._sites is None or len(arguments) != len(self._program.interface.arguments):
             return self._call(arguments, out, {})
-        with Host(self._sites, arguments) as host:
-            return self._call(host.arguments, out, host.lent)
+        return Host(self._sites, arguments).run(self._call, out)
 
     def _direct(self) -> Callable[..., Any]:
         """The same call without keywords, and sooner."""

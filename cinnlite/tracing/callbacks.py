@@ -71,15 +71,18 @@ class Lesson(NamedTuple):
 def outline_of(value: Any, operands: Sequence[Any], found: list[Any]) -> Outline:
     """It adds what is at the leaves to `found`."""
     kind = type(value)
+    if kind is np.ndarray and (dtype := _supported(value.dtype)) is not None:
+        found.append(value)
+        for x in operands:
+            if value is x or (
+                value.base is not None and type(x) is np.ndarray and np.may_share_memory(value, x)
+            ):
+                return Leaf(kind, dtype, value.ndim, is_view=True)
+        return Leaf(kind, dtype, value.ndim)
     if (kind in (tuple, list, dict) or is_named_tuple(kind)) and len(value) <= MAX_ITEMS:
         items, keys = (value.values(), tuple(value)) if kind is dict else (value, ())
-        return Branching(kind, tuple(outline_of(x, operands, found) for x in items), keys)
+        return Branching(kind, tuple([outline_of(x, operands, found) for x in items]), keys)
     found.append(value)
-    if kind is np.ndarray and (dtype := _supported(value.dtype)) is not None:
-        is_view = (value.base is not None or any(value is x for x in operands)) and any(
-            np.may_share_memory(value, x) for x in operands if type(x) is np.ndarray
-        )
-        return Leaf(kind, dtype, value.ndim, is_view)
     if isinstance(value, np.generic) or kind in (bool, int, float, complex):
         return Leaf(kind, _supported(np.result_type(kind)))
     return Leaf(kind)
@@ -131,7 +134,8 @@ class Invocation(NamedTuple):
             given.append(value)
             return value
 
-        return mapped(fill, (*self,)), given
+        args = [fill(x) if type(x) is Hole else mapped(fill, x) for x in self.args]
+        return (fill(self.function), args, self.kwargs and mapped(fill, self.kwargs)), given
 
     @property
     def key(self) -> str:
@@ -169,7 +173,8 @@ class Callback:
         found: list[Any] = []
         outline = outline_of(function(*args, **kwargs), given, found)
         shapes = shapes_of(found)
-        lengths, wrong = self._lengths(shapes, sizes) if outline == self.outline else ([], [])
+        is_open = outline == self.outline and shapes != self._fixed_shapes
+        lengths, wrong = self._lengths(shapes, sizes) if is_open else ([], [])
         if wrong or outline != self.outline:
             raise Misprediction(
                 f"{self.title} has given a result of another shape or dtype than this kernel is "
@@ -183,13 +188,19 @@ class Callback:
                 objects[Held(self.number, n)] = value
                 continue
             array = np.asarray(value, leaf.dtype, order="C")
-            is_shared = leaf.is_view or any(np.may_share_memory(array, x) for x in outputs)
+            is_shared = leaf.is_view
+            for other in outputs:
+                is_shared |= np.may_share_memory(array, other)
             outputs.append(array if array.flags.carray and not is_shared else array.copy())
         return [*outputs, *map(np.array, lengths)]
 
     @cached_property
     def _leaves(self) -> list[Leaf]:
         return list(leaves_of(self.outline)) if self.outline else []
+
+    @cached_property
+    def _fixed_shapes(self) -> list[Any]:
+        return [tuple(n.constant for n in shape) for shape in self.shapes]
 
     def _lengths(self, shapes: Sequence[Shape], sizes: Mapping[Poly, int]) -> Any:
         """Those from data, and each leaf and axis that is not as expected."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from cinnlite.pe.scattering import scatter
 from cinnlite import pe
 from cinnlite.errors import user_line
 from cinnlite.ir.control import Binding
@@ -72,3 +74,9 @@ def gathered(x: Tensor, ids: Tensor) -> Tensor:
     return Tensor(
         Stage("take", axes, source.dtypes, (source.read([index, *axes[rank:]]),), user_line())
     )
+
+
+def scattered(x: Tensor, places: Sequence[Tensor], values: Any, combine: Any = None) -> Tensor:
+    """`ufunc.at` on a copy of `x`, for such indices."""
+    made = scatter(x, dict(enumerate(places)), values, 0, combine)._stage
+    return Tensor(replace(made, requires=()))

@@ -54,7 +54,7 @@ def extern(
     line, name = user_line(), routine.title.rpartition(".")[2]
     if routine.callback or routine.failure:
         current().may_fail(is_library=True)
-    places = [(x._stage, ZERO) if isinstance(x, Tensor) else x for x in inputs]
+    places = [_place(x) if isinstance(x, Tensor) else x for x in inputs]
     outputs = tuple(
         Blank(name, new_axes(_extents(shape)), (as_dtype(dtype),), (), line)
         for shape, dtype in results
@@ -149,6 +149,12 @@ def _described(
 
 def _extents(shape: Sequence[Any]) -> tuple[Poly, ...]:
     return tuple(n if isinstance(n, Poly) else as_size(n) for n in shape)
+
+
+def _place(x: Tensor) -> tuple[Stage, Poly]:
+    place, (shape, strides) = _window(x, is_dense=True)
+    pairs = zip(shape, strides, dense_strides(shape), strict=True)
+    return place if all(n is ONE or own is dense for n, own, dense in pairs) else (x._stage, ZERO)
 
 
 def _window(x: Tensor, is_dense: bool) -> tuple[tuple[Stage, Poly], Strided]:
