@@ -64,7 +64,11 @@ def _ufunc(extern: Extern) -> str:
     parameters = ["int64_t n", *(f"const void *{name}" for name in names)]
     parameters += ["cinnlite_pool *pool", "int64_t threads"] * is_threaded
     fields = f"{len(steps)}, {{{', '.join(names)}}}, {{{', '.join(map(str, steps))}}}"
-    call = "pool(cinnlite_ufunc, &u, n, 100, threads)" if is_threaded else "cinnlite_ufunc(&u, 0, n, 0)"
+    call = (
+        "pool(cinnlite_ufunc, &u, n, 100, threads)"
+        if is_threaded
+        else "cinnlite_ufunc(&u, 0, n, 0)"
+    )
     return (
         f"INLINE int cinnlite_ufunc{extern.number}({', '.join(parameters)}) {{\n"
         f"    struct cinnlite_ufunc u = {{&cinnlite_loops[{2 * extern.number}], {fields}}};\n"

@@ -250,7 +250,7 @@ class Printer:
                 yield from self._call_outlined(stmt)
             case Run():
                 yield from self._run(stmt)
-            case Extern(routine) if routine.callback:
+            case Extern() if stmt.routine.callback:
                 yield from self._call_back(stmt)
             case Extern():
                 yield from self._call_native(stmt)

@@ -240,9 +240,9 @@ class _Linker:
 
 def _batched(call: Extern, batch: Batch) -> Body:
     """The loop over the items, which may get threads as any other does."""
-    item, count = LoopIndex.over("item", batch.count), len(call.inputs)
+    item, count = LoopIndex.over("item", batch.items), len(call.inputs)
     loads = [
-        load if batch.count is ONE else load.buffer.at(load.offset + step * item)
+        load if batch.items is ONE else load.buffer.at(load.offset + step * item)
         for load, step in zip(call.inputs + call.outputs, batch.steps, strict=True)
     ]
     before, after, spans, status = list[Stmt](), list[Stmt](), batch.spans, None
@@ -256,7 +256,7 @@ def _batched(call: Extern, batch: Batch) -> Body:
     inputs, outputs = tuple(loads[:count]), tuple(loads[count:])
     call = replace(call, inputs=inputs, outputs=outputs, spans=spans, status=status)
     body = *before, call, *after
-    return body if batch.count is ONE else (For(item, batch.count, body),)
+    return body if batch.items is ONE else (For(item, batch.items, body),)
 
 
 def _is_scalar(function: Function, calls: int) -> bool:

@@ -307,7 +307,10 @@ class Program:
                 case Raise(requirement):
                     yield requirement.message
                 case Extern(routine):
-                    failure = routine.failure and (routine.failure.message, type(routine.failure.raised))
+                    failure = routine.failure and (
+                        routine.failure.message,
+                        type(routine.failure.raised),
+                    )
                     yield routine.title, routine.native, bool(routine.callback), failure
                     yield routine.loop and routine.loop[1:], routine.is_threaded
             if isinstance(statement, Loop) and statement.skew:
@@ -399,6 +402,8 @@ def polys_of(statement: Statement) -> list[Poly]:
     """Its own sizes and offsets."""
     sizes = statement.sizes if isinstance(statement, Step | Extern) else ()
     sizes = statement.shape if isinstance(statement, Hand) else sizes
+    if isinstance(statement, Extern):
+        sizes += tuple(slot.size for slot, _, _ in statement.outputs if slot.grows)
     if isinstance(statement, Extern) and statement.routine.batch:
         sizes += statement.routine.batch.polys
     sizes = (statement.counter.trips,) if isinstance(statement, Loop) else sizes

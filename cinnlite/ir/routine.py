@@ -20,9 +20,11 @@ class Strided(NamedTuple):
 class Callback(Protocol):
     """Python that a kernel calls."""
 
-    #: Equal only for those that do the same.
-    key: str
     inputs: Sequence[Strided]
+
+    @property
+    def key(self) -> str:
+        """Equal only for those that do the same."""
 
     def __call__(
         self, inputs: Sequence[Any], sizes: Mapping[Poly, int], objects: dict[Any, Any]
@@ -34,20 +36,20 @@ class Callback(Protocol):
 
 
 class Batch(NamedTuple):
-    """A native function is called on `count` items in turn.
+    """A native function is called on its `items` in turn.
 
     Each takes `spans` elements of the inputs and outputs. They lie `steps` apart, which is 0 for
     what all share. After those it gets room of its own, for `scratch` float64s.
     """
 
-    count: Poly
+    items: Poly
     spans: tuple[Poly, ...]
     steps: tuple[Poly, ...]
     scratch: Poly = ZERO
 
     @property
     def polys(self) -> tuple[Poly, ...]:
-        return self.count, *self.spans, *self.steps, self.scratch
+        return self.items, *self.spans, *self.steps, self.scratch
 
 
 class Loop(NamedTuple):

@@ -239,7 +239,9 @@ class Extern:
     @property
     def work(self) -> Poly:
         """Roughly how many operations it takes. That of a call back is Python's affair."""
-        return ONE if self.routine.callback else total([*self.spans, ONE]) * (*self.sizes, 8)[0]
+        return (
+            ONE if self.routine.callback else total([*self.spans, ONE]) * (*self.sizes, poly(8))[0]
+        )
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,52 @@
 Importing this fills the tables of `cinnlite.tracing.registry`.
 """
 
-from cinnlite.numpy_ops import (composed, counting, creation, draws, elementwise, fourier, gathering, linalg, methods, ordering, products, quantiles, reductions, sampled, scalars, scans, sets, shapes, softmax, statistics, traits, ufuncs, writing)
+from cinnlite.numpy_ops import (
+    composed,
+    counting,
+    creation,
+    draws,
+    elementwise,
+    filters,
+    fourier,
+    gathering,
+    linalg,
+    methods,
+    ordering,
+    products,
+    quantiles,
+    reductions,
+    sampled,
+    scalars,
+    scans,
+    sets,
+    shapes,
+    softmax,
+    statistics,
+    traits,
+    ufuncs,
+    writing,
+)
 
 #: The modules that implement functions, as the manual lists them.
-FAMILIES = (elementwise, reductions, products, shapes, gathering, scans, sampled, statistics, ordering, quantiles, sets, counting, linalg, fourier, softmax, writing)
+FAMILIES = (
+    elementwise,
+    reductions,
+    products,
+    shapes,
+    gathering,
+    scans,
+    sampled,
+    statistics,
+    ordering,
+    quantiles,
+    sets,
+    counting,
+    linalg,
+    fourier,
+    softmax,
+    filters,
+    writing,
+)
 
 __all__ = ["FAMILIES", "composed", "creation", "draws", "methods", "scalars", "traits", "ufuncs"]

@@ -1,4 +1,4 @@
-"""Functions that are written over stand-ins: they take the user's own, or are no plain functions."""
+"""What is written over stand-ins, as it takes the user's functions or is no plain function."""
 
 from __future__ import annotations
 
@@ -40,6 +40,8 @@ def _joining(name: str, join: Callable[[Any], Any]) -> None:
 
 
 _joining("r_", shapes.concatenate)
-_joining("c_", lambda parts: shapes.concatenate([x[:, None] if x.ndim < 2 else x for x in parts], -1))
+_joining(
+    "c_", lambda parts: shapes.concatenate([x[:, None] if x.ndim < 2 else x for x in parts], -1)
+)
 IN_PYTHON[np.apply_along_axis] = partial(_followed, prelude.along_axis)
 IN_PYTHON[np.piecewise] = partial(_followed, prelude.piecewise)

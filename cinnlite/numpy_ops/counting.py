@@ -11,9 +11,8 @@ from cinnlite import pe
 from cinnlite.errors import BoundsError, DomainError
 from cinnlite.ir.index import poly
 from cinnlite.lang.convert import as_expr, weak
-from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import ordering, sampled, shapes
-from cinnlite.pe.scattering import scatter
 from cinnlite.tracing.checks import assume, may_assume, require
 from cinnlite.tracing.compaction import gathered, scattered
 from cinnlite.tracing.externs import library
@@ -37,7 +36,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tensor:
         if not np.can_cast(terms.dtype, np.float64):
             raise TypeError(f"it takes real weights, not {terms.dtype}")
         same = terms.shape[0] == ids.shape[0]
-        terms = requiring(cast(terms, np.float64), same, "np.bincount needs a weight for each value")
+        terms = requiring(
+            cast(terms, np.float64), same, "np.bincount needs a weight for each value"
+        )
     if array(minlength).dtype.kind not in "iu" or (not holds_tensors(minlength) and minlength < 0):
         decline()
     ids = cast(ids, np.uint8) if ids.dtype == bool else ids
@@ -53,7 +54,9 @@ def _length(ids: Tensor, least: Any) -> Any:
         assume(pe.reduce_all(cast(ids, np.uint64) < cast(least, np.uint64)), _FITS, BoundsError)
         return least
     low, high = ordering.extremes(cast(ids, int))
-    require(array((low >= 0) & (array(least) >= 0)), DomainError, "np.bincount takes no negative number")
+    require(
+        array((low >= 0) & (array(least) >= 0)), DomainError, "np.bincount takes no negative number"
+    )
     needed = pe.minimum(high, 2**62) + 1
     return weak(extent(as_expr(pe.maximum(needed, cast(least, int))), 1))
 
@@ -98,9 +101,13 @@ def histogram2d(
     found = [_edges(*given, True) for given in zip(points, *each, strict=True)]
     edges = [own for own, _ in found]
     places = [_bins(own, *its) for own, its in zip(points, found, strict=True)]
-    counts: Any = cast(_counts(places, edges, cast(terms, None if weights is None else float)), float)
+    counts: Any = cast(
+        _counts(places, edges, cast(terms, None if weights is None else float)), float
+    )
     if density:
-        counts = counts / shapes.diff(edges[0])[:, None] / shapes.diff(edges[1]) / pe.reduce_sum(counts)
+        counts = (
+            counts / shapes.diff(edges[0])[:, None] / shapes.diff(edges[1]) / pe.reduce_sum(counts)
+        )
     return counts, edges[0], edges[1]
 
 
@@ -108,7 +115,9 @@ def _terms(weights: Any, x: Tensor, density: Any) -> Tensor:
     if holds_tensors(density) or x.dtype == bool:
         decline()
     terms = array(1 if weights is None else weights)
-    if weights is not None and (terms._stage.shape != x._stage.shape or terms.dtype.char not in "fd"):
+    if weights is not None and (
+        terms._stage.shape != x._stage.shape or terms.dtype.char not in "fd"
+    ):
         decline()
     return terms
 
@@ -142,7 +151,12 @@ def _edges(x: Tensor, bins: Any, limits: Any, is_2d: bool) -> tuple[Tensor, bool
         decline()
     if not isinstance(bins, int | np.integer):
         edges = ordering.real(bins)
-        if edges.ndim != 1 or edges.dtype == bool or not isinstance(edges.shape[0], int) or edges.shape[0] < 2:
+        if (
+            edges.ndim != 1
+            or edges.dtype == bool
+            or not isinstance(edges.shape[0], int)
+            or edges.shape[0] < 2
+        ):
             decline()
         _check_edges(bins)
         return edges, not holds_tensors(bins) and _are_even(np.asarray(bins, float))
@@ -159,19 +173,24 @@ def _edges(x: Tensor, bins: Any, limits: Any, is_2d: bool) -> tuple[Tensor, bool
     like = _spaced(np.zeros(1, x.dtype), *examples, **constants | {"bins": 1})
     if limits is None and not isinstance(size(x), int):
         assume(array(size(x) > 0), _RISE)
-    (edges,) = library("np.histogram_bin_edges", _spaced, [ends, *given], [((bins + 1,), like.dtype)], **constants)
+    (edges,) = library(
+        "np.histogram_bin_edges", _spaced, [ends, *given], [((bins + 1,), like.dtype)], **constants
+    )
     if is_2d:
         assume(pe.reduce_all(edges[1:] > edges[:-1]), _RISE)
     return edges, True
 
 
-def _spaced(ends: Any, *limits: Any, bins: int, is_2d: bool, are_weak: Sequence[bool] = ()) -> Any:
+def _spaced(ends: Any, *limits: Any, bins: Any, is_2d: bool, are_weak: Sequence[bool] = ()) -> Any:
     """The edges for data that has those `ends`."""
     if are_weak:
-        limits = tuple(x.item() if weak else x[()] for x, weak in zip(limits, are_weak, strict=True))
+        limits = tuple(
+            x.item() if weak else x[()] for x, weak in zip(limits, are_weak, strict=True)
+        )
+    given: Any = limits or None
     if is_2d:
-        return np.histogramdd(ends[:, None], bins, [limits or None])[1][0]
-    return np.histogram_bin_edges(ends, bins, limits or None)
+        return np.histogramdd(ends[:, None], bins, [given])[1][0]
+    return np.histogram_bin_edges(ends, bins, given)
 
 
 def _are_even(edges: Any) -> bool:

@@ -59,7 +59,7 @@ class _Either:
     def _require(self, holds: Any, message: str, kind: type[Exception] = ValueError) -> None:
         require(array(holds), DomainError, message, kind(message))
 
-    def _unsigned(self, value: Any, name: str) -> Tensor:
+    def _unsigned(self, value: Any, name: str) -> Any:
         x = _real(value)
         if isinstance(value, Tensor | Scalar) or np.signbit(value):
             self._require(~pe.signbit(x) | (x != x), f"{name} < 0")
@@ -74,7 +74,9 @@ class _Either:
         if any(x.ndim or not np.can_cast(x.dtype, int) for x in ends) or type(extra) is not bool:
             decline()
         first, last = (cast(x, int) for x in ends)
-        self._require(first <= last if extra else first < last, "low > high" if extra else "low >= high")
+        self._require(
+            first <= last if extra else first < last, "low > high" if extra else "low >= high"
+        )
         return first, cast(last - first - (not extra), np.uint64)
 
 
@@ -89,7 +91,9 @@ class _Generator(_Either):
         return self._unsigned(scale, "scale") * self.standard_exponential()
 
     def gamma(self, shape: Any, scale: Any = 1.0) -> Any:
-        return self._draw("random_gamma", self._unsigned(shape, "shape"), self._unsigned(scale, "scale"))
+        return self._draw(
+            "random_gamma", self._unsigned(shape, "shape"), self._unsigned(scale, "scale")
+        )
 
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0) -> Any:
         return self._draw("random_lognormal", _real(mean), self._unsigned(sigma, "sigma"))
@@ -134,7 +138,9 @@ def _drawn(name: str, handle: Tensor, generator: Any, title: str, args: Any, kwa
         decline()
     given = [value_of(x) if type(x) is Traced else x for x in given]
     try:
-        bound = inspect.signature(method).bind(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
+        bound = inspect.signature(method).bind(
+            *given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True))
+        )
     except TypeError:
         decline()
     if any(array(x).ndim for x in given if x is not None):

@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.tracing.compaction import nonzero
 from cinnlite import pe
 from cinnlite.ir.expr import from_parts
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.numpy_ops.ufuncs import apply
 from cinnlite.pe.broadcast import elementwise
+from cinnlite.tracing.compaction import nonzero
 from cinnlite.tracing.operands import array, cast, is_inexact, operand, result_type
 from cinnlite.tracing.registry import Gives, decline, implements
 from cinnlite.tracing.repeating import FEW, repeated
-from cinnlite.tracing.state.refusal import refuse
 
 
 @implements("where", Gives.ARRAY)

@@ -6,15 +6,15 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from cinnlite.lang.compute import compute
 from cinnlite import pe
 from cinnlite.errors import OutOfMemoryError, user_line
 from cinnlite.ir.expr import FALSE
 from cinnlite.ir.graph import Requirement
 from cinnlite.ir.index import ONE, ZERO, likely, poly, product
 from cinnlite.ir.routine import Batch, Routine
+from cinnlite.lang.compute import compute
 from cinnlite.lang.convert import as_size
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import ordering, shapes
@@ -22,7 +22,7 @@ from cinnlite.pe.fourier import roots
 from cinnlite.pe.lines import along_last
 from cinnlite.tracing.checks import may_assume, wariness
 from cinnlite.tracing.externs import extern
-from cinnlite.tracing.operands import along, array, cast, holds_tensors, replaced
+from cinnlite.tracing.operands import along, array, cast, replaced
 from cinnlite.tracing.registry import Gives, decline, implements
 
 #: As in routines.c: the longest line, the greatest prime factor, and the lines in a vector.
@@ -47,8 +47,15 @@ def _transforms(prefix: str, is_real: bool, is_inverse: bool) -> None:
     @implements(names("n"))
     def fftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Tensor:
         x = array(a)
-        is_known = x.dtype.kind in "iu" or x.dtype.char in ("fd" if is_real > is_inverse else "fdFD")
-        if not is_known or norm not in _POWERS or (axes is None and s is not None) or ZERO in x._stage.shape:
+        is_known = x.dtype.kind in "iu" or x.dtype.char in (
+            "fd" if is_real > is_inverse else "fdFD"
+        )
+        if (
+            not is_known
+            or norm not in _POWERS
+            or (axes is None and s is not None)
+            or ZERO in x._stage.shape
+        ):
             decline()
         axes = normalize_axis_tuple(range(x.ndim) if axes is None else axes, x.ndim, None, True)
         lengths = [x.shape[d] for d in axes] if s is None else list(s)
@@ -56,7 +63,9 @@ def _transforms(prefix: str, is_real: bool, is_inverse: bool) -> None:
             decline()
         if s is None and is_real and is_inverse:
             lengths[-1] = 2 * lengths[-1] - 2
-        if not all(type(n) is not bool and isinstance(n, int | np.integer) and n > 0 for n in lengths):
+        if not all(
+            type(n) is not bool and isinstance(n, int | np.integer) and n > 0 for n in lengths
+        ):
             decline()
         is_single = x.dtype.char in "fF"
         power = 1 - _POWERS[norm] if is_inverse else _POWERS[norm]
@@ -83,12 +92,12 @@ _shifts("ifftshift", -1)
 
 
 def transform(x: Tensor, d: int, n: int, is_real: bool, is_inverse: bool, scale: float) -> Tensor:
-    """Of `n` points along the axis `d`, in double precision. If they are real, it has half the terms."""
+    """Of `n` points along the axis `d`, in double precision. Real points have half the terms."""
     half = n // 2 + 1
     x = _resized(x, d, half if is_real and is_inverse else n)
     x = cast(x, float if is_real and not is_inverse else complex)
-    factors = _factors(n)
-    if math.prod(factors) != n or n > LONGEST**2 // GREATEST_FACTOR and _rows(n, is_real) * LONGEST < n or not may_assume(_FINITE):
+    is_smooth = math.prod(_factors(n)) == n and n <= LONGEST * _rows(n, is_real and n % 2 == 0)
+    if not (is_smooth and may_assume(_FINITE)):
         return along_last(lambda y: _by_numpy(y, n, is_real, is_inverse, scale), x, d, "fft", None)
     if is_real and n % 2:
         if not is_inverse:
@@ -126,7 +135,14 @@ def _in_four_steps(x: Any, n: int, is_real: bool, is_inverse: bool, scale: float
 
 
 def _native(
-    x: Tensor, source: int, target: int, n: int, is_real: bool, is_inverse: bool, scale: float, parts: int = 1
+    x: Tensor,
+    source: int,
+    target: int,
+    n: int,
+    is_real: bool,
+    is_inverse: bool,
+    scale: float,
+    parts: int = 1,
 ) -> Tensor:
     """Along the axis `source`, which moves to `target`. With several `parts`, it twiddles first."""
     others = replaced(x._stage.shape, source)
@@ -140,7 +156,9 @@ def _native(
     sizes += [poly(parts), product(others[-1:]), poly(+is_real), poly(+is_inverse), is_wary]
     powers = compute([n + parts], lambda i: pe.where(i < n, i * parts, i - n))
     inputs = [x, roots(powers, n * parts).joined, cast(scale, float)]
-    return extern(routine, sizes, inputs, [(shape, float if is_real and is_inverse else complex)])[0]
+    return extern(routine, sizes, inputs, [(shape, float if is_real and is_inverse else complex)])[
+        0
+    ]
 
 
 def _by_numpy(x: Tensor, n: int, is_real: bool, is_inverse: bool, scale: float) -> Any:

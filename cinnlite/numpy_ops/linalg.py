@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,13 +14,12 @@ from cinnlite import pe
 from cinnlite.errors import DomainError, user_line
 from cinnlite.ir.expr import FALSE
 from cinnlite.ir.graph import Requirement
-from cinnlite.ir.index import ONE, ZERO, poly
+from cinnlite.ir.index import ZERO, poly
 from cinnlite.ir.routine import Batch, Routine
 from cinnlite.lang.compute import compute
 from cinnlite.lang.convert import as_size
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import products, shapes
-from cinnlite.runtime.threaded import SMALL_MATRIX, by_rows
 from cinnlite.tracing.checks import may_assume, wariness
 from cinnlite.tracing.externs import as_callback, extern
 from cinnlite.tracing.indexing import common_shape
@@ -102,16 +101,24 @@ def _factored(
     inputs = [stacked(cast(x, np.float64)) for x in operands]
     likes = [((*batch, *shape), np.float64) for shape in results]
     spans = [poly(math.prod(shape)) for shape in [*(x.shape[-2:] for x in inputs), *results]]
-    steps = [ZERO if k < len(inputs) and inputs[k].ndim == 2 else span for k, span in enumerate(spans)]
+    steps = [
+        ZERO if k < len(inputs) and inputs[k].ndim == 2 else span for k, span in enumerate(spans)
+    ]
     scratch = ZERO if native == "cholesky" else poly(n * n)
-    routine = Routine(f"np.linalg.{name}", None, native, Batch(as_size(count), (*spans,), (*steps,), scratch))
+    routine = Routine(
+        f"np.linalg.{name}", None, native, Batch(as_size(count), (*spans,), (*steps,), scratch)
+    )
     sizes = [poly(n), *[poly(m)] * (native == "solve")]
     if message := _FAILURES.get(native):
-        error = Requirement(FALSE, DomainError, f"{user_line()}: {message}", np.linalg.LinAlgError(message))
+        error = Requirement(
+            FALSE, DomainError, f"{user_line()}: {message}", np.linalg.LinAlgError(message)
+        )
         is_wary, failure = wariness(_REGULAR, error)
         routine, sizes = replace(routine, failure=failure), [*sizes, is_wary]
     if not is_small:  # so that only exported C has the native form
-        routine = replace(routine, callback=as_callback(routine.title, partial(_by_lapack, native), inputs, likes))
+        routine = replace(
+            routine, callback=as_callback(routine.title, partial(_by_lapack, native), inputs, likes)
+        )
     return [cast(y, dtype) for y in extern(routine, sizes, inputs, likes)]
 
 
@@ -122,7 +129,12 @@ def _by_lapack(name: str, *operands: Any) -> Any:
 
 def _square(a: Any) -> Tensor:
     shape = (x := array(a)).shape
-    if x.ndim < 2 or not all(isinstance(n, int) for n in shape[-2:]) or shape[-2] != shape[-1] or ZERO in x._stage.shape:
+    if (
+        x.ndim < 2
+        or not all(isinstance(n, int) for n in shape[-2:])
+        or shape[-2] != shape[-1]
+        or ZERO in x._stage.shape
+    ):
         decline()
     return x
 

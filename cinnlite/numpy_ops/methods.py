@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.tracing.trace import current
 from cinnlite.errors import ShapeError, user_line
 from cinnlite.tracing.registry import ATTRIBUTES, METHODS
+from cinnlite.tracing.trace import current
 
 
 def _gathered(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,7 +12,9 @@ from cinnlite import pe
 from cinnlite.ir.index import ONE, ZERO, product
 from cinnlite.ir.routine import Batch, Routine
 from cinnlite.lang.compute import compute
+from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
+from cinnlite.numpy_ops.reductions import reduce
 from cinnlite.pe.lines import along_last
 from cinnlite.pe.ordering import IN_REGISTERS, sort_keys
 from cinnlite.runtime import threaded
@@ -21,8 +23,6 @@ from cinnlite.tracing.compaction import gathered
 from cinnlite.tracing.externs import extern, library
 from cinnlite.tracing.operands import array, cast, holds_tensors, requiring
 from cinnlite.tracing.registry import decline, implements, title
-from cinnlite.lang.convert import as_dtype
-from cinnlite.numpy_ops.reductions import reduce
 
 _NO_TIES = "np.argsort meets no ties, unless it is stable"
 
@@ -138,7 +138,11 @@ def in_threads(
 def real(a: Any) -> Tensor:
     """An array that has elements, of a dtype whose order the kernel knows."""
     x = array(a)
-    if not x.ndim or ZERO in x._stage.shape or (x.dtype.kind not in "biu" and x.dtype.char not in "fd"):
+    if (
+        not x.ndim
+        or ZERO in x._stage.shape
+        or (x.dtype.kind not in "biu" and x.dtype.char not in "fd")
+    ):
         decline()
     return x
 
@@ -153,7 +157,11 @@ def _along(rows: Callable[[Tensor], Tensor], a: Any, axis: Any) -> Tensor:
 
 
 def _is_stable(kind: Any, stable: Any) -> bool:
-    if holds_tensors(stable) or kind not in (None, "quicksort", "stable", "mergesort") or (kind and stable is not None):
+    if (
+        holds_tensors(stable)
+        or kind not in (None, "quicksort", "stable", "mergesort")
+        or (kind and stable is not None)
+    ):
         decline()
     return bool(stable) or kind in ("stable", "mergesort")
 

@@ -36,7 +36,9 @@ def _medians(name: str, skips_nans: bool) -> None:
             low, high = reductions.inexact(low), reductions.inexact(high)
             return pe.where(part == 0, low, (low + high) / 2)
 
-        return _quantiles(name, ordering.real(a), np.array(0.5), axis, keepdims, skips_nans, between)
+        return _quantiles(
+            name, ordering.real(a), np.array(0.5), axis, keepdims, skips_nans, between
+        )
 
 
 def _interpolated(name: str, whole: int, skips_nans: bool) -> None:
@@ -54,7 +56,9 @@ def _interpolated(name: str, whole: int, skips_nans: bool) -> None:
 
         def between(low: Any, high: Any, part: Any) -> Any:
             rise, part, rest = (cast(y, dtype) for y in (high - low, part, 1 - part))
-            return pe.where(part >= 0.5, cast(high, dtype) - rise * rest, cast(low, dtype) + rise * part)
+            return pe.where(
+                part >= 0.5, cast(high, dtype) - rise * rest, cast(low, dtype) + rise * part
+            )
 
         return _quantiles(name, x, given / whole, axis, keepdims, skips_nans, between)
 
@@ -108,7 +112,9 @@ def _neighbours(name: str, rows: Tensor, *ranks: Any) -> list[Any]:
         return at_ranks(cast(rows, np.uint8) if rows.dtype == bool else rows, ranks)
     both = shapes.stack([array(rank) for rank in ranks])
     count, rank = size(both), rows.ndim - 1
-    is_shared = both.ndim == 1 or all(isinstance(n, int) and n == 1 for n in both.shape[both.ndim - rank :])
+    is_shared = both.ndim == 1 or all(
+        isinstance(n, int) and n == 1 for n in both.shape[both.ndim - rank :]
+    )
     if ordering.is_short(rows) or not is_shared or not isinstance(count, int) or count > 2 * FEW:
         ordered = ordering.sorted_rows(rows)
         return [_picked(ordered, array(at)) for at in ranks]

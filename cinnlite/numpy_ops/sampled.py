@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from cinnlite import pe
-from cinnlite.ir.index import MAX_ELEMENTS, greatest
+from cinnlite.ir.index import MAX_ELEMENTS, greatest, likely
 from cinnlite.lang.compute import compute
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import elementwise, gathering, reductions, scans, shapes
@@ -48,7 +48,7 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
 
 def _convolved(x: Tensor, y: Tensor, mode: str, middle: Any) -> Tensor:
     """A part of the full convolution. That of the mode "same" starts at `middle`."""
-    if _longest(x) < _longest(y):
+    if likely(x._stage.shape[0], MAX_ELEMENTS) < likely(y._stage.shape[0], MAX_ELEMENTS):
         x, y = y, x  # the sum runs over `y`
     n, m, dtype = x.shape[0], y.shape[0], np.result_type(x.dtype, y.dtype)
     short, long = pe.minimum(n, m), pe.maximum(n, m)
@@ -147,7 +147,9 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.
     d, half, steps = normalize_axis_index(axis, x.ndim), period / 2, shapes.diff(x, axis=axis)
     nearest = (steps + half) % period - half
     nearest = pe.where((nearest == -half) & (steps > 0), half, nearest)
-    jumps = pe.where(abs(steps) < (half if discont is None else operand(discont)), 0, nearest - steps)
+    jumps = pe.where(
+        abs(steps) < (half if discont is None else operand(discont)), 0, nearest - steps
+    )
     rest = along(x, d, slice(1, None)) + scans.accumulate(np.add, jumps, d)
     return pe.concatenate([along(x, d, slice(1)), rest], d)
 

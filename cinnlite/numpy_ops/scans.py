@@ -12,9 +12,8 @@ from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import ufuncs
 from cinnlite.pe.choice import select
 from cinnlite.pe.scans import scan
-from cinnlite.pe.scattering import scatter
 from cinnlite.tracing.operands import array as as_array
-from cinnlite.tracing.operands import axes_of, cast, is_fixed, replaced, requiring
+from cinnlite.tracing.operands import axes_of, cast, replaced
 from cinnlite.tracing.registry import (
     EMITTERS,
     FORMULAS,
@@ -23,7 +22,6 @@ from cinnlite.tracing.registry import (
     decline,
     implements,
 )
-from cinnlite.tracing.state.refusal import refuse
 
 
 def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) -> Tensor:

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.ir.index import greatest, product
+from cinnlite.ir.index import greatest, product, total
 from cinnlite.lang.convert import as_expr, weak
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import ordering, sampled, scans, shapes
-from cinnlite.pe.scattering import scatter
 from cinnlite.tracing import compaction
 from cinnlite.tracing.checks import assume, may_assume
 from cinnlite.tracing.compaction import gathered, positions, scattered
@@ -87,7 +86,9 @@ def unique(
 def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
     x, members = ordering.real(element), _flat(ordering.real(_flat(test_elements)))
     dtype = np.result_type(x.dtype, members.dtype)
-    if holds_tensors(invert) or (dtype.kind == "f" and "f" not in x.dtype.kind + members.dtype.kind):
+    if holds_tensors(invert) or (
+        dtype.kind == "f" and "f" not in x.dtype.kind + members.dtype.kind
+    ):
         decline()
     x, members = cast(x, dtype), cast(members, dtype)
     if ordering.is_short(members, FEW):
@@ -150,7 +151,7 @@ def _table(x: Tensor, beside: Tensor | None = None) -> tuple[Any, Tensor, Tensor
     """The least of some integers, how far each is from that, and how many are at each distance."""
     low, high = ordering.extremes(x)
     tensors = [x] if beside is None else [x, beside]
-    limit = sum((greatest(product(y._stage.shape)) for y in tensors), start=256)
+    limit = total(greatest(product(y._stage.shape)) for y in tensors) + 256
     span = _within(high, low, weak(limit))
     assume(array(span < weak(limit)), _CLOSE)
     last = weak(measured(as_expr(pe.minimum(span, weak(limit - 1))), limit, "span"))

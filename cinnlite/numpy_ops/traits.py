@@ -11,7 +11,9 @@ _TRAITS = {
     """,
     Trait.FLATTENS: "ravel",
     Trait.PART: "real imag",
-    Trait.IS_SAME: "astype atleast_1d atleast_2d diff linalg.matrix_power real round around squeeze",
+    Trait.IS_SAME: """
+        astype atleast_1d atleast_2d diff linalg.matrix_power real round around squeeze
+    """,
     Trait.CONVERTS: "astype",
     Trait.TAKES_INTS: "array asarray clip copyto fill_diagonal full full_like select where",
     Trait.ELEMENTWISE: "astype clip imag real round where",

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.errors import DTypeError
-from cinnlite.numpy_ops.loops import in_its_loop
 from cinnlite import pe
+from cinnlite.errors import DTypeError
 from cinnlite.lang.convert import as_number
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import special
+from cinnlite.numpy_ops.loops import in_its_loop
 from cinnlite.pe.promotion import type_of
 from cinnlite.tracing.operands import array, cast, is_inexact, operand, result_type, widened
 from cinnlite.tracing.registry import EMITTERS, FORMULAS, UFUNC_METHODS, Implementation, formula_of

@@ -16,10 +16,10 @@ from cinnlite.lang.compute import as_tensor, compute, new_axes
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.pe import functions, unary
+from cinnlite.pe.choice import cast, where
 from cinnlite.pe.joining import concatenate, pad
 from cinnlite.pe.lines import along_last, fixed_length, together
 from cinnlite.pe.making import arange
-from cinnlite.pe.choice import cast, where
 
 __all__ = ["fft"]
 
@@ -101,7 +101,9 @@ def _pass(z: Split, radix: int) -> Split:
     for p in range(radix):
         point = Split(*(x._stage.read([*at, k, poly(j) + p * (left // radix)]) for x in z))
         points.append(
-            point.times(Split(*(x._stage.read([p, k]) for x in twiddles))) if p and done > 1 else point
+            point.times(Split(*(x._stage.read([p, k]) for x in twiddles)))
+            if p and done > 1
+            else point
         )
     made = together("butterfly", axes, [part for term in _butterfly(points) for part in term])
     return Split(concatenate(made[::2], -2), concatenate(made[1::2], -2))

@@ -13,12 +13,11 @@ from cinnlite.lang import reducers
 from cinnlite.lang.compute import as_tensor, compute
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.broadcast import broadcast_shape
-from cinnlite.pe.choice import where
+from cinnlite.pe.choice import cast, where
 from cinnlite.pe.joining import concatenate
 from cinnlite.pe.lines import fixed_length
 from cinnlite.pe.reduce import reduce_any
 from cinnlite.pe.repeating import broadcast_to
-from cinnlite.pe.choice import cast
 
 __all__ = ["solve"]
 

@@ -15,11 +15,10 @@ from cinnlite.lang import reducers
 from cinnlite.lang.compute import as_tensor, compute, new_axes
 from cinnlite.lang.convert import as_axis, as_dtype, as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
-from cinnlite.pe.choice import where
+from cinnlite.pe.choice import cast, where
 from cinnlite.pe.joining import concatenate, pad
 from cinnlite.pe.lines import along_last, fixed_length, together
 from cinnlite.pe.reduce import reduce_sum
-from cinnlite.pe.choice import cast
 
 __all__ = ["argsort", "sort", "top_k"]
 
@@ -162,7 +161,9 @@ def _comparators(n: int) -> Iterator[tuple[int, int]]:
 def _in_registers(parts: Sequence[Tensor], ranks: Sequence[int]) -> list[list[Tensor]]:
     *rows, n = parts[0]._stage.shape
     axes = new_axes(rows)
-    items = [tuple(x._stage.read([*axes, k]) for x in parts) for k in range(n.offset)]
+    items: list[Item] = [
+        tuple(x._stage.read([*axes, poly(k)]) for x in parts) for k in range(n.offset)
+    ]
     for i, j in _comparators(n.offset):
         items[i], items[j] = _exchanged(items[i], items[j])
     made = iter(together("network", axes, [value for k in ranks for value in items[k]]))

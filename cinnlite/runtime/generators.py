@@ -23,13 +23,10 @@ class Generators:
         locks = {}
         self._spares: list[tuple[Any, Any]] = []
         for generator, has_spare in drawn.values():
-            kinds: Any = np.random.RandomState | (
-                np.random.RandomState if has_spare else np.random.Generator
-            )
+            kinds = np.random.RandomState, *[np.random.Generator] * (not has_spare)
             if not isinstance(generator, kinds):
-                raise ArgumentError(
-                    f"this kernel draws from a random generator, not from {type(generator).__name__}."
-                )
+                what = type(generator).__name__
+                raise ArgumentError(f"this kernel draws from a random generator, not from {what}.")
             bits = generator._bit_generator
             address = bits.ctypes.bit_generator.value
             record = records.setdefault(id(generator), np.array([(address, 0, 0.0)], _RECORD))

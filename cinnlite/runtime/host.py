@@ -83,7 +83,9 @@ class Host:
             drawn = {n: (self._given[n], pairs) for n, pairs in self._sites.drawn.items()}
             with Generators(drawn) as self._generators:
                 handles = dict.fromkeys(objects, 0) | self._generators.handles
-                given = (np.int64(handles[n]) if n in handles else x for n, x in enumerate(self._given))
+                given = (
+                    np.int64(handles[n]) if n in handles else x for n, x in enumerate(self._given)
+                )
                 return call(tuple(given), out, self.lent)
         finally:
             _here.host = outer
@@ -94,7 +96,7 @@ class Host:
         for slot in self._sites.dead[number]:
             self.lent.pop(slot, None)
         first = len(extern.sizes) + len(extern.inputs)
-        given = ffi.unpack(words, first)
+        given: Any = ffi.unpack(words, first)
         try:
             results = self._results(number, extern, given)
         except BaseException as error:
@@ -104,7 +106,7 @@ class Host:
             raise
         for n, result in enumerate(results, first):
             slot = extern.outputs[n - first].slot
-            memory = ffi.from_buffer(result if result.dtype.isbuiltin < 2 else _as_bytes(result))
+            memory = ffi.from_buffer(_as_buffer(result))
             if slot.kind == "lent":
                 self.lent[slot], words[n] = result, int(ffi.cast("intptr_t", memory))
             else:
@@ -140,8 +142,9 @@ def _register() -> None:
     runtime().cinnlite_serve_by(ffi.cast("void *", id(_serve)))
 
 
-def _as_bytes(array: Array) -> Array:
-    return array.reshape(-1).view(np.uint8)
+def _as_buffer(array: Array) -> Any:
+    """Other packages' dtypes have no format for one."""
+    return array if array.dtype.isbuiltin < 2 else array.reshape(-1).view(np.uint8)
 
 
 def _dead(body: Block) -> list[list[Slot]]:

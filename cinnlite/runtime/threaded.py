@@ -48,7 +48,7 @@ def by_matrices(function: Callable[..., Any], a: Array, /, *args: Any, **keyword
     return by_rows(a, function=lambda part: function(part, *args, **keywords), cost=16)
 
 
-def sort(x: Array, kind: str | None = None) -> Array:
+def sort(x: Array, kind: Any = None) -> Array:
     """Along the last axis. One long row is first cut at its quantiles, if ties may move."""
     out, count = _plans().empty(x.shape, x.dtype), min(get_num_threads(), x.size // SMALLEST)
     if x.size == x.shape[-1] and count > 1 and kind is None:

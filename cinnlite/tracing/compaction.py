@@ -1,4 +1,4 @@
-"""The positions at which a mask is set. Every result whose shape a mask decides is a gather by them."""
+"""Where a mask is set. A result whose shape a mask decides is a gather by them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.pe.scattering import scatter
 from cinnlite import pe
 from cinnlite.errors import user_line
 from cinnlite.ir.control import Binding
@@ -20,6 +19,7 @@ from cinnlite.ir.index import Measured, greatest, likely, poly, product
 from cinnlite.ir.routine import Routine
 from cinnlite.lang.compute import as_tensor, new_axes
 from cinnlite.lang.tensor import Tensor
+from cinnlite.pe.scattering import scatter
 from cinnlite.programs.graph import are_equal
 from cinnlite.tracing.checks import emit
 from cinnlite.tracing.externs import extern

@@ -1,4 +1,4 @@
-"""No dead end: a call of NumPy or SciPy that is not compiled becomes a call back from the kernel."""
+"""A call of NumPy or SciPy that is not compiled becomes a call back from the kernel."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cinnlite.runtime.threaded import by_matrices
 from cinnlite.errors import Error, user_line
 from cinnlite.ir.control import Failure
 from cinnlite.ir.expr import FALSE
 from cinnlite.ir.graph import Requirement
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Tensor
+from cinnlite.runtime.threaded import by_matrices
 from cinnlite.tracing import registry
 from cinnlite.tracing.callbacks import Held, Hole, Invocation, Leaf, leaves_of, rebuilt, with_holes
 from cinnlite.tracing.checks import emit

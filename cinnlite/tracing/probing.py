@@ -97,7 +97,7 @@ def predicted(findings: Findings, operands: Sequence[Operand], site: Any) -> Pre
     outline = real.outline if real else seen[0][1].outline
     seen = [(sizes, probe) for sizes, probe in seen if probe.outline == outline]
     symbols = [n for x in operands for n in _extents(x) if n.args]
-    shapes, lengths = [], []
+    shapes, lengths = [], list[Measured]()
     for leaf, first in enumerate(real.shapes if real else seen[0][1].shapes):
         extents: list[Poly | None] = []
         for d, n in enumerate(first):
@@ -155,7 +155,7 @@ def _example(operand: Operand, like: Any, probe: int) -> Any:
         return operand.value
     if type(like) is int:
         return np.array(like)
-    (shape, dtype), real = like, _real(operand)
+    (shape, dtype), real = like, given_value(operand)
     if real is not None and real.shape == shape and not probe:
         return real.astype(dtype)
     rng = np.random.default_rng(probe)
@@ -171,7 +171,7 @@ def _example(operand: Operand, like: Any, probe: int) -> Any:
     return values.astype(dtype)
 
 
-def _real(operand: Tensor | Scalar) -> Any:
+def given_value(operand: Tensor | Scalar) -> Any:
     """Its values in this call, if it is an input as that came."""
     reads = isinstance(operand, Scalar) and getattr(operand._expr, "stage", None)
     given = current().inputs.get(operand._stage if isinstance(operand, Tensor) else reads)  # type: ignore[arg-type]

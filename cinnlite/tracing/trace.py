@@ -265,7 +265,7 @@ class Trace(World):
         raise NotImplementedError
 
     def call_back(self, function: Any, args: Any, kwargs: Any, shaping: Any = ()) -> Any:
-        """Leave a call of NumPy or SciPy to the kernel. `shaping` are operands that are better known."""
+        """Leave a call to the kernel. The operands in `shaping` are better known now."""
         raise NotImplementedError
 
     def let_grow(self, items: Any, name: str, is_needed: bool = False) -> None:
@@ -436,6 +436,14 @@ def error_in_numpy(function: Callable[..., Any], args: Any, kwargs: Any) -> Exce
     except Exception as theirs:
         return theirs
     return None
+
+
+def unpacked_to() -> int | None:
+    """How many targets the user's code is unpacking something to, as in `a, b = x`, if it is."""
+    frame = user_frame()
+    steps = (x for x in dis.get_instructions(frame.f_code) if x.offset <= frame.f_lasti)
+    *_, step = steps
+    return step.arg if step.opname == "UNPACK_SEQUENCE" else None
 
 
 def _is_in_try(code: CodeType, line: int) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from cinnlite import pe
-from cinnlite.errors import DTypeError, Error, UnsetError, user_line
+from cinnlite.errors import DomainError, DTypeError, Error, UnsetError, user_line
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import Const, Expr, index_value
 from cinnlite.ir.graph import Stage
@@ -21,7 +21,7 @@ from cinnlite.ir.walk import find, postorder
 from cinnlite.lang.convert import as_dtype, as_expr, literal, polynomial
 from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.tracing import indexing, integers, registry, writes
-from cinnlite.tracing.checks import Test, checked, fitted
+from cinnlite.tracing.checks import Test, checked, fitted, require
 from cinnlite.tracing.memory import View, unchanging
 from cinnlite.tracing.operands import array, requiring
 from cinnlite.tracing.registry import Gives, Implementation, NotCompiled, Trait, has
@@ -32,7 +32,7 @@ from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.text import Text
 from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.state.world import ACTIVE
-from cinnlite.tracing.trace import current, error_in_numpy, one_operation
+from cinnlite.tracing.trace import current, error_in_numpy, one_operation, unpacked_to
 from cinnlite.tracing.writes import Array, Picked
 
 NOT_TRACED = (
@@ -166,7 +166,11 @@ class Traced(StandIn):
         return operator.index(self._length())
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
+        if type(length := self._length()) is Traced and (count := unpacked_to()) is not None:
+            message = f"there are not {count} values to unpack"
+            require(array(value_of(length) == count), DomainError, message, ValueError(message))
+            length = count
+        return map(self.__getitem__, range(length))
 
     @one_operation(operator.getitem)
     def __getitem__(self, key: Any) -> Any:

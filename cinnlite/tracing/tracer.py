@@ -250,7 +250,7 @@ class Tracer(Hooks):
             if is_scalar and function not in CREATORS and is_number(_tried(function, args, kwargs)):
                 return computed(function, *args, **kwargs)
             is_supported = function in FUNCTIONS or CREATORS.get(function) or owner is not function
-            takes_data = is_supported or isinstance(owner, np.ufunc) or is_operator
+            takes_data = bool(is_supported) or isinstance(owner, np.ufunc) or is_operator
             takes_data |= first_traced([x for x in found if type(x) is not Number]) is not None
             args, kwargs = (
                 with_data(owner, (args, kwargs)) if takes_data else settled((args, kwargs))
@@ -299,7 +299,8 @@ class Tracer(Hooks):
     def call_foreign(self, function: Any, args: Any, kwargs: Any, place: Place) -> Any:
         """A shuffle of an array is a gather by shuffled positions, which take the same draws."""
         method = handler.value if (handler := handler_of(function)) else None
-        name, owner = getattr(method, "__name__", ""), getattr(method, "__self__", None)
+        name = getattr(method, "__name__", "")
+        owner: Any = getattr(method, "__self__", None)
         is_array = len(args) == 1 and not kwargs and class_of(args[0]) is np.ndarray
         if name in ("shuffle", "permutation") and is_numpys(owner) and is_array and args[0].ndim:
             assert handler
