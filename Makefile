@@ -45,6 +45,7 @@ bench: .venv/bench/ready
 	.venv/bench/bin/python -m benchmarks.time_programs
 	.venv/bench/bin/python -m benchmarks.time_scalar
 	.venv/bench/bin/python -m benchmarks.time_tiles
+	.venv/bench/bin/python -m benchmarks.time_library
 
 bench-functions: .venv/bench/ready  ## each supported NumPy function alone, beside NumPy
 	.venv/bench/bin/python -m benchmarks.functions

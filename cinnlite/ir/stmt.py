@@ -11,7 +11,7 @@ from cinnlite.ir.control import Target
 from cinnlite.ir.dtype import UINT8, DType
 from cinnlite.ir.expr import TRUE, Const, Expr, Op, Temp
 from cinnlite.ir.graph import Reducer, Requirement
-from cinnlite.ir.index import ONE, ZERO, Poly, Var, total
+from cinnlite.ir.index import ONE, ZERO, Poly, Var, poly, total
 from cinnlite.ir.node import Node
 from cinnlite.ir.routine import Routine
 from cinnlite.ir.walk import find, substitute_all

@@ -10,6 +10,7 @@ import numpy as np
 
 from cinnlite.numpy_ops import shapes
 from cinnlite.tracing import prelude
+from cinnlite.tracing.constants import first_traced
 from cinnlite.tracing.operands import cast, operand, result_type
 from cinnlite.tracing.registry import IN_PYTHON, Gives, Implementation, NotCompiled, decline
 from cinnlite.tracing.trace import current, one_operation
@@ -18,6 +19,15 @@ from cinnlite.tracing.traced import call
 
 def _followed(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return current().followed(function)(*args, **kwargs)
+
+
+def _nan_to_num(x: Any, copy: Any = True, *args: Any, **kwargs: Any) -> Any:
+    named = dict(zip(("nan", "posinf", "neginf"), args, strict=False), **kwargs)
+    made = first_traced((x, named)).__array_function__(np.nan_to_num, (), (x,), named)
+    if copy or not isinstance(x, np.ndarray):
+        return made
+    x[...] = made
+    return x
 
 
 def _joining(name: str, join: Callable[[Any], Any]) -> None:
@@ -45,3 +55,4 @@ _joining(
 )
 IN_PYTHON[np.apply_along_axis] = partial(_followed, prelude.along_axis)
 IN_PYTHON[np.piecewise] = partial(_followed, prelude.piecewise)
+IN_PYTHON[np.nan_to_num] = _nan_to_num

@@ -9,7 +9,7 @@ import numpy as np
 
 from cinnlite import pe
 from cinnlite.errors import BoundsError, DomainError
-from cinnlite.ir.index import poly
+from cinnlite.ir.index import ZERO, poly
 from cinnlite.lang.convert import as_expr, weak
 from cinnlite.lang.tensor import Tensor
 from cinnlite.numpy_ops import ordering, sampled, shapes
@@ -39,6 +39,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tensor:
         terms = requiring(
             cast(terms, np.float64), same, "np.bincount needs a weight for each value"
         )
+    if ZERO in ids._stage.shape:
+        decline()
     if array(minlength).dtype.kind not in "iu" or (not holds_tensors(minlength) and minlength < 0):
         decline()
     ids = cast(ids, np.uint8) if ids.dtype == bool else ids

@@ -26,6 +26,7 @@ _TRAITS = {
         linalg.cholesky linalg.det linalg.eigh linalg.eigvalsh linalg.inv linalg.qr linalg.slogdet
         linalg.svd linalg.svdvals
     """,
+    Trait.SEES_MEMORY: "frombuffer isfortran lib.stride_tricks.as_strided",
     Trait.TAKES_WHERE: "all any mean prod std sum var",
 }
 TRAITS |= {trait: set(named(names)) for trait, names in _TRAITS.items()}

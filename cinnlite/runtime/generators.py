@@ -23,7 +23,7 @@ class Generators:
         locks = {}
         self._spares: list[tuple[Any, Any]] = []
         for generator, has_spare in drawn.values():
-            kinds = np.random.RandomState, *[np.random.Generator] * (not has_spare)
+            kinds: Any = np.random.RandomState, *[np.random.Generator] * (not has_spare)
             if not isinstance(generator, kinds):
                 what = type(generator).__name__
                 raise ArgumentError(f"this kernel draws from a random generator, not from {what}.")

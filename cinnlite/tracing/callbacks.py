@@ -17,7 +17,7 @@ from cinnlite.ir.index import Measured, Poly
 from cinnlite.ir.routine import Strided
 from cinnlite.lang.convert import as_dtype
 from cinnlite.tracing.state.proxy import leaves, mapped
-from cinnlite.tracing.state.values import identity, is_named_tuple
+from cinnlite.tracing.state.values import has_contents, identity, is_named_tuple
 
 #: A longer list stays an object.
 MAX_ITEMS = 256
@@ -134,8 +134,9 @@ class Invocation(NamedTuple):
             given.append(value)
             return value
 
+        function = fill(self.function)
         args = [fill(x) if type(x) is Hole else mapped(fill, x) for x in self.args]
-        return (fill(self.function), args, self.kwargs and mapped(fill, self.kwargs)), given
+        return (function, args, self.kwargs and mapped(fill, self.kwargs)), given
 
     @property
     def key(self) -> str:
@@ -172,6 +173,9 @@ class Callback:
         (function, args, kwargs), given = self.invocation.filled(inputs, objects)
         found: list[Any] = []
         outline = outline_of(function(*args, **kwargs), given, found)
+        for at, hole in self._copies:
+            if not has_contents(given[at], inputs[hole.number]):
+                raise Misprediction(f"{self.title} has written to its argument.", self.title)
         shapes = shapes_of(found)
         is_open = outline == self.outline and shapes != self._fixed_shapes
         lengths, wrong = self._lengths(shapes, sizes) if is_open else ([], [])
@@ -197,6 +201,11 @@ class Callback:
     @cached_property
     def _leaves(self) -> list[Leaf]:
         return list(leaves_of(self.outline)) if self.outline else []
+
+    @cached_property
+    def _copies(self) -> list[tuple[int, Hole]]:
+        holes = enumerate(holes_in(self.invocation))
+        return [(at, x) for at, x in holes if x.is_copied and x.kind is np.ndarray]
 
     @cached_property
     def _fixed_shapes(self) -> list[Any]:

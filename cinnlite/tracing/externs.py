@@ -20,6 +20,7 @@ from cinnlite.ir.index import (
     poly,
     product,
     total,
+    upper,
 )
 from cinnlite.ir.routine import Routine, Strided
 from cinnlite.ir.update import at, viewed
@@ -161,7 +162,7 @@ def _window(x: Tensor, is_dense: bool) -> tuple[tuple[Stage, Poly], Strided]:
     """A view is passed where it lies, if what it shows is stored anyway or is no larger."""
     stage = x._stage
     read: Read = stage.read([ZERO if a.extent is ONE else poly(a) for a in stage.axes])
-    while viewed(read.stage) is not None and not read.stage.requires:
+    while _is_safe_view(read.stage):
         read = at(read.stage, read.indices)
     source = read.stage
     offset = total(map(Poly.__mul__, read.indices, dense_strides(source.shape)))
@@ -174,3 +175,15 @@ def _window(x: Tensor, is_dense: bool) -> tuple[tuple[Stage, Poly], Strided]:
         start = substitute(offset, dict.fromkeys(stage.axes, ZERO))
         return (source, start), Strided(stage.shape, steps)
     return (stage, ZERO), Strided(stage.shape, dense_strides(stage.shape))
+
+
+def _is_safe_view(stage: Stage) -> bool:
+    """Whether it needs none of the checks that a step which computed it would make."""
+    if (read := viewed(stage)) is None or stage.requires:
+        return False
+    loops, pairs = (
+        [(a, a.extent) for a in stage.axes],
+        zip(read.indices, read.stage.shape, strict=True),
+    )
+    excesses = (upper(p, loops) for i, n in pairs for p in (-i, i + 1 - n))
+    return stage.name == "reshape" or all(p is not None and (-p).is_nonnegative for p in excesses)

@@ -55,6 +55,11 @@ def call_library(function: Any, args: Any, kwargs: Any, shaping: Any = ()) -> An
     handler = handler_of(function)
     real = handler.value if handler else function
     title = handler.place.label if handler else registry.title(real)
+    if has(real, Trait.SEES_MEMORY):
+        refuse(
+            f"{title} depends on how an array lies in memory, which the kernel decides. "
+            "Use slices or sliding_window_view, or call it outside the function."
+        )
     args, kwargs = as_data(mapped(lambda x: sized(x) if class_of(x) is int else x, (args, kwargs)))
     if not handler:
         _prefer_constants(title, shaping, even_arrays=True)
@@ -121,7 +126,7 @@ class _Call:
         tensors = [x.handle if isinstance(x, Object) else array(x) for x in operands]
         is_regular &= not any(n.args for x in tensors for n in x._stage.shape)
         findings = probed(invocation, operands, self._held, 1 if is_regular else 2)
-        if findings.writes:
+        if findings.writes or f"{user_line()}: {self._title}" in trace.history.mispredicted:
             refuse(
                 f"{self._title} writes to its argument, which cl.jit does not support. Use a "
                 "function that returns its result, or call it outside the jitted function."

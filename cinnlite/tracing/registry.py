@@ -46,6 +46,7 @@ class Trait(Enum):
     ELEMENTWISE = auto()
     REGULAR = auto()  # its operands' shapes and dtypes decide those of its result
     BATCHED = auto()  # it takes each matrix of its first operand by itself
+    SEES_MEMORY = auto()  # its result depends on how its operand lies there
     TAKES_WHERE = auto()  # it is a reduction that needs no initial value beside where=
 
 
@@ -218,7 +219,8 @@ def title(function: Any) -> str:
 
 
 def _is_scipys(ufunc: Any) -> bool:
-    return getattr(sys.modules.get("scipy.special"), getattr(ufunc, "__name__", ""), None) is ufunc
+    special = sys.modules.get("scipy.special")
+    return isinstance(ufunc, np.ufunc) and getattr(special, ufunc.__name__, None) is ufunc
 
 
 def parameters(its: Implementation) -> str:

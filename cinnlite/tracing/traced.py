@@ -215,7 +215,7 @@ class Traced(StandIn):
             return self._method(registry.ATTRIBUTES[name])
         if name not in registry.METHODS:
             self._trace.blame([self])
-            refuse(f"cl.jit does not support .{name}. Use it outside the jitted function.")
+            refuse(f"cl.jit does not support .{name}. Keep it an array, or use that outside.")
         return partial(self._method, registry.METHODS[name])
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -479,8 +479,12 @@ def _on_numbers(ufunc: np.ufunc, *operands: Any) -> Any:
     first, last = operands[0], operands[-1]
     if not all(x.__class__ in _NUMBERS.values() for x in operands):
         last = numbers.settled(last) if ufunc is np.power and class_of(last) is int else last
-        is_square = ufunc is np.power and type(last) is int and last == 2
-        return np.square(first) if is_square and first._class is np.ndarray else ufunc(*operands)
+        if ufunc is np.power and type(last) in (int, float) and first._class is np.ndarray:
+            if type(last) is int and last == 2:
+                return np.square(first)
+            if last == 0.5 and first.dtype.kind == "c":
+                return np.sqrt(first)
+        return ufunc(*operands)
     is_ints = all(class_of(x) in (int, bool) for x in operands) and ufunc not in _COMPARISONS
     is_logic = ufunc in _BITWISE and all(class_of(x) is bool for x in operands)
     is_whole = all(class_of(x) is int for x in operands) and ufunc is not np.divide
@@ -531,7 +535,8 @@ def _or_called_back(compiled: Callable[[], Any], function: Any, args: Any, kwarg
     except NotCompiled as declined:
         shaping = declined.shaping
     except DTypeError:
-        if current().refusals or isinstance(error_in_numpy(function, args, kwargs), TypeError):
+        theirs = None if current().refusals else error_in_numpy(function, args, kwargs)
+        if current().refusals or isinstance(theirs, TypeError | OverflowError):
             raise
     if shaping is True:
         shaping = [x for x in leaves((args, kwargs)) if type(x) is Traced and _is_integer(x, True)]

@@ -9,13 +9,13 @@ import cinnlite as cl
 from tests.support import assert_same
 
 
-def assert_agrees(got, expected, exact=False):
+def assert_agrees(got, expected, exact=False, roundings=16):
     """The same containers, dtypes and shapes. Floats agree to a few roundings, or exactly."""
     if isinstance(expected, tuple | list | dict):
         assert type(got) is type(expected) and len(got) == len(expected)
         for key in expected if isinstance(expected, dict) else range(len(expected)):
             try:
-                assert_agrees(got[key], expected[key], exact)
+                assert_agrees(got[key], expected[key], exact, roundings)
             except AssertionError as error:
                 error.add_note(f"in result {key!r}")
                 raise
@@ -24,7 +24,7 @@ def assert_agrees(got, expected, exact=False):
     elif exact or expected.dtype.kind not in "fc":
         assert_same(got, expected)
     else:
-        tolerance = 16 * np.finfo(expected.dtype).eps
+        tolerance = roundings * np.finfo(expected.dtype).eps
         scale = np.abs(expected).max(where=np.isfinite(expected), initial=1)
         np.testing.assert_allclose(got, expected, tolerance, tolerance * scale, strict=True)
 

@@ -419,7 +419,7 @@ REFUSED = {
     "z = x[:2] if x[0] > 0 else x\nreturn z.sum()": "another shape",
     "z = x if x[0] > 0 else x + 1\nz[0] = 1": r"\.copy\(\)",
     "return x if x[0] > 0 else x + 1": r"\.copy\(\)",
-    "if x[0] > 0:\n    x[0] = np.random.rand()": "before the branch",
+    "if x[0] > 0:\n    x[0] = __import__('random').random()": "before the branch",
     "if x[0] > 0:\n    raise ValueError(f'{x[0]}')": "message",
     "if x[0] > 0:\n    return f(x - 1)\nreturn 0": "recursion",
     "items = {}\nif x[0] > 0:\n    items[1] = 1\nreturn items": "items has other items",

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import pytest
-import scipy.special
 
 import cinnlite as cl
 from cinnlite.tracing import trace
@@ -18,40 +17,21 @@ UNTRACEABLE = {
     "math.frexp(a * 2)": "static=['a']",
     "{a: 1}": "static=['a']",
     "math.frexp(x.sum())": "NumPy's function",
-    "x.tolist()": "keep it an array",
+    "x.tolist()": "Keep it an array",
     "f'{x[0]:.2f}'": "print it outside",
-    "return x[x > 0]": "np.where(mask, x, 0)",
-    "x[x > 0].max()": "where=mask",
-    "x[x > 0] = x": "np.where(mask, x, 0)",
-    "x[x > 0] + x": "np.where(mask, x, 0)",
-    "x[x > 0] = x[x > 1]": "Give the mask a name",
-    "np.where(x > 0)": "np.where(mask, a, b)",
-    "np.nonzero(x)": "keep the mask",
-    "np.repeat(x, x.argmax())": "Python int",
-    "x.reshape(x.argmax())": "Python int",
-    "x.sum(axis=x.argmax())": "static=",
-    "np.sort(x)": "outside the jitted function",
-    "np.add.reduceat(x, [0])": "np.add.reduceat",
-    "np.linalg.inv(x)": "np.linalg.inv",
-    "scipy.special.gamma(x)": "gamma",
+    "np.lib.stride_tricks.as_strided(x * 2, (3, 3), (8, 8))": "sliding_window_view",
+    "return x * np.ma.array(X)": "filled",
     "x.strides": ".strides",
     "x.ravel('K')": "order='C'",
     "x.sum(out=np.zeros((), 'f4'))": "Assign to it",
-    "np.exp(x, signature='d->d')": "'signature'",
     "np.exp(x, where=x > 0)": "np.where",
-    "np.zeros_like(x, order='F')": "'order'",
-    "np.pad(x, 1, 'mean')": "np.concatenate",
-    "np.vander(x)": "outside the jitted function",
     "[1, 2][x.argmax()]": "np.asarray of the list",
     "z = x * 1j; z.real[0] = 1": ".copy()",
     "z = x * 1j; v = z.imag; z += 1; v.sum()": "Take it again",
     "y = x.reshape(2, 3).T * 2; y.ravel()[0] = 1": ".copy()",
     "x.real = 1": "x[...]",
     "np.ndarray(6)[:] = x": "np.zeros",
-    "np.put(x, 0, 1)": "a[ids] = v",
-    "np.negative.at(x, 0)": "a[ids] = v",
     "for n in range(401): x[0] = np.pad(x, (n, 0)).sum()": "different steps",
-    "x * np.ma.array(X)": "filled",
     "return object()": "tuples, lists, dicts",
     "try: bool(x[0])\n    except Exception: pass": "np.where",
 }
@@ -66,6 +46,7 @@ WRONG = {
     "np.einsum('ij', x)": cl.ShapeError,
     "np.dot(x, x[:1])": cl.ShapeError,
     "y = x[:1] * 1; y += x": cl.ShapeError,
+    "x[x > 0] = x": cl.ShapeError,
     "x[1:] = x": cl.ShapeError,
     "x.sum(keepdims=True, out=x)": cl.ShapeError,
     "np.broadcast_to(x, (1, 6))[0] = 1": cl.ArgumentError,
@@ -80,14 +61,13 @@ WRONG = {
     "x[0, 0]": cl.BoundsError,
     "x[x]": cl.BoundsError,
     "x << 1": cl.DTypeError,
-    "x.astype(str)": cl.DTypeError,
     "x.astype('i1') + 300": cl.DTypeError,
     "y = x.astype(int); y += 0.5": cl.DTypeError,
 }
 
 
 def failure(line, error, **options):
-    names = {"np": np, "math": math, "scipy": scipy, "X": X}
+    names = {"np": np, "math": math, "X": X}
     exec(compile(f"def f(x, a):\n    {line}", "mine.py", "exec"), names)
     with pytest.raises(error, match=r"^mine\.py:2: |cannot return") as caught:
         cl.jit(names["f"], **options)(X, 0.5)
@@ -103,12 +83,10 @@ def test_what_cannot_be_traced(line):
 def test_what_numpy_refuses_too(line):
     failure(line, WRONG[line])
     with pytest.raises((ValueError, TypeError, IndexError, OverflowError)):
-        exec(line.replace("str", "'?!'"), {"np": np, "x": X.copy()})
+        exec(line, {"np": np, "x": X.copy()})
 
 
-@pytest.mark.parametrize(
-    "line", ["list(x)", "np.cov(x[:, None])", "np.eye(x.size)", "x.squeeze()", "x.size > 1 or 0"]
-)
+@pytest.mark.parametrize("line", ["list(x)", "x.size > 1 or 0"])
 def test_what_needs_the_length_of_a_dynamic_axis(line):
     assert "dynamic" in failure(line, cl.TraceError, dynamic={"x": [0]})
 

@@ -94,7 +94,7 @@ def test_a_refusal_puts_back_draws_and_makes_no_store():
     @cl.jit
     def noisy(state, x):
         state.noise = state.rng.random(3)
-        return state.rng.normal(x * 2)
+        return state.rng.normal(x * 2).strides
 
     with pytest.raises(cl.TraceError, match=AT_ITS_LINE):
         noisy(state := SimpleNamespace(rng=np.random.default_rng(0)), X)
