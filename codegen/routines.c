@@ -64,21 +64,22 @@ static int cinnlite_untie(int64_t n, const uint64_t *words, const uint64_t *keys
 
 /* eliminate: Gaussian elimination with partial pivoting, of a[n][n] and with it b[n][m]. It gives the
    sign of the permutation, or 0 if a pivot is zero. To one that is wary, so is one that may be all rounding. */
+#define UNROLLED _Pragma("GCC unroll 4")
 INLINE int cinnlite_eliminate(int64_t n, int64_t m, int64_t is_wary, double *restrict a, double *restrict b) {
     int sign = 1;
-    for (int64_t k = 0; k < n; k++) {
+    UNROLLED for (int64_t k = 0; k < n; k++) {
         int64_t p = k;
         double above = 0;
-        for (int64_t i = 0; is_wary && i < k; i++) above += __builtin_fabs(a[i * n + k]);
-        for (int64_t i = k + 1; i < n; i++) p = __builtin_fabs(a[i * n + k]) > __builtin_fabs(a[p * n + k]) ? i : p;
+        UNROLLED for (int64_t i = 0; i < k; i++) above += is_wary ? __builtin_fabs(a[i * n + k]) : 0;
+        UNROLLED for (int64_t i = k + 1; i < n; i++) p = __builtin_fabs(a[i * n + k]) > __builtin_fabs(a[p * n + k]) ? i : p;
         if (__builtin_fabs(a[p * n + k]) <= 1e-13 * above) return 0;
         sign = p == k ? sign : -sign;
-        for (int64_t j = k; j < n; j++) { double t = a[k * n + j]; a[k * n + j] = a[p * n + j], a[p * n + j] = t; }
-        for (int64_t j = 0; j < m; j++) { double t = b[k * m + j]; b[k * m + j] = b[p * m + j], b[p * m + j] = t; }
-        for (int64_t i = k + 1; i < n; i++) {
+        UNROLLED for (int64_t j = k; j < n; j++) { double t = a[k * n + j]; a[k * n + j] = a[p * n + j], a[p * n + j] = t; }
+        UNROLLED for (int64_t j = 0; j < m; j++) { double t = b[k * m + j]; b[k * m + j] = b[p * m + j], b[p * m + j] = t; }
+        UNROLLED for (int64_t i = k + 1; i < n; i++) {
             double factor = a[i * n + k] / a[k * n + k];
-            for (int64_t j = k + 1; j < n; j++) a[i * n + j] -= factor * a[k * n + j];
-            for (int64_t j = 0; j < m; j++) b[i * m + j] -= factor * b[k * m + j];
+            UNROLLED for (int64_t j = k + 1; j < n; j++) a[i * n + j] -= factor * a[k * n + j];
+            UNROLLED for (int64_t j = 0; j < m; j++) b[i * m + j] -= factor * b[k * m + j];
         }
     }
     return sign;
@@ -90,10 +91,10 @@ INLINE int cinnlite_solve(int64_t n, int64_t m, int64_t is_wary, const double *a
     for (int64_t i = 0; i < n * n; i++) lu[i] = a[i];
     for (int64_t i = 0; i < n * m; i++) x[i] = b[i];
     if (!cinnlite_eliminate(n, m, is_wary, lu, x)) return 1;
-    for (int64_t k = n - 1; k >= 0; k--) {
-        for (int64_t j = 0; j < m; j++) x[k * m + j] /= lu[k * n + k];
-        for (int64_t i = 0; i < k; i++)
-            for (int64_t j = 0; j < m; j++) x[i * m + j] -= lu[i * n + k] * x[k * m + j];
+    UNROLLED for (int64_t k = n - 1; k >= 0; k--) {
+        UNROLLED for (int64_t j = 0; j < m; j++) x[k * m + j] /= lu[k * n + k];
+        UNROLLED for (int64_t i = 0; i < k; i++)
+            UNROLLED for (int64_t j = 0; j < m; j++) x[i * m + j] -= lu[i * n + k] * x[k * m + j];
     }
     return 0;
 }

@@ -126,8 +126,6 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Tensor:
     d = normalize_axis_index(axis or 0, x.ndim)
     if isinstance(repeats, list | tuple | np.ndarray):
         return gathering.take(x, np.repeat(np.arange(x.shape[d]), repeats), d)
-    if isinstance(repeats, Tensor) and repeats.ndim:
-        decline()
     repeats = _wide(repeats)
     x = requiring(x, repeats >= 0, "np.repeat takes no count below 0")
     return _remapped(x, d, x.shape[d] * repeats, lambda i: i // repeats)

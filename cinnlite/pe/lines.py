@@ -20,6 +20,8 @@ def along_last(
     """`rows` of `x`, with `axis` as its last meanwhile."""
     d = as_axis(axis, (x := as_tensor(x)).ndim, who)
     made = rows(x if d == x.ndim - 1 else transpose(x, [*range(d), *range(d + 1, x.ndim), d]))
+    if d == x.ndim - 1 and name is None:
+        return made
     *others, length = made._stage.shape
     axes = new_axes([*others[:d], length, *others[d:]])
     return define(who, name, axes, Scalar(made._stage.read([*axes[:d], *axes[d + 1 :], axes[d]])))
