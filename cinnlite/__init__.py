@@ -18,6 +18,8 @@ from cinnlite.errors import (
     TraceError,
     UnsetError,
 )
+from cinnlite.gradients.definitions import gradient
+from cinnlite.gradients.functions import grad, value_and_grad, vjp
 from cinnlite.lang.compute import compute, placeholder, var
 from cinnlite.lang.reducers import (
     all,
@@ -73,6 +75,8 @@ __all__ = [
     "build",
     "compute",
     "get_num_threads",
+    "grad",
+    "gradient",
     "jit",
     "max",
     "min",
@@ -86,5 +90,7 @@ __all__ = [
     "set_num_threads",
     "sum",
     "tune",
+    "value_and_grad",
     "var",
+    "vjp",
 ]

@@ -100,9 +100,9 @@ INLINE int cinnlite_solve(int64_t n, int64_t m, int64_t is_wary, const double *a
 }
 
 /* product: the determinant of a[n][n], but for a power of two that keeps it in range. */
-INLINE double cinnlite_product(int64_t n, const double *a, double *restrict lu, int *power) {
+INLINE double cinnlite_product(int64_t n, int64_t is_wary, const double *a, double *restrict lu, int *power) {
     for (int64_t i = 0; i < n * n; i++) lu[i] = a[i];
-    double product = cinnlite_eliminate(n, 0, 0, lu, 0);
+    double product = cinnlite_eliminate(n, 0, is_wary, lu, 0);
     for (int k = 0, e, f; k < n && product != 0; k++) {
         double next = product * lu[k * n + k];
         if (__builtin_fabs(next) > 1e-300 && __builtin_fabs(next) < 1e300) product = next;
@@ -111,19 +111,19 @@ INLINE double cinnlite_product(int64_t n, const double *a, double *restrict lu, 
     return product;
 }
 
-/* det: the determinant of a[n][n]. */
-INLINE int cinnlite_det(int64_t n, const double *a, double *det, double *lu) {
+/* det: the determinant of a[n][n]. One that is wary fails where that may be zero. */
+INLINE int cinnlite_det(int64_t n, int64_t is_wary, const double *a, double *det, double *lu) {
     int power = 0;
-    double product = cinnlite_product(n, a, lu, &power);
-    return *det = power ? __builtin_ldexp(product, power) : product, 0;
+    double product = cinnlite_product(n, is_wary, a, lu, &power);
+    return *det = power ? __builtin_ldexp(product, power) : product, is_wary && !(__builtin_fabs(product) > 0);
 }
 
 /* slogdet: the sign of the determinant of a[n][n], and the logarithm of its size. */
-INLINE int cinnlite_slogdet(int64_t n, const double *a, double *sign, double *logarithm, double *lu) {
+INLINE int cinnlite_slogdet(int64_t n, int64_t is_wary, const double *a, double *sign, double *logarithm, double *lu) {
     int power = 0;
-    double product = cinnlite_product(n, a, lu, &power);
+    double product = cinnlite_product(n, is_wary, a, lu, &power);
     *sign = product < 0 ? -1 : product != 0;
-    return *logarithm = __builtin_log(__builtin_fabs(product)) + power * __builtin_log(2), 0;
+    return *logarithm = __builtin_log(__builtin_fabs(product)) + power * __builtin_log(2), is_wary && !(__builtin_fabs(product) > 0);
 }
 
 /* cholesky: l[n][n] from the lower triangle of a. It fails unless that is positive definite. */

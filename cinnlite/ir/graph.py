@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cinnlite.errors import Error
 from cinnlite.ir.dtype import DType
@@ -19,7 +19,13 @@ from cinnlite.ir.walk import find
 MAX_DENSE_ROW = 16
 
 
-next_serial = count().__next__
+#: Serials lie far apart, so that stages can be put between them, and others between those.
+_LEVEL, _DEPTH = 40, 8  # in bits; how many times
+next_serial = count(2 ** (_LEVEL * _DEPTH), 2 ** (_LEVEL * _DEPTH)).__next__
+_next_offset = count(1).__next__
+
+
+S = TypeVar("S", bound="Stage")
 
 
 class Requirement(NamedTuple):
@@ -88,6 +94,15 @@ class Stage:
     def one_for_each_value(self) -> list[Stage]:
         parts = range(len(self.dtypes))
         return [self.copy(self.name, part) for part in parts] if parts[1:] else [self]
+
+
+def backdated(stage: S, serial: int, is_before: bool = False) -> S:
+    """A new stage, put just after that serial or just before. Several keep their own order."""
+    level = min(((serial & -serial).bit_length() - 1) // _LEVEL, _DEPTH) - 1
+    vars(stage)["serial"] = serial + (
+        _next_offset() - 2 ** (_LEVEL - 1) * is_before << _LEVEL * level
+    )
+    return stage
 
 
 class Read(Expr):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -72,6 +72,8 @@ class Routine:
     is_threaded: bool = False  # whether that takes the pool
     draws: bool = False  # whether it draws from one of NumPy's random generators
     loop: Loop | None = None  # which the native function runs
+    #: From its inputs, its outputs and their cotangents, those of the inputs. None is zero.
+    adjoint: Callable[[Any, Any, Any], Sequence[Any]] | None = None
 
     @property
     def needs_python(self) -> bool:

@@ -46,6 +46,7 @@ class Recurrence:
     counter: LoopIndex
     line: str
     exits: dict[Entry, Exit] = field(default_factory=dict)
+    is_differentiated: bool = False
 
     @property
     def span(self) -> tuple[int, int]:

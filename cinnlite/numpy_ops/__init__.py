@@ -23,6 +23,7 @@ from cinnlite.numpy_ops import (
     scans,
     sets,
     shapes,
+    slopes,
     softmax,
     statistics,
     traits,
@@ -51,4 +52,14 @@ FAMILIES = (
     writing,
 )
 
-__all__ = ["FAMILIES", "composed", "creation", "draws", "methods", "scalars", "traits", "ufuncs"]
+__all__ = [
+    "FAMILIES",
+    "composed",
+    "creation",
+    "draws",
+    "methods",
+    "scalars",
+    "slopes",
+    "traits",
+    "ufuncs",
+]

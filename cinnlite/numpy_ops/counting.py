@@ -18,10 +18,12 @@ from cinnlite.tracing.compaction import gathered, scattered
 from cinnlite.tracing.externs import library
 from cinnlite.tracing.measuring import extent
 from cinnlite.tracing.operands import array, cast, holds_tensors, is_fixed, requiring, size
-from cinnlite.tracing.registry import decline, implements
+from cinnlite.tracing.registry import decline, implements, rely_on
 
 _FITS = "np.bincount meets no value below 0, and none at or past minlength"
-_RISE = "the edges of bins rise, and there is something to count"
+_FINITE = "the weights of a histogram are finite"
+_SOME = "there is something to count"
+_RISE = "the edges of bins rise"
 
 
 @implements("bincount")
@@ -43,6 +45,8 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tensor:
         decline()
     if array(minlength).dtype.kind not in "iu" or (not holds_tensors(minlength) and minlength < 0):
         decline()
+    if weights is not None and not isinstance(ids.shape[0], int):  # or NumPy gives integers
+        rely_on(ids.shape[0] > 0, _SOME)
     ids = cast(ids, np.uint8) if ids.dtype == bool else ids
     length = _length(ids, minlength if holds_tensors(minlength) else int(minlength))
     return scattered(pe.full((length,), 0, terms.dtype), [ids], terms, pe.add)
@@ -79,6 +83,8 @@ def histogram(
     x = ordering.real(a)
     terms = _terms(weights, x, density)
     edges, is_even = _edges(x, bins, range, False)
+    if weights is not None and not isinstance(bins, int | np.integer):  # NumPy takes running sums
+        rely_on(pe.reduce_all(pe.isfinite(terms)), _FINITE)
     counts = _counts([_bins(x, edges, is_even)], [edges], terms)
     if density:
         return counts / cast(shapes.diff(edges), float) / pe.reduce_sum(counts), edges
@@ -139,7 +145,7 @@ def _bins(x: Tensor, edges: Any, is_even: bool) -> Tensor:
     low, high = edges[0], edges[-1]
     if is_even:
         wide = dtype if dtype.kind == "f" and n < 2**16 else float
-        ratio = (cast(values, wide) - cast(low, wide)) * (n / (cast(high, wide) - cast(low, wide)))
+        ratio = (cast(values, wide) - cast(low, wide)) / (cast(high, wide) - cast(low, wide)) * n
         nearest = pe.clip(cast(ratio + 0.5, np.int32), 0, n)
         found = nearest - (values < gathered(edges, nearest))
     else:
@@ -162,10 +168,11 @@ def _edges(x: Tensor, bins: Any, limits: Any, is_2d: bool) -> tuple[Tensor, bool
             decline()
         _check_edges(bins)
         return edges, not holds_tensors(bins) and _are_even(np.asarray(bins, float))
+    bins = int(bins)
     if limits is not None and not holds_tensors(limits):
         known = _spaced(np.zeros(1, x.dtype), *limits, bins=bins, is_2d=is_2d)
         return array(known), _are_even(known.astype(float))
-    if not 0 < bins < 2**30 or isinstance(limits, Tensor) or not may_assume(_RISE):
+    if not 0 < bins < 2**30 or isinstance(limits, Tensor):
         decline()
     ends = shapes.stack(ordering.extremes(x)) if limits is None else array(np.zeros(2, x.dtype))
     given = [array(end) for end in limits or ()]
@@ -174,12 +181,12 @@ def _edges(x: Tensor, bins: Any, limits: Any, is_2d: bool) -> tuple[Tensor, bool
     examples = (np.array(n, end.dtype) for n, end in enumerate(given))
     like = _spaced(np.zeros(1, x.dtype), *examples, **constants | {"bins": 1})
     if limits is None and not isinstance(size(x), int):
-        assume(array(size(x) > 0), _RISE)
+        rely_on(size(x) > 0, _SOME)
     (edges,) = library(
         "np.histogram_bin_edges", _spaced, [ends, *given], [((bins + 1,), like.dtype)], **constants
     )
     if is_2d:
-        assume(pe.reduce_all(edges[1:] > edges[:-1]), _RISE)
+        rely_on(pe.reduce_all(edges[1:] > edges[:-1]), _RISE)
     return edges, True
 
 
@@ -206,7 +213,5 @@ def _check_edges(bins: Any) -> None:
     if not holds_tensors(bins):
         if not np.all((known := np.asarray(bins))[1:] >= known[:-1]):
             decline()
-    elif may_assume(_RISE):
-        assume(pe.reduce_all((edges := array(bins))[1:] >= edges[:-1]), _RISE)
     else:
-        decline()
+        rely_on(pe.reduce_all((edges := array(bins))[1:] >= edges[:-1]), _RISE)

@@ -16,7 +16,7 @@ from cinnlite.pe.ordering import at_ranks
 from cinnlite.tracing.checks import assume, may_assume
 from cinnlite.tracing.operands import array, cast, holds_tensors, replaced
 from cinnlite.tracing.probing import given_value
-from cinnlite.tracing.registry import decline, implements
+from cinnlite.tracing.registry import decline, implements, rely_on
 from cinnlite.tracing.trace import current
 
 #: SciPy has faster ways with a wider window of a minimum, a maximum or a mean.
@@ -35,14 +35,12 @@ _FINITE = "a filter meets only finite numbers"
 
 @implements("scipy.ndimage.correlate")
 def correlate(input: Any, weights: Any, *, mode: Any = "reflect", cval: Any = 0.0) -> Tensor:
-    return _weighted(_floats(input), ordering.real(weights), mode, cval)
+    return _weighted(_floats(input), _taps(weights), mode, cval)
 
 
 @implements("scipy.ndimage.convolve")
 def convolve(input: Any, weights: Any, *, mode: Any = "reflect", cval: Any = 0.0) -> Tensor:
-    return _weighted(
-        _floats(input), shapes.flip(ordering.real(weights)), mode, cval, is_flipped=True
-    )
+    return _weighted(_floats(input), shapes.flip(_taps(weights)), mode, cval, is_flipped=True)
 
 
 @implements("scipy.ndimage.gaussian_filter")
@@ -97,6 +95,12 @@ _extremes("minimum", pe.reduce_min)
 _extremes("maximum", pe.reduce_max)
 
 
+def _taps(weights: Any) -> Tensor:
+    """SciPy leaves out the tiny ones."""
+    x = cast(ordering.real(weights), float)
+    return array(pe.where(abs(x) > np.finfo(float).eps, x, 0))
+
+
 def _along(x: Tensor, d: int, weights: Any, mode: Any, cval: Any) -> Tensor:
     return _weighted(x, array(weights.reshape(replaced([1] * x.ndim, d, -1))), mode, cval)
 
@@ -127,10 +131,10 @@ def _windows(
 def _finite(a: Any) -> Tensor:
     """How far a NaN or an infinity spreads depends on SciPy's order of work."""
     x = ordering.real(a)
-    if x.dtype == bool or (x.dtype.itemsize > 4 and x.dtype.kind != "f") or not may_assume(_FINITE):
+    if x.dtype == bool or (x.dtype.itemsize > 4 and x.dtype.kind != "f"):
         decline()
     if x.dtype.kind == "f":
-        assume(pe.reduce_all(pe.isfinite(x)), _FINITE)
+        rely_on(pe.reduce_all(pe.isfinite(x)), _FINITE)
     return x
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -151,7 +152,10 @@ def _native(
     message = f"{user_line()}: there is no room for the scratch memory of a Fourier transform"
     is_wary, failure = wariness(_FINITE, Requirement(FALSE, OutOfMemoryError, message))
     title = f"np.fft.{'i' * is_inverse}{'r' * is_real}fft"
-    routine = Routine(title, None, "fft", Batch(ONE, (), (ZERO,) * 4), failure, is_threaded=True)
+    adjoint = partial(_adjoint, source, target, n, is_real, is_inverse, scale, parts)
+    routine = Routine(
+        title, None, "fft", Batch(ONE, (), (ZERO,) * 4), failure, is_threaded=True, adjoint=adjoint
+    )
     sizes = [poly(n), product(others), product(others[source:]), product(others[target:])]
     sizes += [poly(parts), product(others[-1:]), poly(+is_real), poly(+is_inverse), is_wary]
     powers = compute([n + parts], lambda i: pe.where(i < n, i * parts, i - n))
@@ -166,7 +170,32 @@ def _by_numpy(x: Tensor, n: int, is_real: bool, is_inverse: bool, scale: float) 
     length = n // 2 + 1 if is_real and not is_inverse else n
     norm = "ortho" if 1 / n < scale < 1 else "forward" if (scale == 1) == is_inverse else "backward"
     dtype = float if is_real and is_inverse else complex
-    return ordering.in_threads(function, x, dtype, length, n=n, norm=norm)
+    adjoint = partial(_adjoint, x.ndim - 1, x.ndim - 1, n, is_real, is_inverse, scale, 1)
+    return ordering.in_threads(function, x, dtype, length, adjoint, n=n, norm=norm)
+
+
+def _adjoint(
+    source: int,
+    target: int,
+    n: int,
+    is_real: bool,
+    is_inverse: bool,
+    scale: float,
+    parts: int,
+    *given: Any,
+) -> list[Any]:
+    """It is the transform the other way. A term of real points stands for its mirror image too."""
+    (x, *_), _, (cotangent,) = given
+    y = shapes.moveaxis(cotangent, target, source) if source != target else cotangent
+    k: Any = pe.arange(n // 2 + 1 if is_real else n)[(..., *[None] * (y.ndim - 1 - source))]
+    copies = pe.where((k == 0) | (2 * k == n), 1.0, 2.0)
+    y = y * (1 / copies) if is_real and not is_inverse else y
+    y = transform(y, source, n, is_real, not is_inverse, 1.0) * scale
+    y = y * copies if is_real and is_inverse else y
+    if parts > 1:  # the lines that are twiddled lie along the other of the last two axes
+        steps = pe.arange(x.shape[-2])[:, None] * pe.arange(x.shape[-1])
+        y = y * roots(steps if is_inverse else -steps, n * parts).joined
+    return [y]
 
 
 def _resized(x: Tensor, d: int, length: int) -> Tensor:

@@ -15,7 +15,7 @@ from cinnlite.runtime.libraries import compiled_loop
 from cinnlite.tracing.externs import extern
 from cinnlite.tracing.indexing import common_shape
 from cinnlite.tracing.operands import cast
-from cinnlite.tracing.registry import decline, title
+from cinnlite.tracing.registry import LOOP_ADJOINTS, decline, title
 
 #: As in routines.c.
 MAX_OPERANDS = 8
@@ -35,7 +35,13 @@ def in_its_loop(ufunc: np.ufunc, operands: Sequence[Any], dtypes: Sequence[Any])
     loop = Loop(ufunc, types, (*steps, *(dtype.itemsize for dtype in dtypes[ufunc.nin :])))
     alone = Batch(ONE, (ONE,) * ufunc.nargs, (ZERO,) * ufunc.nargs)
     routine = Routine(
-        title(ufunc), None, "ufunc", None if shape else alone, is_threaded=bool(shape), loop=loop
+        title(ufunc),
+        None,
+        "ufunc",
+        None if shape else alone,
+        is_threaded=bool(shape),
+        loop=loop,
+        adjoint=LOOP_ADJOINTS.get(ufunc.__name__),
     )
     count = product(max(inputs, key=lambda x: x.ndim)._stage.shape)
     return extern(routine, [count], inputs, [(shape, dtype) for dtype in dtypes[ufunc.nin :]])

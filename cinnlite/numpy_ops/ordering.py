@@ -23,6 +23,7 @@ from cinnlite.tracing.compaction import gathered
 from cinnlite.tracing.externs import extern, library
 from cinnlite.tracing.operands import array, cast, holds_tensors, requiring
 from cinnlite.tracing.registry import decline, implements, title
+from cinnlite.tracing.trace import current
 
 _NO_TIES = "np.argsort meets no ties, unless it is stable"
 
@@ -64,7 +65,12 @@ def lexsort(keys: Any) -> Tensor:
 
 @implements("partition")
 def partition(a: Any, kth: Any, axis: Any = -1) -> Tensor:
-    return _along(lambda x: in_threads(np.partition, x, x.dtype, kth=_known(kth)), a, axis)
+    def rows(x: Tensor) -> Tensor:
+        if not current().differentiating:
+            return in_threads(np.partition, x, x.dtype, kth=_known(kth))
+        return _in_order(x, in_threads(np.argpartition, x, int, kth=_known(kth)))
+
+    return _along(rows, a, axis)
 
 
 @implements("argpartition")
@@ -73,10 +79,9 @@ def argpartition(a: Any, kth: Any, axis: Any = -1) -> Tensor:
 
 
 def sorted_rows(x: Tensor, is_stable: bool = False) -> Tensor:
-    """Stability shows only in the signs of zeros."""
-    if is_stable and x.dtype.kind == "f":
-        order, _ = stable_order(x)
-        return compute(x.shape, lambda *at: x[(*at[:-1], order[at])])
+    """Stability shows only in the signs of zeros, and in a gradient."""
+    if x.dtype.kind == "f" and (is_stable or current().differentiating):
+        return _in_order(x, stable_order(x)[0])
     if is_short(x):
         return pe.sort(x)
     kind = "stable" if x.dtype.itemsize < 4 else None  # which is NumPy's radix sort
@@ -126,13 +131,18 @@ def extremes(x: Tensor) -> tuple[Any, Any]:
 
 
 def in_threads(
-    function: Callable[..., Any], x: Tensor, dtype: Any, length: Any = None, **constants: Any
+    function: Callable[..., Any],
+    x: Tensor,
+    dtype: Any,
+    length: Any = None,
+    adjoint: Any = None,
+    **constants: Any,
 ) -> Tensor:
     """One of NumPy's functions along the last axis, which then has `length` elements."""
     name, like = title(function), ((*x.shape[:-1], length or x.shape[-1]), dtype)
     if x.ndim == 1:
-        return library(name, function, [x], [like], **constants)[0]
-    return library(name, threaded.by_rows, [x], [like], function=function, **constants)[0]
+        return library(name, function, [x], [like], adjoint, **constants)[0]
+    return library(name, threaded.by_rows, [x], [like], adjoint, function=function, **constants)[0]
 
 
 def real(a: Any) -> Tensor:
@@ -149,6 +159,10 @@ def real(a: Any) -> Tensor:
 
 def is_short(x: Tensor, most: int = IN_REGISTERS) -> bool:
     return isinstance(n := x.shape[-1], int) and n <= most
+
+
+def _in_order(x: Tensor, order: Tensor) -> Tensor:
+    return compute(x.shape, lambda *at: x[(*at[:-1], order[at])])
 
 
 def _along(rows: Callable[[Tensor], Tensor], a: Any, axis: Any) -> Tensor:

@@ -24,6 +24,7 @@ from cinnlite.pe.broadcast import Meeting
 from cinnlite.pe.reduce import by_real_products
 from cinnlite.tracing.operands import array, axes_of, cast, is_inexact, requiring
 from cinnlite.tracing.registry import GENERALIZED, Gives, decline, implements
+from cinnlite.tracing.trace import current
 
 Labels = Sequence[Hashable]
 Term = tuple[Tensor, Labels]
@@ -158,7 +159,7 @@ def _is_long_gram(x: Tensor, y: Tensor) -> bool:
             read = at(read.stage, read.indices)
         return read
 
-    if x.ndim != 2 or x._stage.shape != y._stage.shape[::-1]:
+    if x.ndim != 2 or x._stage.shape != y._stage.shape[::-1] or current().differentiating:
         return False
     (i, k), (n, depth) = map(poly, x._stage.axes), (extent.constant for extent in x._stage.shape)
     is_long = (n or 0) >= 2 * PANEL_ROWS and (depth or LONG_SUM) >= LONG_SUM

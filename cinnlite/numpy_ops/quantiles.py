@@ -13,10 +13,10 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.numpy_ops import ordering, reductions, shapes
 from cinnlite.pe.ordering import at_ranks
 from cinnlite.runtime import threaded
-from cinnlite.tracing.checks import assume, may_assume
 from cinnlite.tracing.externs import library
 from cinnlite.tracing.operands import array, axes_of, cast, holds_tensors, size
-from cinnlite.tracing.registry import decline, implements
+from cinnlite.tracing.registry import decline, implements, rely_on
+from cinnlite.tracing.trace import current
 
 #: One quantile of a row of up to this length is found by a network, most of which it does not need.
 SHORT = 64
@@ -101,13 +101,14 @@ def _check(q: Any, n: Any) -> None:
     if not isinstance(q, Tensor) and not (q.size and is_valid.all()):
         decline()
     if isinstance(q, Tensor) or not isinstance(n, int):
-        if not may_assume(_USUAL):
-            decline()
-        assume(array(pe.reduce_all(array(is_valid)) & (array(n) > 0)), _USUAL)
+        rely_on(pe.reduce_all(array(is_valid)) & (array(n) > 0), _USUAL)
 
 
 def _neighbours(name: str, rows: Tensor, *ranks: Any) -> list[Any]:
     """What a sort would leave at each of `ranks`, whose last axes broadcast against the rows."""
+    if current().differentiating:
+        ordered = ordering.sorted_rows(rows)
+        return [_picked(ordered, array(at)) for at in ranks]
     if isinstance(ranks[0], int) and ordering.is_short(rows, SHORT):
         return at_ranks(cast(rows, np.uint8) if rows.dtype == bool else rows, ranks)
     both = shapes.stack([array(rank) for rank in ranks])

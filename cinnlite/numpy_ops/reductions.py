@@ -22,6 +22,7 @@ from cinnlite.tracing.registry import (
     UFUNC_METHODS,
     Implementation,
     decline,
+    formula_of,
     implements,
 )
 
@@ -98,7 +99,7 @@ def _fold(
     if start is None:
         x = _filled(ufunc, x, axes)
     first = np.asarray(start or 0).astype(x.dtype)[()], start is not None
-    function = EMITTERS.get(ufunc) or FORMULAS[ufunc]
+    function: Any = EMITTERS.get(ufunc) or formula_of(ufunc)
 
     def combine(state: Any, item: Any) -> Any:
         both = pe.cast(function(state[0], item[0]), x.dtype)

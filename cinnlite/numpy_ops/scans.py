@@ -16,10 +16,10 @@ from cinnlite.tracing.operands import array as as_array
 from cinnlite.tracing.operands import axes_of, cast, replaced
 from cinnlite.tracing.registry import (
     EMITTERS,
-    FORMULAS,
     UFUNC_METHODS,
     Implementation,
     decline,
+    formula_of,
     implements,
 )
 
@@ -31,7 +31,7 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None) ->
     # One element shows NumPy's dtype for the result, and whatever it has against the call.
     dtype = ufunc.accumulate(np.ones((1,) * x.ndim, x.dtype), axis, dtype).dtype
     (d,), x = axes_of(x, axis), cast(x, dtype)
-    function = EMITTERS.get(ufunc) or FORMULAS[ufunc]
+    function: Any = EMITTERS.get(ufunc) or formula_of(ufunc)
 
     def step(state: Any, item: Any) -> Any:
         return pe.cast(function(state, item), dtype)

@@ -291,7 +291,7 @@ def diag(v: Any, k: int = 0) -> Tensor:
         return diagonal(x, k)
     k = _wide(k)
     x = pe.pad(x, (max(-k, 0), max(k, 0)))
-    return _triangle(pe.broadcast_to(x[:, None], x.shape * 2), lambda i, j: j - i == k)
+    return triangle(pe.broadcast_to(x[:, None], x.shape * 2), lambda i, j: j - i == k)
 
 
 implements("shape")(lambda a: array(a).shape)
@@ -306,8 +306,8 @@ implements("flipud", VIEW)(lambda m: flip(m, 0))
 implements("atleast_1d", VIEW)(lambda a: at_least(a, 1))
 implements("atleast_2d", VIEW)(lambda a: at_least(a, 2))
 implements("vsplit", VIEW)(lambda ary, indices_or_sections: split(ary, indices_or_sections))
-implements("tril")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i <= k))
-implements("triu")(lambda m, k=0: _triangle(array(m), lambda i, j: j - i >= k))
+implements("tril")(lambda m, k=0: triangle(array(m), lambda i, j: j - i <= k))
+implements("triu")(lambda m, k=0: triangle(array(m), lambda i, j: j - i >= k))
 implements("append")(lambda arr, values, axis=None: concatenate([array(arr), array(values)], axis))
 implements("unstack", VIEW)(lambda x, *, axis=0: tuple(_parts(moveaxis(x, axis, 0))))
 
@@ -319,7 +319,7 @@ def _wide(count: Any) -> Any:
     return pe.cast(count, int) if isinstance(count, Tensor) else count
 
 
-def _triangle(x: Tensor, keeps: Any) -> Tensor:
+def triangle(x: Tensor, keeps: Any) -> Tensor:
     mask = compute(x.shape[-2:] if x.ndim > 1 else x.shape * 2, keeps)
     return array(pe.where(mask, x, x.dtype.type(0)))
 

@@ -50,12 +50,8 @@ def scan(
     starts = [_start(value, axes[:along] + axes[along + 1 :], meeting) for value in _each(initial)]
 
     state, new = _settled(lambda state: step(_like(initial, state), element), starts)
-    items = _independent(new, state)
-    item = tuple(Temp(value.dtype, "item") for value in items)
-    combined = substitute_all(new, dict(zip(items, item, strict=True)))
-    reducer = Reducer("scan", state, item, combined, (), False, False)
     start = tuple(converted(n, own.dtype) for n, own in zip(starts, state, strict=True))
-    parts = Scan(reducer, items, (k,), (), start, (along,), (poly(k),)).parts
+    parts = scanning(state, new, start, along, k).parts
     several = as_name(name, "") and isinstance(initial, tuple | list)
     names = [f"{name}_{n}" if several else name for n in range(len(parts))]
     results = [
@@ -63,6 +59,17 @@ def scan(
         for own, part in zip(names, parts, strict=True)
     ]
     return _like(initial, results)
+
+
+def scanning(
+    state: Sequence[Temp], new: Sequence[Expr], start: Sequence[Expr], along: int, k: Axis
+) -> Scan:
+    """`new` is the state after step `k`."""
+    items = independent(new, state)
+    item = tuple(Temp(value.dtype, "item") for value in items)
+    combined = substitute_all(new, dict(zip(items, item, strict=True)))
+    reducer = Reducer("scan", (*state,), item, combined, (), False, False)
+    return Scan(reducer, items, (k,), (), (*start,), (along,), (poly(k),))
 
 
 def _each(value: Any) -> Sequence[Any]:
@@ -114,7 +121,7 @@ def _settled(
         state = wider
 
 
-def _independent(values: Sequence[Expr], state: Sequence[Temp]) -> tuple[Expr, ...]:
+def independent(values: Sequence[Expr], state: Sequence[Temp]) -> tuple[Expr, ...]:
     """The greatest parts of `values` that do not depend on `state`, apart from constants."""
     moving = set[Node](state)
     for node in nodes(values):

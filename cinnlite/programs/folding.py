@@ -68,8 +68,12 @@ def folded(
     trip: Axis,
     on_trip: OnTrip,
     requires: tuple[Requirement, ...],
+    in_order: bool,
 ) -> list[Stage] | None:
-    """The last value of each, or None. `recurrent` has the stages that depend on them."""
+    """The last value of each, or None. `recurrent` has the stages that depend on them.
+
+    Without `in_order`, it makes only the reductions that may go in any order.
+    """
     steps: dict[Accumulator, tuple[Read, Expr]] = {}
     axes_by_shape = {a.value.shape: twins(a.value.axes) for a in accumulators}
     for a in accumulators:
@@ -89,7 +93,9 @@ def folded(
     values: dict[Accumulator, Stage] = {}
     for shape, axes in axes_by_shape.items():
         group = {a: steps[a] for a in accumulators if a.value.shape == shape}
-        made = _Folder(axes, trip, on_trip, next(iter(group)).value).all(list(group.values()))
+        folder = _Folder(axes, trip, on_trip, next(iter(group)).value)
+        if (made := folder.all(list(group.values()), in_order)) is None:
+            return None
         values |= {a: replace(x, requires=requires) for a, x in zip(group, made, strict=True)}
     return [_written_back(a, values[a]) for a in accumulators]
 
@@ -133,7 +139,7 @@ class _Folder(NamedTuple):
     on_trip: OnTrip
     like: Stage
 
-    def all(self, steps: Sequence[tuple[Read, Expr]]) -> list[Stage]:
+    def all(self, steps: Sequence[tuple[Read, Expr]], in_order: bool) -> list[Stage] | None:
         """Each step is an element, and what one trip makes of it."""
         elements = [element for element, _ in steps]
         values: dict[Read, Expr] = {}
@@ -141,6 +147,8 @@ class _Folder(NamedTuple):
             is_alone = not any(element in nodes([s]) for e, s in steps if e is not element)
             if is_alone and (value := self._any_order(element, step, elements)) is not None:
                 values[element] = value
+        if len(values) < len(steps) and not in_order:
+            return None
         values |= self._in_order([step for step in steps if step[0] not in values])
         return [self._stage(values[element]) for element in elements]
 

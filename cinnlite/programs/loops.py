@@ -68,7 +68,7 @@ def close(
             is_checked = True  # by its step, on each trip
         else:
             raise UnprovedError(r)
-    results = None if is_checked else raised(loop.counter, body, carries, dict(new), requires)
+    results = None if is_checked else raised(loop, body, carries, dict(new), requires)
     needed = tuple(r for r in requires.values() if r.condition is not TRUE)
     return results or _in_order(loop, body, carries, new, needed)
 
@@ -178,8 +178,9 @@ def _in_order(
         finals.append(final)
     for n, (entry, carry) in enumerate(zip(entries, carries, strict=True)):
         if not (carry.is_in_place or entry.axes):  # a scalar stays in one variable
+            last = next((x for s in reversed(body) if origin(x := new[s]) is entry), entry)
             finals[n] = replace(
-                updated(entry.read(()), ZERO, finals[n], line, ()), label=entry.label
+                updated(last.read(()), ZERO, finals[n], line, ()), label=entry.label
             )
     for entry, final in zip(entries, finals, strict=True):
         parts = entry.name, entry.axes, entry.dtypes, (), line, False, requires

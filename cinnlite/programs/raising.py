@@ -26,12 +26,14 @@ from cinnlite.ir.index import (
     Poly,
     counters,
     greatest,
+    likely,
     poly,
     product,
+    total,
     twins,
 )
 from cinnlite.ir.node import Node
-from cinnlite.ir.update import Entry, Exit, Update, at, needs, origin, updated, viewed
+from cinnlite.ir.update import Entry, Exit, Recurrence, Update, at, needs, origin, updated, viewed
 from cinnlite.ir.walk import find, rewrite, substitute, substitute_all
 from cinnlite.programs.dependences import cross_trips
 from cinnlite.programs.folding import Accumulator, folded
@@ -56,7 +58,7 @@ class Carry(NamedTuple):
 
 
 def raised(
-    counter: LoopIndex,
+    loop: Recurrence,
     body: Sequence[Stage],
     carries: Sequence[Carry],
     new: dict[Stage, Stage],
@@ -66,6 +68,7 @@ def raised(
 
     `new` has the stages that have moved before the loop, and `requires` what holds for all trips.
     """
+    counter = loop.counter
     if _is_window(counter, body) or not all(_is_regular(stage, counter) for stage in body):
         return None
     versions = {carry.entry: _versions(carry) for carry in carries}
@@ -93,7 +96,10 @@ def raised(
     trip = Axis(counter.name, counter.trips)
     accumulators = [Accumulator(c.entry, c.initial, c.final) for c in folds]
     needed = batcher.requirements([r for stage in recurrent for r in stage.requires])
-    sums = folded(accumulators, recurrent, trip, lambda e: batcher.at(trip, e), needed)
+    # The gradient of a fold in order stores every state, where that of a loop keeps checkpoints.
+    states = likely(total(product(c.entry.shape) for c in folds) * counter.trips, MAX_STORED)
+    in_order = not loop.is_differentiated or states <= MAX_STORED
+    sums = folded(accumulators, recurrent, trip, lambda e: batcher.at(trip, e), needed, in_order)
     if sums is None:
         return None
     results = dict(zip(folds, sums, strict=True))

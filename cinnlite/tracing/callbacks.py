@@ -202,6 +202,14 @@ class Callback:
     def _leaves(self) -> list[Leaf]:
         return list(leaves_of(self.outline)) if self.outline else []
 
+    @property
+    def has_objects(self) -> bool:
+        return any(x.dtype is None and x.kind is not type(None) for x in self._leaves)
+
+    @property
+    def takes_objects(self) -> bool:
+        return any(type(x) is Held for x in leaves((*self.invocation,)))
+
     @cached_property
     def _copies(self) -> list[tuple[int, Hole]]:
         holes = enumerate(holes_in(self.invocation))

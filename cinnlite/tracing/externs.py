@@ -90,6 +90,7 @@ def called_back(
     site: Hashable = None,
     draws: bool = False,
     is_dense: bool = False,
+    adjoint: Any = None,
 ) -> list[Tensor]:
     """A tensor for each leaf of the outline that has a dtype."""
     trace = current()
@@ -103,7 +104,7 @@ def called_back(
     pairs = zip(shapes, leaves_of(outline) if outline else (), strict=True)
     results = [(shape, leaf.dtype) for shape, leaf in pairs if leaf.dtype is not None]
     made = extern(
-        Routine(title, callback, draws=draws),
+        Routine(title, callback, draws=draws, adjoint=adjoint),
         [n for n in dict.fromkeys(extents) if n.args],
         [place for place, _ in windows],
         [*results, *[((), np.int64)] * len(lengths)],
@@ -119,6 +120,7 @@ def library(
     operands: Sequence[Tensor],
     results: Sequence[Like],
     /,
+    adjoint: Any = None,
     **constants: Any,
 ) -> list[Tensor]:
     """`function(*operands, **constants)`, which gives a new array like each of `results`.
@@ -127,7 +129,7 @@ def library(
     """
     shapes = [_extents(shape) for shape, _ in results]
     invocation, outline = _described(function, len(operands), results, constants)
-    return called_back(title, invocation, operands, outline, shapes, is_dense=True)
+    return called_back(title, invocation, operands, outline, shapes, is_dense=True, adjoint=adjoint)
 
 
 def as_callback(
@@ -162,7 +164,7 @@ def _window(x: Tensor, is_dense: bool) -> tuple[tuple[Stage, Poly], Strided]:
     """A view is passed where it lies, if what it shows is stored anyway or is no larger."""
     stage = x._stage
     read: Read = stage.read([ZERO if a.extent is ONE else poly(a) for a in stage.axes])
-    while _is_safe_view(read.stage):
+    while not current().differentiating and _is_safe_view(read.stage):
         read = at(read.stage, read.indices)
     source = read.stage
     offset = total(map(Poly.__mul__, read.indices, dense_strides(source.shape)))

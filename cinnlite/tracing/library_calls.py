@@ -47,6 +47,7 @@ from cinnlite.tracing.state.refusal import refuse
 from cinnlite.tracing.state.values import is_constant
 from cinnlite.tracing.trace import current, one_operation
 from cinnlite.tracing.traced import Traced, as_data, number_of, sized, value_of
+from cinnlite.tracing.writes import Picked
 
 
 @one_operation(lambda *given: None)
@@ -112,7 +113,7 @@ class _Call:
     def __init__(self, title: str, function: Any, args: Sequence[Any], kwargs: Any) -> None:
         self._title, self._trace, self._draws = title, current(), False
         self.operands: list[Operand] = []
-        self._memories: list[Memory] = []
+        self._memories: dict[int, Memory] = {}  # by the number of an operand
         self._held: dict[Held, list[Any]] = {}
         function, args = self._part(function), mapped(self._part, tuple(args))
         if type(function) is _Bound:
@@ -140,6 +141,12 @@ class _Call:
         has_objects = any(x.dtype is None and x.kind is not type(None) for x in parts)
         if findings.needs_copies or has_objects or self._held:  # which may keep their operands
             invocation = with_holes(invocation, lambda hole: hole._replace(is_copied=True))
+        for n in (n for probe in findings.probes if probe and has_objects for n in probe.kept):
+            if n in self._memories:
+                self._memories[n].refusal = (
+                    f"what {self._title} has made keeps this array, and would not see a write to "
+                    "it. Make that from a .copy(), and again after each write."
+                )
         if not (is_regular and findings.probes[0]):
             trace.may_mispredict()
         given = self._title, invocation, tensors, outline, shapes, lengths, site, self._draws
@@ -164,14 +171,15 @@ class _Call:
                 Traced(unchanging(tensor), leaf.kind) if is_numpys else number_of(as_expr(tensor))
             )
         if leaf.is_view or is_part:
-            return Traced(View.unsure(tensor, self._memories), np.ndarray)
+            return Traced(View.unsure(tensor, [*self._memories.values()]), np.ndarray)
         return Traced(View.new(tensor, is_c_order=False), np.ndarray)
 
     def _part(self, value: Any) -> Any:
         value = value._now() if type(value) is ConstantArray else value
         if type(value) is Traced:
             self.operands.append(value_of(value))
-            self._memories += [value._held.memory] if value._class is np.ndarray else []  # type: ignore[union-attr]
+            if isinstance(value._held, View | Picked):
+                self._memories[len(self.operands) - 1] = value._held.memory
             return Hole(len(self.operands) - 1, value._class)
         if type(value) is Opaque:
             self._held[value._held] = value._examples

@@ -103,6 +103,7 @@ class Memory:
             self.remedy, self.sources = None, {}
         self.written_at = self.written_at or user_line()
         self.writes += 1
+        self._loops.written[self] = None
 
     def check(self) -> None:
         """Its values must still be those that NumPy would show."""

@@ -8,6 +8,7 @@ that is the same in both is a constant, and any other comes from data. The kerne
 from __future__ import annotations
 
 import copy
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -52,6 +53,7 @@ class Probe(NamedTuple):
     outline: Outline
     shapes: list[Shape]
     objects: dict[int, Any]  # by the number of a leaf that is no array or number
+    kept: list[int]  # the operands that the result holds on to
 
 
 class Findings(NamedTuple):
@@ -184,15 +186,13 @@ def _tried(
     """The probe, whether the function writes, and whether it needs to be able to."""
     arrays = [x for x in inputs if type(x) is np.ndarray]
     before, (restore, state) = [x.copy() for x in arrays], saved(np.random.mtrand._rand)
-    probe, is_refused = None, False
+    probe, is_refused, holders = None, False, _holders(inputs)
     for is_writable in False, True:
-        for array in arrays:
-            array.flags.writeable = is_writable
+        for n in range(len(arrays)):
+            arrays[n].flags.writeable = is_writable
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                (function, args, kwargs), given = invocation.filled(inputs, objects)
-                found: list[Any] = []
-                outline = outline_of(function(*args, **kwargs), given, found)
+                outline, found = _called(invocation, inputs, objects)
         except Exception as error:
             if any(word in str(error) for word in ("read-only", "writeable", "writable")):
                 is_refused = True
@@ -200,8 +200,22 @@ def _tried(
         else:
             pairs = enumerate(zip(leaves_of(outline), found, strict=True))
             others = {n: x for n, (leaf, x) in pairs if leaf.dtype is None}
-            probe = Probe(outline, shapes_of(found), others)
+            kept = [n for n, count in enumerate(_holders(inputs)) if count > holders[n]]
+            probe = Probe(outline, shapes_of(found), others, kept)
         finally:
             restore(state)
         break
     return probe, not all(map(has_contents, arrays, before)), is_refused
+
+
+def _called(
+    invocation: Invocation, inputs: Sequence[Any], objects: Any
+) -> tuple[Outline, list[Any]]:
+    (function, args, kwargs), given = invocation.filled(inputs, objects)
+    found: list[Any] = []
+    return outline_of(function(*args, **kwargs), given, found), found
+
+
+def _holders(inputs: Sequence[Any]) -> list[int]:
+    """How many references there are to each. A view of an array is one."""
+    return [sys.getrefcount(x) for x in inputs]

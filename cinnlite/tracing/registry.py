@@ -17,7 +17,8 @@ import numpy as np
 from cinnlite.errors import ArgumentError, DTypeError, Error, ShapeError, TraceError, user_line
 from cinnlite.lang.convert import as_size
 from cinnlite.lang.tensor import Scalar
-from cinnlite.tracing.operands import is_fixed
+from cinnlite.tracing.checks import assume, may_assume
+from cinnlite.tracing.operands import array, is_fixed
 from cinnlite.tracing.state.proxy import leaves
 from cinnlite.tracing.trace import current
 
@@ -82,6 +83,10 @@ EMITTERS: dict[np.ufunc, Callable[..., Any]] = {}
 FORMULAS: dict[np.ufunc | str, Callable[..., Any]] = {}
 #: Those that work on whole axes.
 GENERALIZED: dict[np.ufunc, Callable[[Any, Any], Any]] = {}
+#: What stands for some of the above under a gradient, and the rules of libraries' loops by name.
+SMOOTH_FUNCTIONS: dict[Callable[..., Any] | str, Implementation] = {}
+SMOOTH_FORMULAS: dict[np.ufunc | str, Callable[..., Any]] = {}
+LOOP_ADJOINTS: dict[str, Callable[..., Any]] = {}
 UFUNC_METHODS: dict[str, Implementation] = {}
 
 
@@ -97,6 +102,13 @@ class NotCompiled(BaseException):
 
 def decline() -> NoReturn:
     raise NotCompiled
+
+
+def rely_on(holds: Any, what: str) -> None:
+    """Assume it, unless a call has found it false. The library then has the call."""
+    if not may_assume(what):
+        decline()
+    assume(array(holds), what)
 
 
 def named(names: str) -> list[Any]:
@@ -122,7 +134,8 @@ def implements(names: str, gives: Gives = Gives.NEW) -> Callable[[F], F]:
 
 
 def implementation(function: Any) -> Implementation | None:
-    return FUNCTIONS.get(_key(function))
+    smooth = SMOOTH_FUNCTIONS.get(_key(function)) if current().differentiating else None
+    return smooth or FUNCTIONS.get(_key(function))
 
 
 def has(function: Any, trait: Trait) -> bool:
@@ -135,7 +148,8 @@ def _key(function: Any) -> Any:
 
 
 def formula_of(ufunc: np.ufunc) -> Callable[..., Any] | None:
-    return FORMULAS.get(ufunc.__name__ if _is_scipys(ufunc) else ufunc)
+    key = ufunc.__name__ if _is_scipys(ufunc) else ufunc
+    return (SMOOTH_FORMULAS.get(key) if current().differentiating else None) or FORMULAS.get(key)
 
 
 #: The values of keywords that ask for nothing, and so need no parameter in a row.

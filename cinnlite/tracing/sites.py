@@ -155,6 +155,7 @@ class Nesting:
         self.epoch = 0
         #: By id, the older constants that a path has used, with a copy of their values.
         self.constants: dict[int, tuple[Any, Any]] = {}
+        self.written: dict[Any, None] = {}  # each memory that has been
         self.must_restart = False
         self._visits = Counter[Site]()
         self.suspects: list[Site] = []

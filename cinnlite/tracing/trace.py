@@ -153,6 +153,7 @@ class Trace(World):
         #: How many calls the script had made when the kernel first came to rely on a prediction.
         self.predicts_after: int | None = None
         self.call_backs = 0
+        self.differentiating = 0  # how many gradients of it are being taken
         self.is_partial = False  # whether a path ends at a call back whose result is yet to be seen
         self.objects: dict[int, Input] = {}  # by id, the handles of the caller's objects
         self.sites = Counter[Hashable]()  # how many call backs of each kind there have been

@@ -272,7 +272,11 @@ class Tracer(Hooks):
         if type(function) is _DISPATCHER or implementation(function):
             traced = next((x for x in found if type(x) is Selection), traced)
             result = traced.__array_function__(function, (), args, kwargs)  # it may be in a list
-            own = None if self.assumptions.adds_no_loops else IN_LOOPS.get(function)
+            own = (
+                None
+                if self.assumptions.adds_no_loops or self.differentiating
+                else IN_LOOPS.get(function)
+            )
             return own(result, *args, **kwargs) if own else result
         if isinstance(owner, np.ufunc) and function != owner.at:
             args = [CREATORS[np.array](x) if _is_listed(x) else x for x in args]  # type: ignore[misc]

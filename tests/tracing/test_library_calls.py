@@ -56,6 +56,17 @@ def test_objects_pass_from_call_to_call(rng):
     check(resampled, rng.random(20))
 
 
+def test_an_object_that_keeps_an_array_forbids_writes_to_it():
+    def updated(x, kind):
+        spline = kind(np.arange(11.0), x, 2) if kind else scipy.interpolate.CubicSpline(range(8), x)
+        x += 1
+        return spline(4.5)
+
+    assert cl.jit(updated)(np.ones(8), None) == 1
+    with pytest.raises(cl.TraceError, match="keeps this array"):
+        cl.jit(updated)(np.ones(8), scipy.interpolate.BSpline)
+
+
 def test_a_call_in_a_loop_and_under_a_branch(rng):
     def ranks(x):
         total = np.zeros(x.shape[1])

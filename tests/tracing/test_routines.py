@@ -156,6 +156,17 @@ def test_the_edges_of_bins():
     assert [x.tolist() for x in got] == [[1] * 48 + [2], [1, 2], [0, 2], [3.5, 4, 4.5]]
 
 
+def test_tiny_ranges_narrow_counts_and_odd_weights():
+    def counts(x, w):
+        weighted = (
+            np.histogram(w, [0, 1, 2, 5], weights=w)[0],
+            np.bincount(w[w > 9].astype(int), w[w > 9]),
+        )
+        return np.histogram(x, np.uint8(255)), weighted
+
+    check(counts, np.linspace(0, 1e-37, 1000, dtype="f4"), np.array([0.5, nan, 3]))
+
+
 @pytest.mark.parametrize("bins", [0, -1, [2, 1], "none"])
 def test_bad_bins(bins):
     with pytest.raises(ValueError, match=r"bins|estimator"):
@@ -213,8 +224,9 @@ def test_singular_and_indefinite_matrices():
 
 
 def test_a_matrix_that_is_singular_but_for_rounding_is_left_to_numpy():
-    a, invert = np.arange(1.0, 10).reshape(3, 3) / 7, lambda a: np.linalg.inv(a)
-    assert_agrees(outcome(cl.jit(invert), a), outcome(invert, a), exact=True)
+    a = np.arange(1.0, 10).reshape(3, 3)
+    for function in (lambda a: np.linalg.inv(a), lambda a: np.linalg.slogdet(a)):
+        assert_agrees(outcome(cl.jit(function), a), outcome(function, a), exact=True)
 
 
 def test_batches_are_shared_among_threads(rng):

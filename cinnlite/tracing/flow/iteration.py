@@ -107,7 +107,8 @@ class _Loop:
             raise noted(also(error, TraceError))
         refuse(
             f"the trips of this loop are not known until the kernel runs, and it cannot be traced "
-            f"once, as {self._site.why_unrolled}. Give its variables one type and shape. "
+            f"once, as {self._site.why_unrolled}. Give its variables one type and shape: "
+            "to drop elements, keep a mask of them. "
             "If the trips are an axis, leave it out of dynamic=.",
             self._site.line,
         )
@@ -127,17 +128,10 @@ class _Loop:
         if changed:
             trace.assumptions.written_constants |= changed
             site.learn("it writes to an array of constants")
-        entries = [loop.entries[memory] for memory in written]
-        carries = [
-            Carry(entry, entry.initial, now[memory], memory.is_pinned)
-            for memory, entry in zip(written, entries, strict=True)
-        ]
-        if self._needs_exact_ints(loop, {carry.entry: carry.final for carry in carries}):
+        if self._needs_exact_ints(loop, {loop.entries[memory]: now[memory] for memory in written}):
             site.unroll("it computes an int that could pass 64 bits")
-        after: dict[Stage, Stage] = {e: e.initial for e in loop.entries.values()}
-        unchanged = {entry: initial for entry, initial in after.items() if entry not in entries}
         try:
-            results = close(loop.recurrence, loop.begin, carries, unchanged, _holds, is_conditional)
+            close_loop(loop, is_conditional)
         except UnprovedError as error:
             (requirement,) = error.args
             why = f"this may be so on some trip: {requirement.message}"
@@ -145,11 +139,6 @@ class _Loop:
                 site.unroll(why)
             site.checks_indices = True
             site.learn(why)
-        after |= dict(zip(entries, results, strict=True))
-        trace.loops.end()
-        for memory, entry in loop.entries.items():
-            memory.leave_loop(Tensor(after[entry]))
-            trace.loops.left_by[after[entry]] = site
 
     def _needs_exact_ints(self, loop: OpenLoop, finals: dict[Stage, Stage]) -> bool:
         """Whether unrolling is cheap, and leaves to Python an int such as a factorial."""
@@ -319,6 +308,26 @@ class _For(_Loop):
             self._site.unroll("its first or last trip differs, and it may have none")
         answer = computed(question, self._trace.resizer.in_script(value), *others)
         return operator.index(answer)
+
+
+def close_loop(loop: OpenLoop, is_conditional: bool = False) -> None:
+    """Give each memory that its body has used the value after the last trip."""
+    trace, now = current(), {memory: memory.tensor._stage for memory in loop.entries}
+    carries = [
+        Carry(entry, entry.initial, now[memory], memory.is_pinned)
+        for memory, entry in loop.entries.items()
+        if now[memory] is not entry
+    ]
+    entries = [carry.entry for carry in carries]
+    after: dict[Stage, Stage] = {e: e.initial for e in loop.entries.values()}
+    unchanged = {entry: initial for entry, initial in after.items() if entry not in entries}
+    loop.recurrence.is_differentiated = bool(trace.differentiating)
+    results = close(loop.recurrence, loop.begin, carries, unchanged, _holds, is_conditional)
+    after |= dict(zip(entries, results, strict=True))
+    trace.loops.end()
+    for memory, entry in loop.entries.items():
+        memory.leave_loop(Tensor(after[entry]))
+        trace.loops.left_by[after[entry]] = loop.site
 
 
 def _holds(condition: Expr) -> bool:

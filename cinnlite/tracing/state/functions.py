@@ -30,6 +30,11 @@ class Wrapper:
     """The base of a jitted function, which inside a trace is the function that it wraps."""
 
     _function: Callable[..., Any]
+    _settings: Any = ()  # the constants that decide what `_around` does
+
+    def _around(self, function: Any) -> Any:
+        """What it is, given the function."""
+        return function
 
 
 class Function(Object):
@@ -49,7 +54,11 @@ class Function(Object):
     def traced(self) -> Any:
         if isinstance(self.value, Wrapper):
             place = self.place._replace(code=f"{self.code}._function")
-            return self.world.lift(self.value._function, place)
+            if settings := self.value._settings:
+                self.world.script.guard(
+                    f"{self.code}._settings == {self.world.script.constant(settings)}"
+                )
+            return self.value._around(self.world.lift(self.value._function, place))
         return traced_copy(self.world, self.value, self.place)
 
 

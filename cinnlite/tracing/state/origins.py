@@ -39,6 +39,8 @@ def module_of(value: Any) -> str:
     """The module whose code `value` is, for a function or a class."""
     names = getattr(value, "__globals__", None)
     module = names.get("__name__") if type(names) is dict else getattr(value, "__module__", None)
+    if isinstance(module, str) and module.startswith("scipy._lib"):  # one of its decorators
+        module = value.__module__
     if module == "builtins" and isinstance(value, type) and _is_from_exec(value):
         return ""
     return module if isinstance(module, str) else ""
