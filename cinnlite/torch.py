@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, update_wrapper
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def function(f: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     Its backward pass is `cl.vjp(f)`, and can be differentiated in turn. The `options` are those of
     `cl.jit`.
     """
-    import torch
+    torch: Any = import_module("torch")
 
     forward = jit(f, **options)
 
@@ -28,7 +29,7 @@ def function(f: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         pull = vjp(lambda *args: _each(forward(*args)), argnums)
         return function(lambda *given: pull(given[:count], *given[count:])[1])
 
-    class Operation(torch.autograd.Function):
+    class Operation(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(context: Any, *args: Any) -> Any:
             results = forward(*map(_array, args))

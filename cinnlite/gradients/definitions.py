@@ -10,6 +10,7 @@ from typing import Any
 from cinnlite import pe
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError, user_line
 from cinnlite.gradients.expressions import Cotangent, Zeros, cotangent_type, leaves_of
+from cinnlite.gradients.recomputing import at_hand
 from cinnlite.gradients.shares import Share, summed, zeros_of
 from cinnlite.gradients.stages import Pullback, at_its_axes
 from cinnlite.ir.expr import Expr
@@ -64,7 +65,7 @@ def _cotangents(result: Stage, seed: Stage, wanted: set[Stage]) -> dict[Stage, S
         return isinstance(leaf, Read) and leaf.stage in active
 
     order, active = postorder([result], sources), set(wanted)
-    for stage in order:
+    for stage in map(at_hand, order):
         active.update([stage] * (not active.isdisjoint(sources(stage))))
     shares = defaultdict[Stage, defaultdict[int, list[Share]]](lambda: defaultdict(list))
     shares[result][0].append(Share.of(seed, Zeros.NONE))

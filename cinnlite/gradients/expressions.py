@@ -209,8 +209,12 @@ def _signed(bits: Node) -> Expr | None:
         if constant_value(mask) not in ([sign - 1] if bits.name == "and" else [0, sign]):
             return None
         bits = bits.operands[0]
-    if isinstance(bits, Const):
+    if isinstance(bits, Const) or (isinstance(bits, Op) and _is_widened(bits)):
         return bits.bitcast("f")
     if isinstance(bits, Op) and bits.name == "bitcast" and bits.operands[0].dtype.is_float:
         return bits.operands[0]
     return None
+
+
+def _is_widened(bits: Expr) -> bool:
+    return bits.dtype.bits == 32 and _converted(bits.bitcast("f")) is not None

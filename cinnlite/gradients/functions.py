@@ -17,7 +17,8 @@ from cinnlite.gradients.building import Frame, Frames
 from cinnlite.gradients.expressions import Zeros, cotangent_type
 from cinnlite.gradients.regions import Region
 from cinnlite.gradients.reversal import Reversal
-from cinnlite.gradients.shares import Share
+from cinnlite.gradients.shares import Share, stage_of
+from cinnlite.ir.expr import const
 from cinnlite.ir.graph import Stage, next_serial
 from cinnlite.ir.update import copy_of
 from cinnlite.lang.compute import as_tensor
@@ -213,10 +214,10 @@ class _Differentiated(Wrapper):
                         n == m,
                         f"a result has the shape {own.shape}, and its cotangent {seed.shape}",
                     )
-                dtype = cotangent_type(own._stage.dtypes[0]).numpy
-                pairs.append(
-                    (own._stage, pe.broadcast_to(as_tensor(pe.cast(seed, dtype)), own.shape)._stage)
-                )
+                dtype = cotangent_type(own._stage.dtypes[0])
+                seed = pe.broadcast_to(as_tensor(pe.cast(seed, dtype.numpy)), own.shape)
+                one = stage_of("one", user_line(), (), const(1, dtype))
+                pairs.append((own._stage, seed._stage if kind == "vjp" else one))
         return pairs
 
 

@@ -260,7 +260,9 @@ class Reversal:
 
         with self._frames.loop("segment", last, line) as number:
             keep(number)
-            starts = {entry: copy_of(memory.tensor._stage, line) for entry, memory in now.items()}
+            starts: dict[Stage, Stage] = {
+                entry: copy_of(memory.tensor._stage, line) for entry, memory in now.items()
+            }
             replay = Replay(loop, *span(number), starts, tape, self._active)
             for entry, memory in now.items():
                 memory.tensor = Tensor(copy_of(replay.new[entry.loop.exits[entry]], line))

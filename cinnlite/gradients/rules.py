@@ -27,7 +27,8 @@ def call(function: Callable[..., Expr], *operands: Expr) -> Expr:
 
 
 def _over(top: float, bottom: Expr) -> Expr:
-    return bottom.like(top) / bottom
+    known = constant_value(bottom)
+    return bottom.like(top / known) if known else bottom.like(top) / bottom
 
 
 def _root(x: Expr) -> Expr:
@@ -63,7 +64,7 @@ RULES: dict[Any, Rule] = {
     "muladd": Rule(lambda z, a, b, c: [b, a, 1]),
     "greater": Rule(lambda z, x, y: _shared(x > y, x < y, z)),
     "lesser": Rule(lambda z, x, y: _shared(x < y, x > y, z)),
-    "sqrt": _singular(lambda y, x: _over(0.5, y)),
+    "sqrt": _singular(lambda y, x: _over(1, y) * 0.5),
     "erfc": _smooth(lambda y, x: call(exponential.exp, -x * x) * (-2 / math.sqrt(math.pi))),
     complexes.dot: Rule(lambda z, a, b, c, d: [b, a, d, c]),
     division.fmod: Rule(lambda z, x, y: [1, -call(division.truncated_quotient, x, y)]),

@@ -15,10 +15,12 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from cinnlite.gradients.expressions import Zeros
+from cinnlite.gradients.recomputing import at_hand, recomputed
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import (
     TRUE,
     CheckedIndex,
+    Const,
     Expr,
     Temp,
     conjunction,
@@ -29,7 +31,7 @@ from cinnlite.ir.expr import (
     parts,
     select,
 )
-from cinnlite.ir.graph import Reduce, Reducer, Scatter, Stage, open_axes
+from cinnlite.ir.graph import Reduce, Reducer, Scatter, Stage, open_axes, reduction_of
 from cinnlite.ir.index import (
     ONE,
     ZERO,
@@ -75,7 +77,8 @@ class Share(NamedTuple):
     @classmethod
     def of(cls, whole: Stage, zeros: Zeros) -> Share:
         """All of a cotangent, for a stage of the same shape."""
-        return cls(whole.read(whole.axes), whole.axes, (*map(poly, whole.axes),), whole.line, zeros)
+        value = next((x for x in whole.body if isinstance(x, Const)), whole.read(whole.axes))
+        return cls(value, whole.axes, (*map(poly, whole.axes),), whole.line, zeros)
 
     @property
     def volume(self) -> int:
@@ -92,9 +95,10 @@ class Share(NamedTuple):
 
 def stage_of(name: str, line: str, axes: Sequence[Axis], *body: Expr) -> Stage:
     """One with axes of its own."""
-    own = twins(axes)
+    own, body = twins(axes), recomputed(body) if reduction_of(body) else body
     body = substitute_all(body, dict(zip(axes, own, strict=True)))
-    return Stage(name, own, tuple(x.dtype for x in body), body, line)
+    made = Stage(name, own, tuple(x.dtype for x in body), body, line)
+    return made if name == HELD else at_hand(made)
 
 
 def summed(
@@ -109,7 +113,7 @@ def summed(
         scatters += [share] * (term is None)
     body = reduce(Expr.__add__, terms) if terms else const(0, shares[0].value.dtype)
     made = Stage(name, axes, (body.dtype,), (body,), shares[-1].line if shares else line)
-    return reduce(scattered, scatters, made)
+    return reduce(scattered, scatters, made if start else at_hand(made))
 
 
 def reduced(share: Share) -> Share:

@@ -8,6 +8,7 @@ from typing import Any
 
 from cinnlite.errors import TraceError
 from cinnlite.gradients.expressions import Cotangent, NoRuleError, Zeros, leaves_of, pulled_back
+from cinnlite.gradients.recomputing import is_spread
 from cinnlite.gradients.shares import HELD, Share, stage_of
 from cinnlite.ir.dtype import INT64
 from cinnlite.ir.expr import (
@@ -21,7 +22,17 @@ from cinnlite.ir.expr import (
     nonnegative,
     select,
 )
-from cinnlite.ir.graph import Part, Read, Reduce, Reducer, Scan, Scatter, Stage, reduction_of
+from cinnlite.ir.graph import (
+    Part,
+    Read,
+    Reduce,
+    Reducer,
+    Scan,
+    Scatter,
+    Stage,
+    producers,
+    reduction_of,
+)
 from cinnlite.ir.guards import guards
 from cinnlite.ir.index import ZERO, Axis, Poly, dense_strides, poly, product, total
 from cinnlite.ir.update import viewed
@@ -80,6 +91,8 @@ class Pullback:
         elif node.reducer.name == "sum":
             yield from self._sum(node, inner[0], results[0])
         else:
+            if any(map(is_spread, producers(node.items))):  # which may now round in another way
+                results = [whole.read(stage.axes)]
             wins = exact.equal(node.items[0], results[0]) | exact.isnan(node.items[0])
             ones = Reduce(
                 simple_reducer("sum", results[0].dtype),

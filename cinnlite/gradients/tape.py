@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from cinnlite.errors import TraceError
 from cinnlite.gradients.building import Frames, written
+from cinnlite.gradients.recomputing import at_hand, is_spread
 from cinnlite.gradients.regions import Block, Loop, Region
 from cinnlite.gradients.renaming import Renaming
 from cinnlite.gradients.rules import absorbing
@@ -113,12 +114,12 @@ class Tape:
             if deeper := place.block.around[len(block.around) :]:
                 place = self.before(deeper[0])
             return self.at(self.keep((stage, part, place.block), own, stage.axes, place), indices)
-        if not block.around:
+        if not (block.around or is_spread(stage)):
             return stage.read(indices, part)
-        if stage not in self._needs:
+        if not (stage in self._needs or is_spread(stage)):
             return self.at(self.keep((stage, part), own, stage.axes, self.after(stage)), indices)
         if (again := self._frames.recalled(stage)) is None:
-            again = self._frames[-1].known[stage] = self.recalled(stage)[0]
+            again = self._frames[-1].known[stage] = at_hand(self.recalled(stage)[0])
         read: Expr = again.read(indices, part)
         return read
 

@@ -52,9 +52,9 @@ class Parameters:
             bound = signature.bind(*by_position, **by_name)
         except TypeError as error:
             raise ArgumentError(f"{user_line()}: {self._title}(): {error}.") from None
-        if not (self._static or self._dynamic) or not hasattr(
-            self._function, "__wrapped__"
-        ):  # else the defaults may not be these
+        is_wrapper = (self._static or self._dynamic) and hasattr(self._function, "__wrapped__")
+        package = str(getattr(self._function, "__module__", "")).partition(".")[0]
+        if not is_wrapper and package not in ("numpy", "scipy"):  # else they are best left out
             for name, parameter in signature.parameters.items():
                 if name not in bound.arguments and parameter.default is not parameter.empty:
                     default = _Given(parameter.default, script.constant(parameter.default))

@@ -106,10 +106,9 @@ def _sample(
     while True:
         start = time.perf_counter()
         result = function(*arguments)
-        for array in result if isinstance(result, tuple | list) else (result,):
-            np.asarray(array)  # an asynchronous engine has finished only now
+        [*map(np.asarray, _leaves(result))]  # an asynchronous engine has finished only now
         end = time.perf_counter()
-        del result, array
+        del result
         times.append(end - start)
         if end > deadline:
             return times

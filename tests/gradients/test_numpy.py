@@ -39,7 +39,7 @@ EXPRESSIONS = listed("""
     np.linalg.inv(np.kron(p, np.eye(5)))[0], np.linalg.cholesky(np.kron(p, np.eye(5)))[-1]
     linalg.solve_triangular(p, m), linalg.solve_triangular(p, x[:4], "T", True)
     linalg.cho_solve((p, True), x[:4]), linalg.cholesky(p), linalg.solve(p, m)
-    ndimage.gaussian_filter(m, 1), ndimage.uniform_filter(m, 3), ndimage.median_filter(m, 3)
+    ndimage.gaussian_filter(m, 0.6), ndimage.uniform_filter(m, 3), ndimage.median_filter(m, 3)
     np.angle(x + 1j * t), np.exp(1j * x).imag, abs((x + 1j) / (t - 2j * x)), np.sqrt(x + 1j).real
     np.where(x > 0, np.log(x), x), np.select([x > 0, x < -1], [x * t, x**3]), np.sinc(x)
     np.linspace(t, x[0], 5), np.full(3, t), np.array([t, x[1] * t]), np.vander(x, 3), np.r_[x, t]
@@ -68,9 +68,8 @@ def test_each_ufunc(ufunc):
     with np.errstate(all="ignore"):
         points = points[:, np.abs(ufunc(*points)) < 100]
     check(lambda *xs: (ufunc(*xs) * np.arange(1, len(xs[0]) + 1)).sum(), *points)
-    if "D" * ufunc.nin + "->D" in ufunc.types and ufunc.__name__ in (*_SLOPES, "exp", "divide"):
-        if hasattr(np, ufunc.__name__):
-            check(lambda *xs: weighed(ufunc(*xs).imag), *(points[:, :4] + 0.4j))
+    if hasattr(np, ufunc.__name__) and ufunc.__name__ in (*_SLOPES, "exp", "divide"):
+        check(lambda *xs: weighed(ufunc(*xs).imag), *(points[:, :4] + 0.4j))
 
 
 def overwritten(v):
