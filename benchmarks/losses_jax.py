@@ -1,6 +1,5 @@
 """The losses of `losses.py`, as one writes them for JAX."""
 
-import jax
 import jax.numpy as jnp
 from jax import lax, nn
 
@@ -73,10 +72,3 @@ def wave(parameters, pulse, heard):
 def small_fit(parameters, t, y):
     ((a, decay, rate, phase),) = parameters
     return jnp.sum((a * jnp.exp(-decay * t) * jnp.cos(rate * t + phase) - y) ** 2)
-
-
-def prepared(name, arguments):
-    """A call that gives the value and the gradient, with its arguments on the device already."""
-    jax.config.update("jax_enable_x64", True)
-    function, given = jax.jit(jax.value_and_grad(globals()[name])), jax.device_put(arguments)
-    return lambda: jax.block_until_ready(function(*given))

@@ -76,20 +76,3 @@ def wave(parameters, pulse, heard):
 def small_fit(parameters, t, y):
     ((a, decay, rate, phase),) = parameters
     return (a * torch.exp(-decay * t) * torch.cos(rate * t + phase) - y).square().sum()
-
-
-#: torch.compile would write out each of their 200 trips.
-LOOPS = "recurrence", "wave"
-
-
-def prepared(name, arguments, is_compiled=False):
-    """A call that gives the value and the gradient."""
-    function = torch.compile(globals()[name]) if is_compiled else globals()[name]
-    parameters = tuple(torch.from_numpy(x).requires_grad_() for x in arguments[0])
-    others = [*map(torch.from_numpy, arguments[1:])]
-
-    def call():
-        value = function(parameters, *others)
-        return value.detach(), torch.autograd.grad(value, parameters)
-
-    return call

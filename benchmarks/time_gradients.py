@@ -19,11 +19,14 @@ import numpy as np
 from tqdm import tqdm
 
 import cinnlite as cl
-from benchmarks import report
+from benchmarks import fits, losses, report
 from benchmarks.engines import BLAS_SPINS
-from benchmarks.losses import CASES
 from benchmarks.processes import new_process
 
+SUITES = {"losses": losses.CASES, "fits": fits.CASES}
+CASES = losses.CASES | fits.CASES
+#: torch.compile would write out each of their many trips.
+LOOPS = "recurrence", "wave", "yield_curve", "phylogeny", "runoff"
 ENGINES = "cinnlite", "value alone", "jax", "torch", "torch.compile"
 
 
@@ -35,10 +38,26 @@ def prepared(name: str, engine: str) -> Any:
         return partial(
             (cl.value_and_grad if engine == "cinnlite" else cl.jit)(function), *arguments
         )
-    peer = import_module(f"benchmarks.losses_{engine.partition('.')[0]}")
-    if engine == "torch.compile":
-        return None if name in peer.LOOPS else peer.prepared(name, arguments, is_compiled=True)
-    return peer.prepared(name, arguments)
+    library = engine.partition(".")[0]
+    suite = next(title for title, cases in SUITES.items() if name in cases)
+    theirs = getattr(import_module(f"benchmarks.{suite}_{library}"), name)
+    if engine == "jax":
+        jax = import_module("jax")
+        jax.config.update("jax_enable_x64", True)
+        jitted, given = jax.jit(jax.value_and_grad(theirs)), jax.device_put(arguments)
+        return lambda: jax.block_until_ready(jitted(*given))
+    if engine == "torch.compile" and name in LOOPS:
+        return None
+    torch = import_module("torch")
+    theirs = torch.compile(theirs) if engine == "torch.compile" else theirs
+    parameters = tuple(torch.from_numpy(x).requires_grad_() for x in arguments[0])
+    others = [*map(torch.from_numpy, arguments[1:])]
+
+    def call() -> Any:
+        value = theirs(parameters, *others)
+        return value.detach(), torch.autograd.grad(value, parameters)
+
+    return call
 
 
 def results(name: str, engine: str) -> list[Any]:
@@ -58,7 +77,7 @@ def measure(name: str, engine: str, seconds: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.time_gradients", description=__doc__)
-    parser.add_argument("names", nargs="*", choices=[[], *CASES], metavar="loss")
+    parser.add_argument("names", nargs="*", choices=[[], *SUITES, *CASES], metavar="suite or loss")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=0.15, help="of timing, in each round")
     parser.add_argument("--compile", action="store_true", help="time torch.compile too")
@@ -66,7 +85,9 @@ def main() -> None:
     rows, leads = [], []
     with ExitStack() as stack:
         sides = {x: stack.enter_context(new_process()) for x in ENGINES[: 4 + options.compile]}
-        for name in tqdm(options.names or CASES, disable=None):
+        for name in tqdm(
+            [x for n in options.names or SUITES for x in SUITES.get(n, [n])], disable=None
+        ):
             pending = [side.submit(results, name, x) for x, side in sides.items()]
             ours, *others = (x.result() for x in pending)
             for got, expected in (

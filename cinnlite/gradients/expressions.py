@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from cinnlite.errors import TraceError
 from cinnlite.gradients.rules import RULES, STEPS, absorbing, call
 from cinnlite.ir.dtype import FLOAT32, DType
 from cinnlite.ir.expr import (
@@ -22,9 +23,10 @@ from cinnlite.ir.expr import (
     parts,
     select,
 )
-from cinnlite.ir.graph import Part, Read
+from cinnlite.ir.graph import Part, Read, Stage
 from cinnlite.ir.guards import guards
 from cinnlite.ir.node import Node
+from cinnlite.ir.update import needs
 from cinnlite.ir.walk import find, nodes, postorder, substitute
 from cinnlite.maths import exact
 
@@ -44,6 +46,26 @@ class Cotangent(NamedTuple):
 
 class NoRuleError(Exception):
     """It holds the name of the operation."""
+
+
+def no_rule(line: str, what: Any) -> TraceError:
+    return TraceError(
+        f"{line}: {what} has no rule for its gradient. Write it with other operations, or keep it "
+        "off the way from the argument to the result."
+    )
+
+
+def behind_bits(node: Expr) -> list[Read]:
+    """If it is stored integers as the bits of a float, the floats whose bits those come from."""
+
+    def sources(stage: Stage) -> list[Stage]:
+        return [x for x in needs(stage) if x.dtypes[0].kind in "iu"]
+
+    bits = node.args[0] if _name(node) == "bitcast" and node.dtype.is_inexact else None
+    if not isinstance(bits, Read) or bits.dtype.is_inexact:
+        return []
+    casts = (x for s in postorder([bits.stage], sources) for x in s.body if _name(x) == "bitcast")
+    return [read for read in find(Read, [*casts]) if read.dtype.is_inexact]
 
 
 def cotangent_type(dtype: DType) -> DType:
@@ -173,7 +195,11 @@ def _operands(node: Expr) -> list[Expr]:
     if _name(node) not in ("bitcast", "from_half"):
         return _inexact(node.operands)
     signed = _signed(node.operands[0])
-    return [signed] if signed is not None else _inexact(find(Read, [node]) + find(Temp, [node]))
+    return (
+        [signed]
+        if signed is not None
+        else _inexact([*find(Read, [node]), *find(Temp, [node]), *behind_bits(node)])
+    )
 
 
 def _choice(node: Any) -> Sequence[Expr] | None:

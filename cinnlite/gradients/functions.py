@@ -6,6 +6,7 @@ import inspect
 import reprlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,12 +19,16 @@ from cinnlite.gradients.expressions import Zeros, cotangent_type
 from cinnlite.gradients.regions import Region
 from cinnlite.gradients.reversal import Reversal
 from cinnlite.gradients.shares import Share, stage_of
+from cinnlite.ir.control import Evaluation
 from cinnlite.ir.expr import const
 from cinnlite.ir.graph import Stage, next_serial
 from cinnlite.ir.update import copy_of
 from cinnlite.lang.compute import as_tensor
 from cinnlite.lang.convert import as_expr
 from cinnlite.lang.tensor import Scalar, Tensor
+from cinnlite.maths import exact
+from cinnlite.programs.graph import is_on_sizes
+from cinnlite.tracing.checks import emit
 from cinnlite.tracing.constants import ConstantArray
 from cinnlite.tracing.flow.values import is_data
 from cinnlite.tracing.function import Jitted
@@ -245,7 +250,9 @@ class _Seed:
 
     def gradient(self, reversal: Reversal) -> Any:
         total, _ = reversal.adjoint(self.stage).take()
-        return self._as_its_kind(as_tensor(pe.cast(Tensor(total), self.stage.dtypes[0].numpy)))
+        element = exact.convert(total.read(total.axes), self.stage.dtypes[0])
+        made = stage_of("gradient", self.stage.line, total.axes, element)
+        return self._as_its_kind(Tensor(replace(made, requires=reversal.requirements)))
 
     def _as_its_kind(self, x: Tensor) -> Any:
         if self._kind is np.ndarray:
@@ -260,6 +267,9 @@ def _reversed(begin: int, seeds: Sequence[_Seed], pairs: Sequence[tuple[Stage, S
     memories = [*trace.loops.written, *filter(None, [trace.order])]
     region = Region(begin, [*results, *(memory._tensor._stage for memory in memories)])
     active = region.active({seed.stage for seed in seeds}, results)
+    if not all(is_on_sizes(r) for stage in region.stages for r in stage.requires):
+        for result in results:  # which must fail as it would have, even if nothing uses it
+            emit(Evaluation, result)
     reversal = Reversal(region, active, Frames([Frame()]))
     for result, cotangent in pairs:
         if result in active:

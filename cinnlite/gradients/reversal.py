@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from cinnlite import pe
-from cinnlite.errors import TraceError
 from cinnlite.gradients.adjoints import Adjoint
 from cinnlite.gradients.building import Frame, Frames, written
-from cinnlite.gradients.expressions import Cotangent, Zeros, cotangent_type
+from cinnlite.gradients.expressions import Cotangent, Zeros, behind_bits, cotangent_type, no_rule
 from cinnlite.gradients.regions import Block, Loop, Region
 from cinnlite.gradients.renaming import Renaming
 from cinnlite.gradients.replaying import Replay, is_order
@@ -21,7 +20,7 @@ from cinnlite.gradients.stages import Pullback, at_its_axes
 from cinnlite.gradients.tape import Tape, is_cheap
 from cinnlite.ir.control import Blank, Extern, Result
 from cinnlite.ir.expr import Expr, const, index_value, op
-from cinnlite.ir.graph import Read, Stage, next_serial, producers
+from cinnlite.ir.graph import Read, Requirement, Stage, next_serial, producers
 from cinnlite.ir.index import (
     UNBOUNDED,
     ZERO,
@@ -40,6 +39,7 @@ from cinnlite.ir.update import Entry, Exit, Update, copy_of
 from cinnlite.lang.compute import as_tensor, new_axes
 from cinnlite.lang.convert import as_expr, weak
 from cinnlite.lang.tensor import Tensor
+from cinnlite.programs.graph import is_on_sizes
 from cinnlite.tracing.measuring import measured
 from cinnlite.tracing.memory import Memory
 from cinnlite.tracing.trace import current
@@ -74,6 +74,12 @@ class Reversal:
                 )
             elif isinstance(stage, Result):
                 self._results.setdefault(stage.extern, []).append(stage)
+
+    @cached_property
+    def requirements(self) -> tuple[Requirement, ...]:
+        """What the forward pass requires of sizes. The backward pass relies on that too."""
+        every = (r for stage in self._region.stages for r in stage.requires)
+        return tuple(dict.fromkeys(filter(is_on_sizes, every)))
 
     def adjoint(self, stage: Stage, part: int = 0) -> Adjoint:
         first = self._origins.get(stage, stage)
@@ -125,6 +131,8 @@ class Reversal:
             self._give(item.value, *taken)
         elif isinstance(item, Extern):
             self._routine(item)
+        elif any(read.stage in self._active for x in item.body for read in behind_bits(x)):
+            raise no_rule(item.line, "a float that is made from bits")
         elif item.body and self._has_sources(item):
             self._stage(item)
 
@@ -155,10 +163,7 @@ class Reversal:
 
     def _routine(self, call: Extern) -> None:
         if (rule := call.routine.adjoint) is None:
-            raise TraceError(
-                f"{call.line}: {call.routine.title} has no rule for its gradient. Write it with "
-                "other operations, or keep it off the way from the argument to the result."
-            )
+            raise no_rule(call.line, call.routine.title)
         tape, by_output = self._tape, {x.output: x for x in self._results[call]}
         results = [by_output[y] for y in call.outputs]
         inputs = [Tensor(tape.whole(x, tape.after(call))) for x in call.inputs]

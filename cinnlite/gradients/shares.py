@@ -314,6 +314,9 @@ def _solved(
         equations.sort(key=lambda p: -len(p.free.intersection(free)))
         equation = equations[-1]
         slopes: Any = {k: equation.slope(k) for k in free if k in equation.free}
+        if None in slopes.values() and (-equation).is_nonnegative:  # a remainder must be zero
+            tests.append(equations.pop())
+            continue
         if any(
             a is None or open_axes(a) or not (a.is_nonnegative or (-a).is_nonnegative)
             for a in slopes.values()

@@ -6,8 +6,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cinnlite.errors import TraceError
-from cinnlite.gradients.expressions import Cotangent, NoRuleError, Zeros, leaves_of, pulled_back
+from cinnlite.gradients.expressions import (
+    Cotangent,
+    NoRuleError,
+    Zeros,
+    leaves_of,
+    no_rule,
+    pulled_back,
+)
 from cinnlite.gradients.recomputing import is_spread
 from cinnlite.gradients.shares import HELD, Share, stage_of
 from cinnlite.ir.dtype import INT64
@@ -58,10 +64,7 @@ class Pullback:
         try:
             return list(self._shares(cotangents))
         except NoRuleError as error:
-            raise TraceError(
-                f"{self.stage.line}: {error} has no rule for its gradient. Write it with other "
-                "operations, or keep it off the way from the argument to the result."
-            ) from None
+            raise no_rule(self.stage.line, error) from None
 
     def _shares(self, cotangents: Mapping[int, Cotangent]) -> Shares:
         stage, node = self.stage, reduction_of(self.stage.body)

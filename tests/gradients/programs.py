@@ -38,7 +38,7 @@ FORMS = {
 STATEMENTS = listed("""
     W = bump(F) | W += bump(F) | W *= bell(F) | W, W = W, bump(F) | x[K] = bump(F)
     m[K, K] += bump(F) | V[K] *= bell(F) | x[K], x[K] = x[K], x[K] | x[K:] *= bell(F)
-    V = bump(A) | V = V * bell(A) | P = bump(A) | P += bump(A) | P *= bell(A) | P = P
+    V = bump(A) | V = V * bell(A) | P = bump(A) | P += bump(A) | P *= bell(A) | P = P * 1
     x[1:] += bump(x[:-1]) / 2 | x[k] = bump(A) | np.add.at(V, k, bump(A)) | V[V < 0.1] *= 0.5
     m[1:-1, 1:-1] = (m[2:, 1:-1] + m[1:-1, :-2]) * bell(F) | m[:K] *= 0.9 | u, v = v, bump(u)
 """)

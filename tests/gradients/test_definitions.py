@@ -70,7 +70,8 @@ def test_emitters(name):
     }
     inputs = {x: cl.placeholder(shape, "float64") for x, shape in used.items()}
     y = eval(
-        f"pe.{name}({CALLS[name]})", {"pe": pe, "places": pe.assign_value([2, 0, 2]), **inputs}
+        f"pe.{name}({CALLS[name]})",
+        {"pe": pe, "places": pe.assign_value([2, 0, 2], "int64"), **inputs},
     )
     values = [np.sin(3 * normal(*shape)) * 0.9 for shape in used.values()]
     check(y[0] if isinstance(y, tuple) else y, [*inputs.values()], values)
@@ -87,9 +88,7 @@ def test_reducers_and_scans_of_any_size():
         cl.compute((n,), lambda i: cl.max(x[i, k] * x[0, k], k)),
         cl.compute((n,), lambda i: cl.prod(x[i, k], k)),
         cl.compute((n,), lambda i: cl.reduce(both, (1.0, 0.5), (x[i, k], x[0, k]), k)[0]),
-        cl.compute(
-            (n,), lambda i: cl.sum(x[i, (k := cl.reduce_axis(pe.minimum(i + 1, m)))] ** 2, k)
-        ),
+        cl.compute((n,), lambda i: cl.sum(cl.select(k <= i, x[i, k] ** 2, 0), k)),
         cl.scan(lambda state, item: pe.tanh(state * item + 1), x[:, 0], x, 1),
         pe.reshape(x, (m, n)),
     ]:

@@ -18,7 +18,7 @@ def torch():
 def layer(x, w, rows, scale):
     y = np.tanh(x @ w)
     y[1:] *= y[:-1]
-    return y[rows] * scale, y.argmax(), y.sum()
+    return y[rows] * scale, y.sum(), y.argmax()
 
 
 def test_gradcheck(torch):
