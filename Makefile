@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils fuzz-gradients
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -46,6 +46,7 @@ bench: .venv/bench/ready
 	.venv/bench/bin/python -m benchmarks.time_scalar
 	.venv/bench/bin/python -m benchmarks.time_tiles
 	.venv/bench/bin/python -m benchmarks.time_library
+	.venv/bench/bin/python -m benchmarks.time_gradients --compile
 
 bench-functions: .venv/bench/ready  ## each supported NumPy function alone, beside NumPy
 	.venv/bench/bin/python -m benchmarks.functions
@@ -64,6 +65,9 @@ fuzz-stencils: .venv/test/ready
 
 fuzz-control: .venv/test/ready
 	.venv/test/bin/python -m tests.tracing.branching 0 5000
+
+fuzz-gradients: .venv/test/ready
+	.venv/test/bin/python -m tests.gradients.programs 0 2000
 
 fuzz-state: .venv/test/ready
 	.venv/test/bin/python -m tests.tracing.stateful 0 2000

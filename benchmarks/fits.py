@@ -31,7 +31,7 @@ def ptychography(parameters, amplitudes, corners):
     probe = probe_re + 1j * probe_im
     n = probe.shape[0]
     loss = 0.0
-    for (r, c), measured in zip(corners, amplitudes):
+    for (r, c), measured in zip(corners, amplitudes, strict=True):
         wave = np.fft.fft2(probe * obj[r : r + n, c : c + n], norm="ortho")
         intensity = np.abs(np.fft.fftshift(wave)) ** 2
         loss += np.sum((np.sqrt(intensity + 1e-3) - measured) ** 2)

@@ -90,7 +90,7 @@ def runoff(parameters, rain, temperature, pet, observed):
     snow, soil, upper, lower = zero, 0.5 * capacity, zero, zero + 1
     flow = []
     for fall, liquid, potential, e in zip(
-        snowfall, rain - snowfall, melt_rate * excess.relu(), pet
+        snowfall, rain - snowfall, melt_rate * excess.relu(), pet, strict=True
     ):
         melt = torch.minimum(potential, snow)
         snow = snow + (fall - melt)

@@ -66,7 +66,8 @@ class Adjoint:
 
     def add(self, share: Share) -> None:
         is_kept = self._memory or self._frames[-1] is not self._home or len(self._shares) >= MANY
-        if is_kept and self._is_small(share) and self._add_in_place(reduced(share)):
+        is_inside = share.guard is TRUE and not share.limits
+        if is_kept and self._is_small(share) and self._add_in_place(reduced(share), is_inside):
             self._zeros = max(self._zeros, share.zeros)
         else:
             self._shares.append((self._frames[-1], share))
@@ -82,6 +83,13 @@ class Adjoint:
         if self.is_of_memory:
             self._frames[-1].changed[self] = None
         return made, zeros
+
+    def take_shares(self) -> list[Share]:
+        """All of it as it came, unless some is in memory."""
+        if self._memory is not None:
+            return []
+        shares, self._shares = [share for _, share in self._shares], []
+        return shares
 
     def take_window(self, window: Share, offset: Poly) -> tuple[Stage, Zeros]:
         """What it has at the window's indices, over its axes, after which that is zero."""
@@ -152,7 +160,7 @@ class Adjoint:
             find(CheckedIndex, share.indices)
         )
 
-    def _add_in_place(self, share: Share) -> bool:
+    def _add_in_place(self, share: Share, is_inside: bool) -> bool:
         own = [open_axes(index) for index in share.indices]
         is_window = (
             all(len(axes) <= 1 for axes in own)
@@ -162,8 +170,7 @@ class Adjoint:
                 for i, axes in zip(share.indices, own, strict=True)
                 for a in axes
             )
-            and share.guard is TRUE
-            and not share.limits
+            and is_inside
         )
         is_from_data = bool(find(CheckedIndex, share.indices))
         if not (is_window or is_from_data):

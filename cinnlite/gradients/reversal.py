@@ -20,8 +20,9 @@ from cinnlite.gradients.stages import Pullback, at_its_axes
 from cinnlite.gradients.tape import Tape, is_cheap
 from cinnlite.ir.control import Blank, Extern, Result
 from cinnlite.ir.expr import Expr, const, index_value, op
-from cinnlite.ir.graph import Read, Requirement, Stage, next_serial, producers
+from cinnlite.ir.graph import Read, Requirement, Stage, next_serial, open_axes, producers
 from cinnlite.ir.index import (
+    ONE,
     UNBOUNDED,
     ZERO,
     LoopIndex,
@@ -35,7 +36,8 @@ from cinnlite.ir.index import (
     total,
     unclamped,
 )
-from cinnlite.ir.update import Entry, Exit, Update, copy_of
+from cinnlite.ir.update import Entry, Exit, Update, copy_of, viewed
+from cinnlite.ir.walk import substitute_all
 from cinnlite.lang.compute import as_tensor, new_axes
 from cinnlite.lang.convert import as_expr, weak
 from cinnlite.lang.tensor import Tensor
@@ -145,6 +147,8 @@ class Reversal:
 
     def _stage(self, stage: Stage) -> None:
         own, sources = self._tape.recalled(stage)
+        if (view := viewed(own)) is not None and self._pass_through(stage, own, *sources[view]):
+            return
         cotangents = {}
         for part in range(len(stage.dtypes)):
             if adjoint := self._adjoints.get((stage, part)):
@@ -160,6 +164,18 @@ class Reversal:
         for read, share in Pullback(own, result, varies).shares(cotangents):
             old, indices = sources[read]
             self.adjoint(old.stage, old.part).add(share._replace(indices=(*indices,)))
+
+    def _pass_through(self, view: Stage, own: Stage, old: Read, indices: Sequence[Poly]) -> bool:
+        """A slice or a transpose needs no sum of its own: its shares go on at other indices."""
+        used = [axis for index in indices for axis in open_axes(index)]
+        slopes = (index.slope(axis) for index in indices for axis in open_axes(index))
+        is_affine = all(slope is not None and slope.constant for slope in slopes)
+        if not is_affine or not len(used) == len({*used}) == sum(n is not ONE for n in own.shape):
+            return False
+        for share in (shares := self.adjoint(view).take_shares()):
+            there = substitute_all(indices, dict(zip(own.axes, share.indices, strict=True)))
+            self.adjoint(old.stage, old.part).add(share._replace(indices=there))
+        return bool(shares)
 
     def _routine(self, call: Extern) -> None:
         if (rule := call.routine.adjoint) is None:

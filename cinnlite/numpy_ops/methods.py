@@ -8,8 +8,16 @@ from typing import Any
 import numpy as np
 
 from cinnlite.errors import ShapeError, user_line
+from cinnlite.gradients.expressions import no_rule
 from cinnlite.tracing.registry import ATTRIBUTES, METHODS
 from cinnlite.tracing.trace import current
+
+
+def _view(x: Any, *args: Any, **keywords: Any) -> Any:
+    result = current().call_back(np.ndarray.view, (x, *args), keywords)
+    if current().differentiating and x.dtype.kind in "iu" and result.dtype.kind in "fc":
+        raise no_rule(user_line(), "a float that is made from bits")
+    return result
 
 
 def _gathered(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,6 +66,6 @@ METHODS |= {
     "partition": _in_place(np.partition),
     "sort": _in_place(np.sort),
     "reshape": _gathered(np.reshape),
-    "view": lambda *args, **keywords: current().call_back(np.ndarray.view, args, keywords),
+    "view": _view,
     "transpose": _gathered(np.transpose),
 }

@@ -22,7 +22,7 @@ from tests.tracing.writing import listed
 FORMS = {
     "F": listed("""
         W | W | x[K] | V[K] | m[K, K] | 0.7 | t | (F + F) | F * F | bump(F) | abs(F) | min(F, F)
-        (F if C else F) | A.sum() | x[K:].sum() | A.max() | A @ A / 4 | m[:K, 1:].sum()
+        (F if C else F) | A.sum() | x[K:].sum() | A.max() | (A @ A / 4) | m[:K, 1:].sum()
     """),
     "A": listed("""
         x | V | V | P | P | x[k] | (A + A) | (A * A) | (A * F) | bump(A) | np.roll(A, 1)
@@ -40,7 +40,7 @@ STATEMENTS = listed("""
     m[K, K] += bump(F) | V[K] *= bell(F) | x[K], x[K] = x[K], x[K] | x[K:] *= bell(F)
     V = bump(A) | V = V * bell(A) | P = bump(A) | P += bump(A) | P *= bell(A) | P = P * 1
     x[1:] += bump(x[:-1]) / 2 | x[k] = bump(A) | np.add.at(V, k, bump(A)) | V[V < 0.1] *= 0.5
-    m[1:-1, 1:-1] = (m[2:, 1:-1] + m[1:-1, :-2]) * bell(F) | m[:K] *= 0.9 | u, v = v, bump(u)
+    m[1:-1, 1:-1] = (m[2:, 1:-1] + m[1:-1, :-2]) * bell(F) | m[:K] *= 0.9 | u, v = v + 0, bump(u)
 """)
 HEADS = listed("""
     range(6) | range(1, 5) | range(5, -1, -1) | range(J) | range(J + 1, 6) | range(2) | range(k[J])

@@ -14,9 +14,9 @@ from tests.gradients.differences import differences, normal
 from tests.support import mostly_long
 from tests.tracing.writing import listed
 
-UNARY = """abs acos asin asinh atan atanh cbrt ceil conj cos cosh erf exp exp2 expm1 floor gelu identity
-imag log1p negative real relu round sigmoid sign silu sin sinh tan tanh trunc softmax log_softmax
-sort transpose squeeze reduce_max reduce_mean reduce_min reduce_prod reduce_sum"""
+UNARY = """abs acos asin asinh atan atanh cbrt ceil conj cos cosh erf exp exp2 expm1 floor gelu
+identity imag log1p negative real relu round sigmoid sign silu sin sinh tan tanh trunc softmax
+log_softmax sort transpose squeeze reduce_max reduce_mean reduce_min reduce_prod reduce_sum"""
 BINARY = """add atan2 copysign divide floor_divide fmod hypot maximum minimum mod multiply remainder
 subtract trunc_divide"""
 CALLS = dict.fromkeys(UNARY.split(), "x") | dict.fromkeys(BINARY.split(), "x, v")
@@ -36,8 +36,8 @@ CALLS |= dict(
     """)
 )
 NO_GRADIENT = {
-    "it gives bools or integers": """argsort bitwise_and bitwise_not bitwise_or bitwise_xor clz equal
-        greater greater_equal invert isclose isfinite isinf isnan left_shift less less_equal
+    "it gives bools or integers": """argsort bitwise_and bitwise_not bitwise_or bitwise_xor clz
+        equal greater greater_equal invert isclose isfinite isinf isnan left_shift less less_equal
         logical_and logical_not logical_or logical_right_shift logical_xor not_equal popc reduce_all
         reduce_any right_shift shift_left shift_right signbit""",
     "it takes no tensor": "arange assign_value broadcast_shape",

@@ -138,5 +138,5 @@ def test_refusals_name_the_users_line(function, argument, message):
 def test_an_error_of_the_function_is_its_own():
     with pytest.raises(IndexError):
         cl.grad(lambda x, k: x[k].sum())(X, np.array([7]))
-    with pytest.raises(ValueError, match="broadcast"):
+    with pytest.raises(ValueError, match="6 to equal 5"):
         cl.grad(lambda x: (x + x[1:]).sum())(X)
