@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, update_wrapper
+from functools import cache, partial, update_wrapper
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from cinnlite.errors import ArgumentError, DTypeError, user_line
+from cinnlite.errors import ArgumentError, DTypeError, TraceError, user_line
 from cinnlite.gradients.functions import vjp
+from cinnlite.tracing.flow.values import is_data
 from cinnlite.tracing.function import jit
+from cinnlite.tracing.state.functions import Wrapper
+from cinnlite.tracing.state.proxy import class_of, leaves
+from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.trace import current
 
 
 def function(f: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -21,61 +26,90 @@ def function(f: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     `cl.jit`.
     """
     torch: Any = import_module("torch")
-
-    forward = jit(f, **options)
+    forward = jit(_Pure(f), **options)
 
     @cache
     def backward(argnums: tuple[int, ...], count: int) -> Callable[..., Any]:
-        pull = vjp(lambda *args: _each(forward(*args)), argnums)
-        return function(lambda *given: pull(given[:count], *given[count:])[1])
+        return function(_Pulled(vjp(forward, argnums), count))
 
     class Operation(torch.autograd.Function):  # type: ignore[misc]
         @staticmethod
         def forward(context: Any, *args: Any) -> Any:
-            results = forward(*map(_array, args))
-            tensors = tuple(torch.from_numpy(_own(x)) for x in _each(results))
-            context.others = {n: x for n, x in enumerate(args) if not torch.is_tensor(x)}
+            results = forward(*(_array(x) if torch.is_tensor(x) else x for x in args))
+            context.others = {
+                n: x.copy() if isinstance(x, np.ndarray) and any(context.needs_input_grad) else x
+                for n, x in enumerate(args)
+                if not torch.is_tensor(x)
+            }
             context.save_for_backward(*(x if torch.is_tensor(x) else None for x in args))
-            return tensors if isinstance(results, tuple | list) else tensors[0]
+            return tuple(map(torch.from_numpy, results))
 
         @staticmethod
         def backward(context: Any, *cotangents: Any) -> Any:
             args = [context.others.get(n, x) for n, x in enumerate(context.saved_tensors)]
             argnums = tuple(n for n, is_needed in enumerate(context.needs_input_grad) if is_needed)
-            found = iter(backward(argnums, len(cotangents))(*cotangents, *args))
-            return tuple(next(found) if n in argnums else None for n in range(len(args)))
+            slopes = _each(backward(argnums, len(cotangents))(*cotangents, *args))
+            return tuple(map(dict(zip(argnums, slopes, strict=True)).get, range(len(args))))
 
-    def _array(x: Any) -> Any:
-        """Autograd needs its arguments as they were, so the function cannot write to them."""
-        if not torch.is_tensor(x):
-            return x
-        try:
-            array = x.detach().resolve_conj().resolve_neg().numpy()
-        except TypeError as error:
-            raise DTypeError(f"{user_line()}: this tensor is no array: {error}") from None
-        array.flags.writeable = False
-        return array
-
-    def call(*args: Any) -> Any:
-        if any(isinstance(x, tuple | list | dict) and _holds(x, torch.Tensor) for x in args):
-            raise ArgumentError(f"{user_line()}: give each tensor as an argument of its own.")
-        return Operation.apply(*args)
+    def call(*args: Any, **named: Any) -> Any:
+        inner = leaves([x for x in args if not torch.is_tensor(x)])
+        if named or any(map(torch.is_tensor, inner)):
+            raise ArgumentError(
+                f"{user_line()}: give each tensor as an argument of its own, and all by position."
+            )
+        results = Operation.apply(*args)
+        return results[0] if len(results) == 1 else results
 
     return update_wrapper(call, f, updated=())
 
 
+class _Pure(Wrapper):
+    """The backward pass runs the function again, so it must give the same and change nothing."""
+
+    def __init__(self, function: Any) -> None:
+        update_wrapper(self, function, updated=())
+        self._function = function
+
+    def __call__(self, /, *args: Any) -> Any:
+        """With no trace, it is called only so that the function may fail as it does in Python."""
+        self._function(*(x.copy() if isinstance(x, np.ndarray) else x for x in args))
+        raise TraceError(f"{user_line()}: this cannot be traced, though it runs as plain Python.")
+
+    def _around(self, function: Any) -> Any:
+        return partial(self._traced, function)
+
+    def _traced(self, function: Any, /, *args: Any, **defaults: Any) -> tuple[Any, ...]:
+        results, trace = _each(function(*args, **defaults)), current()
+        is_writing = any(x.is_written for x in trace.inputs.values()) or trace.stores()
+        if is_writing or trace.draws or trace.foreign_calls or trace.late_objects:
+            refuse(
+                "an operation of PyTorch may not draw random numbers, change state or write to its "
+                "arguments, as its backward pass runs it again. Do that outside it, or on a .copy()."
+            )
+        if not all(is_data(y) or issubclass(class_of(y), np.ndarray | float) for y in results):
+            refuse("an operation of PyTorch returns an array or a number, or a tuple of them.")
+        return tuple(trace.call_pure(np.array, (y,), {}) for y in results)  # each one its own
+
+
+class _Pulled(Wrapper):
+    """A `cl.vjp` that takes its `count` cotangents one by one, and gives only the gradients."""
+
+    def __init__(self, pull: Any, count: int) -> None:
+        self._function, self._settings, self.__name__ = pull, count, pull.__name__
+
+    def __call__(self, /, *given: Any) -> Any:
+        return self._around(self._function)(*given)
+
+    def _around(self, pull: Any) -> Any:
+        return lambda *given: pull(given[: self._settings], *given[self._settings :])[1]
+
+
+def _array(tensor: Any) -> Any:
+    try:
+        return tensor.detach().resolve_conj().resolve_neg().numpy()
+    except TypeError as error:
+        raise DTypeError(f"{user_line()}: this tensor is no array: {error}") from None
+
+
 def _each(results: Any) -> tuple[Any, ...]:
-    return tuple(results) if isinstance(results, tuple | list) else (results,)
-
-
-def _own(result: Any) -> Any:
-    """An array that a tensor can stand on: no view of an argument, nor one that runs backwards."""
-    array = np.asarray(result)
-    is_fit = array.flags.writeable and min(array.strides, default=0) >= 0
-    return array if is_fit else array.copy()
-
-
-def _holds(value: Any, kind: type) -> bool:
-    if not isinstance(value, tuple | list | dict):
-        return isinstance(value, kind)
-    return any(_holds(x, kind) for x in (value.values() if isinstance(value, dict) else value))
+    return tuple(results) if issubclass(class_of(results), tuple | list) else (results,)

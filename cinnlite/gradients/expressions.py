@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from cinnlite.errors import TraceError
-from cinnlite.gradients.rules import RULES, STEPS, absorbing, call
+from cinnlite.gradients.rules import PRODUCTS, RULES, STEPS, absorbing, call, mutually_absorbing
 from cinnlite.ir.dtype import FLOAT32, DType
 from cinnlite.ir.expr import (
     CHOICES,
@@ -35,8 +35,8 @@ class Zeros(IntEnum):
     """Why a cotangent may be zero where the value is not even a number."""
 
     NONE = 0
-    UNREAD = 1  # a slice or an index has passed it over, or a write has replaced it
-    MASKED = 2  # a test of data has
+    UNREAD = 1  # it may be that no read reaches it, or that a write has replaced it
+    MASKED = 2  # a slice, an index or a test of data passes some over
 
 
 class Cotangent(NamedTuple):
@@ -148,8 +148,10 @@ def _step(
     elif name == "bitcast" and (signed := _signed(node.args[0])) is not None:
         keeps = ~(signed < 0) if node is exact.absolute(signed) else node.eq(signed)
         yield signed, own._replace(value=select(keeps, g, -g))
+    elif name == "mul" and operands[0] is operands[-1] and not isinstance(g, Const):
+        yield operands[0], own._replace(value=call(mutually_absorbing, g, operands[0]) * 2)
     elif (rule := RULES.get(name)) is not None:
-        is_careful = rule.is_singular or name is absorbing or (own.zeros and not is_contraction)
+        is_careful = rule.is_singular or name in PRODUCTS or (own.zeros and not is_contraction)
         for operand, slope in zip(operands, rule.slopes(node, *operands), strict=True):
             slope = substitute(slope, stored) if isinstance(slope, Expr) and stored else slope
             yield operand, own._replace(value=_times(g, slope, bool(is_careful)))
@@ -161,14 +163,13 @@ def _times(g: Expr, slope: Expr | float, is_careful: bool) -> Expr:
     known = constant_value(slope := g.like(slope))
     if known in (1, -1):
         return g if known == 1 else -g
+    if known == 0:  # which absorbs an infinite cotangent, as where a root's operand is clipped
+        return slope
+    if isinstance(slope, Op) and slope.name == "select":
+        test, *sides = slope.operands
+        return select(test, *(_times(g, side, is_careful) for side in sides))
     if isinstance(g, Const):
-        return (
-            slope
-            if g.value == 1
-            else slope.like(g.value * known)
-            if known is not None
-            else g * slope
-        )
+        return slope if g.value == 1 else g * slope if known is None else g.like(g.value * known)
     return call(absorbing, g, slope) if is_careful and known is None else g * slope
 
 

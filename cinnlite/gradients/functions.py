@@ -36,7 +36,7 @@ from cinnlite.tracing.memory import View
 from cinnlite.tracing.operands import array, requiring
 from cinnlite.tracing.selection import Selection
 from cinnlite.tracing.state.functions import Wrapper
-from cinnlite.tracing.state.proxy import class_of
+from cinnlite.tracing.state.proxy import class_of, handler_of, leaves
 from cinnlite.tracing.state.refusal import noted
 from cinnlite.tracing.state.values import is_named_tuple
 from cinnlite.tracing.state.world import ACTIVE
@@ -79,7 +79,10 @@ def _jitted(
     static: Any = (),
     dynamic: Any = None,
     fast_math: bool = False,
+    **others: Any,
 ) -> Jitted:
+    if others:
+        raise ArgumentError(f"{user_line()}: cl.{kind} has no option {next(iter(others))!r}.")
     if not callable(function):
         raise ArgumentError(
             f"{user_line()}: cl.{kind} takes a function, not {reprlib.repr(function)}."
@@ -145,12 +148,16 @@ class _Differentiated(Wrapper):
         begin, arguments = next_serial(), dict[Any, Any](enumerate(args)) | kwargs
         keys = [self._key(n, len(args), kwargs) for n in argnums]
         seeds = {key: _tree(partial(_Seed, self.__name__), arguments[key]) for key in keys}
+        lent = _lent([x for key, x in arguments.items() if key not in seeds])
         for key, x in arguments.items():
-            arguments[key] = _tree(_Seed.given, seeds[key]) if key in seeds else _tree(_private, x)
+            arguments[key] = _tree(_Seed.given, seeds[key]) if key in seeds else _private(x)
         whole = function(
             *(arguments[n] for n in range(len(args))), **{k: arguments[k] for k in kwargs}
         )
         trace.stop_counting()
+        for x, writes, before in lent:
+            if x._held.memory.writes != writes:
+                x[...] = before
         if has_aux and not (class_of(whole) in (tuple, list) and len(whole) == 2):
             raise _wrong(
                 ArgumentError,
@@ -302,8 +309,23 @@ def _leaves(value: Any, like: Any = None) -> list[Any]:
 
 
 def _private(value: Any) -> Any:
-    """An array that the function may write to."""
-    return value.copy() if class_of(value) is np.ndarray else value
+    """With arrays that the function may write to. A list or a dict is state, and stays itself."""
+    if (kind := class_of(value)) is tuple or is_named_tuple(kind):
+        make: Any = getattr(kind, "_make", kind)
+        return make(map(_private, value))
+    return value.copy() if kind is np.ndarray else value
+
+
+def _lent(values: Sequence[Any]) -> list[tuple[Any, int, Any]]:
+    """Each array in their lists and dicts, with its count of writes and a copy to put back."""
+    holders = (x for x in values if np.ndarray in map(class_of, leaves(_real(x))))
+    arrays = (x for holder in holders for x in _leaves(holder) if class_of(x) is np.ndarray)
+    return [(x, x._held.memory.writes, x.copy()) for x in arrays if type(x) is Traced]
+
+
+def _real(value: Any) -> Any:
+    """The caller's own, to look into with no guard."""
+    return getattr(handler_of(value), "value", value)
 
 
 def _is_numeric(value: Any) -> bool:

@@ -22,6 +22,14 @@ def absorbing(cotangent: Expr, slope: Expr) -> Expr:
     return select(cotangent.eq(0), 0, cotangent * slope)
 
 
+def mutually_absorbing(cotangent: Expr, x: Expr) -> Expr:
+    """Either zero does. A square has this, so that the norm of zeros has the gradient 0."""
+    return select(cotangent.eq(0) | x.eq(0), 0, cotangent * x)
+
+
+PRODUCTS = absorbing, mutually_absorbing
+
+
 def call(function: Callable[..., Expr], *operands: Expr) -> Expr:
     return Call(operands[0].dtype, function, operands)
 
@@ -59,7 +67,7 @@ RULES: dict[Any, Rule] = {
     "add": Rule(lambda z, x, y: [1, 1]),
     "sub": Rule(lambda z, x, y: [1, -1]),
     "neg": Rule(lambda y, x: [-1]),
-    **dict.fromkeys(["mul", absorbing], Rule(lambda z, x, y: [y, x])),
+    **dict.fromkeys(["mul", *PRODUCTS], Rule(lambda z, x, y: [y, x])),
     "div": Rule(lambda z, x, y: [_over(1, y), -z * _over(1, y)], is_singular=True),
     "muladd": Rule(lambda z, a, b, c: [b, a, 1]),
     "greater": Rule(lambda z, x, y: _shared(x > y, x < y, z)),

@@ -373,5 +373,10 @@ def _simplified(solution: _Solution, axes: Sequence[Axis]) -> _Solution | None:
 
 def zeros_of(shares: Sequence[Share], shape: Sequence[Poly]) -> Zeros:
     """Those of their sum."""
-    is_all_read = any(share.covers(shape) for share in shares)
-    return max([Zeros.NONE if is_all_read else Zeros.UNREAD, *(share.zeros for share in shares)])
+    if any(share.covers(shape) for share in shares):
+        own = Zeros.NONE
+    else:
+        is_short = sum(share.volume for share in shares) < likely(product(shape), _LONG)
+        is_picked = any(find(CheckedIndex, share.indices) for share in shares)
+        own = Zeros.MASKED if shares and (is_short or is_picked) else Zeros.UNREAD
+    return max([own, *(share.zeros for share in shares)])

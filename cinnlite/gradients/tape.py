@@ -15,7 +15,7 @@ from cinnlite.gradients.building import Frames, written
 from cinnlite.gradients.recomputing import at_hand, is_spread
 from cinnlite.gradients.regions import Block, Loop, Region
 from cinnlite.gradients.renaming import Renaming
-from cinnlite.gradients.rules import absorbing
+from cinnlite.gradients.rules import PRODUCTS
 from cinnlite.gradients.shares import stage_of
 from cinnlite.ir.control import Blank
 from cinnlite.ir.expr import TRUE, Call, Expr, const, index_value, select
@@ -245,7 +245,7 @@ class Tape:
 
 def is_cheap(stage: Stage) -> bool:
     calls = {call.function for call in find(Call, stage.body)}
-    return calls <= {absorbing, complexes.dot} and not find(Reduce, stage.body)
+    return calls <= {*PRODUCTS, complexes.dot} and not find(Reduce, stage.body)
 
 
 def _line(value: Expr) -> str:

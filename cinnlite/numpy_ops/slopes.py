@@ -112,7 +112,8 @@ _SLOPES: dict[str, Callable[..., Any]] = {
 
 
 def _of_a_loop(name: str, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-    found = [cotangents[0] * pe.conj(slope) for slope in _SLOPES[name](*outputs, *inputs)]
+    g, slopes = cotangents[0], _SLOPES[name](*outputs, *inputs)
+    found = [pe.where(g == 0, 0, g * pe.conj(slope)) for slope in slopes]
     return [y if x.ndim else pe.reduce_sum(y) for x, y in zip(inputs, found, strict=True)]
 
 
@@ -174,8 +175,26 @@ def _cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
     return _solve_triangular(factor, half, bool(lower), lower, check_finite=False)
 
 
-def _cholesky(a: Any, lower: bool = False) -> Tensor:
+def _cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Tensor:
     return linalg.cholesky(a, upper=not lower)
+
+
+def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
+    """The other triangle is that of `a`, and means nothing."""
+    return _by_triangle(lower, _cholesky(a, lower), _doubles(a)), lower
+
+
+def _solve(
+    a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, assume_a: Any = None
+) -> Tensor:
+    if assume_a in ("pos", "sym", "positive definite", "symmetric"):
+        return linalg.solve(_by_triangle(lower, x := square_matrices(a), turned(x)), b)
+    return linalg.solve(a, b) if assume_a in (None, "gen", "general") else decline()
+
+
+def _by_triangle(lower: bool, inside: Tensor, outside: Tensor) -> Any:
+    is_inside = compute(inside.shape[-2:], lambda i, j: i >= j if lower else i <= j)
+    return pe.where(is_inside, inside, cast(outside, inside.dtype))
 
 
 def _doubles(a: Any) -> Tensor:
@@ -191,7 +210,8 @@ _EIGH: Any = type(np.linalg.eigh(np.ones((0, 0))))
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.linalg.eigh: _eigh,
     np.linalg.eigvalsh: lambda a, UPLO="L": _eigh(a, UPLO)[0],
-    "scipy.linalg.solve": linalg.solve,
+    "scipy.linalg.solve": _solve,
+    "scipy.linalg.cho_factor": _cho_factor,
     "scipy.linalg.cholesky": _cholesky,
     "scipy.linalg.solve_triangular": _solve_triangular,
     "scipy.linalg.cho_solve": _cho_solve,

@@ -42,6 +42,19 @@ def test_several_arguments_keywords_and_more_results():
     assert_agrees(cl.grad(lambda x, y: x @ (2 * y), (0, 1))(X, X), (2 * X, 2 * X))
 
 
+def test_lists_and_dicts_are_state_and_their_arrays_stay_as_they_were():
+    def loss(x, log, batch):
+        batch["y"] *= 2
+        batch["calls"] += 1
+        log.append(x.sum())
+        return x @ batch["y"]
+
+    log, batch, slope = [], {"y": Y.copy(), "calls": 0}, cl.grad(loss)
+    for _ in range(3):
+        assert_agrees(slope(X, log, batch), 2 * Y)
+    assert_agrees((log, batch), ([X.sum()] * 3, {"y": Y, "calls": 3}))
+
+
 def test_vjp():
     pull = cl.vjp(lambda x: {"a": np.sin(x), "b": (x[:2], x.argmax()), "c": x * x})
     results, slope = pull({"c": None, "b": (np.ones(2), None), "a": Y}, X)

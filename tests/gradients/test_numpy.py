@@ -39,7 +39,8 @@ EXPRESSIONS = listed("""
     np.linalg.inv(np.kron(p, np.eye(5)))[0], np.linalg.cholesky(np.kron(p, np.eye(5)))[-1]
     linalg.solve_triangular(p, m), linalg.solve_triangular(p, x[:4], "T", True)
     linalg.cho_solve((p, True), x[:4]), linalg.cholesky(p), linalg.solve(p, m)
-    ndimage.gaussian_filter(m, 0.6), ndimage.uniform_filter(m, 3), ndimage.median_filter(m, 3)
+    linalg.cho_solve(linalg.cho_factor(p), m), linalg.solve(p, m, assume_a="pos")
+    ndimage.gaussian_filter(m, 0.35), ndimage.uniform_filter(m, 3), ndimage.median_filter(m, 3)
     np.angle(x + 1j * t), np.exp(1j * x).imag, abs((x + 1j) / (t - 2j * x)), np.sqrt(x + 1j).real
     np.where(x > 0, np.log(x), x), np.select([x > 0, x < -1], [x * t, x**3]), np.sinc(x)
     np.linspace(t, x[0], 5), np.full(3, t), np.array([t, x[1] * t]), np.vander(x, 3), np.r_[x, t]
@@ -90,6 +91,15 @@ DELICATE = [
     (lambda x: np.sqrt(x)[2], [0, -1, 4], [0, 0, 0.25]),
     (lambda x: np.where(x > 0, np.log(x)[:, None] @ x[None, 2:], 0)[2, 2], [0, -1, 1], [0, 0, 1]),
     (lambda x: np.log(x)[x > 0].sum(), [0, -1, 2], [0, 0, 0.5]),
+    (lambda x: np.where(x > 0, special.gamma(x), 0).sum(), [0, 1], [0, -np.euler_gamma]),
+    (lambda x: (np.array([[1, 2], [np.nan, INF]]) @ x)[0], [1, 1], [1, 2]),
+    (lambda x: np.sqrt(np.maximum(x, 0)).sum(), [-1, 4], [0, 0.25]),
+    (lambda x: np.arccos(np.clip(x, -1, 1)).sum(), [-2, 0, 2], [0, -1, 0]),
+    (
+        lambda x: np.linalg.norm(x[:, None] - x, axis=-1).sum(),
+        [[0, 0], [3, 4]],
+        [[-1.2, -1.6], [1.2, 1.6]],
+    ),
     (np.max, [3, 1, 3], [0.5, 0, 0.5]),
     (lambda x: np.maximum(x, x), 2, 1),
     (lambda x: np.maximum(x, 0) + np.minimum(x, 0), 0, 1),

@@ -37,8 +37,8 @@ def test_nothing_is_copied(torch, monkeypatch):
     seen, call = [], cl.jit(np.sin).__class__.__call__
 
     def spy(self, *arrays):
-        seen.extend([*arrays, result := call(self, *arrays)])
-        return result
+        seen.extend([*arrays, *(results := call(self, *arrays))])
+        return results
 
     monkeypatch.setattr(cl.jit(np.sin).__class__, "__call__", spy)
     y = function(lambda x: x + 1)(x := torch.ones(5))
@@ -47,9 +47,24 @@ def test_nothing_is_copied(torch, monkeypatch):
 
 def test_what_autograd_could_not_follow_is_refused(torch):
     x = torch.ones(3, requires_grad=True)
-    with pytest.raises(ValueError, match="read-only"):
-        function(lambda x: x.fill(0))(x)
+    rng, log = np.random.default_rng(0), []
+    for impure in (
+        lambda x: np.negative(x, x),
+        lambda x: x * rng.random(3),
+        lambda x: log.append(1) or x,
+    ):
+        with pytest.raises(cl.TraceError, match="runs it again"):
+            function(impure)(x)
+    assert not log and x.tolist() == [1, 1, 1]
     with pytest.raises(cl.ArgumentError, match="argument of its own"):
         function(lambda p: p[0].sum())([x])
     with pytest.raises(cl.DTypeError, match="BFloat16"):
         function(np.sin)(x.bfloat16())
+
+
+def test_results_and_arrays_are_its_own(torch):
+    x, scale = torch.ones(2, requires_grad=True), np.float32([2, 3])
+    a, b = function(lambda x, scale: (y := x * scale, y))(x, scale)
+    scale[:] = 0
+    total = (a.mul_(3) + b).sum()
+    assert total == 20 and torch.autograd.grad(total, x)[0].tolist() == [8, 12]
