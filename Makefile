@@ -2,7 +2,7 @@
 PYTHON ?= python3
 SCHEDULES ?= 5000
 
-.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils fuzz-gradients
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils fuzz-gradients test-onnx
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -31,6 +31,9 @@ test-dask: .venv/test-all/ready  ## more than the workers can hold, a killed wor
 	.venv/test-all/bin/python -m pytest -q -s tests/slow/clusters.py
 	.venv/test-all/bin/python -m tests.fuzz.chunks 0 300
 
+test-onnx: .venv/test/ready  ## all of ONNX's own node tests
+	.venv/test/bin/python -m tests.onnx.conformance
+
 test-install: .venv/test/ready  ## from a wheel and from the last commit, into clean environments
 	.venv/test/bin/python -m pytest -q tests/slow/installs.py
 
@@ -47,6 +50,7 @@ bench: .venv/bench/ready
 	.venv/bench/bin/python -m benchmarks.time_tiles
 	.venv/bench/bin/python -m benchmarks.time_library
 	.venv/bench/bin/python -m benchmarks.time_gradients --compile
+	.venv/bench/bin/python -m benchmarks.time_models
 
 bench-functions: .venv/bench/ready  ## each supported NumPy function alone, beside NumPy
 	.venv/bench/bin/python -m benchmarks.functions

@@ -33,7 +33,7 @@ def destination(path: Path, objection: Objection) -> Path:
     return place
 
 
-def write(texts: Mapping[Path, str], objection: Objection) -> None:
+def write(texts: Mapping[Path, str | bytearray], objection: Objection) -> None:
     """Write each file whole. If one is refused, or finds no room, none of them changes."""
     places = {destination(path, objection): text for path, text in texts.items()}
     if len(places) < len(texts):
@@ -44,7 +44,8 @@ def write(texts: Mapping[Path, str], objection: Objection) -> None:
             for place in places
         }
         for place, draft in drafts.items():
-            draft.write_text(places[place], "utf-8")
+            text = places[place]
+            draft.write_bytes(text.encode() if isinstance(text, str) else text)
             if place.exists():
                 _copy_permissions(place.stat(), draft)
         for place, draft in drafts.items():

@@ -84,7 +84,8 @@ class _Pure(Wrapper):
         if is_writing or trace.draws or trace.foreign_calls or trace.late_objects:
             refuse(
                 "an operation of PyTorch may not draw random numbers, change state or write to its "
-                "arguments, as its backward pass runs it again. Do that outside it, or on a .copy()."
+                "arguments, as its backward pass runs it again. Do that outside it, "
+                "or on a .copy()."
             )
         if not all(is_data(y) or issubclass(class_of(y), np.ndarray | float) for y in results):
             refuse("an operation of PyTorch returns an array or a number, or a tuple of them.")

@@ -320,7 +320,8 @@ def _lent(values: Sequence[Any]) -> list[tuple[Any, int, Any]]:
     """Each array in their lists and dicts, with its count of writes and a copy to put back."""
     holders = (x for x in values if np.ndarray in map(class_of, leaves(_real(x))))
     arrays = (x for holder in holders for x in _leaves(holder) if class_of(x) is np.ndarray)
-    return [(x, x._held.memory.writes, x.copy()) for x in arrays if type(x) is Traced]
+    own: list[Any] = [x for x in arrays if type(x) is Traced]
+    return [(x, x._held.memory.writes, x.copy()) for x in own]
 
 
 def _real(value: Any) -> Any:

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+IS_FOLLOWED = True
+
 
 def some(items: Iterable[Any], test: Callable[[Any], Any]) -> bool:
     for item in items:

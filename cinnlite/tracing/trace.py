@@ -32,7 +32,6 @@ from cinnlite.lang.convert import as_dtype
 from cinnlite.lang.tensor import Tensor
 from cinnlite.pe.choice import select
 from cinnlite.programs.graph import counters_of
-from cinnlite.tracing import prelude
 from cinnlite.tracing.counting import Counting
 from cinnlite.tracing.growing import Growing
 from cinnlite.tracing.labels import labelled
@@ -288,11 +287,11 @@ class Trace(World):
                 self.assumptions.lists.suspects[self.list_places.get(id(items))] = name
 
     def followed(self, function: Any) -> Any:
-        """One of the prelude's functions, which is traced as the user's own are."""
+        """A function of a module that `IS_FOLLOWED`, which is traced as the user's own are."""
         return self.root(function, function.__name__)
 
     def _is_traced(self, function: FunctionType) -> bool:
-        return function.__module__ == prelude.__name__ or super()._is_traced(function)
+        return "IS_FOLLOWED" in function.__globals__ or super()._is_traced(function)
 
     def stop_counting(self) -> None:
         """Start again in earnest, if the trace is only being counted."""

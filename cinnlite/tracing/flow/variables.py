@@ -122,6 +122,10 @@ def title(path: Path) -> str:
     return (str(root) + "".join(f".{k}" if type(k) is str else f"[{k}]" for k in keys)).lstrip(".")
 
 
+class Sealed(partial[Any]):
+    """A function of cinnlite's own, which changes nothing that traced code can reach."""
+
+
 def _handler(value: Any) -> Handler | None:
     found: Handler | None = value if issubclass(type(value), Handler) else handler_of(value)
     return found
@@ -132,7 +136,7 @@ def _parts(value: Any, path: Path) -> dict[Any, Any] | None:
     kind = type(value)
     if len(path) > MAX_DEPTH:
         _refuse(path[:2])
-    if kind is Items:
+    if kind in (Items, Sealed):
         return None
     if kind in (list, deque) or is_tuple(value):
         return dict(enumerate(value))

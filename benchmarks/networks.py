@@ -1,0 +1,51 @@
+"""Published models as ONNX files, which are exported from PyTorch once and kept in a folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+TOKENS = 128
+HUB = {
+    "resnet18": "microsoft/resnet-18",
+    "resnet50": "microsoft/resnet-50",
+    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
+    "vit": "google/vit-base-patch16-224",
+}
+
+
+def inputs(name: str, batch: int) -> dict[str, Any]:
+    rng = np.random.default_rng(0)
+    if name != "minilm":
+        return {"pixel_values": rng.standard_normal((batch, 3, 224, 224), "f4")}
+    ids = rng.integers(1000, 30_000, (batch, TOKENS))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+
+
+def exported(name: str, folder: Path) -> Path:
+    if (path := folder / f"{name}.onnx").exists():
+        return path
+    import torch
+    import transformers
+
+    kind = (
+        transformers.AutoModel if name == "minilm" else transformers.AutoModelForImageClassification
+    )
+    feed = inputs(name, 2)
+
+    class First(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = kind.from_pretrained(HUB[name])
+
+        def forward(self, *tensors: Any) -> Any:
+            return self.model(**dict(zip(feed, tensors, strict=True)))[0]
+
+    folder.mkdir(parents=True, exist_ok=True)
+    axes = {x: {0: "batch", 1: "tokens"} if name == "minilm" else {0: "batch"} for x in feed}
+    tensors = tuple(map(torch.from_numpy, feed.values()))
+    how = {"input_names": [*feed], "dynamic_axes": axes, "opset_version": 17, "dynamo": False}
+    torch.onnx.export(First().eval(), tensors, partial := path.with_suffix(".part"), **how)
+    return partial.rename(path)

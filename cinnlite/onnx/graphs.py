@@ -1,0 +1,218 @@
+"""Going through a graph's nodes, and those of its subgraphs and functions."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, helper
+
+from cinnlite.errors import (
+    ArgumentError,
+    BoundsError,
+    DTypeError,
+    ShapeError,
+    TraceError,
+)
+from cinnlite.onnx.files import MAX_DEPTH, Source, domain_of, opsets_of, schema_of
+from cinnlite.onnx.layouts import ChannelsLast, channels_last, plain, shared_rank
+from cinnlite.onnx.registry import OPERATORS, Trait
+from cinnlite.onnx.sizes import TAKE_SIZES, as_data, is_sizes, on_sizes
+from cinnlite.onnx.values import UnknownError, bounded, is_known, is_narrow
+
+#: Limits on what a model unfolds to: the nodes that it runs, and the bytes of the constants that
+#: they make, beyond four times its own.
+MAX_NODES, MAX_FOLDED = 200_000, 2**30
+
+_KINDS = ShapeError, DTypeError, BoundsError, TraceError
+Scope = MutableMapping[str, Any]
+Opsets = Mapping[str, int]
+
+
+class Evaluator:
+    def __init__(self, source: Source) -> None:
+        self._source, self._depth = source, 0
+        self._nodes, self._room = MAX_NODES, MAX_FOLDED + 4 * source.bytes
+        #: By id, each stand-in with the model's inputs whose values it comes from.
+        self._origins: dict[int, tuple[Any, frozenset[str]]] = {}
+
+    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+        for name, value in inputs.items():
+            self._origins[id(value)] = value, frozenset([name])
+        graph, opsets = self._source.proto.graph, opsets_of(self._source.proto)
+        scope = {**self._source.weights, **inputs}
+        return self._body(graph.node, [y.name for y in graph.output], scope, opsets, {})
+
+    def origins(self, *values: Any) -> frozenset[str]:
+        found = (
+            self._origins.get(id(x)) for x in values if not is_known(x) or type(x) is ChannelsLast
+        )
+        return frozenset[str]().union(*(pair[1] for pair in found if pair))
+
+    def _body(
+        self, nodes: Sequence[Any], outputs: Sequence[str], scope: Scope, opsets: Opsets, given: Any
+    ) -> list[Any]:
+        """`given` has the attributes of the function that it is in."""
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise ArgumentError(f"its graphs and functions are nested over {MAX_DEPTH} deep")
+        try:
+            for node in nodes:
+                inputs = [scope[name] if name else None for name in node.input]
+                results = self._node(node, inputs, scope, opsets, given)
+                for name, value in zip(node.output, results, strict=False):
+                    scope[name] = self._noted(value, inputs)
+        finally:
+            self._depth -= 1
+        return [
+            as_data(plain(scope.get(name))) if self._depth == 0 else plain(scope.get(name))
+            for name in outputs
+        ]
+
+    def _noted(self, value: Any, inputs: Sequence[Any]) -> Any:
+        if type(value) is ChannelsLast or not is_known(value):
+            self._origins.setdefault(id(value), (value, self.origins(*inputs)))
+            return value
+        value = value if value is None else np.asarray(value)
+        self._room -= value.nbytes if value is not None and value.base is None else 0
+        if self._room < 0:
+            raise ShapeError(f"the constants that it computes take over {MAX_FOLDED:,} bytes")
+        return value
+
+    def _node(self, node: Any, inputs: list[Any], scope: Scope, opsets: Opsets, given: Any) -> Any:
+        try:
+            self._nodes -= 1
+            if self._nodes < 0:
+                raise ArgumentError(f"it unfolds to over {MAX_NODES:,} nodes")
+            node, domain = _resolved(node, given), domain_of(node)
+            function = self._source.functions.get((domain, node.op_type, node.overload))
+            schema = None if function else schema_of(node, opsets)
+            defaults = function.attribute_proto if function else _defaults(schema)
+            attributes = {x.name: x for x in (*defaults, *node.attribute)}
+            if schema is not None and not domain and node.op_type in OPERATORS:
+                keywords = {
+                    name: self._attribute(x, scope, opsets, given) for name, x in attributes.items()
+                }
+                extra = {"version": opsets[""], "outputs": len(node.output)}
+                return _applied(node.op_type, inputs, keywords, extra)
+            function = function or _function_of(
+                schema, node, [as_data(plain(x)) for x in inputs], opsets[domain]
+            )
+            own = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+            return self._body(
+                function.node, function.output, own, {**opsets, **opsets_of(function)}, attributes
+            )
+        except UnknownError as error:
+            if self._depth == 1 and not self.origins(error.value):
+                error.value = next((x for x in inputs if self.origins(x)), error.value)
+            error.args = (_title(node),)
+            raise
+        except Exception as error:
+            if self._depth > 1:
+                raise
+            kind = next((x for x in _KINDS if isinstance(error, x)), ArgumentError)
+            raise kind(f"{_title(node)}: {error}") from error
+
+    def _attribute(self, attribute: Any, scope: Scope, opsets: Opsets, given: Any) -> Any:
+        value = helper.get_attribute_value(attribute)
+        match attribute.type:
+            case AttributeProto.TENSOR | AttributeProto.SPARSE_TENSOR:
+                return self._source.array(value)
+            case AttributeProto.GRAPH:
+                return partial(self._subgraph, value, scope, opsets, given)
+            case AttributeProto.STRING:
+                return value.decode()
+            case AttributeProto.STRINGS:
+                return [x.decode() for x in value]
+        return value
+
+    def _subgraph(self, graph: Any, outer: Scope, opsets: Opsets, given: Any, *inputs: Any) -> Any:
+        own = self._source.initializers(graph) | dict(
+            zip((x.name for x in graph.input), inputs, strict=False)
+        )
+        return self._body(
+            graph.node, [y.name for y in graph.output], ChainMap(own, outer), opsets, given
+        )
+
+
+def _applied(name: str, inputs: list[Any], keywords: dict[str, Any], extra: Any) -> list[Any]:
+    its = OPERATORS[name]
+    if any(map(is_sizes, inputs)):
+        if (found := on_sizes(name, its.function, inputs, keywords)) is not None:
+            return [found]
+        first = TAKE_SIZES.get(name, len(inputs))
+        inputs = [*map(as_data, inputs[:first]), *inputs[first:]]
+    keywords |= {key: x for key, x in extra.items() if key in its.parameters}
+    rank = shared_rank(inputs) if Trait.POINTWISE in its.traits else 0
+    if rank:
+        inputs = [channels_last(x, rank) for x in inputs]
+    elif Trait.CHANNELS_LAST in its.traits:
+        inputs = [channels_last(inputs[0]), *map(plain, inputs[1:])]
+    else:
+        inputs = [*map(plain, inputs)]
+    if Trait.POINTWISE in its.traits and all(map(is_known, inputs)):
+        bounded(np.broadcast_shapes(*(x.shape for x in inputs if x is not None)))
+    narrow = inputs[0].dtype if Trait.WIDE in its.traits and is_narrow(inputs[0]) else None
+    if Trait.WIDE in its.traits:
+        inputs = [x.astype(np.float32) if is_narrow(x) else x for x in inputs]
+    with np.errstate(all="ignore"):
+        found = its.function(*inputs, **keywords)
+    results = list(found) if type(found) in (tuple, list) else [found]
+    if narrow is not None:
+        results = [y.astype(narrow) if y.dtype == np.float32 else y for y in results]
+    if rank or Trait.CHANNELS_LAST in its.traits:
+        results[0] = (
+            np.moveaxis(results[0], -1, 1) if is_known(results[0]) else ChannelsLast(results[0])
+        )
+    return results
+
+
+def _resolved(node: Any, given: Mapping[str, Any]) -> Any:
+    """With the function's own attributes in place of references to them."""
+    if not any(x.ref_attr_name for x in node.attribute):
+        return node
+    own = onnx.NodeProto()
+    own.CopyFrom(node)
+    del own.attribute[:]
+    for x in node.attribute:
+        if (found := given.get(x.ref_attr_name) if x.ref_attr_name else x) is not None:
+            own.attribute.append(found)
+            own.attribute[-1].name = x.name
+    return own
+
+
+def _defaults(schema: Any) -> list[Any]:
+    return [x.default_value for x in schema.attributes.values() if x.default_value.type]
+
+
+def _function_of(schema: Any, node: Any, inputs: Sequence[Any], opset: int) -> Any:
+    """The body that ONNX defines the operator by."""
+
+    def nearest(versions: Sequence[int]) -> int:
+        return max((n for n in versions if n <= opset), default=min(versions))
+
+    if not schema.has_context_dependent_function:
+        text = schema.get_function_with_opset_version(nearest(schema.function_opset_versions))
+        return onnx.FunctionProto.FromString(text)
+    types = [onnx.TypeProto() if x is None else _type_of(x) for x in inputs]
+    version = nearest(schema.context_dependent_function_opset_versions)
+    texts = node.SerializeToString(), [x.SerializeToString() for x in types]
+    function = onnx.FunctionProto.FromString(
+        schema.get_context_dependent_function_with_opset_version(version, *texts)
+    )
+    if not function.output:
+        raise ArgumentError("ONNX does not define it for these inputs and attributes")
+    return function
+
+
+def _type_of(x: Any) -> Any:
+    shape = [n if type(n) is int else None for n in x.shape]
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), shape)
+
+
+def _title(node: Any) -> str:
+    return f"{node.op_type} node {node.name or ''.join(node.output[:1])!r}"

@@ -1,0 +1,40 @@
+"""The table of operators.
+
+A function takes a node's inputs by position, with None for one that is left out, and its attributes
+by keyword. So one serves the versions in which an attribute has become an input. If it has the
+parameter `version` or `outputs`, it gets the opset, or how many results the node wants.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from enum import Flag, auto
+from typing import Any, NamedTuple, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Trait(Flag):
+    NONE = 0
+    WIDE = auto()  # narrow floats come as float32, and the results are rounded to them
+    POINTWISE = auto()  # its operands broadcast, and may be in any layout that they share
+    CHANNELS_LAST = auto()  # its first operand and its first result have their channels last
+
+
+class Operator(NamedTuple):
+    function: Callable[..., Any]
+    traits: Trait
+    parameters: frozenset[str]
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(names: str, traits: Trait = Trait.NONE) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        parameters = frozenset(inspect.signature(function).parameters)
+        OPERATORS.update(dict.fromkeys(names.split(), Operator(function, traits, parameters)))
+        return function
+
+    return register

@@ -1,0 +1,221 @@
+"""Loading and calling whole models."""
+
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+import cinnlite as cl
+from cinnlite.onnx import load
+from cinnlite.tracing.variants import Variant
+from tests.onnx.building import parsed
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, "f4")
+
+
+def agree(proto, *inputs, model=None, reference=ReferenceEvaluator):
+    model = model or load(proto)
+    feed = {x.name: value for x, value in zip(model.get_inputs(), inputs, strict=True)}
+    for got, expected in zip(model.run(None, feed), reference(proto).run(None, feed), strict=True):
+        margin = 2e-5 * np.abs(expected).max(initial=1)
+        np.testing.assert_allclose(got, expected, 0, margin, strict=True)
+
+
+def runtime(proto):
+    return pytest.importorskip("onnxruntime").InferenceSession(proto.SerializeToString())
+
+
+def dense():
+    text = (
+        "g (float[n, 4] x) => (float[n, 32] y, float[n, 32] z) { y = Gemm(x, w, b)  z = Relu(y) }"
+    )
+    return parsed(text, w=normal(4, 32), b=normal(32))
+
+
+def test_the_session(tmp_path):
+    onnx.save(dense(), path := tmp_path / 'a model */ "x".ONNX'.replace("/", ""), "protobuf")
+    x, model = normal(3, 4), load(path)
+    assert [x[:3] for x in model.get_inputs()] == [("x", ["n", 4], "tensor(float)")]
+    agree(dense(), x, model=model)
+    for other in load(str(path)), load(path.read_bytes()):
+        for given in np.asfortranarray(x), x.tolist(), x.astype(">f4"):
+            np.testing.assert_allclose(other.run(["z"], {"x": given})[0], model(x)[1], 1e-5)
+
+
+def test_wrong_inputs_are_named():
+    model, x = load(dense()), normal(3, 4)
+    for call, message in [
+        (lambda: model(X=x), r"\['x'\].*\['X'\]"),
+        (lambda: model(x, x), "each of its inputs once"),
+        (lambda: model(x.astype(float)), "'x' takes float32, not float64"),
+        (lambda: model(x.T), r"'x' takes the shape \['n', 4\], not \[4, 3\]"),
+        (lambda: model.run(["w"], {"x": x}), r"outputs \['y', 'z'\]"),
+    ]:
+        with pytest.raises(cl.Error, match=message):
+            call()
+
+
+def test_results_are_the_callers_own():
+    text = "g (float[2] x) => (float[2] a, float[2] b) { a = Identity(x)  b = Identity(w) }"
+    model, x = load(parsed(text, w=np.ones(2, "f4"))), np.ones(2, "f4")
+    for _ in range(2):
+        for y in model(x):
+            assert y.tolist() == [1, 1]
+            y[:] = 7
+
+
+def test_bad_files(tmp_path):
+    whole = dense().SerializeToString()
+    for model in b"", whole[:-300], b"<html>", tmp_path / "absent.onnx", tmp_path:
+        with pytest.raises(cl.Error, match="cannot be read"):
+            load(model)
+    text = "g (float[2] x) => (float[2] y) { a = own.Odd(x)  y = RandomNormalLike(a) }"
+    with pytest.raises(cl.Error, match=r"RandomNormalLike, own\.Odd"):
+        load(parsed(text))
+
+
+def test_external_weights_stay_in_the_models_folder(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    onnx.save(
+        dense(), folder / "m.onnx", save_as_external_data=True, location="w", size_threshold=0
+    )
+    agree(dense(), normal(2, 4), model=load(folder / "m.onnx"))
+    with pytest.raises(cl.Error, match="by its path"):
+        load((folder / "m.onnx").read_bytes())
+    (folder / "w").rename(tmp_path / "w")
+    (folder / "link").symlink_to(tmp_path / "w")
+    for location in "../w", str(tmp_path / "w"), "link":
+        proto = onnx.load(folder / "m.onnx", load_external_data=False)
+        for tensor in proto.graph.initializer:
+            next(x for x in tensor.external_data if x.key == "location").value = location
+        (folder / "other.onnx").write_bytes(proto.SerializeToString())
+        with pytest.raises(cl.Error, match="cannot be read"):
+            load(folder / "other.onnx")
+
+
+def doubling(depth):
+    head = '<domain: "own", opset_import: ["": 21, "own": 1]>'
+    bodies = (
+        f"{head} f{n} (x) => (y) {{ a = own.f{n + 1}(x) y = own.f{n + 1}(a) }}"
+        for n in range(depth)
+    )
+    last = f"{head} f{depth} (x) => (y) {{ y = Identity(x) }}"
+    return parsed("g () => (float[1] y) { y = own.f0(w) }" + " ".join([*bodies, last]), w=normal(1))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (
+            lambda: parsed("g () => (float[n] y) { y = ConstantOfShape(w) }", w=np.array([2**40])),
+            "elements",
+        ),
+        (lambda: doubling(40), "deep"),
+        pytest.param(lambda: doubling(28), "nodes", marks=pytest.mark.long),
+    ],
+)
+def test_a_tiny_file_cannot_take_the_machine(make, message):
+    with pytest.raises(cl.Error, match=message):
+        load(make())()
+
+
+def test_an_index_outside_is_an_error():
+    model = load(parsed("g (int64[1] k) => (float[1] y) { y = Gather(w, k) }", w=normal(99)))
+    with pytest.raises(cl.BoundsError):
+        model([99])
+
+
+@pytest.mark.parametrize("size", [(13, 18), pytest.param((5, 6), marks=pytest.mark.long)])
+def test_a_residual_block(size):
+    text = """g (float[2, 32, h, w] x) => (float[2, 32, i, j] y) {
+        a = Conv<pads = [1, 0, 1, 2]>(x, dense, v)  b = BatchNormalization(a, v, v, v, positive)
+        c = PRelu(b, slopes)  d = Conv<group = 32, pads = [1, 1, 1, 1]>(c, each)  e = Add(d, x)
+        y = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(e) }"""
+    weights = {"dense": normal(32, 32, 3, 3), "each": normal(32, 1, 3, 3), "v": normal(32)}
+    agree(
+        parsed(text, positive=normal(32) ** 2 + 1, slopes=normal(32, 1, 1), **weights),
+        normal(2, 32, *size),
+    )
+
+
+def test_one_kernel_serves_further_sizes(monkeypatch):
+    text = """g (float[n, t, 8] x) => (float[n, t, 2, 4] y) {
+        s = Shape<end = 2>(x)  whole = Concat<axis = 0>(s, heads)  a = Reshape(x, whole)
+        t = Gather(s, one)  steps = Range(zero, t, one)  f = Cast<to = 1>(steps)
+        b = Unsqueeze(f, last)  y = Add(a, b) }"""
+    numbers = {"heads": [2, -1], "zero": 0, "one": 1, "last": [1, 2]}
+    proto = parsed(text, **{name: np.array(x) for name, x in numbers.items()})
+    model, built, build = load(proto), [], Variant.build
+    monkeypatch.setattr(Variant, "build", lambda self: built.append(build(self)))
+    for n in range(2, 9):
+        agree(proto, normal(n, n + 7, 8), model=model)
+    assert len(built) == 3
+
+
+@pytest.mark.long
+def test_loops_and_branches_on_data():
+    text = """g (float[3] x) => (float[3] y, float[t, 3] rows) {
+        y, rows = Loop(most, yes, x) <body = body (int64 t, bool go, float[3] a)
+                => (bool on, float[3] b, float[3] c) {
+            s = ReduceSum<keepdims = 0>(a)  is_low = Less(s, zero)
+            b = If(is_low) <then_branch = p () => (float[3] r) { r = Abs(a) },
+                            else_branch = q () => (float[3] r) { r = Add(a, a) }>
+            on = Less(s, limit)  c = Neg(b) }> }"""
+    proto = parsed(
+        text,
+        most=np.array(50),
+        yes=np.array(True),
+        zero=np.zeros((), "f4"),
+        limit=np.array(99, "f4"),
+    )
+    model = load(proto)
+    for x in [-1, -2, 1], [0, 0, 0], [500, 0, 0]:
+        agree(proto, np.float32(x), model=model, reference=runtime)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_recurrent_layers(op, gates):
+    text = f"""g (float[30, 3, 5] x, int32[3] lengths)
+        => (float[30, 2, 3, 16] y, float[2, 3, 16] h) {{
+        y, h = {op}<hidden_size = 16, direction = "bidirectional">(x, w, r, b, lengths) }}"""
+    weights = {
+        "w": normal(2, 16 * gates, 5),
+        "r": normal(2, 16 * gates, 16) / 8,
+        "b": normal(2, 32 * gates),
+    }
+    agree(parsed(text, **weights), normal(30, 3, 5), np.int32([30, 4, 17]), reference=runtime)
+
+
+MAIN = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include "model.h"
+#include "model.weights.h"
+
+int main(void) {
+    void *memory = malloc(MODEL_WEIGHTS_BYTES);
+    float x[4] = {1, 2, 3, 4}, y[32], z[32];
+    if (!fread(memory, MODEL_WEIGHTS_BYTES, 1, fopen("model.weights", "rb"))) return 1;
+    return model(x, MODEL_WEIGHTS(memory), y, z) || !fwrite(z, sizeof z, 1, stdout);
+}
+"""
+
+
+@pytest.mark.needs("gcc")
+def test_exported_with_its_weights(tmp_path):
+    kernel = load(dense()).kernel(x := np.float32([[1, 2, 3, 4]]))
+    assert kernel.export(tmp_path) == kernel.export(tmp_path)
+    (tmp_path / "main.c").write_text(MAIN)
+    command = "gcc -O2 -Wall -Werror main.c model.c -lm -pthread"
+    subprocess.run(command.split(), cwd=tmp_path, check=True)
+    got = np.frombuffer(subprocess.check_output("./a.out", cwd=tmp_path), "f4")
+    np.testing.assert_array_equal(got, kernel(x)[1][0])
+    np.testing.assert_allclose(got, np.maximum(x[0] @ normal(4, 32) + normal(32), 0), 1e-5)
+    (tmp_path / "model.weights").write_text("mine")
+    with pytest.raises(cl.Error, match="not written by cinnlite"):
+        kernel.export(tmp_path)
