@@ -6,14 +6,18 @@ import json
 import platform
 import shlex
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from os.path import expanduser
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import cinnlite as cl
 from cinnlite.codegen.toolchain import Compiler
+from cinnlite.commands import models
 from cinnlite.commands.examples import Examples, UsageError
 from cinnlite.commands.subject import arguments_of, kernel_of, opened
 from cinnlite.runtime import cache as store
@@ -40,17 +44,11 @@ def explain(options: Namespace) -> None:
 
 
 def bench(options: Namespace) -> None:
-    """Time a kernel. A NumPy function is checked against NumPy, and timed beside it."""
+    """Time a kernel. It is checked against NumPy or ONNX Runtime, and timed beside that."""
     examples = Examples(options.arguments, filled=True)
-    with opened(options.subject) as subject, np.errstate(all="ignore"):
-        kernel, against = kernel_of(subject, examples), {}
-        args, kwargs = arguments_of(subject, examples), examples.kwargs
-        if isinstance(subject, Jitted) and not options.alone:
-            against["numpy"] = partial(subject._function, **kwargs)
+    with np.errstate(all="ignore"), _timed(options, examples) as (kernel, call, args, against):
         try:
-            timings = cl.benchmark(
-                partial(subject, **kwargs), *args, against=against, seconds=options.seconds
-            )
+            timings = cl.benchmark(call, *args, against=against, seconds=options.seconds)
         except cl.Error as error:
             raise cl.Error(str(error).replace("pass a larger tolerance=", "use --alone")) from None
     name, target, threads = kernel.name, kernel._compilation.target.name, cl.get_num_threads()
@@ -70,9 +68,14 @@ def tune(options: Namespace) -> None:
         if not (folder := Path(expanduser(options.out)).parent).is_dir():
             raise UsageError(f"--out {options.out}: there is no folder {folder}.")
         stored.check_writable(options.out)
-    with opened(options.subject) as subject:
-        arguments = arguments_of(subject, examples)
-        schedule = cl.tune(subject, *arguments, seconds=options.seconds, **examples.kwargs)
+    if models.is_model(options.subject):
+        model, feed = models.loaded(options.subject, examples)
+        jitted, arguments = model._bound(**feed)
+        schedule = cl.tune(jitted, *arguments, seconds=options.seconds)
+    else:
+        with opened(options.subject) as subject:
+            arguments = arguments_of(subject, examples)
+            schedule = cl.tune(subject, *arguments, seconds=options.seconds, **examples.kwargs)
     print(schedule.as_python(), end="")
     if options.out is not None:
         schedule.save(options.out)
@@ -99,8 +102,27 @@ def cache(options: Namespace) -> None:
     print(_cache_summary())
 
 
-def _built(options: Namespace) -> Kernel:
-    examples = Examples(options.arguments, filled=False)
+@contextmanager
+def _timed(options: Namespace, examples: Examples) -> Iterator[tuple[Kernel, Any, Any, Any]]:
+    """The kernel, what calls it, the arguments of that, and its rivals."""
+    if models.is_model(options.subject):
+        model, feed = models.loaded(options.subject, examples)
+        against = {} if options.alone else models.rivals(options.subject, feed)
+        yield model.kernel(**feed)._kernel, partial(model.run, None, feed), (), against
+        return
+    with opened(options.subject) as subject:
+        kernel, against = kernel_of(subject, examples), {}
+        if isinstance(subject, Jitted) and not options.alone:
+            against["numpy"] = partial(subject._function, **examples.kwargs)
+        yield kernel, partial(subject, **examples.kwargs), arguments_of(subject, examples), against
+
+
+def _built(options: Namespace) -> Any:
+    examples = Examples(options.arguments, filled=models.is_model(options.subject))
+    if models.is_model(options.subject):
+        model, feed = models.loaded(options.subject, examples)
+        kernel = model.kernel(**feed)
+        return kernel.for_target(find_target(options.target)) if options.target else kernel
     with opened(options.subject) as subject:
         return kernel_of(subject, examples, options.target and find_target(options.target))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from cinnlite import files
 from cinnlite.errors import ArgumentError
 from cinnlite.runtime.kernel import Kernel
+from cinnlite.target import Target
 
 #: A file of weights starts with this and its version, and each array at a multiple of `ALIGNMENT`.
 MAGIC, VERSION, ALIGNMENT = b"cinnlite weights", 1, 64
@@ -34,6 +36,9 @@ class ModelKernel:
 
     def __init__(self, kernel: Kernel, weights: Sequence[Any]) -> None:
         self._kernel, self._weights = kernel, weights
+
+    def for_target(self, target: Target) -> ModelKernel:
+        return ModelKernel(Kernel(replace(self._kernel._compilation, target=target)), self._weights)
 
     def __call__(self, /, *inputs: Any) -> Any:
         results = self._kernel(*inputs, *self._weights)

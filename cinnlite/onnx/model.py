@@ -79,6 +79,10 @@ class Model:
         """The time of each step of that kernel."""
         return self._call("profile", self._feed(inputs, named))
 
+    def _bound(self, /, *inputs: Any, **named: Any) -> Any:
+        """The jitted function for such inputs, and its arguments."""
+        return self._call("bound", self._feed(inputs, named))
+
     def __repr__(self) -> str:
         return f"<model {self._source.name!r} of {', '.join(x.name for x in self._inputs)}>"
 
@@ -129,6 +133,10 @@ class _FixError(Exception):
 
 
 class _Compiled(Jitted):
+    def bound(self, *inputs: Any) -> tuple[Jitted, Any]:
+        self._standalone(inputs, {})
+        return self, inputs
+
     def with_weights(self, *inputs: Any) -> ModelKernel:
         variant, every = self._standalone(tuple(np.asarray(x, order="C") for x in inputs), {})
         return ModelKernel(variant.kernel, every[len(inputs) :])

@@ -1,6 +1,7 @@
 """Loading and calling whole models."""
 
 import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -219,3 +220,17 @@ def test_exported_with_its_weights(tmp_path):
     (tmp_path / "model.weights").write_text("mine")
     with pytest.raises(cl.Error, match="not written by cinnlite"):
         kernel.export(tmp_path)
+
+
+@pytest.mark.long
+def test_the_command_line(tmp_path):
+    def run(*words):
+        command = [sys.executable, "-m", "cinnlite", words[0], "m.ONNX", *words[1:]]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        return done.stdout + done.stderr
+
+    (tmp_path / "m.ONNX").write_bytes(dense().SerializeToString())
+    assert "give an example of the input 'x'" in run("explain")
+    assert "m.weights.h" in run("emit", "x=float32[8,4]", "--out", "c", "--target", "portable")
+    assert "onnxruntime" in run("bench", "float32[8,4]", "--seconds", "0.1")
+    assert "Schedule" in run("tune", "float32[8,4]", "--seconds", "1")
