@@ -104,14 +104,14 @@ def test_a_header_that_links_to_the_source_is_refused(tmp_path):
 
 def test_a_full_disk_changes_neither_file(tmp_path, monkeypatch):
     kernel().export(tmp_path)
-    before, newer, write_text = contents(tmp_path), kernel(addend=2), Path.write_text
+    before, newer, write_bytes = contents(tmp_path), kernel(addend=2), Path.write_bytes
 
-    def failing(path, text, encoding):
+    def failing(path, data):
         if path.suffix == ".h":
             raise OSError(errno.ENOSPC, "no room")
-        write_text(path, text, encoding)
+        write_bytes(path, data)
 
-    monkeypatch.setattr(Path, "write_text", failing)
+    monkeypatch.setattr(Path, "write_bytes", failing)
     with pytest.raises(cl.Error, match="no room"):
         newer.export(tmp_path)
     assert contents(tmp_path) == before

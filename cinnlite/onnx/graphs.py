@@ -57,7 +57,9 @@ class Evaluator:
         self, nodes: Sequence[Any], outputs: Sequence[str], scope: Scope, opsets: Opsets, given: Any
     ) -> list[Any]:
         """`given` has the attributes of the function that it is in."""
-        self._depth += 1
+        self._depth, self._nodes = self._depth + 1, self._nodes - max(len(nodes), 1)
+        if self._nodes < 0:
+            raise ArgumentError(f"it unfolds to over {MAX_NODES:,} nodes")
         if self._depth > MAX_DEPTH:
             raise ArgumentError(f"its graphs and functions are nested over {MAX_DEPTH} deep")
         try:
@@ -85,9 +87,6 @@ class Evaluator:
 
     def _node(self, node: Any, inputs: list[Any], scope: Scope, opsets: Opsets, given: Any) -> Any:
         try:
-            self._nodes -= 1
-            if self._nodes < 0:
-                raise ArgumentError(f"it unfolds to over {MAX_NODES:,} nodes")
             node, domain = _resolved(node, given), domain_of(node)
             function = self._source.functions.get((domain, node.op_type, node.overload))
             schema = None if function else schema_of(node, opsets)

@@ -119,13 +119,12 @@ def test_bincount():
     rng = np.random.default_rng(4)
     x, w = rng.integers(0, 9, 500, "int8"), random_array(rng, 500)
     jitted = check(counts, x, w, exact=True, dynamic={"x": [0], "w": [0]})
-    for wrong in (9, -1):
-        with pytest.raises(cl.BoundsError, match="bincount"):
-            jitted(np.int8([0, wrong]), w[:2])
-    with pytest.raises(cl.ShapeError):
+    assert jitted(np.int8([0, 9]), w[:2])[0].tolist() == [1, *[0] * 8, 1]
+    with pytest.raises(ValueError, match="negative"):
+        jitted(np.int8([0, -1]), w[:2])
+    with pytest.raises(ValueError, match="length"):
         jitted(x, w[:1])
     check(lambda x: np.bincount(x + 1, minlength=0), x[:0])
-    with pytest.raises(cl.TraceError, match="minlength"):
-        cl.jit(lambda x: np.bincount(x))(x)
+    check(lambda x: np.bincount(x), x)
     with pytest.raises(cl.DTypeError, match="integers"):
         cl.jit(lambda x: np.bincount(x, minlength=3))(w)

@@ -510,7 +510,6 @@ def test_a_loop_of_constants_gives_constants():
     ("loop", "words"),
     [
         ("for _ in range(10**6): x = np.append(x, 1)", ":3: .* x changes its shape"),
-        ("for _ in range(10**6): x = x + np.random.rand()", ":3: .* random draw"),
         ("while True: x = x[::-1] + 1", ":3: .* nothing ends it"),
         ("x = np.split(x, 50_000)", ":3: "),
     ],

@@ -13,7 +13,7 @@ from cinnlite.onnx.operators.layers import product
 from cinnlite.onnx.registry import OPERATORS, Trait, operator
 from cinnlite.onnx.values import own_array
 
-Activations = Sequence[Callable[[Any], Any]]
+Activations = Sequence[Callable[..., Any]]
 #: The alpha and beta of each activation that has them, if none are given.
 _DEFAULTS = {
     "Affine": (1.0, 0.0),
@@ -26,8 +26,8 @@ _DEFAULTS = {
 
 
 def _activations(names: Sequence[str], how: dict[str, Any]) -> Iterator[Callable[[Any], Any]]:
-    def apply(name: str, numbers: Sequence[float], x: Any) -> Any:
-        x = np.clip(x, -how["clip"], how["clip"]) if "clip" in how else x
+    def apply(name: str, numbers: Sequence[float], x: Any, clips: bool = True) -> Any:
+        x = np.clip(x, -how["clip"], how["clip"]) if clips and "clip" in how else x
         if name in ("Affine", "ScaledTanh"):
             return (
                 numbers[0] * x + numbers[1]
@@ -128,6 +128,6 @@ def lstm(
         sums = np.split(x + product(h, r) + b, 4, 1)  # input, output, forget, cell
         admits = gate(0, c)
         c = (1 - admits if how["input_forget"] else gate(2, c)) * c + admits * f[1](sums[3])
-        return [gate(1, c) * f[2](c), c]
+        return [gate(1, c) * f[2](c, clips=False), c]  # as in ONNX Runtime
 
     return _layer(cell, ["Sigmoid", "Tanh", "Tanh"], x, w, r, b, lengths, h, c, **how)
