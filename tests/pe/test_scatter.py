@@ -122,7 +122,7 @@ def test_bincount():
     assert jitted(np.int8([0, 9]), w[:2])[0].tolist() == [1, *[0] * 8, 1]
     with pytest.raises(ValueError, match="negative"):
         jitted(np.int8([0, -1]), w[:2])
-    with pytest.raises(ValueError, match="length"):
+    with pytest.raises(cl.ShapeError):
         jitted(x, w[:1])
     check(lambda x: np.bincount(x + 1, minlength=0), x[:0])
     check(lambda x: np.bincount(x), x)
