@@ -1,8 +1,10 @@
 # Each target makes a virtual environment of its own under .venv/, with the extras that it needs.
 PYTHON ?= python3
 SCHEDULES ?= 5000
+SWEEPS = tests/tracing/test_every_function.py tests/tracing/test_routines.py \
+	tests/gradients/test_definitions.py tests/gradients/test_numpy.py tests/gradients/test_loops.py
 
-.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils fuzz-gradients test-onnx
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils fuzz-gradients test-onnx test-sweeps
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -17,7 +19,10 @@ test: .venv/test/ready  ## the quick suite, which needs only gcc and light packa
 	.venv/test/bin/python -m pytest -q -n auto -m "not long"
 
 test-long: .venv/test-all/ready  ## the rest: slow cases, torch, MKL, Dask, zig, clang and qemu
-	.venv/test-all/bin/python -m pytest -q -n auto -m long
+	.venv/test-all/bin/python -m pytest -q -n auto -m long $(SWEEPS:%=--ignore=%)
+
+test-sweeps: .venv/test/ready  ## each function and each gradient; `test` has one in three
+	.venv/test/bin/python -m pytest -q -n auto -m long $(SWEEPS)
 
 test-all: test test-long
 
