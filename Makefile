@@ -21,7 +21,7 @@ test: .venv/test/ready  ## the quick suite, which needs only gcc and light packa
 test-long: .venv/test-all/ready  ## the rest: slow cases, torch, MKL, Dask, zig, clang and qemu
 	.venv/test-all/bin/python -m pytest -q -n auto -m long $(SWEEPS:%=--ignore=%)
 
-test-sweeps: .venv/test/ready  ## each function and each gradient; `test` has one in three
+test-sweeps: .venv/test/ready  ## each function and each gradient; `test` has a sample
 	.venv/test/bin/python -m pytest -q -n auto -m long $(SWEEPS)
 
 test-all: test test-long
