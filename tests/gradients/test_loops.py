@@ -161,7 +161,7 @@ def test_programs(number, budget, monkeypatch):
     check(*CASES[number])
 
 
-@pytest.mark.parametrize("seed", mostly_long(range(18)))
+@pytest.mark.parametrize("seed", mostly_long([1709, *range(17)]))
 def test_random_programs(seed):
     assert check_program(seed) == "agreed"
 
