@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from cinnlite import pe
+from cinnlite.errors import DomainError
 from cinnlite.gradients.rules import RULES, Rule, absorbing, call
 from cinnlite.ir.expr import Call, Expr
 from cinnlite.ir.walk import rewrite
@@ -24,6 +25,7 @@ from cinnlite.lang.tensor import Scalar, Tensor
 from cinnlite.numpy_ops import linalg, shapes, ufuncs
 from cinnlite.numpy_ops.linalg import onto_lower, square_matrices, turned
 from cinnlite.pe.broadcast import elementwise
+from cinnlite.tracing.checks import require
 from cinnlite.tracing.externs import library
 from cinnlite.tracing.operands import array, cast, holds_tensors
 from cinnlite.tracing.registry import (
@@ -176,20 +178,28 @@ def _cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
 
 
 def _cholesky(a: Any, lower: bool = False, *, check_finite: bool = True) -> Tensor:
+    _check_finite(check_finite, a)
     return linalg.cholesky(a, upper=not lower)
 
 
 def _cho_factor(a: Any, lower: bool = False, *, check_finite: bool = True) -> Any:
     """The other triangle is that of `a`, and means nothing."""
-    return _by_triangle(lower, _cholesky(a, lower), _doubles(a)), lower
+    return _by_triangle(lower, _cholesky(a, lower, check_finite=check_finite), _doubles(a)), lower
 
 
 def _solve(
     a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, assume_a: Any = None
 ) -> Tensor:
+    _check_finite(check_finite, a, b)
     if assume_a in ("pos", "sym", "positive definite", "symmetric"):
         return linalg.solve(_by_triangle(lower, x := square_matrices(a), turned(x)), b)
     return linalg.solve(a, b) if assume_a in (None, "gen", "general") else decline()
+
+
+def _check_finite(is_wanted: bool, *arrays: Any) -> None:
+    message = "array must not contain infs or NaNs"
+    for x in arrays if is_wanted else ():
+        require(pe.reduce_all(pe.isfinite(array(x))), DomainError, message)
 
 
 def _by_triangle(lower: bool, inside: Tensor, outside: Tensor) -> Any:

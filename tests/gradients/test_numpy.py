@@ -145,3 +145,9 @@ def test_a_gradient_has_its_arguments_dtype(dtype):
         lambda x: (np.maximum(x, 0) * x + abs(x) - np.where(x > 1, x, -x)).astype(float).sum()
     )(x)
     np.testing.assert_array_equal(got, np.array([0, 2.5, 4, 6]).astype(dtype), strict=True)
+
+
+def test_scipy_still_refuses_what_is_not_finite():
+    for function in lambda a: linalg.solve(a, a[0]).sum(), lambda a: linalg.cholesky(a).sum():
+        with pytest.raises(ValueError, match="infs or NaNs"):
+            cl.grad(function)(np.array([[1, 0], [np.nan, 1]]))
