@@ -40,7 +40,7 @@ from cinnlite.ir.graph import (
     reduction_of,
 )
 from cinnlite.ir.guards import guards
-from cinnlite.ir.index import ZERO, Axis, Poly, dense_strides, poly, product, total
+from cinnlite.ir.index import ZERO, Axis, Poly, counters, dense_strides, poly, product, total
 from cinnlite.ir.update import viewed
 from cinnlite.ir.walk import substitute, substitute_all
 from cinnlite.lang.reducers import simple_reducer
@@ -126,12 +126,22 @@ class Pullback:
         )
         for read, other in item.args, item.args[::-1]:
             if self.varies(read):
-                element = other.stage.read(other.stage.axes, other.part)
-                finite = self._stage(
-                    "finite", other.stage.axes, select(exact.isfinite(element), element, 0)
-                )
-                found = {read: g._replace(value=spoilt * finite.read(other.indices))}
+                found = {read: g._replace(value=spoilt * self._finite(other, node))}
                 yield from self._emitted([read], found, self.stage.axes + node.axes, node.where)
+
+    def _finite(self, read: Read, node: Reduce) -> Expr:
+        """It, or zero if it is not finite. Of a tape, only this trip's part may be read."""
+
+        def cleaned(element: Expr) -> Expr:
+            return select(exact.isfinite(element), element, 0)
+
+        if not counters(*read.indices):
+            whole = read.stage.read(read.stage.axes, read.part)
+            return self._stage("finite", read.stage.axes, cleaned(whole)).read(read.indices)
+        if node.where:
+            return cleaned(read)
+        axes = [axis for axis in self.stage.axes + node.axes if axis in read.free]
+        return self._stage("finite", axes, cleaned(read)).read(axes)
 
     def _scatter(self, node: Scatter, g: Cotangent, result: Expr) -> Shares:
         axes, reducer, (start,), (item,) = self.stage.axes, node.reducer, node.start, node.items

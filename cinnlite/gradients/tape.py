@@ -179,8 +179,6 @@ class Tape:
                 "much that is. Give its length or its loop a limit, as with min() or range()."
             )
         shape = [minimum(n, UNBOUNDED) if n.constant else n for n in shape]
-        # Else it would be allocated by its first write, which a branch on data may pass over.
-        is_cleared |= any(n.constant is None for n in shape)
         zero = (const(0, value.dtype),) * is_cleared
         kind = Stage if is_cleared else Blank
         start = (
