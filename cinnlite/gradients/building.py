@@ -39,7 +39,8 @@ class Frames(list[Frame]):
     @contextmanager
     def loop(self, name: str, trips: Poly, line: str) -> Iterator[Poly]:
         self._settle(only_memory=True)
-        opened = current().loops.begin(Site(line), counter := LoopIndex.over(name, trips), False)
+        site, counter = Site(line, may_unroll=False), LoopIndex.over(name, trips)
+        opened = current().loops.begin(site, counter, False)
         with self._frame():
             yield poly(counter)
         close_loop(opened)

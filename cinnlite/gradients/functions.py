@@ -271,7 +271,7 @@ class _Seed:
 
 def _reversed(begin: int, seeds: Sequence[_Seed], pairs: Sequence[tuple[Stage, Stage]]) -> Reversal:
     trace, results = current(), [result for result, _ in pairs]
-    memories = [*trace.loops.written, *filter(None, [trace.order])]
+    memories = [x for x in (*trace.loops.written, trace.order) if x and not x.is_gone]
     region = Region(begin, [*results, *(memory._tensor._stage for memory in memories)])
     active = region.active({seed.stage for seed in seeds}, results)
     if not all(is_on_sizes(r) for stage in region.stages for r in stage.requires):

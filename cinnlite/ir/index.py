@@ -9,7 +9,9 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache, reduce
+from random import Random
 from typing import Any
 
 from cinnlite.ir.node import Node
@@ -24,6 +26,8 @@ MODEST, SMALL_STEP = 2**62, 2**10
 #: No size from data reaches this. Memory that could be so large is allocated as it is needed.
 UNBOUNDED = 2**31
 
+#: A polynomial of more terms is tried at so many points, before a proof that it is not negative.
+_LIGHT, _POINTS = 8, 24
 _REMEMBERED = 4096  # recent results: lowering does the same few sums again and again
 
 
@@ -144,6 +148,8 @@ class Poly(Node):
         if all(c > 0 and all(map(_is_nonnegative, monomial)) for monomial, c in self.terms):
             return True
         for counter in counters(self)[-1:]:
+            if self.weight > _LIGHT and _is_seen_negative(self):
+                return False
             least = _bound(self, counter, counter.last, -1)
             return least is not None and least.is_nonnegative
         return False
@@ -445,6 +451,24 @@ def _undominated(polys: Iterable[Poly], sign: int) -> list[Poly]:
         if not any(((other - p) * sign).is_nonnegative for other in kept):
             kept = [other for other in kept if not ((p - other) * sign).is_nonnegative] + [p]
     return kept
+
+
+def _is_seen_negative(p: Poly) -> bool:
+    """Whether it is at one of a few points. A proof that must fail can take exponential time."""
+
+    class Point(dict[Node, int]):
+        def __missing__(self, atom: Node) -> int:
+            last = evaluate(atom.last, self) if isinstance(atom, LoopIndex) else 12
+            if last < 0:
+                raise LookupError  # no trip gets here
+            return self.setdefault(atom, choose([0, min(last, 12), min(last, choose(range(12)))]))
+
+    choose = Random(0).choice
+    for _ in range(_POINTS):
+        with suppress(LookupError):
+            if evaluate(p, Point()) < 0:
+                return True
+    return False
 
 
 def _is_nonnegative(atom: Node) -> bool:

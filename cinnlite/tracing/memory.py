@@ -78,6 +78,11 @@ class Memory:
         """Whether a write must be made in place: it is the caller's, or the write may not run."""
         return self._is_in_place or self.born <= self._loops.guarded_since
 
+    @property
+    def is_gone(self) -> bool:
+        """Whether it was made in a loop that has closed, and has made its own stages anew."""
+        return self._depth > len(self._loops.open)
+
     def leave_loop(self, value: Tensor) -> None:
         self._tensor, self._depth = value, self._depth - 1
         current().held.add(value._stage)

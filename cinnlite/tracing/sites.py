@@ -50,6 +50,7 @@ class Site:
     merged: dict[int, dict[Any, Any]] = field(default_factory=dict)
     stored: set[tuple[str, Any]] = field(default_factory=set)
     may_mask: bool = True
+    may_unroll: bool = True  # as it may not if it is the compiler's own, and new in each attempt
     _lessons: int = 0
     _tried: set[tuple[int, int]] = field(default_factory=set)
 
@@ -236,6 +237,7 @@ class Nesting:
     def give_up(self, error: BaseException, any_loop: bool) -> bool:
         """Unroll the loop that is to blame for `error`, or else with `any_loop` the innermost."""
         sites = self.suspects or [loop.site for loop in self.open if any_loop]
+        sites = [site for site in sites if site.may_unroll]
         for site in sites[-1:]:
             if site.has_uneven_int and not site.needs_ints:
                 site.needs_ints = True

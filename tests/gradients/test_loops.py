@@ -161,7 +161,7 @@ def test_programs(number, budget, monkeypatch):
     check(*CASES[number])
 
 
-@pytest.mark.parametrize("seed", mostly_long([1709, *range(17)]))
+@pytest.mark.parametrize("seed", mostly_long([1709, 1725, 1785, *range(15)]))
 def test_random_programs(seed):
     assert check_program(seed) == "agreed"
 
