@@ -13,11 +13,16 @@ HUB = {
     "resnet50": "microsoft/resnet-50",
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
     "vit": "google/vit-base-patch16-224",
+    "distilgpt2": "distilbert/distilgpt2",
 }
 
 
 def inputs(name: str, batch: int) -> dict[str, Any]:
+    """For distilgpt2, those of one step after a prompt."""
     rng = np.random.default_rng(0)
+    if name == "distilgpt2":
+        pasts = {f"past.{n}": rng.standard_normal((batch, 12, 32, 64), "f4") for n in range(12)}
+        return {"ids": rng.integers(0, 50_000, (batch, 1))} | pasts
     if name != "minilm":
         return {"pixel_values": rng.standard_normal((batch, 3, 224, 224), "f4")}
     ids = rng.integers(1000, 30_000, (batch, TOKENS))
@@ -26,6 +31,12 @@ def inputs(name: str, batch: int) -> dict[str, Any]:
 
 def exported(name: str, folder: Path) -> Path:
     if (path := folder / f"{name}.onnx").exists():
+        return path
+    folder.mkdir(parents=True, exist_ok=True)
+    if name == "distilgpt2":
+        from examples.generate import export
+
+        export(path)
         return path
     import torch
     import transformers
@@ -43,7 +54,6 @@ def exported(name: str, folder: Path) -> Path:
         def forward(self, *tensors: Any) -> Any:
             return self.model(**dict(zip(feed, tensors, strict=True)))[0]
 
-    folder.mkdir(parents=True, exist_ok=True)
     axes = {x: {0: "batch", 1: "tokens"} if name == "minilm" else {0: "batch"} for x in feed}
     tensors = tuple(map(torch.from_numpy, feed.values()))
     how = {"input_names": [*feed], "dynamic_axes": axes, "opset_version": 17, "dynamo": False}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
@@ -15,10 +16,12 @@ from onnx import external_data_helper, numpy_helper
 
 from cinnlite.errors import ArgumentError, user_line
 from cinnlite.onnx.registry import OPERATORS
-from cinnlite.onnx.values import bounded, dtype_of, is_compiled
+from cinnlite.onnx.values import bounded, dtype_of, is_compiled, lasting
+from cinnlite.onnx.wire import without
 
 #: How deep graphs and functions may be nested, and the first opset that is read.
 MAX_DEPTH, FIRST_OPSET = 32, 9
+_INITIALIZERS = onnx.ModelProto.GRAPH_FIELD_NUMBER, onnx.GraphProto.INITIALIZER_FIELD_NUMBER
 _FAULTS = (
     DecodeError,
     OSError,
@@ -44,13 +47,17 @@ class Source:
         self._folder = os.path.dirname(os.path.abspath(model)) if is_path else None
         title = f"{user_line()}: {os.fspath(model) if is_path else 'the model'}"
         try:
-            text = Path(model).read_bytes() if is_path else model
-            proto = onnx.ModelProto.FromString(
-                text.SerializeToString() if isinstance(text, onnx.ModelProto) else bytes(text)
-            )
-            del text
-            self.weights = self.initializers(proto.graph)
-            self.proto = _without_weights(proto, self.weights)
+            text = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+            with open(model, "rb") if is_path else io.BytesIO(text) as file:
+                self.weights: dict[str, Any] = {}
+                self.proto = onnx.ModelProto.FromString(without(file, _INITIALIZERS, self._keep))
+            graph = self.proto.graph
+            self.weights |= self.initializers(graph)
+            del graph.sparse_initializer[:]
+            #: The weights that a call may replace, as ONNX Runtime has it.
+            self.defaults = {x.name for x in graph.input if self.proto.ir_version >= 4}
+            self.defaults &= self.weights.keys()
+            _declare(graph, self.weights)
             self.functions = {(f.domain, f.name, f.overload): f for f in self.proto.functions}
             unsupported = sorted({*self._unsupported()})
             if not unsupported:
@@ -64,6 +71,14 @@ class Source:
                 f"{title} has what cinnlite does not support: {', '.join(unsupported)}."
             )
         self.bytes = self.proto.ByteSize() + sum(x.nbytes for x in self.weights.values())
+
+    def _keep(self, file: BinaryIO, length: int) -> None:
+        tensor = onnx.TensorProto.FromString(file.read(length))
+        name, array = tensor.name, self.array(tensor)
+        del tensor
+        if name in self.weights:
+            raise ValueError(f"two of its weights are named {name!r}")
+        self.weights[name] = lasting(array)
 
     def initializers(self, graph: Any) -> dict[str, Any]:
         dense = {x.name: self.array(x) for x in graph.initializer}
@@ -92,11 +107,11 @@ class Source:
             elif code and value.name not in self.weights and not is_compiled(dtype_of(code)):
                 yield f"inputs or outputs of {onnx.TensorProto.DataType.Name(code).lower()}"
         if not FIRST_OPSET <= opsets.get("", FIRST_OPSET) <= onnx.defs.onnx_opset_version():
-            old = [x for x in _nodes(graph.node) if not is_as_in(FIRST_OPSET, x, opsets)]
+            old = [x for x in nodes_in(graph.node) if not is_as_in(FIRST_OPSET, x, opsets)]
             yield from (f"{x.op_type} of opset {opsets['']}" for x in old)
         for owner in graph, *self.proto.functions:
             own = opsets if owner is graph else {**opsets, **opsets_of(owner)}
-            for node in _nodes(owner.node):
+            for node in nodes_in(owner.node):
                 is_local = (node.domain, node.op_type, node.overload) in self.functions
                 if not (is_local or is_supported(schema_of(node, own))):
                     yield f"{node.domain}.{node.op_type}".lstrip(".")
@@ -128,31 +143,29 @@ def is_as_in(opset: int, node: Any, opsets: Mapping[str, int]) -> bool:
     return opsets[""] < opset and bool(own and other) and own.since_version == other.since_version
 
 
-def _nodes(nodes: Sequence[Any]) -> Iterator[Any]:
+def nodes_in(nodes: Sequence[Any]) -> Iterator[Any]:
     """Those of their subgraphs too. The parser limits how deep they lie."""
     for node in nodes:
         yield node
         for x in node.attribute:
-            yield from _nodes(x.g.node)
+            yield from nodes_in(x.g.node)
 
 
 def _has_external(model: Any) -> bool:
     attributes = [
         x
         for owner in (model.graph, *model.functions)
-        for node in _nodes(owner.node)
+        for node in nodes_in(owner.node)
         for x in node.attribute
     ]
     tensors = (tensor for x in attributes for tensor in (x.t, *x.g.initializer))
     return any(map(external_data_helper.uses_external_data, tensors))
 
 
-def _without_weights(model: Any, weights: Mapping[str, Any]) -> Any:
-    """The same, with inputs in their place. It is a copy, as only that frees their memory."""
-    graph, names = model.graph, {x.name for x in model.graph.input}
-    del graph.initializer[:], graph.sparse_initializer[:]
+def _declare(graph: Any, weights: Mapping[str, Any]) -> None:
+    """As inputs, so that the graph passes its checks without them."""
+    names = {x.name for x in graph.input}
     for name, x in weights.items():
         if name not in names:
             code = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
             graph.input.append(onnx.helper.make_tensor_value_info(name, code, x.shape))
-    return onnx.ModelProto.FromString(model.SerializeToString())

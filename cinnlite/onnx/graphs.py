@@ -19,10 +19,11 @@ from cinnlite.errors import (
     TraceError,
 )
 from cinnlite.onnx.files import MAX_DEPTH, Source, domain_of, opsets_of, schema_of
-from cinnlite.onnx.layouts import ChannelsLast, channels_last, plain, shared_rank
+from cinnlite.onnx.layouts import Panels, Rows, aligned, plain
 from cinnlite.onnx.registry import OPERATORS, Trait
 from cinnlite.onnx.sizes import TAKE_SIZES, as_data, is_sizes, on_sizes
-from cinnlite.onnx.values import UnknownError, bounded, is_known, is_narrow
+from cinnlite.onnx.steps import Steps
+from cinnlite.onnx.values import UnknownError, bounded, is_known, is_narrow, lasting
 
 #: Limits on what a model unfolds to: the nodes that it runs, and the bytes of the constants that
 #: they make, beyond four times its own.
@@ -35,22 +36,32 @@ Opsets = Mapping[str, int]
 
 class Evaluator:
     def __init__(self, source: Source) -> None:
-        self._source, self._depth = source, 0
+        self._source, self._opsets, self._depth = source, opsets_of(source.proto), 0
         self._nodes, self._room = MAX_NODES, MAX_FOLDED + 4 * source.bytes
+        self._steps = Steps()
         #: By id, each stand-in with the model's inputs whose values it comes from.
         self._origins: dict[int, tuple[Any, frozenset[str]]] = {}
 
-    def run(self, inputs: Mapping[str, Any]) -> list[Any]:
+    def run(
+        self, nodes: Sequence[Any], constants: Mapping[str, Any], inputs: Mapping[str, Any]
+    ) -> list[Any]:
         for name, value in inputs.items():
             self._origins[id(value)] = value, frozenset([name])
-        graph, opsets = self._source.proto.graph, opsets_of(self._source.proto)
-        scope = {**self._source.weights, **inputs}
-        return self._body(graph.node, [y.name for y in graph.output], scope, opsets, {})
+        outputs = [y.name for y in self._source.proto.graph.output]
+        return self._body(nodes, outputs, {**constants, **inputs}, self._opsets, {})
+
+    def folded(self, node: Any, constants: Mapping[str, Any]) -> dict[str, Any]:
+        """The results of a node whose inputs are all constants."""
+        scope = {name: constants[name] for name in node.input if name}
+        results = self._body([node], node.output, scope, self._opsets, {})
+        return {
+            name: y if y is None or y.base is not None else lasting(y)
+            for name, y in zip(node.output, results, strict=True)
+            if name
+        }
 
     def origins(self, *values: Any) -> frozenset[str]:
-        found = (
-            self._origins.get(id(x)) for x in values if not is_known(x) or type(x) is ChannelsLast
-        )
+        found = (self._origins.get(id(x)) for x in values if not is_known(x) or type(x) is Rows)
         return frozenset[str]().union(*(pair[1] for pair in found if pair))
 
     def _body(
@@ -76,7 +87,7 @@ class Evaluator:
         ]
 
     def _noted(self, value: Any, inputs: Sequence[Any]) -> Any:
-        if type(value) is ChannelsLast or not is_known(value):
+        if type(value) is Rows or not is_known(value):
             self._origins.setdefault(id(value), (value, self.origins(*inputs)))
             return value
         value = value if value is None else np.asarray(value)
@@ -97,6 +108,8 @@ class Evaluator:
                     name: self._attribute(x, scope, opsets, given) for name, x in attributes.items()
                 }
                 extra = {"version": opsets[""], "outputs": len(node.output)}
+                if node.op_type != "Shape":
+                    self._steps.note(OPERATORS[node.op_type], inputs)
                 return _applied(node.op_type, inputs, keywords, extra)
             function = function or _function_of(
                 schema, node, [as_data(plain(x)) for x in inputs], opsets[domain]
@@ -146,15 +159,21 @@ def _applied(name: str, inputs: list[Any], keywords: dict[str, Any], extra: Any)
         first = TAKE_SIZES.get(name, len(inputs))
         inputs = [*map(as_data, inputs[:first]), *inputs[first:]]
     keywords |= {key: x for key, x in extra.items() if key in its.parameters}
-    rank = shared_rank(inputs) if Trait.POINTWISE in its.traits else 0
-    if rank:
-        inputs = [channels_last(x, rank) for x in inputs]
-    elif Trait.CHANNELS_LAST in its.traits:
-        inputs = [channels_last(inputs[0]), *map(plain, inputs[1:])]
-    else:
+    like, axis = None, 1 if Trait.CHANNELS_LAST in its.traits else -1
+    if Trait.POINTWISE in its.traits:
+        inputs, like = aligned(inputs)
+        if all(map(is_known, inputs)):
+            bounded(np.broadcast_shapes(*(x.shape for x in inputs if x is not None)))
+    elif its.traits & (Trait.ROWS | Trait.CHANNELS_LAST):
+        rows, *others = Rows.of(inputs[0], axis), *inputs[1:]
+        inputs = [
+            x if its.packs and type(x) is Panels and not n else plain(x)
+            for n, x in enumerate(others)
+        ]
+        inputs.insert(0, rows if Trait.ROWS in its.traits else rows.whole)
+        like = None if Trait.ROWS in its.traits else rows
+    elif name != "Shape":
         inputs = [*map(plain, inputs)]
-    if Trait.POINTWISE in its.traits and all(map(is_known, inputs)):
-        bounded(np.broadcast_shapes(*(x.shape for x in inputs if x is not None)))
     narrow = inputs[0].dtype if Trait.WIDE in its.traits and is_narrow(inputs[0]) else None
     if Trait.WIDE in its.traits:
         inputs = [x.astype(np.float32) if is_narrow(x) else x for x in inputs]
@@ -163,11 +182,10 @@ def _applied(name: str, inputs: list[Any], keywords: dict[str, Any], extra: Any)
     results = list(found) if type(found) in (tuple, list) else [found]
     if narrow is not None:
         results = [y.astype(narrow) if y.dtype == np.float32 else y for y in results]
-    if rank or Trait.CHANNELS_LAST in its.traits:
-        results[0] = (
-            np.moveaxis(results[0], -1, 1) if is_known(results[0]) else ChannelsLast(results[0])
-        )
-    return results
+    if like:
+        y = results[0]
+        results[0] = Rows(y, like.lead if y.ndim < like.ndim else y.shape[:-1], like.axis)
+    return [plain(y) if type(y) is Rows and is_known(y.array) else y for y in results]
 
 
 def _resolved(node: Any, given: Mapping[str, Any]) -> Any:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import onnx
 
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError, TraceError, user_line
 from cinnlite.onnx import operators  # noqa: F401, which fills the table
+from cinnlite.onnx.constants import Prepared, prepare
 from cinnlite.onnx.files import Source
 from cinnlite.onnx.graphs import Evaluator
 from cinnlite.onnx.kernels import ModelKernel
-from cinnlite.onnx.values import UnknownError, dtype_of, own_array
+from cinnlite.onnx.layouts import TARGET
+from cinnlite.onnx.values import UnknownError, as_results, dtype_of
+from cinnlite.target import Target, find_target
 from cinnlite.tracing.function import Jitted
 from cinnlite.tracing.state.functions import Wrapper
+from cinnlite.tracing.state.journal import EMPTY, Journal
+
+T = TypeVar("T")
 
 #: An input whose values decide a shape has at most so many, and so many sets of them keep a kernel.
 MAX_FIXED, MAX_KEPT = 64, 32
@@ -31,19 +37,27 @@ class Argument(NamedTuple):
     dtype: np.dtype[Any] | None
 
 
-def load(model: Any) -> Model:
-    """The model in a file, in bytes or in a `ModelProto`. Its first call builds its kernel."""
-    return Model(Source(model))
+def load(model: Any, *, target: str = "host") -> Model:
+    """The model in a file, in bytes or in a `ModelProto`. Its first call builds its kernel.
+
+    `target` is as in `cl.build`.
+    """
+    own = find_target(target)
+    return Model(Source(model), own)
 
 
 class Model:
-    def __init__(self, source: Source) -> None:
-        self._source, graph = source, source.proto.graph
-        self._arguments = {x.name: _argument(x) for x in graph.input}
-        self._inputs = [x for x in self._arguments.values() if x.name not in source.weights]
+    def __init__(self, source: Source, target: Target) -> None:
+        self._source, self._target, graph = source, target, source.proto.graph
+        given = [x for x in graph.input if x.name not in source.weights.keys() - source.defaults]
+        self._arguments = {x.name: _argument(x) for x in given}
+        self._inputs = [x for x in self._arguments.values() if x.name not in source.defaults]
         self._outputs = [*map(_argument, graph.output)]
         self._fixed = frozenset[str]()  # the inputs whose values are constants of a kernel
-        self._jitted = lru_cache(MAX_KEPT)(self._new)
+        self._jitted, self._prepared = lru_cache(MAX_KEPT)(self._new), cache(self._prepare)
+        self._names = [x.name for x in self._inputs]
+        self._last: _Compiled | None = None  # which takes those inputs, in that order
+        self._prepared(frozenset())
 
     def get_inputs(self) -> list[Argument]:
         return list(self._inputs)
@@ -53,6 +67,9 @@ class Model:
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         """The outputs of those names, or all of them, for the inputs by name."""
+        is_usual = not output_names and type(input_feed) is dict and [*input_feed] == self._names
+        if results := is_usual and self._last and self._last.attempt(*input_feed.values()):
+            return [*results]
         names = [y.name for y in self._outputs]
         if isinstance(output_names, str) or not {*(output_names or ())} <= {*names}:
             raise ArgumentError(
@@ -67,7 +84,8 @@ class Model:
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Its one output, or a tuple of them."""
-        results = self._call("__call__", self._feed(inputs, named))
+        results = not named and self._last and self._last.attempt(*inputs)
+        results = results or self._call("__call__", self._feed(inputs, named))
         return results[0] if len(results) == 1 else results
 
     def kernel(self, /, *inputs: Any, **named: Any) -> ModelKernel:
@@ -107,7 +125,7 @@ class Model:
             free = {name: x for name, x in arrays.items() if name not in fixed}
             key = tuple((name, x.dtype, x.shape, x.tobytes()) for name, x in fixed.items())
             try:
-                return getattr(self._jitted((*free,), key), method)(*free.values())
+                result = getattr(jitted := self._jitted((*free,), key), method)(*free.values())
             except _FixError as error:
                 title, names = error.args
                 if (
@@ -120,12 +138,23 @@ class Model:
                         f"Those may come only from inputs of up to {MAX_FIXED} elements."
                     ) from None
                 self._fixed |= names
+            else:
+                self._last = jitted if [*free] == self._names and not fixed else self._last
+                return result
 
-    def _new(self, free: tuple[str, ...], fixed: Any) -> Jitted:
+    def _prepare(self, replaced: frozenset[str]) -> Prepared:
+        """The weights as they were read are kept only if a call may replace some."""
+        weights = self._source.weights
+        if self._source.defaults:
+            weights = {name: x for name, x in weights.items() if name not in replaced}
+        return _on(self._target, prepare, self._source, weights)
+
+    def _new(self, free: tuple[str, ...], fixed: Any) -> _Compiled:
         constants = {
             name: np.frombuffer(text, dtype).reshape(shape) for name, dtype, shape, text in fixed
         }
-        return _Compiled(_Forward(self._source, free, constants), (), None, False)
+        prepared = self._prepared(frozenset(self._source.defaults & {*free, *constants}))
+        return _Compiled(_Forward(self._source, self._target, prepared, free, constants))
 
 
 class _FixError(Exception):
@@ -133,6 +162,16 @@ class _FixError(Exception):
 
 
 class _Compiled(Jitted):
+    def __init__(self, forward: _Forward) -> None:
+        super().__init__(forward, (), None, False)
+        self._target = forward.target
+
+    def attempt(self, *inputs: Any) -> Any:
+        """Its results, if the last kernel takes these inputs. They then need no other checks."""
+        run, kernel = self._last
+        results = run(inputs, {}, EMPTY, kernel)
+        return None if type(results) is Journal else results
+
     def bound(self, *inputs: Any) -> tuple[Jitted, Any]:
         self._standalone(inputs, {})
         return self, inputs
@@ -147,8 +186,11 @@ class _Compiled(Jitted):
 
 
 class _Forward(Wrapper):
-    def __init__(self, source: Source, free: Sequence[str], fixed: Mapping[str, Any]) -> None:
-        self._source, self._free, self._fixed = source, free, fixed
+    def __init__(
+        self, source: Source, target: Target, prepared: Prepared, free: Sequence[str], fixed: Any
+    ) -> None:
+        self._source, self.target, self._prepared = source, target, prepared
+        self._free, self._fixed = free, fixed
         self._function, self.__name__, self.__qualname__ = print, source.name, source.name
 
     def _around(self, function: Any) -> Any:
@@ -156,11 +198,20 @@ class _Forward(Wrapper):
 
     def __call__(self, /, *inputs: Any) -> tuple[Any, ...]:
         evaluator = Evaluator(self._source)
+        given = dict(zip(self._free, inputs, strict=True)) | self._fixed
         try:
-            results = evaluator.run(dict(zip(self._free, inputs, strict=True)) | {**self._fixed})
+            results = _on(self.target, evaluator.run, *self._prepared, given)
         except UnknownError as error:
             raise _FixError(*error.args, evaluator.origins(error.value)) from None
-        return tuple(map(own_array, results))
+        return as_results(results, inputs)
+
+
+def _on(target: Target, function: Callable[..., T], *arguments: Any) -> T:
+    token = TARGET.set(target)
+    try:
+        return function(*arguments)
+    finally:
+        TARGET.reset(token)
 
 
 def _argument(value: Any) -> Argument:

@@ -13,6 +13,8 @@ from enum import Flag, auto
 from typing import Any, NamedTuple, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
+#: For weights and a node's attributes, the axis along which it takes them as `Panels`, if any.
+Packs = Callable[[Any, Any], int | None]
 
 
 class Trait(Flag):
@@ -20,21 +22,27 @@ class Trait(Flag):
     WIDE = auto()  # narrow floats come as float32, and the results are rounded to them
     POINTWISE = auto()  # its operands broadcast, and may be in any layout that they share
     CHANNELS_LAST = auto()  # its first operand and its first result have their channels last
+    ROWS = auto()  # its first operand comes as `Rows`, and its first result may be such
 
 
 class Operator(NamedTuple):
     function: Callable[..., Any]
     traits: Trait
     parameters: frozenset[str]
+    packs: Packs | None
 
 
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(names: str, traits: Trait = Trait.NONE) -> Callable[[F], F]:
+def operator(
+    names: str, traits: Trait = Trait.NONE, packs: Packs | None = None
+) -> Callable[[F], F]:
     def register(function: F) -> F:
         parameters = frozenset(inspect.signature(function).parameters)
-        OPERATORS.update(dict.fromkeys(names.split(), Operator(function, traits, parameters)))
+        OPERATORS.update(
+            dict.fromkeys(names.split(), Operator(function, traits, parameters, packs))
+        )
         return function
 
     return register

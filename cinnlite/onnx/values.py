@@ -6,7 +6,9 @@ An operator is NumPy code, so on known arrays it folds, and on stand-ins it is c
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import mmap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -108,10 +110,45 @@ def own_array(value: Any) -> Any:
     return np.copy(value if not is_known(value) else _stand_in(value), order="C")
 
 
+def as_results(values: Sequence[Any], inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """Arrays that share no memory with the inputs, the weights or each other."""
+    taken, found = {*map(id, inputs)}, []
+    for y in values:
+        is_new = (
+            type(y) is Traced and y._class is np.ndarray and not y._origin and id(y) not in taken
+        )
+        found.append(y if is_new else own_array(y))
+        taken.add(id(y))
+    return (*found,)
+
+
+@contextmanager
+def to_last(shape: Sequence[int], dtype: Any) -> Iterator[Any]:
+    """Zeros to fill in, which then never change, so that kernels read them where they lie.
+
+    Pages of their own align their vectors, and go back to the system with them.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < mmap.PAGESIZE or np.dtype(dtype).hasobject:
+        yield np.zeros(shape, dtype)
+    else:
+        yield (values := np.ndarray(shape, dtype, mmap.mmap(-1, size, mmap.MAP_PRIVATE)))
+        values.flags.writeable = False
+
+
+def lasting(value: Any, dtype: Any = None) -> Any:
+    with to_last(value.shape, dtype or value.dtype) as copy:
+        copy[...] = value
+    return copy
+
+
 def _stand_in(value: Any) -> Any:
-    return Traced(View.new(array(np.asarray(value))), np.ndarray)
+    value = np.asarray(value)
+    is_lasting = value.flags.c_contiguous and not value.flags.writeable
+    return Traced(View.new(current().capture(value, is_lasting)), np.ndarray)
 
 
-def emitted(emitter: Any, x: Any, *others: Any) -> Any:
-    """What an emitter that NumPy lacks gives for a stand-in."""
-    return Traced(View.new(array(emitter(array(value_of(x)), *others))), np.ndarray)
+def emitted(emitter: Any, *operands: Any) -> Any:
+    """What an emitter that NumPy lacks gives, with a tensor for each stand-in."""
+    given = (array(value_of(y)) if type(y) is Traced else y for y in operands)
+    return Traced(View.new(array(emitter(*given))), np.ndarray)

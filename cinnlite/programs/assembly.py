@@ -61,6 +61,7 @@ class Recorded(NamedTuple):
     control: Stage | None = None  # the last of its control flow
     sizes: Sequence[Any] = ()  # that no input's shape gives, and which are passed after those
     objects: Sequence[int] = ()  # the inputs that stand for Python's objects
+    cuts: Sequence[int] = ()  # the serials at which its front end wants steps to begin
 
 
 class _Call(NamedTuple):
@@ -73,7 +74,7 @@ def assemble(traced: Recorded) -> Program:
     inputs, written = traced.inputs, traced.written
     effects = [*written.values(), *filter(None, [traced.control])]
     graph = Graph([*traced.outputs, *effects])
-    serials = [] if traced.is_whole else cuts(graph)
+    serials = [] if traced.is_whole else cuts(graph, traced.cuts)
     if not (serials or graph.updates or graph.loops or graph.controls):
         outputs = as_one_step(graph, traced.outputs) or [as_tensor(False)._stage]
         return Program.of(Definition([*inputs, *traced.sizes], outputs), traced.several)

@@ -6,7 +6,10 @@ the same place each time, so the steps are alike and share their C.
 
 from __future__ import annotations
 
-from itertools import accumulate
+from bisect import bisect
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import accumulate, groupby
 
 from cinnlite.ir.graph import Stage
 from cinnlite.programs.graph import Graph, volume
@@ -15,17 +18,17 @@ from cinnlite.programs.graph import Graph, volume
 LONG, LEAST, MOST = 120, 16, 120
 
 
-def cuts(graph: Graph) -> list[int]:
-    """The serial of the first stage after each cut."""
+def cuts(graph: Graph, given: Sequence[int]) -> list[int]:
+    """The serial of the first stage after each cut. Those that are `given` are among them."""
     work = [n for n, stage in enumerate(graph.stages) if stage.body and stage not in graph.free]
-    if len(work) < LONG:
-        return []
-    live, found, at = _live_elements(graph), [], 0
-    while len(work) - at >= 2 * LEAST:
-        ahead = range(at + LEAST, min(at + MOST, len(work)))
-        at = min(ahead, key=lambda n: live[work[n]])
-        found.append(graph.stages[work[at]].serial)
-    return found
+    found, live = [*given], cache(partial(_live_elements, graph))
+    for _, group in groupby(work, lambda n: bisect(given, graph.stages[n].serial)):
+        own, at = [*group], 0
+        while len(own) >= LONG and len(own) - at >= 2 * LEAST:
+            ahead = range(at + LEAST, min(at + MOST, len(own)))
+            at = min((live()[own[n]], n) for n in ahead)[1]
+            found.append(graph.stages[own[at]].serial)
+    return sorted(found)
 
 
 def _live_elements(graph: Graph) -> list[int]:

@@ -22,7 +22,7 @@ from cinnlite import pe
 from cinnlite.errors import LIBRARY_FRAME, Error, TraceError, also, source_of, user_frame, user_line
 from cinnlite.ir.control import Control
 from cinnlite.ir.definition import fresh_name
-from cinnlite.ir.graph import Stage
+from cinnlite.ir.graph import Stage, next_serial
 from cinnlite.ir.index import Measured, Poly, evaluate
 from cinnlite.ir.node import Node
 from cinnlite.ir.update import Entry, depends_on
@@ -164,6 +164,7 @@ class Trace(World):
         self.extents: dict[Hashable, Poly] = {}  # the lengths that have come from data
         self.positions: list[tuple[Hashable, Tensor, Tensor]] = []  # a scope, a mask and its ones
         self.of_lists: set[Stage] = set()  # the arrays that are float64 and flat if they are empty
+        self.cuts: list[int] = []  # the serials at which steps must begin
         self.operations = 0
         self.is_too_long = False
         self.counting: Counting | None = None
@@ -188,9 +189,14 @@ class Trace(World):
         super().remember()
         self.resizer.remember()
 
-    def capture(self, array: Any) -> Tensor:
-        """A tensor with the values that `array` has now."""
+    def capture(self, array: Any, is_lasting: bool = False) -> Tensor:
+        """A tensor with the values that `array` has now. One that lasts is not read or copied."""
         dtype = as_dtype(array.dtype).numpy
+        if is_lasting and array.size > MAX_PRINTED:
+            if (place := (dtype, array.shape, array.ctypes.data)) not in self._constants:
+                self._constants[place] = self._captured(array, "weights")
+                self.held.add(self._constants[place]._stage)
+            return self._constants[place]
         is_zeros = array.flags.c_contiguous and not array.reshape(-1).view(np.uint8).any()
         data = b"" if is_zeros else array.astype(dtype, copy=False).tobytes()
         key = dtype, array.shape, data
@@ -203,13 +209,18 @@ class Trace(World):
             elif (nearly_full := _nearly_full(values)) is not None:
                 tensor = nearly_full
             else:
-                title, code = self.titles.get(id(array), "captured"), self.script.constant(values)
-                tensor = self.new_input(
-                    title, values.shape, dtype, code, values, frozenset([""])
-                ).tensor
+                tensor = self._captured(values, self.titles.get(id(array), "captured"))
             self._constants[key] = tensor
             self.held.add(tensor._stage)
         return self._constants[key]
+
+    def cut(self) -> None:
+        """Let a new step of the program begin here, unless that is in a loop."""
+        self.cuts += [next_serial()] * (not self.loops.open)
+
+    def _captured(self, values: Any, title: str) -> Tensor:
+        given = self.script.constant(values), values, frozenset([""])
+        return self.new_input(title, values.shape, values.dtype, *given).tensor
 
     def size_of(self, extent: Poly) -> int:
         """What it is in the call that is traced."""

@@ -78,7 +78,16 @@ class Variant:
         #: Whether its kernel relies on predictions, and whether it stops short for want of one.
         self.predicts, self.is_partial = trace.predicts_after is not None, trace.is_partial
         self.recorded = Recorded(
-            stages, results, written, reshaped, several, is_whole, order, [*sizes], objects
+            stages,
+            results,
+            written,
+            reshaped,
+            several,
+            is_whole,
+            order,
+            [*sizes],
+            objects,
+            trace.cuts,
         )
         self._build = partial(build, self.recorded)
         self.has_work = bool(results or written or order)

@@ -10,6 +10,7 @@ from itertools import pairwise
 from cinnlite.ir.expr import CheckedIndex, Expr, Index, NonNegative, Op
 from cinnlite.ir.graph import Read, ScanOrScatter, reduction_of
 from cinnlite.ir.index import ONE, Axis, IndexOp, dense_strides, poly, product, total
+from cinnlite.ir.node import Node
 from cinnlite.ir.walk import find, substitute, substitute_all
 from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.cost import longest_chain, operations
@@ -32,6 +33,14 @@ SHORT = 16
 
 def is_short(axes: Sequence[Axis]) -> bool:
     return 0 < (product(axis.extent for axis in axes).constant or 0) <= SHORT
+
+
+def _panel(read: Read, axis: Axis) -> int:
+    """The width of the input's panels, if `axis` runs across each of them in turn. Else 0."""
+    width = read.stage.is_input and read.indices and read.stage.shape[-1].constant
+    own = [index for index in read.indices if axis in index.free]
+    is_cut = width and read.indices[-1] is poly(axis) % width
+    return width if width and is_cut and own[:-1] == [poly(axis) // width] else 0
 
 
 class Accesses:
@@ -88,6 +97,8 @@ class Accesses:
         """How many elements apart `read` lies when `axis` has taken `steps`."""
         if steps > 1:
             read = substitute(read, {axis: poly(axis) * steps})
+        elif _panel(read, axis):
+            return 1
         stride = 0
         for index, extent in zip(read.indices, read.stage.shape, strict=True):
             if (slope := index.slope(axis)) is None:
@@ -104,6 +115,30 @@ class Accesses:
         places = [Typical({**self.typical, axis: n})(offset) for n in range(run)]
         step, *others = {b - a for a, b in pairwise(places)}
         return SCATTERED if others else step
+
+    def panel(self, lanes: Axis) -> int:
+        """The vectors in a panel, if a sum reads an input that is packed in such along `lanes`."""
+        widths = (_panel(read, lanes) for read in self.reads if self.folded and lanes in self.data)
+        return next((width // self.lanes for width in widths if width % self.lanes == 0 < width), 0)
+
+    @property
+    def stacked(self) -> Axis | None:
+        """A short axis that only chooses among formulas which share their reads.
+
+        Unrolled and jammed, its steps load them once, and share what they compute.
+        """
+        moving = frozenset[Node]().union(*(read.free for read in self.reads))
+        for axis in self.data[:-1] if not self.folded else ():
+            if axis in self.counted and axis not in moving and is_short([axis]):
+                tests = [
+                    x
+                    for x in find(Op, self.body)
+                    if x.name == "select" and axis in x.operands[0].free
+                ]
+                arms = [[{*find(Read, [arm])} for arm in x.operands[1:]] for x in tests]
+                if any(len(first & second) > 1 for first, second in arms):
+                    return axis
+        return None
 
     @property
     def is_brief(self) -> bool:

@@ -34,6 +34,7 @@ class Candidates:
         self.accesses, self.choices, self.is_root = accesses, choices, is_root
         self._blockings: dict[tuple[bool, int], Blocking] = {}
         axes = [*accesses.folded * accesses.may_reorder, *accesses.data]
+        axes = [axis for axis in axes if accesses.panel(axis)] or axes
         self._axes = [lanes] if lanes else [a for a in reversed(axes) if accesses.extents[a] > 1]
 
     @cached_property
@@ -75,7 +76,9 @@ class Candidates:
         long = [] if lanes in accesses.folded else [6, 8] if accesses.folded else [6]
         most = max(1, min(count, MAX_CODE // model.size))
         widths = [n for n in (1, 2, 3, 4, *long) if n <= most]
-        if model.is_contraction and rows:  # the tiles of every region must meet the same panels
+        if panel := accesses.panel(lanes):
+            widths = [panel]
+        elif model.is_contraction and rows:  # the tiles of every region must meet the same panels
             widths = [n for n in widths[:4] if accesses.is_whole(lanes) or count % n == 0]
         elif not accesses.folded and count > 2:
             widths = widths[1:] or widths
@@ -119,7 +122,7 @@ class Candidates:
         """Whether a contraction's operands are small enough to be packed whole, at every size."""
         model = self.model
         reads = [model.right, *[model.left] * model.left_is_across]
-        return all(self._most_bytes(read) <= MAX_SHARED for read in reads)
+        return model.is_in_panels or all(self._most_bytes(read) <= MAX_SHARED for read in reads)
 
     def _most_bytes(self, read: Read) -> float:
         """Of one of a batch, if that has tasks enough by itself."""
@@ -140,6 +143,7 @@ class Candidates:
         groups = {_evenly(tiles, 1 << n) * model.width for n in range(8)}
         packings = [Packing.NONE] * model.is_dense + [Packing.OWN]
         packings += [Packing.SHARED] * self.may_share
+        packings = [Packing.NONE] if model.is_in_panels else packings
         counts = (1, 2, 8, 16, MANY_TASKS, 2 * MANY_TASKS) if self.is_root and not rows else (1,)
         for columns, count in product(sorted(groups), counts):
             wanted = -(-count // (model.batch * -(-model.columns // columns)))
@@ -166,7 +170,8 @@ class Candidates:
     def parts(self) -> int:
         """Into how many its steps are best cut, each for tasks of its own."""
         may_part = self.partner and self.is_root and self.accesses.may_reorder
-        return self.blocking(may_part=True).parts if may_part else 1
+        is_cut = may_part and not self.model.is_in_panels  # whose columns make tasks enough
+        return self.blocking(may_part=True).parts if is_cut else 1
 
 
 def _ranked(candidates: Sequence[tuple[float, T]], rank: int) -> T:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from operator import floordiv
 
 from cinnlite.ir.expr import Call, NonNegative, Op
 from cinnlite.ir.graph import Read, Stage
@@ -49,7 +50,7 @@ class _Fuser:
         self.plans, self.roots, self.choices = state.in_order(), state.definition.roots, choices
         self.own = {plan.stage: operations(plan.body) for plan in self.plans}
         self.wraps = {plan.stage: WRAP * _wraps(plan) for plan in self.plans}
-        self.folds = {plan.stage for plan in self.plans if plan.reduce}
+        self.folds = {plan.stage: plan.reduce.axes for plan in self.plans if plan.reduce}
         self.points = {p.stage: typical.volume(axis.extent for axis in p.roots) for p in self.plans}
 
     def chains(self, stored: Readers) -> dict[Stage, int]:
@@ -78,7 +79,8 @@ class _Fuser:
                 host in with_maths and size[host] + own > self.choices.longest_chain
                 for host in hosts
             )
-            wraps = self.wraps[stage] * (not self.folds.isdisjoint(hosts))
+            wraps = self.wraps[stage] * (not self.folds.keys().isdisjoint(hosts))
+            wraps += WRAP * any(self._divides_steps(plan, *access) for access in reads)
             joins = max(1, _joins(plan))  # a reader's loop is written out again for each
             if (
                 plan.reduce is not None
@@ -102,6 +104,13 @@ class _Fuser:
                     accesses[read.stage][host, read.indices] = None
         return stored
 
+    def _divides_steps(self, plan: Plan, host: Stage, indices: tuple[Poly, ...]) -> bool:
+        """Whether its innermost loop would have a quotient, as where a product reads a reshape."""
+        if not self.folds.get(host) or not find(IndexOp, plan.body):
+            return False
+        ops = find(IndexOp, at_point(plan, indices))
+        return any(op.name == "floordiv" and self.folds[host][-1] in op.free for op in ops)
+
     def _is_cheap(self, stage: Stage, chain: int, reads: Collection[Access]) -> bool:
         repeats = sum(self.points[host] for host, _ in reads) / self.points[stage]
         return repeats < 1.1 or chain * (repeats - 1) <= self.choices.store_and_load
@@ -119,5 +128,4 @@ def _joins(plan: Plan) -> int:
 def _wraps(plan: Plan) -> int:
     """Its remainders that have no quotient beside them, as those of a reshape have."""
     ops = find(IndexOp, plan.body)
-    quotients = {op.operands for op in ops if op.name == "floordiv"}
-    return sum(op.name == "mod" and op.operands not in quotients for op in ops)
+    return sum(op.name == "mod" and floordiv(*op.operands).atom not in ops for op in ops)

@@ -27,6 +27,7 @@ LONG = 8
 #: With more operations to an element, streaming stores only get in their way.
 BOUND_BY_MEMORY = 24
 MAX_STREAMS = 8
+MANY_TILES = 48  # of rows, of which only the first waits for its weights
 MAX_REPEATS = 8  # of the request for one line
 
 Request = tuple[LoopHandle, int]
@@ -60,6 +61,7 @@ def prefetch(placement: Placement, pipeline: Pipeline) -> None:
     """
     nests: defaultdict[str, list[Site]] = defaultdict(list)
     for site in placement.sites.values():
+        _prefetch_panels(site, placement, pipeline)
         nests[site.outer[0].owner if site.outer else site.plan.name].append(site)
     for root, *others in nests.values():
         shared = max(
@@ -76,10 +78,37 @@ def prefetch(placement: Placement, pipeline: Pipeline) -> None:
                 StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(source), *request)
 
 
+def _prefetch_panels(site: Site, placement: Placement, pipeline: Pipeline) -> None:
+    """While the tiles of rows work on some packed weights, they fetch those that come next."""
+    typical = pipeline.typical
+    for read in _packed(site, pipeline):
+        read, trips = site.levels[-1].facts.simplify(read), {}
+        for level in site.outer + site.levels:
+            trips[level.loop] = typical(level.stop) * (level.mark.kind in ("serial", "parallel"))
+            typical = typical.inside(level.loop._var, level.stop)
+        loops = [loop for loop, count in trips.items() if count > 1]
+        again = [n for n, loop in enumerate(loops) if loop._var not in read.free]
+        if again and trips[loops[again[-1]]] <= MANY_TILES:
+            for loop in [k for k in loops[: again[-1]] if k._var in read.free][-1:]:
+                StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(read.stage), loop)
+
+
+def _packed(site: Site, pipeline: Pipeline) -> list[Read]:
+    if not site.plan.reduce or site.plan.filled:
+        return []
+    own = pipeline.candidates(site.plan.stage)
+    is_packed = own.partner and own.model.is_in_panels
+    return [r for r in find(Read, site.body) if is_packed and r.stage is own.model.right.stage]
+
+
 def _streams(site: Site, placement: Placement, pipeline: Pipeline) -> Iterator[Read]:
     """Its accesses to large tensors that are stored whole."""
     plan, typical = placement.state.plans[site.plan.stage], pipeline.typical
-    if plan.filled or not any(level.mark.kind == "vector" for level in site.levels):
+    if (
+        plan.filled
+        or _packed(site, pipeline)
+        or not any(level.mark.kind == "vector" for level in site.levels)
+    ):
         return
     written = [plan.stage.read(site.point)] * (not plan.streams and not plan.reduce)
     for read in find(Read, site.body) + written:

@@ -215,6 +215,8 @@ class BlockingModel:
         self.bytes = sum(accesses.bytes[r.stage] for r in (self.left, self.right, accesses.write))
         self.is_whole = accesses.is_whole(tile.rows)
         self.is_dense = abs(accesses.stride(self.right, tile.lanes)) <= 1
+        self.is_in_panels = bool(accesses.panel(tile.lanes))
+        self.weights = accesses.bytes[self.right.stage]
         self.right_is_across, self.left_is_across = map(accesses.is_across, (self.right, self.left))
 
     def _fetch(self, read: Read, run: float = math.inf, gap: int = CACHE_LINE) -> float:
@@ -248,7 +250,10 @@ class BlockingModel:
         right = self._fetch(self.right, columns if self.is_dense else steps)
         copy = (1 if self.is_dense else TRANSPOSED) * 2 / accesses.lanes
         memory = 0.0
-        if packing is Packing.NONE:  # only the first tiles of rows have the wait to hide
+        if self.is_in_panels:  # which come from memory, and are prefetched all the while
+            memory = size / core.bandwidth.memory / rows
+            waits = EXPOSED * memory
+        elif packing is Packing.NONE:  # only the first tiles of rows have the wait to hide
             is_lost = self.right_is_across and steps > core.streams  # none is fetched ahead
             memory = self._fetch(self.right, self.width if is_lost else columns, RAMP) / rows
             waits = memory * (1 if is_lost else 1 - min(1, 2 * height / rows))

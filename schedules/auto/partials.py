@@ -35,6 +35,10 @@ def cut_long_reduction(loops: Loops) -> None:
         elif accesses.write.dtype == FLOAT32 and (depth is None or depth > CONTRACTION_RUN):
             pipeline.blocks.setdefault(loops.stage, pipeline.own_blocks(candidates))
             _set_blocks_aside(loops, LONGEST_SUM, CONTRACTION_RUN // LONGEST_SUM)
+    elif (
+        candidates.lanes and accesses.panel(candidates.lanes) and accesses.depth <= 2 * LONGEST_SUM
+    ):
+        pass  # as one row of a contraction
     elif reduce.reducer.is_float_sum and (depth is None or depth > run):
         _set_blocks_aside(loops, run)
         # float32 blocks are merged in float64. Those of float64 need one more level.

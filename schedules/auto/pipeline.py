@@ -23,6 +23,7 @@ from cinnlite.target import Target
 #: A stage with this much work, its producers' counted, must not lose its threads to a reader.
 WORTH_THREADS = 400_000
 FEW_TASKS = 8
+FEW_TILES = 4  # of rows, that repay a pass over some weights
 
 
 class Blocks(NamedTuple):
@@ -99,6 +100,9 @@ class Pipeline:
         is_at_once = packing is Packing.OWN or steps < model.depth
         tall = min(max(1, model.batch * model.rows // (2 * FEW_TASKS * strip)), FEW_TASKS) * strip
         whole_rows = strip if contraction.may_share else tall
+        if model.is_in_panels and model.weights <= self.target.caches.l3 // 8:
+            fit = self.target.caches.l2 // 2 * model.rows // (model.bytes - model.weights)
+            whole_rows = min(strip, max(fit // model.tile.height, FEW_TILES) * model.tile.height)
         rows = height if is_at_once else min(strip, height)
         return Blocks(contraction.partner, contraction.lanes, height, width, rows, whole_rows)
 
@@ -144,7 +148,8 @@ class Pipeline:
             if blocks and blocks.rows in onto:
                 rows, columns = onto[blocks.rows], blocks.columns and onto.get(blocks.columns)
                 known = self.blocks.get(host)
-                if (known and known.columns is not columns) or self.state.plans[host].reduce:
+                mixes = self.state.plans[host].reduce or sum(h is host for h, _ in reads) > 1
+                if (known and known.columns is not columns) or mixes:
                     columns = None
                 self.blocks[host] = blocks._replace(rows=rows, columns=columns)
 

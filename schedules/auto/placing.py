@@ -167,6 +167,10 @@ def _runs_well(stage: Stage, region: Box, shape: list[int], pipeline: Pipeline) 
     """Whether a reduction across rows has long ones there, and a contraction whole tiles."""
     candidates = pipeline.candidates(stage)
     accesses, lanes, rows = candidates.accesses, candidates.lanes, candidates.partner
+    if (stacked := accesses.stacked) and shape[stage.axes.index(stacked)] < accesses.extents[
+        stacked
+    ]:
+        return False
     if lanes is None or lanes not in accesses.data:
         return True
     d, whole = accesses.data.index(lanes), accesses.extents[lanes]

@@ -45,7 +45,7 @@ def arrange(loops: Loops, outer: Sequence[LoopHandle], inner: Sequence[LoopHandl
     """Put the loops in this order, and give the `outer` ones of a root to threads."""
     at = max((n for n, loop in enumerate(outer) if loops.extent[loop] > 1), default=-1)
     rest = [*outer[at + 1 :], *inner]
-    if loops.is_root and at >= 0 and (height := _short_rows(loops, outer[at], rest)):
+    if loops.is_root and at >= 0 and (height := _short_rows(loops, outer[: at + 1], rest)):
         strips, row = loops.split(outer[at], height)
         outer, inner = [*outer[:at], strips], [row, *rest]
     order = (*outer, *inner)
@@ -145,13 +145,15 @@ def _run(
     return min(run, -(-length // (64 * count)) * 64) if count < FEW_TASKS else run  # evenly
 
 
-def _short_rows(loops: Loops, rows: LoopHandle, rest: Sequence[LoopHandle]) -> int:
+def _short_rows(loops: Loops, outer: Sequence[LoopHandle], rest: Sequence[LoopHandle]) -> int:
     """How many rows to take at a time, where one is too little for its producers."""
     work = _work(loops, rest)
     has_producers = any(not read.stage.is_input for read in loops.accesses.reads)
     has_producers |= len(loops.pipeline.state.definition.outputs) > 1
     height = min(64, 1 << int(8 * SHORT_ITERATION / max(work, 1)).bit_length() >> 1)
-    is_short = work < SHORT_ITERATION and loops.extent[rows] > 2 * height
+    if loops.pipeline.work[loops.stage] > WORTH_THREADS:  # which its producers must not lose
+        height = min(height, loops.count(outer) // (2 * FEW_TASKS))
+    is_short = work < SHORT_ITERATION and 1 < height < loops.extent[outer[-1]] / 2
     return height if has_producers and is_short else 0
 
 

@@ -24,6 +24,7 @@ from cinnlite.schedules.passes.index_splitting import SHORT_RUN
 
 MAX_SQUARE = 16
 MAX_PERIOD = 16384
+PANELS_AT_ONCE = 4
 
 
 def tile(loops: Loops) -> None:
@@ -41,6 +42,13 @@ def tile(loops: Loops) -> None:
         _along_reduction(loops, best, outer, folded)
     elif loops.candidates.partner:
         tile_contraction(loops)
+    elif accesses.panel(best.lanes):
+        _across_panels(loops, best, outer, folded)
+    elif (stacked := accesses.stacked) and best.lanes is accesses.data[-1]:
+        outer.remove(loops.of[stacked])
+        loops.s.vectorize(loops.of[best.lanes])
+        arrange_blocks(loops, outer, loops.of[best.lanes], [loops.of[stacked]])
+        loops.s.unroll(loops.of[stacked])
     else:
         _across_data(loops, best, outer, folded)
 
@@ -85,6 +93,17 @@ def _jammed(loops: Loops, best: Tile, outer: list[LoopHandle]) -> list[LoopHandl
     outer[at : at + 1] = tiles
     loops.s.unroll(row)
     return [row]
+
+
+def _across_panels(
+    loops: Loops, best: Tile, outer: list[LoopHandle], folded: list[LoopHandle]
+) -> None:
+    """One row by packed weights. A few panels at once hide the latency of their sums."""
+    panels, lanes = loops.split(loops.of[best.lanes], best.vectors * loops.accesses.lanes)
+    groups, panel = loops.split(panels, PANELS_AT_ONCE)
+    arrange(loops, [*outer, groups], [*folded, panel, lanes])
+    loops.s.unroll(panel)
+    loops.s.vectorize(lanes, best.vectors)
 
 
 def _across_data(

@@ -10,6 +10,7 @@ A stage that is computed at a loop of another goes at the start of that loop's b
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import Any
@@ -34,7 +35,7 @@ from cinnlite.ir.expr import (
 )
 from cinnlite.ir.graph import Read, Reduce, Reducer, Scan, ScanOrScatter, reduction_of
 from cinnlite.ir.guards import guarded_reads
-from cinnlite.ir.index import IndexOp, Poly, Var, poly, unclamped
+from cinnlite.ir.index import ONE, ZERO, IndexOp, Poly, Size, Var, evaluate, poly, unclamped
 from cinnlite.ir.node import Node
 from cinnlite.ir.stmt import (
     Allocate,
@@ -243,7 +244,7 @@ class Nester:
         around = {level.loop for level in site.outer + site.levels}
         loads_here = find(Load, [*values, *targets])
         ahead = [
-            load.buffer.at(_ahead(load.offset, loop, distance, site.plan.mark(loop)))
+            load.buffer.at(_ahead(load.offset, loop, distance, site))
             for source, loop, distance in site.plan.prefetches
             if source in self.layouts and loop in around
             for load in loads_here
@@ -258,11 +259,33 @@ class Nester:
         return Store(tuple(writes), tuple(ahead))
 
 
-def _ahead(offset: Poly, loop: LoopHandle, distance: int, mark: Mark) -> Poly:
+def _ahead(offset: Poly, loop: LoopHandle, distance: int, site: Site) -> Poly:
     """Along lanes it goes straight on: a new quotient would have their loop's range split."""
-    if mark.kind == "vector":
+    if site.plan.mark(loop).kind == "vector":
         return offset + offset.divided(poly(loop._var))[0] * distance
-    return substitute(offset, {loop._var: poly(loop._var) + distance})
+    levels = site.outer + site.levels
+    inner = levels[[level.loop for level in levels].index(loop) + 1 :]
+    return substitute(_spread(offset, inner), {loop._var: poly(loop._var) + distance})
+
+
+def _spread(offset: Poly, inner: Levels) -> Poly:
+    """Where a loop reads a dense run again and again, each of its trips asks for a part of it."""
+    serial = [n for n, x in enumerate(inner) if x.mark.kind == "serial" and x.stop is not ONE]
+    again = [inner[n] for n in serial if inner[n].loop._var not in offset.free]
+    if not again or again[-1].loop.reduces or not inner[serial[-1]].loop.reduces:
+        return offset
+    steps, *within = run = [x for x in inner[serial[-1] :] if x.loop._var in offset.free]
+    if offset.slope(steps.loop._var) is not poly(width := math.prod(map(_first_trips, within))):
+        return offset
+    start = substitute(offset, {x.loop._var: ZERO for x in run})
+    share = -(-width // _first_trips(again[-1]))
+    return start + (steps.stop * again[-1].loop._var + steps.loop._var) * share
+
+
+def _first_trips(level: Level) -> int:
+    """Far from any edge."""
+    values = {x: 2**20 * isinstance(x, Size) for x in level.stop.free}
+    return 1 if find(CheckedIndex, [level.stop]) else max(1, evaluate(level.stop, values))
 
 
 def _is_a_row_on(other: Load, load: Load) -> bool:

@@ -33,5 +33,7 @@ def of_node(op, *inputs, opset=22, are_constant=False, **attributes):
     graph.initializer.extend(
         numpy_helper.from_array(x, name) for name, x in arrays.items() if are_constant
     )
+    if are_constant:
+        del graph.input[:]
     model = load(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]))
     return model() if are_constant else model(**arrays)

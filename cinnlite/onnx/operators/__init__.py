@@ -2,9 +2,11 @@
 
 from cinnlite.onnx.operators import (
     control,
+    convolutions,
     elementwise,
     indexing,
     layers,
+    products,
     quantized,
     recurrent,
     reductions,
@@ -15,9 +17,11 @@ from cinnlite.onnx.operators import (
 
 __all__ = [
     "control",
+    "convolutions",
     "elementwise",
     "indexing",
     "layers",
+    "products",
     "quantized",
     "recurrent",
     "reductions",

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import along, bounded, lifted, made, number, sliced
+from cinnlite.onnx.values import along, bounded, is_known, lifted, made, number, sliced
 
 _FOLDS = {"add": np.add, "mean": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 @operator("Gather")
 def gather(x: Any, indices: Any, axis: int) -> Any:
+    if is_known(indices) and not indices.ndim and type(x.shape[axis]) is int:
+        return x[*[slice(None)] * range(x.ndim)[axis], number(indices), ...]
     bounded(
         [x.size // max(x.shape[axis], 1) * indices.size] if type(x.shape[axis]) is int else [],
         x,

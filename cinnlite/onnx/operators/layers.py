@@ -1,4 +1,4 @@
-"""Products, normalizations and transforms."""
+"""Normalizations and transforms."""
 
 from __future__ import annotations
 
@@ -7,46 +7,9 @@ from typing import Any
 import numpy as np
 
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import bounded, dtype_of, is_known, number, sliced
-from cinnlite.target import find_target
+from cinnlite.onnx.values import bounded, dtype_of, number, sliced
 
 WIDE, IMAGE = Trait.WIDE, Trait.WIDE | Trait.CHANNELS_LAST
-#: Weights are laid out once in panels of so many columns, along which a product's vectors run.
-PANEL = find_target("host").vector_bytes // 2
-
-
-def product(a: Any, b: Any) -> Any:
-    bounded([*a.shape[:-1], *b.shape[:-2], *b.shape[-1:]], a, b)
-    if is_known(b) and not is_known(a) and b.ndim == 2 and b.shape[1] % PANEL == 0:
-        panels = np.ascontiguousarray(b.reshape(len(b), -1, PANEL).swapaxes(0, 1))
-        return np.einsum("...k,pkj->...pj", a, panels).reshape(*a.shape[:-1], b.shape[1])
-    return a @ b
-
-
-@operator("MatMul", WIDE)
-def matmul(a: Any, b: Any) -> Any:
-    return product(a, b)
-
-
-@operator("Gemm", WIDE)
-def gemm(
-    a: Any, b: Any, c: Any = None, *, alpha: float, beta: float, transA: int, transB: int
-) -> Any:
-    y = product(a.swapaxes(-1, -2) if transA and a.ndim > 1 else a, b.T if transB else b)
-    y = y if alpha == 1 else alpha * y
-    y = y if c is None or beta == 0 else y + np.broadcast_to(c if beta == 1 else beta * c, y.shape)
-    return y.astype(a.dtype)
-
-
-@operator("Einsum", WIDE)
-def einsum(*xs: Any, equation: str) -> Any:
-    bounded([x.size for x in xs] * (len(xs) > 1), *xs)
-    return np.einsum(equation.replace(" ", ""), *xs).astype(xs[0].dtype)
-
-
-@operator("Det", WIDE)
-def determinant(x: Any) -> Any:
-    return np.linalg.det(x)
 
 
 def _moments(x: Any, axes: Any) -> tuple[Any, Any]:

@@ -7,8 +7,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from cinnlite.onnx.layouts import Rows
+from cinnlite.onnx.operators.convolutions import convolved
 from cinnlite.onnx.operators.elementwise import converted
-from cinnlite.onnx.operators.windows import convolved, windows
+from cinnlite.onnx.operators.windows import windows
 from cinnlite.onnx.registry import Trait, operator
 from cinnlite.onnx.values import along, dtype_of, sliced
 
@@ -110,7 +112,8 @@ def integer_convolution(
     **how: Any,
 ) -> Any:
     w = _centred(w, None if w_zero is None else along(w_zero, 0, w.ndim))
-    return convolved(_centred(x, x_zero), w, windows(x, w.shape[2:], **how), group)
+    rows = Rows(_centred(x, x_zero), x.shape[:-1], 1)
+    return convolved(rows, w, windows(rows.lead[1:], w.shape[2:], **how), group).whole
 
 
 @operator("QLinearConv", Trait.CHANNELS_LAST)

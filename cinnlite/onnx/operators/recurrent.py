@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cinnlite.onnx.operators.control import scan
-from cinnlite.onnx.operators.layers import product
+from cinnlite.onnx.operators.products import product
 from cinnlite.onnx.registry import OPERATORS, Trait, operator
 from cinnlite.onnx.values import own_array
 

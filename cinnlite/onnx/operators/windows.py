@@ -1,4 +1,4 @@
-"""Convolutions and pools, with any number of axes. Images have their channels last."""
+"""Windows and pools, with any number of axes. Images have their channels last."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cinnlite.onnx.operators.layers import IMAGE, PANEL
+from cinnlite.onnx.operators.layers import IMAGE
 from cinnlite.onnx.operators.reductions import limit
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import bounded, is_known, lifted, listed
+from cinnlite.onnx.values import bounded, lifted, listed
 
 
 class Window(NamedTuple):
@@ -30,7 +30,9 @@ class Window(NamedTuple):
         return (self.length - 1) * self.dilation + 1
 
 
-def _given(kernel_shape: Sequence[int], strides: Any, dilations: Any, pads: Any) -> list[Window]:
+def given_windows(
+    kernel_shape: Sequence[int], strides: Any, dilations: Any, pads: Any
+) -> list[Window]:
     rank = len(kernel_shape)
     pads = pads or [0] * 2 * rank
     each = kernel_shape, strides or [1] * rank, dilations or [1] * rank, pads[:rank], pads[rank:]
@@ -40,13 +42,13 @@ def _given(kernel_shape: Sequence[int], strides: Any, dilations: Any, pads: Any)
     return found
 
 
-def _halves(total: int, is_upper: bool) -> dict[str, int]:
+def halves(total: int, is_upper: bool) -> dict[str, int]:
     before = total // 2 if is_upper else total - total // 2
     return {"before": before, "after": total - before}
 
 
 def windows(
-    x: Any,
+    image: Sequence[Any],
     kernel_shape: Sequence[int],
     auto_pad: str = "NOTSET",
     strides: Any = None,
@@ -55,10 +57,10 @@ def windows(
     ceil_mode: int = 0,
 ) -> list[Window]:
     found = []
-    for n, w in zip(x.shape[1:-1], _given(kernel_shape, strides, dilations, pads), strict=True):
+    for n, w in zip(image, given_windows(kernel_shape, strides, dilations, pads), strict=True):
         if auto_pad.startswith("SAME"):
             total = max((-(-int(n) // w.stride) - 1) * w.stride + w.span - int(n), 0)
-            w = w._replace(**_halves(total, auto_pad == "SAME_UPPER"))
+            w = w._replace(**halves(total, auto_pad == "SAME_UPPER"))
         elif auto_pad == "VALID":
             w = w._replace(before=0, after=0)
         elif ceil_mode:
@@ -79,122 +81,13 @@ def patches(x: Any, own: Sequence[Window], fill: Any = 0) -> Any:
     return view[:, *strides, :, *dilations]
 
 
-def convolved(x: Any, weights: Any, own: Sequence[Window], group: int) -> Any:
-    """The weights are laid out as the loops read them, which is done once if they are known."""
-    rank, (count, depth) = len(own), weights.shape[:2]
-    if x.shape[-1] != depth * group or count % group:
-        raise ValueError(
-            f"weights of shape {weights.shape} in {group} groups do not fit {x.shape[-1]} channels"
-        )
-    taps, places, seen = "rstuvw"[:rank], "hijklm"[:rank], patches(x, own)
-    shape = (*seen.shape[: rank + 1], count)
-    bounded(shape, x, weights)
-    width = PANEL if count // group % PANEL == 0 else count // group
-    weights = weights.reshape(group, -1, width, depth, *weights.shape[2:])
-    if depth == 1 and group == count:
-        return np.einsum(
-            f"n{places}c{taps},{taps}c->n{places}c",
-            seen,
-            np.moveaxis(weights[:, 0, 0, 0], 0, -1).copy(),
-        )
-    packed = np.moveaxis(weights, 2, -1).copy()
-    if group == 1:
-        return np.einsum(f"n{places}c{taps},pc{taps}o->n{places}po", seen, packed[0]).reshape(shape)
-    seen = seen.reshape(*shape[:-1], group, depth, *seen.shape[rank + 2 :])
-    return np.einsum(f"n{places}gc{taps},gpc{taps}o->n{places}gpo", seen, packed).reshape(shape)
-
-
-def _is_for_winograd(x: Any, weights: Any, own: Sequence[Window]) -> bool:
-    """It takes a quarter of the products, and four times the weights, which must be known."""
-    if [w[:3] for w in own] != [(3, 1, 1)] * 2 or not is_known(weights) or is_known(x):
-        return False
-    count, depth = weights.shape[:2]
-    is_large = all(type(n) is int and n >= 12 for n in x.shape[1:3])
-    return is_large and x.dtype.kind == "f" and count % PANEL == 0 and min(count, depth) >= 32
-
-
-def _by_winograd(x: Any, weights: Any, own: Sequence[Window]) -> Any:
-    """Each tile of 4x4 results comes from 6x6 products, of polynomials at six points."""
-    points = [0, 1, -1, 2, -0.5]  # and infinity
-
-    def values(terms: int) -> Any:
-        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
-
-    inward, outward = (m.T.astype(x.dtype) for m in (np.linalg.inv(values(6)), values(4)))
-    panels = weights.reshape(-1, PANEL, *weights.shape[1:])
-    filters = np.einsum("ar,bs,pocrs->abpco", values(3), values(3), panels, optimize=True)
-    lengths = [n + w.before + w.after - 2 for n, w in zip(x.shape[1:3], own, strict=True)]
-    tiles = [
-        w._replace(length=6, stride=4, overhang=-n % 4) for n, w in zip(lengths, own, strict=True)
-    ]
-    half = np.einsum("ar,nhwcrs->nhwasc", inward, seen := patches(x, tiles))
-    whole = np.einsum("bs,nhwasc->abnhwc", inward, half).reshape(6, 6, -1, x.shape[-1])
-    products = np.einsum("abtc,abpco->tabpo", whole, filters.astype(x.dtype, "C"))
-    half = np.einsum("ia,nhwabc->nhwibc", outward, products.reshape(*seen.shape[:3], 6, 6, -1))
-    y = np.einsum("jb,nhwibc->nhiwjc", outward, half)
-    return y.reshape(x.shape[0], 4 * y.shape[1], 4 * y.shape[3], -1)[:, : lengths[0], : lengths[1]]
-
-
-@operator("Conv", IMAGE)
-def convolution(
-    x: Any, weights: Any, bias: Any = None, *, group: int, kernel_shape: Any = None, **how: Any
-) -> Any:
-    own = windows(x, weights.shape[2:], **how)
-    if group == 1 and _is_for_winograd(x, weights, own):
-        y = _by_winograd(x, weights, own)
-    else:
-        y = convolved(x, weights, own, group)
-    return y if bias is None else y + bias
-
-
-@operator("ConvTranspose", IMAGE)
-def transposed_convolution(
-    x: Any,
-    weights: Any,
-    bias: Any = None,
-    *,
-    auto_pad: str,
-    group: int,
-    dilations: Any = None,
-    kernel_shape: Any = None,
-    output_padding: Any = None,
-    output_shape: Any = None,
-    pads: Any = None,
-    strides: Any = None,
-) -> Any:
-    """The convolution of an image with zeros between its points, by weights turned round."""
-    rank, own, cuts = x.ndim - 2, [], []
-    for d, w in enumerate(_given(weights.shape[2:], strides, dilations, pads)):
-        n = int(x.shape[d + 1])
-        whole = (n - 1) * w.stride + w.span + (output_padding[d] if output_padding else 0)
-        if output_shape or auto_pad.startswith("SAME"):
-            wanted = output_shape[d - rank] if output_shape else n * w.stride
-            w = w._replace(**_halves(max(whole - wanted, 0), auto_pad == "SAME_UPPER"))
-            w = w._replace(after=whole - wanted - w.before)
-        x = _spaced(x, d + 1, w.stride)
-        after = max(whole - w.after - n * w.stride, 0)
-        own.append(Window(w.length, 1, w.dilation, w.span - 1, after))
-        cuts.append(slice(w.before, whole - w.after))
-    turned = np.flip(weights, (*range(2, rank + 2),)).reshape(group, -1, *weights.shape[1:])
-    turned = turned.swapaxes(1, 2).reshape(-1, len(weights) // group, *weights.shape[2:])
-    y = convolved(x, turned, own, group)[:, *cuts]
-    return y if bias is None else y + bias
-
-
-def _spaced(x: Any, axis: int, stride: int) -> Any:
-    bounded([*x.shape, stride], x)
-    widths = [(0, (stride - 1) * (d == axis + 1)) for d in range(x.ndim + 1)]
-    shape = [n * stride if d == axis else n for d, n in enumerate(x.shape)]
-    return np.pad(np.expand_dims(x, axis + 1), widths).reshape(shape)
-
-
 def _taps(own: Sequence[Window]) -> tuple[int, ...]:
     return (*range(-len(own), 0),)
 
 
 @operator("MaxPool", IMAGE)
 def max_pool(x: Any, *, outputs: int, storage_order: int = 0, **how: Any) -> Any:
-    own = windows(x, **how)
+    own = windows(x.shape[1:-1], **how)
     seen = patches(x, own, limit(x.dtype, False))
     y = seen.max(_taps(own))
     if outputs == 1:
@@ -211,7 +104,7 @@ def max_pool(x: Any, *, outputs: int, storage_order: int = 0, **how: Any) -> Any
 
 @operator("AveragePool", IMAGE)
 def average_pool(x: Any, *, count_include_pad: int, **how: Any) -> Any:
-    own = windows(x, **how)
+    own = windows(x.shape[1:-1], **how)
     counts: Any = 1
     for d, (n, w) in enumerate(zip(x.shape[1:-1], own, strict=True)):
         if count_include_pad:
@@ -224,7 +117,7 @@ def average_pool(x: Any, *, count_include_pad: int, **how: Any) -> Any:
 
 @operator("LpPool", IMAGE)
 def lp_pool(x: Any, *, p: int, **how: Any) -> Any:
-    return patches(abs(x) ** p, own := windows(x, **how)).sum(_taps(own)) ** (1 / p)
+    return patches(abs(x) ** p, own := windows(x.shape[1:-1], **how)).sum(_taps(own)) ** (1 / p)
 
 
 def _image(x: Any) -> tuple[int, ...]:
@@ -246,7 +139,7 @@ def unpool(
     pads: Any = None,
     strides: Any = None,
 ) -> Any:
-    own = zip(x.shape[2:], _given(kernel_shape, strides, None, pads), strict=True)
+    own = zip(x.shape[2:], given_windows(kernel_shape, strides, None, pads), strict=True)
     shape = [*x.shape[:2], *((n - 1) * w.stride + w.span - w.before - w.after for n, w in own)]
     shape = [*map(int, listed(output_shape) or shape)]
     y = lifted(np.zeros(math.prod(bounded(shape)), x.dtype), x, places).copy()
@@ -258,7 +151,7 @@ def unpool(
 def columns_to_image(x: Any, image_shape: Any, block_shape: Any, **how: Any) -> Any:
     image = bounded(listed(image_shape))
     numbers = np.arange(1, math.prod(image) + 1).reshape(1, *image, 1)  # 0 is the padding
-    own = windows(numbers, listed(block_shape), **how)
+    own = windows(image, listed(block_shape), **how)
     places = patches(numbers, own).reshape(-1, math.prod(w.length for w in own)).T
     columns = x.reshape(len(x), -1, *places.shape).transpose(2, 3, 0, 1)
     y = lifted(np.zeros((numbers.size + 1, *map(int, columns.shape[2:])), x.dtype), x).copy()
