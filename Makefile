@@ -4,7 +4,7 @@ SCHEDULES ?= 5000
 SWEEPS = tests/tracing/test_every_function.py tests/tracing/test_routines.py \
 	tests/gradients/test_definitions.py tests/gradients/test_numpy.py tests/gradients/test_loops.py
 
-.PHONY: test-dask test-avx512 test-neon test-install demo minilm test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils fuzz-gradients test-onnx test-sweeps
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm generate classify test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils fuzz-gradients test-onnx test-sweeps
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -14,6 +14,12 @@ unexport PICTURE
 
 minilm: .venv/minilm/ready
 	.venv/minilm/bin/python examples/minilm.py
+
+generate: .venv/models/ready  ## text from distilgpt2
+	.venv/models/bin/python examples/generate.py
+
+classify: .venv/models/ready  ## ResNet-18 as C, on a photograph
+	.venv/models/bin/python examples/classify.py
 
 test: .venv/test/ready  ## the quick suite, which needs only gcc and light packages
 	.venv/test/bin/python -m pytest -q -n auto -m "not long"

@@ -9,18 +9,24 @@ program's, so a warm start loads no scheduler and no printer.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from cinnlite.ir.program import Program
 from cinnlite.runtime import libraries
+from cinnlite.runtime.threads import get_num_threads
 from cinnlite.target import Target
 
 if TYPE_CHECKING:
     from cinnlite.codegen.printer import Printer
     from cinnlite.ir.stmt import Function
     from cinnlite.schedules.language.state import State
+
+
+#: A program of so many shows a bar on a terminal as it builds, and is compiled in parallel.
+MANY_STEPS = 4
 
 
 @dataclass(eq=False, repr=False)
@@ -45,9 +51,12 @@ class Compilation:
     @cached_property
     def steps(self) -> list[Function]:
         """The loop IR of each definition."""
+        return [*map(self._lowered, self.schedules)]
+
+    def _lowered(self, state: State) -> Function:
         from cinnlite.schedules.lower import lower
 
-        return [lower(state, self.target, self.fast_math) for state in self.schedules]
+        return lower(state, self.target, self.fast_math)
 
     @cached_property
     def function(self) -> Function:
@@ -64,19 +73,38 @@ class Compilation:
 
     @cached_property
     def source(self) -> str:
+        return self._units(1)[0]
+
+    def _units(self, most: int) -> list[str]:
         from cinnlite.codegen.printer import Printer
-        from cinnlite.codegen.source import library_source
+        from cinnlite.codegen.source import library_units
         from cinnlite.schedules.polls import with_polls
 
         polled = with_polls(self.program, self.function)
-        return library_source(Printer(polled, self.name, self.target))
+        return library_units(Printer(polled, self.name, self.target), most)
 
     def library(self) -> Any:
         """From the cache, or else compiled. A target that cannot run here gets None."""
         if not self.target.runs_here:
             self.printer()  # so that a faulty definition or schedule is still refused now
             return None
-        return libraries.of_program(self.program, self.key, self.target, lambda: self.source)
+
+        def units() -> list[str]:
+            if len(self.program.definitions) < MANY_STEPS or "steps" in vars(self):
+                return [self.source]
+            from cinnlite.progress import building
+
+            count, steps = len(self.program.definitions), []
+            bar = stack.enter_context(building(self.name, count + 1))
+            for state in self.schedules:
+                steps.append(self._lowered(state))
+                bar.set_postfix_str("compiling" * (len(steps) == count), refresh=False)
+                bar.update()
+            self.steps = steps
+            return self._units(get_num_threads())
+
+        with ExitStack() as stack:
+            return libraries.of_program(self.program, self.key, self.target, units)
 
     @cached_property
     def key(self) -> object:

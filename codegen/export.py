@@ -7,17 +7,21 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 from cinnlite import files
 from cinnlite.codegen.names import identifier
 from cinnlite.codegen.printer import FIRST_REQUIREMENT, OUT_OF_MEMORY, Printer, definition, wrapped
 from cinnlite.codegen.source import kernel_source, pool_source
+from cinnlite.codegen.weights import HEAD, MAGIC, Weights
 from cinnlite.errors import ArgumentError, BoundsError, DTypeError, Misprediction, ShapeError
+from cinnlite.ir.definition import fresh_name
 from cinnlite.ir.dtype import DType
 from cinnlite.ir.expr import NonNegative, Temp
 from cinnlite.ir.graph import Read
 from cinnlite.ir.index import Size, dense_strides
+from cinnlite.ir.stmt import Buffer
 from cinnlite.ir.text import show, show_shape
 from cinnlite.ir.walk import find, substitute, substitute_all
 
@@ -52,7 +56,11 @@ _THREADS_NOTE = """
    It uses CINNLITE_NUM_THREADS threads, or else one for each processor, up to OMP_NUM_THREADS.
    With -DCINNLITE_NO_THREADS it stays on the caller's thread, and does without -pthread."""
 
-BAD_SIZE, UNSUPPORTED = -1, -2
+_WEIGHTS_NOTE = (
+    "\n    {}: in, all of the file {}.weights, in memory that is best aligned to 64 bytes"
+)
+
+BAD_SIZE, UNSUPPORTED, BAD_WEIGHTS = -1, -2, -4
 
 _FOR_AFFINITY = "#undef _GNU_SOURCE\n#define _GNU_SOURCE 1\n"
 # Kernels of every version share the pool by this name: a new signature would need a new one.
@@ -121,11 +129,12 @@ def export(
     dtypes: Sequence[DType],
     folder: str | os.PathLike[str],
     handed: Mapping[int, DType],
+    constants: Mapping[int, Any],
 ) -> tuple[Path, ...]:
     """Write the files of the kernel `name`, in place of none but its own earlier ones.
 
     `dtypes` are those that the parameters stand for. `handed` has, by the number of each that is
-    the record of an array, the dtype of that.
+    the record of an array, the dtype of that. `constants` has the values of some inputs.
     """
     kinds = [
         f"the address of an array of {_described(handed[n])} for the caller to free(), "
@@ -136,12 +145,16 @@ def export(
     ]
     quoted = quote(name, safe="<>", errors="surrogatepass")
     signature = f"/* Exported from the kernel {quoted} */\n"
-    texts = exported_files(printer, kinds)
+    weights = Weights.of(constants, "".join(printer.definitions), signature) if constants else None
+    texts: dict[str, str | bytearray] = {
+        file: signature + text for file, text in exported_files(printer, kinds, weights).items()
+    }
+    texts |= {f"{printer.name}.weights": weights.data} if weights else {}
     try:
         place = Path(os.path.expanduser(folder))
         place.mkdir(parents=True, exist_ok=True)
         files.write(
-            {place / file: signature + text for file, text in texts.items()},
+            {place / file: text for file, text in texts.items()},
             partial(_objection, printer.name, quoted),
         )
     except (OSError, TypeError, ValueError) as error:
@@ -151,7 +164,7 @@ def export(
 
 def _objection(identifier: str, quoted: str, start: bytes) -> str | None:
     """Two names meet at one file if they differ only in punctuation or, on some disks, in case."""
-    if found := _SIGNATURE.match(start):
+    if found := _SIGNATURE.match(start, HEAD * start.startswith(MAGIC)):
         ours = quoted
     elif found := _TITLE.match(start):
         ours = identifier
@@ -161,10 +174,18 @@ def _objection(identifier: str, quoted: str, start: bytes) -> str | None:
     return None if theirs == ours else f"is that of another kernel, {unquote(theirs)!r}"
 
 
-def exported_files(printer: Printer, kinds: Sequence[str]) -> dict[str, str]:
+def exported_files(
+    printer: Printer, kinds: Sequence[str], weights: Weights | None = None
+) -> dict[str, str]:
     """The text of each file, by its name. `kinds` say what each parameter holds."""
     name, function, text = printer.name, printer.function, printer.expressions.text
-    parameters = [a.type + a.name for a in printer.arguments if not isinstance(a.thing, Temp)]
+    places = {
+        function.parameters[n].buffer: at for n, at in (weights.places if weights else {}).items()
+    }
+    given = [
+        a for a in printer.arguments if not isinstance(a.thing, Temp) and a.thing not in places
+    ]
+    parameters, file = [a.type + a.name for a in given], _weights_name(printer, weights)
     dense: dict[object, str] = {
         stride.atom: text(value)
         for parameter in function.parameters
@@ -172,6 +193,16 @@ def exported_files(printer: Printer, kinds: Sequence[str]) -> dict[str, str]:
     }
     values = [dense[a.thing] if isinstance(a.thing, Temp) else a.name for a in printer.arguments]
     before, body, after = [], [], []
+    if weights:
+        outputs = sum(getattr(a.thing, "role", "") == "out" for a in given)
+        parameters.insert(len(parameters) - outputs, f"const void *{file}")
+        body.append(f"if (__builtin_memcmp({file}, {weights.head}, {HEAD})) return {BAD_WEIGHTS};")
+        for n, (thing, kind, _) in enumerate(printer.arguments):
+            if isinstance(thing, Buffer) and thing in places:
+                address = f"((const char *){file} + {places[thing]})"
+                values[n] = (
+                    f"({kind}){address}" if kind.endswith("*") else f"*(const {kind}*){address}"
+                )
     if features := printer.target.x86_features:
         words = (sum(1 << n for f in features for n in bits.get(f, ())) for bits in _FEATURE_BITS)
         before.append(_SUPPORTED.format(*words))
@@ -187,7 +218,7 @@ def exported_files(printer: Printer, kinds: Sequence[str]) -> dict[str, str]:
     first = _FOR_AFFINITY * printer.threaded
     return {
         f"{name}.c": kernel_source(printer, *parts, pool_types=printer.threaded, first=first),
-        f"{name}.h": _header(printer, kinds, parameters or ["void"]),
+        f"{name}.h": _header(printer, kinds, parameters or ["void"], weights),
     }
 
 
@@ -197,13 +228,22 @@ def _described(dtype: DType) -> str:
     return f"{dtype} as its bits" if dtype.is_narrow else str(dtype)
 
 
-def _header(printer: Printer, kinds: Sequence[str], parameters: Sequence[str]) -> str:
+def _weights_name(printer: Printer, weights: Weights | None) -> str:
+    own = {printer.function.parameters[n].buffer for n in (weights.places if weights else ())}
+    return fresh_name("weights", {a.name for a in printer.arguments if a.thing not in own})
+
+
+def _header(
+    printer: Printer, kinds: Sequence[str], parameters: Sequence[str], weights: Weights | None
+) -> str:
     name, function, target = printer.name, printer.function, printer.target
     features, is_x86 = ", ".join(target.features), bool(target.x86_features)
     names = {argument.thing: argument.name for argument in printer.arguments}
     sizes = {size: Size(names[size], None) for size in function.sizes}
     codes = [("UNSUPPORTED", UNSUPPORTED, "the processor lacks a feature")] * is_x86
     codes += [("BAD_SIZE", BAD_SIZE, "a size is negative")] * bool(sizes)
+    if weights:
+        codes.append(("BAD_WEIGHTS", BAD_WEIGHTS, f"they are not those of this {name}.c"))
     codes.append(("OUT_OF_MEMORY", OUT_OF_MEMORY, "scratch memory could not be allocated"))
     for code, requirement in enumerate(function.requirements, FIRST_REQUIREMENT):
         condition, error, message, raised = requirement
@@ -225,6 +265,9 @@ def _header(printer: Printer, kinds: Sequence[str], parameters: Sequence[str]) -
         else:
             again = f"_{code}" * any(macro == "TOO_LARGE" for macro, _, _ in codes)
             codes.append((f"TOO_LARGE{again}", code, "an index would need more than 64 bits"))
+    sizes_of_files = (
+        [("WEIGHTS_BYTES", len(weights.data), "the size of their file")] if weights else []
+    )
     stops_late = bool(function.steps) and bool(function.late_requirements)
     return _HEADER.format(
         name=name,
@@ -232,13 +275,15 @@ def _header(printer: Printer, kinds: Sequence[str], parameters: Sequence[str]) -
         needs=f"\n   It needs an {target.machine} processor with {features}." if features else "",
         codes="\n".join(
             f"#define CINNLITE_{name.rstrip('_').upper()}_{macro} ({code}) /* {meaning} */"
-            for macro, code, meaning in codes
+            for macro, code, meaning in codes + sizes_of_files
         ),
         arrays="\n".join(
             f"    {names[p.buffer]}: {p.buffer.role}, {kind}, "
             f"shape {show_shape(substitute_all(p.shape, sizes))}"
-            for p, kind in zip(function.parameters, kinds, strict=True)
-        ),
+            for n, (p, kind) in enumerate(zip(function.parameters, kinds, strict=True))
+            if not (weights and n in weights.places)
+        )
+        + _WEIGHTS_NOTE.format(_weights_name(printer, weights), name) * bool(weights),
         unless=", unless a later step fails" * stops_late,
         threads=_THREADS_NOTE if printer.threaded else "",
         signature="\n".join(wrapped(f"int {name}(", parameters, ")")),

@@ -97,15 +97,18 @@ class Printer:
 
         #: The C functions, each after those that it calls. The last is the kernel.
         self.definitions: list[str] = []
+        #: The numbers of those that each step with threads has. Its own function is the last.
+        self.apart: list[range] = []
         self.kernel = self.names.declare(self, f"{self.name}_kernel")
         calls = Counter(stmt.step for stmt in function.statements() if isinstance(stmt, Run))
         for number in sorted(calls):
-            step = function.steps[number]
+            step, first = function.steps[number], len(self.definitions)
             head = "static " + "__attribute__((noinline)) " * (calls[number] > MAX_INLINED)
             head += f"{'int' if self._can_fail[number] else 'void'} {_step_name(number, step)}"
             with self.names.scope():
                 own = self._arguments(step, *[SCRATCH] * (step.scratch is not ZERO))
                 self._define(step, head, own)
+            self.apart += [range(first, len(self.definitions))] * self._threaded[number]
         self.arguments = self._arguments(function)
         self._define(function, f"static int {self.kernel}", self.arguments)
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 from cinnlite.codegen.helpers import ALLOCATE
 from cinnlite.codegen.natives import packaged
 from cinnlite.codegen.printer import CParameter, Printer, definition, wrapped
@@ -13,6 +16,9 @@ typedef void cinnlite_task(const void *args, int64_t begin, int64_t end, int64_t
 typedef void cinnlite_pool(cinnlite_task *task, const void *args, int64_t count, int64_t work,
         int64_t threads);"""
 _POLL_TYPE = "typedef int cinnlite_poll(void);"
+
+_HIDDEN = '__attribute__((visibility("hidden")))'
+LEAST_UNIT = 40_000  # characters, which take about half a second to compile
 
 _CHECK_GCC = f'''!defined __clang__ && __GNUC__ < {OLDEST_GCC}\n#error "{TOO_OLD}"'''
 
@@ -47,8 +53,10 @@ _UNTARGETING = """\
 #endif"""
 
 
-def kernel_source(printer: Printer, *after: str, pool_types: bool, first: str = "") -> str:
-    """The kernel's static functions, and `after` them those that any processor can run."""
+def kernel_source(
+    printer: Printer, *after: str, pool_types: bool, first: str = "", functions: Sequence[str] = ()
+) -> str:
+    """The kernel's `functions`, or all, and `after` them those that any processor can run."""
     target = printer.target
     features = ",".join(target.x86_features)
     gcc, clang = (pragma.format(features) if features else "" for pragma in _TARGETING)
@@ -59,15 +67,33 @@ def kernel_source(printer: Printer, *after: str, pool_types: bool, first: str = 
         f"{title}\n{first}{prelude}",
         "\n".join([*printer.helpers.types.values(), *[POOL_TYPES] * pool_types]),
         "\n".join(printer.helpers.functions.values()),
-        *printer.definitions,
+        *(functions or printer.definitions),
         _UNTARGETING if features else "",
         *after,
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def library_source(printer: Printer) -> str:
-    """The C with the entry that every kernel has for Python: an array holds its arguments."""
+def library_units(printer: Printer, most: int) -> list[str]:
+    """The C of a library, in up to so many files of a like size, which compile side by side."""
+    functions = printer.definitions.copy()
+    count = max(1, min(most, sum(map(len, functions)) // LEAST_UNIT))
+    units, sizes = [list[str]() for _ in range(count)], [0] * count
+    steps = sorted(printer.apart, key=lambda step: -sum(len(functions[n]) for n in step))
+    sizes[0] = sum(map(len, functions)) - sum(len(functions[n]) for step in steps for n in step)
+    for step in steps:
+        sizes[number := sizes.index(min(sizes))] += sum(len(functions[n]) for n in step)
+        if number:
+            *inner, own = functions[step.start : step.stop]
+            units[number] += *inner, (own := _HIDDEN + own.removeprefix("static"))
+            functions[step.start : step.stop] = *[""] * len(inner), f"{own.partition(' {')[0]};"
+    how: Any = {"pool_types": True, "first": f"{_POLL_TYPE}\n"}
+    others = (kernel_source(printer, functions=own, **how) for own in units if own)
+    return [kernel_source(printer, _entry(printer), functions=functions, **how), *others]
+
+
+def _entry(printer: Printer) -> str:
+    """What every kernel has for Python: an array holds its arguments."""
     values = [_unpacked(argument, f"args[{n}]") for n, argument in enumerate(printer.arguments)]
     lines = []
     if printer.threaded:
@@ -84,7 +110,7 @@ def library_source(printer: Printer) -> str:
     externs = (x for x in printer.function.statements() if isinstance(x, Extern))
     if ends := [2 * x.number + 2 for x in externs if x.routine.loop]:
         entry = f"intptr_t cinnlite_loops[{max(ends)}];\n\n{entry}"
-    return kernel_source(printer, entry, pool_types=True, first=f"{_POLL_TYPE}\n")
+    return entry
 
 
 def pool_source() -> str:

@@ -6,6 +6,8 @@ import os
 import shlex
 import shutil
 import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -77,21 +79,28 @@ class Compiler:
         stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in programs]
         return ascii((self._command_line(target), stamps))
 
-    def compile(self, source: str, target: Target, *linked: str) -> bytes:
-        """`source` as a shared library, which may call the libraries at the paths `linked`."""
+    def compile(self, sources: Sequence[str], target: Target, *linked: str) -> bytes:
+        """`sources` as a shared library, which may call the libraries at the paths `linked`."""
         try:
             with folders.temporary() as folder:
-                c_file, library = folder / "kernel.c", folder / "kernel.so"
-                c_file.write_text(source, "utf-8")
-                paths = [str(c_file), *linked, "-o", str(library)]
-                code, said = _run([*self._command_line(target), *paths, *_LINKING], folder)
-                if code == 0 and library.exists():
+                paths = [str(folder / f"kernel{n or ''}.c") for n in range(len(sources))]
+                for path, source in zip(paths, sources, strict=True):
+                    Path(path).write_text(source, "utf-8")
+                command, library, said = self._command_line(target), folder / "kernel.so", None
+                if paths[1:]:
+                    said = _run([[*command, "-c", x, "-o", f"{x}.o"] for x in paths], folder)
+                    paths = [f"{x}.o" for x in paths]
+                if said is None:
+                    said = _run(
+                        [[*command, *paths, *linked, "-o", str(library), *_LINKING]], folder
+                    )
+                if said is None and library.exists():
                     return library.read_bytes()
         except OSError as error:
             raise CompileError(
                 f"the C compiler {self.command[0]} could not be run: {error}. Check CC and TMPDIR."
             ) from None
-        who = f"the C compiler {shlex.join(self.command)}"
+        said, who = said or "", f"the C compiler {shlex.join(self.command)}"
         if TOO_OLD in said:
             raise CompileError(
                 f"{who} is too old: {TOO_OLD}. Name one in the CC environment variable, such as "
@@ -104,21 +113,28 @@ class Compiler:
         return [*self.command, *level, *_FLAGS, *(f"-m{name}" for name in target.x86_features)]
 
 
-def _run(command: list[str], folder: Path) -> tuple[int, str]:
-    """The exit status of `command`, and its standard error."""
+def _run(commands: Sequence[list[str]], folder: Path) -> str | None:
+    """Run them at the same time. If one fails, it gives the standard error of that."""
     import subprocess  # which a warm start does without
 
-    with forks.postponed:  # a child would hold the pipes open, and they are read to their end
-        process = subprocess.Popen(
-            command,
-            env=os.environ | {"ZIG_LOCAL_CACHE_DIR": str(folder)},  # or zig keeps every kernel
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-        )
-    with process:
-        try:
+    with ExitStack() as stack:
+        processes = []
+        for command in commands:
+            with (
+                forks.postponed
+            ):  # a child would hold the pipes open, and they are read to their end
+                process = subprocess.Popen(
+                    command,
+                    env=os.environ
+                    | {"ZIG_LOCAL_CACHE_DIR": str(folder)},  # or zig keeps every kernel
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                )
+            processes.append(stack.enter_context(process))
+            stack.callback(process.kill)  # if it is interrupted
+        for process in processes:
             said = process.communicate()[1]
-        finally:
-            process.kill()  # if it was interrupted
-    return process.returncode, said.decode(errors="replace")
+            if process.returncode:
+                return said.decode(errors="replace")
+    return None

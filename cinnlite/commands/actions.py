@@ -120,9 +120,8 @@ def _timed(options: Namespace, examples: Examples) -> Iterator[tuple[Kernel, Any
 def _built(options: Namespace) -> Any:
     examples = Examples(options.arguments, filled=models.is_model(options.subject))
     if models.is_model(options.subject):
-        model, feed = models.loaded(options.subject, examples)
-        kernel = model.kernel(**feed)
-        return kernel.for_target(find_target(options.target)) if options.target else kernel
+        model, feed = models.loaded(options.subject, examples, options.target or "host")
+        return model.kernel(**feed)
     with opened(options.subject) as subject:
         return kernel_of(subject, examples, options.target and find_target(options.target))
 

@@ -16,11 +16,11 @@ def is_model(subject: str) -> bool:
     return subject.strip().lower().endswith(".onnx")
 
 
-def loaded(subject: str, examples: Examples) -> tuple[Any, dict[str, Any]]:
+def loaded(subject: str, examples: Examples, target: str = "host") -> tuple[Any, dict[str, Any]]:
     """The model, and its inputs by name. One of a fixed shape needs no example."""
     if find_spec("onnx") is None:
         raise UsageError('a model needs the extra: pip install "cinnlite[onnx]".')
-    model = import_module("cinnlite.onnx").load(expanduser(subject.strip()))
+    model = import_module("cinnlite.onnx").load(expanduser(subject.strip()), target=target)
     feed = model._feed(examples.args, examples.kwargs)
     for x in (x for x in model.get_inputs() if x.name not in feed):
         if not all(type(n) is int for n in x.shape):

@@ -1,4 +1,4 @@
-"""Passes at load: constants fold, batch norms join their convolutions, and weights are packed.
+"""Passes at load: constants fold, some nodes join those before them, and weights are packed.
 
 Each constant is dropped as soon as nothing reads it, so a model's weights are in memory once.
 """
@@ -43,11 +43,20 @@ def prepare(source: Source, constants: dict[str, Any]) -> Prepared:
         if is_flat and constants.keys() >= {*node.input} - {""}:
             constants |= evaluator.folded(node, constants)
             release(node.input)
-        elif _joins(maker := makers.get("".join(node.input[:1])), node, constants, uses):
+        elif (maker := makers.get("".join(node.input[:1]))) and _joins(
+            maker, node, constants, uses
+        ):
             constants |= _joined(maker, node, constants)
             release([*maker.input[1:], *node.input[1:]])
             maker.input[1:], maker.output[0] = _names_for(node), node.output[0]
             uses.update(maker.input[1:])
+        elif (total := _sum_of_powers(node, makers, uses)) is not None:
+            nodes.remove(powers := makers[total.input[0]])
+            total.op_type, total.input[0], total.output[0] = (
+                "ReduceLogSumExp",
+                powers.input[0],
+                *node.output,
+            )
         else:
             nodes.append(own := type(node)())
             own.CopyFrom(node)
@@ -93,6 +102,13 @@ def _joined(conv: Any, norm: Any, constants: dict[str, Any]) -> dict[str, Any]:
         factor = scale / np.sqrt(variance + _attributes(norm).get("epsilon", 1e-5))
         both = weights * along(factor, 0, weights.ndim), (bias - mean) * factor + shift
         return dict(zip(_names_for(norm), (lasting(x, weights.dtype) for x in both), strict=True))
+
+
+def _sum_of_powers(log: Any, makers: dict[str, Any], uses: Counter[str]) -> Any:
+    """The ReduceSum, if `log` is its Log, and it is of an Exp. As one they lose no small terms."""
+    total = makers.get(log.input[0]) if _is(log, "Log") and uses[log.input[0]] == 1 else None
+    is_sum = total is not None and _is(total, "ReduceSum") and uses[total.input[0]] == 1
+    return total if total and is_sum and _is(makers.get(total.input[0]), "Exp") else None
 
 
 def _names_for(norm: Any) -> list[str]:

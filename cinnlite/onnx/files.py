@@ -109,7 +109,8 @@ class Source:
         if not FIRST_OPSET <= opsets.get("", FIRST_OPSET) <= onnx.defs.onnx_opset_version():
             old = [x for x in nodes_in(graph.node) if not is_as_in(FIRST_OPSET, x, opsets)]
             yield from (f"{x.op_type} of opset {opsets['']}" for x in old)
-        for owner in graph, *self.proto.functions:
+        owners: list[Any] = [graph, *self.proto.functions]
+        for owner in owners:
             own = opsets if owner is graph else {**opsets, **opsets_of(owner)}
             for node in nodes_in(owner.node):
                 is_local = (node.domain, node.op_type, node.overload) in self.functions

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
+from inspect import Parameter, Signature
+from keyword import iskeyword
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import onnx
 
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError, TraceError, user_line
+from cinnlite.ir.definition import fresh_name
 from cinnlite.onnx import operators  # noqa: F401, which fills the table
 from cinnlite.onnx.constants import Prepared, prepare
 from cinnlite.onnx.files import Source
@@ -178,7 +182,7 @@ class _Compiled(Jitted):
 
     def with_weights(self, *inputs: Any) -> ModelKernel:
         variant, every = self._standalone(tuple(np.asarray(x, order="C") for x in inputs), {})
-        return ModelKernel(variant.kernel, every[len(inputs) :])
+        return ModelKernel(variant.kernel, len(inputs), every[len(inputs) :])
 
     def _fail_as_python(self, error: BaseException, args: Any, kwargs: Any) -> Any:
         """A model never falls back on NumPy."""
@@ -192,6 +196,9 @@ class _Forward(Wrapper):
         self._source, self.target, self._prepared = source, target, prepared
         self._free, self._fixed = free, fixed
         self._function, self.__name__, self.__qualname__ = print, source.name, source.name
+        self.__signature__ = Signature(
+            [Parameter(x, Parameter.POSITIONAL_ONLY) for x in _titles(free)]
+        )
 
     def _around(self, function: Any) -> Any:
         return self
@@ -204,6 +211,17 @@ class _Forward(Wrapper):
         except UnknownError as error:
             raise _FixError(*error.args, evaluator.origins(error.value)) from None
         return as_results(results, inputs)
+
+
+def _titles(names: Sequence[str]) -> list[str]:
+    """What a kernel calls the inputs of those names."""
+    found = list[str]()
+    for name in names:
+        word = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
+        found.append(
+            fresh_name(word if word.isidentifier() and not iskeyword(word) else "input", found)
+        )
+    return found
 
 
 def _on(target: Target, function: Callable[..., T], *arguments: Any) -> T:

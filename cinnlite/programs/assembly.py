@@ -133,7 +133,7 @@ def assemble(traced: Recorded) -> Program:
         graph=None if graph.loops or graph.controls else (inputs, results),
         objects=tuple(traced.objects),
     )
-    return skew(program)
+    return program if traced.cuts else skew(program)
 
 
 def _owned(outputs: Sequence[Stage], taken: set[Stage]) -> list[Stage]:

@@ -95,6 +95,12 @@ class Kernel:
 
     def export(self, folder: str | os.PathLike[str]) -> tuple[Path, ...]:
         """Write a .c and a .h that compile alone into `folder`, and return their paths."""
+        return self._export(folder, {})
+
+    def _export(
+        self, folder: str | os.PathLike[str], weights: Mapping[int, Any]
+    ) -> tuple[Path, ...]:
+        """`weights` has the values of some inputs, by their numbers, which go into a third file."""
         from cinnlite.codegen.export import export
 
         for extern in self._program.externs:
@@ -112,7 +118,7 @@ class Kernel:
         if self._sites:
             chosen = dict(enumerate(own.schedules))
             own = replace(own, program=without_callbacks(self._program), chosen=chosen)
-        return export(self.name, own.printer(), dtypes, folder, handed)
+        return export(self.name, own.printer(), dtypes, folder, handed, weights)
 
     def __repr__(self) -> str:
         return f"<kernel {self._signature}>"

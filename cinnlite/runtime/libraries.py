@@ -18,14 +18,16 @@ from cinnlite.target import TARGETS, Target, cpu_features
 _process: dict[str, Any] = {}  # holds the one runtime library
 
 
-def of_program(program: Program, key: object, target: Target, source: Callable[[], str]) -> Any:
+def of_program(
+    program: Program, key: object, target: Target, source: Callable[[], list[str]]
+) -> Any:
     """`key` covers all that `source` depends on, which is called only if the cache lacks it."""
     linked = [str(mkl.load())] if any(map(mkl.is_used, program.definitions)) else []
     if any(extern.routine.draws and extern.routine.native for extern in program.externs):
         linked.append(str(import_module("numpy.random._generator").__file__))
     with ExitStack() as helpers:
 
-        def on_a_miss() -> str:
+        def on_a_miss() -> list[str]:
             if "runtime" not in _process:  # which the cache may lack too
                 with suppress(RuntimeError):  # no thread can start once Python has begun to exit
                     from concurrent.futures import ThreadPoolExecutor
@@ -62,10 +64,10 @@ def compiled_loop(ufunc: Any, types: str) -> list[int]:
 def runtime() -> Any:
     """The library that all kernels share: the thread pool, call backs, and the replay of calls."""
 
-    def source() -> str:
+    def source() -> list[str]:
         from cinnlite.codegen.source import runtime_source
 
-        return runtime_source()
+        return [runtime_source()]
 
     if "runtime" not in _process:
         library = _compiled("runtime", TARGETS["portable"], source)
@@ -73,7 +75,7 @@ def runtime() -> Any:
     return _process["runtime"]
 
 
-def _compiled(key: object, target: Target, source: Callable[[], str], *linked: str) -> bytes:
+def _compiled(key: object, target: Target, source: Callable[[], list[str]], *linked: str) -> bytes:
     compiler = Compiler.find()
     return cache.fetch(
         (key, sorted(cpu_features()), linked, compiler.identity(target)),

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial, update_wrapper
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -130,6 +131,18 @@ class Jitted(Wrapper):
         """The time of each step of that kernel. No array, state or generator is changed."""
         variant, inputs = self._standalone(args, kwargs)
         return variant.kernel.profile(*inputs)
+
+    def export(
+        self, folder: str | os.PathLike[str], /, *args: Any, **kwargs: Any
+    ) -> tuple[Path, ...]:
+        """Export that kernel, with a file of the arrays that it now reads from outside."""
+        variant, inputs = self._standalone(args, kwargs)
+        if variant.constants is None:
+            raise TraceError(
+                f"{user_line()}: {self._name} assigns to what it reads from outside, which a file "
+                "would not follow. Export its .kernel(...), which takes those arrays as inputs."
+            )
+        return variant.kernel._export(folder, {n: inputs[n] for n in variant.constants})
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else _Method(self, instance)
@@ -373,6 +386,12 @@ class _Method(partial[Any]):
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         assert isinstance(self.func, Jitted)
         return self.func.profile(*self.args, *args, **kwargs)
+
+    def export(
+        self, folder: str | os.PathLike[str], /, *args: Any, **kwargs: Any
+    ) -> tuple[Path, ...]:
+        assert isinstance(self.func, Jitted)
+        return self.func.export(folder, *self.args, *args, **kwargs)
 
 
 _ALIVE: weakref.WeakSet[Jitted] = weakref.WeakSet()

@@ -108,6 +108,7 @@ class Input:
     labels: frozenset[str] = frozenset()
     parameter: str = ""  # if it is an argument
     memory: Memory | None = None
+    is_fresh: bool = False  # whether a call of the script's makes it anew each time
 
     @property
     def is_written(self) -> bool:

@@ -469,6 +469,7 @@ class Tracer(Hooks):
             shape = [shape[d] for d in order or range(value.ndim)]
             parameter = "" if labels else place.parameter
             its = self.new_input(place.title, shape, value.dtype, code, lying, labels, parameter)
+            its.is_fresh = place.role is Role.FRESH
             its.memory = Memory(its.tensor, is_argument=True, born=0)
             its.memory.is_swapped = not value.dtype.isnative
             self._inputs_by_elements[elements_of(lying)] = its

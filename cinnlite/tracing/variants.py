@@ -102,6 +102,12 @@ class Variant:
         self.is_general = self.is_resized or trace.resizer.has_any_length
         self.is_short = trace.resizer.is_short
         self.has_captured = any(x.memory and x.labels for x in inputs)
+        #: The numbers of the inputs that it only reads from outside. None if it assigns to state.
+        self.constants = (
+            None
+            if stores
+            else [n for n, x in enumerate(inputs) if x.labels and not (x.is_written or x.is_fresh)]
+        )
         self.has_frozen = any(type(x) is ConstantArray for _, x, _ in trace.arrays)
 
         recovery = Recovery(trace, function, inputs, can_fail=bool(graph.checks or order))

@@ -14,10 +14,9 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from tqdm import tqdm
-
 from cinnlite.driver import Compilation
 from cinnlite.errors import CompileError, Error, OutOfMemoryError, ScheduleError
+from cinnlite.progress import Bar
 from cinnlite.runtime.arguments import Signature, Sizes
 from cinnlite.runtime.kernel import Kernel
 from cinnlite.runtime.profiling import Lap, lap, timed
@@ -39,10 +38,6 @@ class Candidate(NamedTuple):
     state: State
     kernel: Kernel
     cost: float  # its time, as a multiple of the default's
-
-
-class Bar(tqdm):  # type: ignore[type-arg]
-    monitor_interval = 0  # the monitor's thread would outlive the bar, and make a later fork warn
 
 
 def search(

@@ -36,8 +36,8 @@ def is_short(axes: Sequence[Axis]) -> bool:
 
 
 def _panel(read: Read, axis: Axis) -> int:
-    """The width of the input's panels, if `axis` runs across each of them in turn. Else 0."""
-    width = read.stage.is_input and read.indices and read.stage.shape[-1].constant
+    """The width of a tensor's panels, if `axis` runs across each of them in turn. Else 0."""
+    width = read.indices and read.stage.shape[-1].constant
     own = [index for index in read.indices if axis in index.free]
     is_cut = width and read.indices[-1] is poly(axis) % width
     return width if width and is_cut and own[:-1] == [poly(axis) // width] else 0
@@ -117,7 +117,7 @@ class Accesses:
         return SCATTERED if others else step
 
     def panel(self, lanes: Axis) -> int:
-        """The vectors in a panel, if a sum reads an input that is packed in such along `lanes`."""
+        """The vectors in a panel, if a sum reads a tensor that is packed in such along `lanes`."""
         widths = (_panel(read, lanes) for read in self.reads if self.folded and lanes in self.data)
         return next((width // self.lanes for width in widths if width % self.lanes == 0 < width), 0)
 

@@ -141,10 +141,12 @@ class Candidates:
         model, found = self.model, dict[Blocking, None]()
         tiles, size = -(-model.columns // model.width), model.right.dtype.bytes
         groups = {_evenly(tiles, 1 << n) * model.width for n in range(8)}
+        groups = {model.width} if model.makes_panels else groups
         packings = [Packing.NONE] * model.is_dense + [Packing.OWN]
         packings += [Packing.SHARED] * self.may_share
         packings = [Packing.NONE] if model.is_in_panels else packings
         counts = (1, 2, 8, 16, MANY_TASKS, 2 * MANY_TASKS) if self.is_root and not rows else (1,)
+        counts = (1,) if model.makes_panels else counts
         for columns, count in product(sorted(groups), counts):
             wanted = -(-count // (model.batch * -(-model.columns // columns)))
             most = MAX_OWN // (columns * self.accesses.write.dtype.bytes)

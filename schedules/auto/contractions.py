@@ -36,6 +36,11 @@ def tile_contraction(loops: Loops) -> None:
     if loops.is_root:
         *blocks, io = loops.split(io, blocking.rows // height)
     outer, within = ([*outer, *blocks], [groups]) if whole_rows else ([*outer, groups, *blocks], [])
+    if model.makes_panels and loops.is_root and not whole_rows:
+        *outer, last = [loop for loop in outer if loop not in (groups, *blocks)] or [groups]
+        outer, within = (
+            ([groups, *outer], [last, *blocks]) if last is not groups else ([groups], blocks)
+        )
 
     folded = [loops.of[a] for a in accesses.folded]
     depth = product(a.extent for a in accesses.folded)

@@ -216,6 +216,8 @@ class BlockingModel:
         self.is_whole = accesses.is_whole(tile.rows)
         self.is_dense = abs(accesses.stride(self.right, tile.lanes)) <= 1
         self.is_in_panels = bool(accesses.panel(tile.lanes))
+        #: Whether they are computed. Each task then makes its own, for all of a batch's last axis.
+        self.makes_panels = self.is_in_panels and not self.right.stage.is_input
         self.weights = accesses.bytes[self.right.stage]
         self.right_is_across, self.left_is_across = map(accesses.is_across, (self.right, self.left))
 

@@ -31,7 +31,7 @@ def tile(loops: Loops) -> None:
     cut_long_reduction(loops)
     _turn_operands(loops)
     accesses, best = loops.accesses, loops.candidates.tile
-    if best is not None and not accesses.folded:
+    if best is not None and not accesses.folded and not accesses.stacked:
         axis = _start_of_run(accesses, best.lanes)
         best = best if axis is best.lanes else Tile(axis)
     outer = [loops.of[a] for a in accesses.data if not best or a is not best.lanes]
@@ -46,7 +46,9 @@ def tile(loops: Loops) -> None:
         _across_panels(loops, best, outer, folded)
     elif (stacked := accesses.stacked) and best.lanes is accesses.data[-1]:
         outer.remove(loops.of[stacked])
-        loops.s.vectorize(loops.of[best.lanes])
+        loops.s.vectorize(
+            loops.of[best.lanes], 1 + (accesses.extents[best.lanes] == 2 * accesses.lanes)
+        )
         arrange_blocks(loops, outer, loops.of[best.lanes], [loops.of[stacked]])
         loops.s.unroll(loops.of[stacked])
     else:

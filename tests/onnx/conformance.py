@@ -18,7 +18,7 @@ from cinnlite.onnx import backend
 
 #: These are outside ONNX's tolerance, and the manual says why.
 KNOWN = re.compile(
-    "logsoftmax_small.*expanded|attention_4d_causal_fp16|geglu_tanh|dft_inverse"
+    "attention_4d_causal_fp16|geglu_tanh|dft_inverse"
     "|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 )
 

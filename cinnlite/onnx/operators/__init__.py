@@ -3,6 +3,7 @@
 from cinnlite.onnx.operators import (
     control,
     convolutions,
+    detection,
     elementwise,
     indexing,
     layers,
@@ -18,6 +19,7 @@ from cinnlite.onnx.operators import (
 __all__ = [
     "control",
     "convolutions",
+    "detection",
     "elementwise",
     "indexing",
     "layers",

@@ -25,8 +25,9 @@ def by_panels(x: Any, panels: Any, count: int, batch: int = 0) -> Any:
     """
     width, inner = panels.shape[-1], panels.shape[batch + 1 : -1]
 
-    def product(x: Tensor) -> Tensor:
-        weights, lead = current().capture(panels, True), x.shape[: x.ndim - batch - len(inner)]
+    def product(x: Tensor, given: Any) -> Tensor:
+        weights = given if type(given) is Tensor else current().capture(given, True)
+        lead = x.shape[: x.ndim - batch - len(inner)]
 
         def element(row: Any, *others: Any) -> Any:
             (*items, column), steps = others, [*map(reduce_axis, inner)]
@@ -35,7 +36,7 @@ def by_panels(x: Any, panels: Any, count: int, batch: int = 0) -> Any:
 
         return compute((math.prod(lead), *panels.shape[:batch], count), element)
 
-    return emitted(product, x)
+    return emitted(product, x, panels)
 
 
 def unravelled(row: Any, lead: Sequence[Any]) -> list[Any]:

@@ -18,11 +18,16 @@ def limit(dtype: np.dtype[Any], is_greatest: bool) -> Any:
     return is_greatest if dtype.kind == "b" else np.inf if is_greatest else -np.inf
 
 
+def _log_of_sum(shifted: Any, axis: Any) -> Any:
+    """Of the powers of values whose greatest is 0. Its power is kept out of the sum's rounding."""
+    ties = (shifted == 0).sum(axis, shifted.dtype, keepdims=True) - 1  # each is 1, beside the first
+    return np.log1p(np.where(shifted == 0, 0, np.exp(shifted)).sum(axis, keepdims=True) + ties)
+
+
 def _log_sum_exp(x: Any, axis: Any, keepdims: bool) -> Any:
     x = x if x.dtype.kind == "f" else x.astype(float)
     top = np.max(x, axis, keepdims=True, initial=-np.inf)
-    top = np.where(np.isfinite(top), top, 0)
-    y = top + np.log(np.sum(np.exp(x - top), axis, keepdims=True))
+    y = np.where(np.isfinite(top), top + _log_of_sum(x - top, axis), top)
     return y if keepdims else np.squeeze(y, axis)
 
 
@@ -86,10 +91,7 @@ def _softmax(x: Any, axis: int) -> Any:
 
 def _log_softmax(x: Any, axis: int) -> Any:
     shifted = x - x.max(axis, keepdims=True)
-    ties = (shifted == 0).sum(axis, x.dtype, keepdims=True) - 1  # each is 1, beside the first
-    return shifted - np.log1p(
-        np.where(shifted == 0, 0, np.exp(shifted)).sum(axis, keepdims=True) + ties
-    )
+    return shifted - _log_of_sum(shifted, axis)
 
 
 def _hardmax(x: Any, axis: int) -> Any:

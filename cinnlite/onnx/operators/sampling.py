@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from cinnlite.onnx.operators.windows import windows
 from cinnlite.onnx.registry import Trait, operator
 from cinnlite.onnx.values import along, bounded, lifted, listed
 
@@ -117,9 +119,60 @@ def grid_sample(x: Any, grid: Any, align_corners: int, mode: str, padding_mode: 
             own.append((np.clip(place, 0, n - 1).astype(np.int64), weight))
         taps.append(own)
     images, batch = np.moveaxis(lifted(x, grid), 1, -1), along(np.arange(len(x)), 0, grid.ndim - 1)
+    return np.moveaxis(_blended(images, [batch], taps), -1, 1).astype(x.dtype)
+
+
+def _blended(images: Any, items: Sequence[Any], taps: Sequence[Sequence[tuple[Any, Any]]]) -> Any:
+    """Of the pixels of `items`. `taps` has places and weights for each axis of an image."""
     corners = (zip(*corner, strict=True) for corner in itertools.product(*taps))
     terms = (
-        images[batch, *places] * reduce(np.multiply, weights)[..., None]
+        images[*items, *places] * reduce(np.multiply, weights)[..., None]
         for places, weights in corners
     )
-    return np.moveaxis(reduce(np.add, terms), -1, 1).astype(x.dtype)
+    return reduce(np.add, terms)
+
+
+@operator("DeformConv", Trait.WIDE)
+def deformed_convolution(
+    x: Any,
+    weights: Any,
+    offsets: Any,
+    bias: Any = None,
+    mask: Any = None,
+    *,
+    group: int,
+    offset_group: int,
+    kernel_shape: Any = None,
+    **how: Any,
+) -> Any:
+    """Each tap of each window is sampled at an offset of its own."""
+    n, image, rank = len(x), [*map(int, x.shape[2:])], x.ndim - 2
+    own, lengths = windows(image, weights.shape[2:], **how), [*map(int, offsets.shape[2:])]
+    if lengths != [
+        (m + w.before + w.after - w.span) // w.stride + 1 for m, w in zip(image, own, strict=True)
+    ]:
+        raise ValueError(f"offsets of shape {offsets.shape} are not one for each window")
+    grid = np.indices(bounded([*(w.length for w in own), *lengths])).reshape(2 * rank, -1, *lengths)
+    moves, taps = offsets.reshape(n, offset_group, grid.shape[1], rank, *lengths), []
+    for d, (m, w) in enumerate(zip(image, own, strict=True)):
+        at = moves[:, :, :, d] + (
+            grid[d] * w.dilation + grid[rank + d] * w.stride - w.before
+        ).astype(x.dtype)
+        sides = (np.floor(at) + step for step in (0, 1))
+        taps.append(
+            [
+                (
+                    np.clip(p, 0, m - 1).astype(np.int64),
+                    np.where((p < 0) | (p >= m), 0, _weight(p - at, 1)),
+                )
+                for p in sides
+            ]
+        )
+    images = np.moveaxis(lifted(x, offsets).reshape(n, offset_group, -1, *image), 2, -1)
+    seen = _blended(
+        images, [along(np.arange(m), d, rank + 3) for d, m in enumerate((n, offset_group))], taps
+    )
+    seen = seen if mask is None else seen * mask.reshape(*seen.shape[:-1], 1)
+    seen = np.moveaxis(seen, -1, 2).reshape(n, group, -1, math.prod(lengths))
+    y = (weights.reshape(group, len(weights) // group, -1) @ seen).reshape(n, -1, *lengths)
+    return y if bias is None else y + along(bias, 1, y.ndim)

@@ -5,7 +5,9 @@ Those are of polynomials at six points. That is a quarter as many, by four times
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -17,15 +19,33 @@ from cinnlite.onnx.layouts import Panels, Rows
 from cinnlite.onnx.operators.products import by_panels
 from cinnlite.onnx.operators.windows import Window, patches
 from cinnlite.onnx.values import emitted, to_last
+from cinnlite.tracing.operands import array
+from cinnlite.tracing.trace import current
 
 #: The points are 0, these with either sign, and infinity. Pairs share most of their arithmetic.
 A, B = 0.625, 1.5
 POINTS = np.array([0, A, -A, B, -B])
+#: What takes a filter to its values at the points, over the denominators of their interpolation.
+TO_POINTS = np.vstack(
+    [
+        np.vander(POINTS, 3, increasing=True)
+        / (POINTS[:, None] - POINTS + np.eye(5)).prod(1)[:, None],
+        [0, 0, 1],
+    ]
+)
+#: The values of so many filters are kept. Those of more are found in each call, a panel at a time.
+MOST_KEPT = 2**16
+LEAST_TILES = 8
 
 
 def pays(x: Rows, weights: Panels, own: Sequence[Window]) -> bool:
-    is_large = all(type(n) is int and n >= 12 for n in x.lead[1:])
-    return [w[:3] for w in own] == [(3, 1, 1)] * 2 and is_large and min(weights.shape[:2]) >= 32
+    """A batch of any size is taken to be a few."""
+    batch, *image = x.lead
+    if [w[:3] for w in own] != [(3, 1, 1)] * 2 or min(weights.shape[:2]) < 32:
+        return False
+    tiles = math.prod(-(-n // 4) if type(n) is int else LEAST_TILES for n in image)
+    is_large = all(type(n) is not int or n >= 7 for n in image)
+    return is_large and tiles * (batch if type(batch) is int else 2) >= LEAST_TILES
 
 
 def _inward(d: Sequence[Expr]) -> list[Expr]:
@@ -50,20 +70,40 @@ def _outward(m: Sequence[Expr]) -> list[Expr]:
 
 def _along(x: Tensor, axis: int, count: int, transform: Callable[[Any], list[Expr]]) -> Tensor:
     def element(*at: Any) -> Any:
-        *others, value = transform([x[*at[:axis], n, *at[axis + 1 :]]._expr for n in range(6)])
-        for n in reversed(range(count - 1)):
-            value = select((at[axis] <= n)._expr, others[n], value)
-        return Scalar(value)
+        return _chosen(
+            at[axis], transform([x[*at[:axis], n, *at[axis + 1 :]]._expr for n in range(6)])
+        )
 
     return compute((*x.shape[:axis], count, *x.shape[axis + 1 :]), element)
 
 
+def _at_points(panels: Any) -> Tensor:
+    table, weights = array(TO_POINTS.astype(panels.dtype)), current().capture(panels, True)
+
+    def element(a: Any, b: Any, panel: Any, *at: Any) -> Any:
+        def column(s: int) -> Expr:
+            terms = [(weights[panel, r, s, *at]._expr, table[a, r]._expr) for r in range(3)]
+            return muladd(*terms[2], muladd(*terms[1], mul(*terms[0])))
+
+        g = [*map(column, range(3))]
+        pairs = [muladd(g[1], v, muladd(g[2], w, g[0] * u)) for u, v, w in TO_POINTS[1:5].tolist()]
+        return _chosen(b, [g[0] * TO_POINTS[0, 0].item(), *pairs, g[2]])
+
+    return compute((6, 6, len(panels), *panels.shape[3:]), element)
+
+
+def _chosen(index: Any, values: Sequence[Expr]) -> Scalar:
+    value = values[-1]
+    for n in reversed(range(len(values) - 1)):
+        value = select((index <= n)._expr, values[n], value)
+    return Scalar(value)
+
+
 def _filters(weights: Panels) -> Any:
-    """Their values at the points, over the denominators of Lagrange's interpolation."""
+    if math.prod(weights.shape[:2]) > MOST_KEPT:
+        return emitted(_at_points, weights.array)
     if "winograd" not in weights.forms:
-        gaps = (POINTS[:, None] - POINTS + np.eye(5)).prod(1, keepdims=True)
-        values = np.vstack([np.vander(POINTS, 3, increasing=True) / gaps, [0, 0, 1]])
-        both, (count, _, _, *panel) = np.kron(values, values), weights.array.shape
+        both, (count, _, _, *panel) = np.kron(TO_POINTS, TO_POINTS), weights.array.shape
         with to_last((6, 6, count, *panel), weights.array.dtype) as filters:
             for n, each in enumerate(weights.array):
                 filters[:, :, n] = (both @ each.reshape(9, -1)).reshape(6, 6, *panel)
