@@ -4,7 +4,7 @@ SCHEDULES ?= 5000
 SWEEPS = tests/tracing/test_every_function.py tests/tracing/test_routines.py \
 	tests/gradients/test_definitions.py tests/gradients/test_numpy.py tests/gradients/test_loops.py
 
-.PHONY: test-dask test-avx512 test-neon test-install demo minilm generate classify test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils fuzz-gradients test-onnx test-sweeps
+.PHONY: test-dask test-avx512 test-neon test-install demo minilm generate classify test test-all test-long lint bench bench-functions sweep fuzz fuzz-sanitized fuzz-writes fuzz-state fuzz-control fuzz-stencils fuzz-gradients fuzz-networks test-onnx test-sweeps
 .PRECIOUS: .venv/%/ready
 
 demo: .venv/demo/ready  ## make demo PICTURE=photo.jpg
@@ -44,6 +44,9 @@ test-dask: .venv/test-all/ready  ## more than the workers can hold, a killed wor
 
 test-onnx: .venv/test/ready  ## all of ONNX's own node tests
 	.venv/test/bin/python -m tests.onnx.conformance
+
+fuzz-networks: .venv/test-all/ready
+	.venv/test-all/bin/python -m tests.onnx.networks 0 300
 
 test-install: .venv/test/ready  ## from a wheel and from the last commit, into clean environments
 	.venv/test/bin/python -m pytest -q tests/slow/installs.py

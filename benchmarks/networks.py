@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 TOKENS = 128
+TINY = 64, 128, 64, 10  # the widths of a dense network with random weights
 HUB = {
     "resnet18": "microsoft/resnet-18",
     "resnet50": "microsoft/resnet-50",
@@ -20,6 +22,8 @@ HUB = {
 def inputs(name: str, batch: int) -> dict[str, Any]:
     """For distilgpt2, those of one step after a prompt."""
     rng = np.random.default_rng(0)
+    if name == "tiny":
+        return {"x": rng.standard_normal((batch, TINY[0]), "f4")}
     if name == "distilgpt2":
         pasts = {f"past.{n}": rng.standard_normal((batch, 12, 32, 64), "f4") for n in range(12)}
         return {"ids": rng.integers(0, 50_000, (batch, 1))} | pasts
@@ -41,6 +45,11 @@ def exported(name: str, folder: Path) -> Path:
     import torch
     import transformers
 
+    if name == "tiny":
+        layers = [x for ends in pairwise(TINY) for x in (torch.nn.Linear(*ends), torch.nn.ReLU())]
+        how = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "dynamo": False}
+        torch.onnx.export(torch.nn.Sequential(*layers[:-1]), (torch.ones(2, TINY[0]),), path, **how)
+        return path
     kind = (
         transformers.AutoModel if name == "minilm" else transformers.AutoModelForImageClassification
     )

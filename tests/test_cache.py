@@ -228,3 +228,23 @@ def test_a_missing_or_broken_compiler(variable, value, words, cache, monkeypatch
     monkeypatch.setenv(variable, value)
     with pytest.raises(cl.CompileError, match=words):
         add(1)
+
+
+def test_a_long_program_is_compiled_in_parts(monkeypatch, tmp_path):
+    def function(x):
+        for n in range(1, 6):
+            x[n:] = np.sqrt(x[n:]) + x[0] * n if n % 2 else np.sin(x[n:] * x[1])
+            x[:, n] = x[:, : n + 1].sum(1) if n < 3 else x[:, n:].max(1)
+        return x
+
+    counts, compile_them = [], Compiler.compile
+    monkeypatch.setattr(
+        Compiler, "compile", lambda *a: counts.append(len(a[1])) or compile_them(*a)
+    )
+    monkeypatch.setattr("cinnlite.codegen.source.LEAST_UNIT", 1000)
+    monkeypatch.setattr("cinnlite.driver.get_num_threads", lambda: 3)
+    monkeypatch.setenv("CINNLITE_CACHE_DIR", str(tmp_path))
+    x = np.random.default_rng(0).random((600, 600)) / 10
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(cl.jit(function)(x.copy()), function(x), 1e-9)
+    assert max(counts) > 1

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
 from functools import partial
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from cinnlite.errors import (
     TraceError,
 )
 from cinnlite.onnx.files import MAX_DEPTH, Source, domain_of, opsets_of, schema_of
-from cinnlite.onnx.layouts import Panels, Rows, aligned, plain
+from cinnlite.onnx.layouts import Panels, Rows, aligned, as_they_lie, plain
 from cinnlite.onnx.registry import OPERATORS, Trait
 from cinnlite.onnx.sizes import TAKE_SIZES, as_data, is_sizes, on_sizes
 from cinnlite.onnx.steps import Steps
@@ -107,7 +108,7 @@ class Evaluator:
                 keywords = {
                     name: self._attribute(x, scope, opsets, given) for name, x in attributes.items()
                 }
-                extra = {"version": opsets[""], "outputs": len(node.output)}
+                extra = {"version": opsets[""], "outputs": len(node.output), "place": index}
                 if node.op_type != "Shape":
                     self._steps.note(OPERATORS[node.op_type], inputs)
                 return _applied(node.op_type, inputs, keywords, extra)
@@ -153,12 +154,12 @@ class Evaluator:
 
 def _applied(name: str, inputs: list[Any], keywords: dict[str, Any], extra: Any) -> list[Any]:
     its = OPERATORS[name]
+    keywords |= {key: x for key, x in extra.items() if key in its.parameters}
     if any(map(is_sizes, inputs)):
         if (found := on_sizes(name, its.function, inputs, keywords)) is not None:
             return [found]
         first = TAKE_SIZES.get(name, len(inputs))
         inputs = [*map(as_data, inputs[:first]), *inputs[first:]]
-    keywords |= {key: x for key, x in extra.items() if key in its.parameters}
     like, axis = None, 1 if Trait.CHANNELS_LAST in its.traits else -1
     if Trait.POINTWISE in its.traits:
         inputs, like = aligned(inputs)
@@ -172,6 +173,9 @@ def _applied(name: str, inputs: list[Any], keywords: dict[str, Any], extra: Any)
         ]
         inputs.insert(0, rows if Trait.ROWS in its.traits else rows.whole)
         like = None if Trait.ROWS in its.traits else rows
+    elif Trait.ALONG in its.traits:
+        inputs, like = as_they_lie(inputs, len(inputs) if name == "Concat" else 1)
+        keywords |= {"place": like.place} if like else {}
     elif name != "Shape":
         inputs = [*map(plain, inputs)]
     narrow = inputs[0].dtype if Trait.WIDE in its.traits and is_narrow(inputs[0]) else None
@@ -182,9 +186,8 @@ def _applied(name: str, inputs: list[Any], keywords: dict[str, Any], extra: Any)
     results = list(found) if type(found) in (tuple, list) else [found]
     if narrow is not None:
         results = [y.astype(narrow) if y.dtype == np.float32 else y for y in results]
-    if like:
-        y = results[0]
-        results[0] = Rows(y, like.lead if y.ndim < like.ndim else y.shape[:-1], like.axis)
+    for n, y in enumerate(results[: len(results) if Trait.ALONG in its.traits else 1]):
+        results[n] = like.holding(y) if like else y
     return [plain(y) if type(y) is Rows and is_known(y.array) else y for y in results]
 
 

@@ -65,6 +65,15 @@ class Rows:
         x = self.array
         return x if x.ndim == 2 else x.reshape(math.prod(self.lead), x.shape[-1])
 
+    def place(self, axis: int) -> int:
+        """Where that axis of the value lies in `whole`."""
+        own, axis = range(self.ndim)[self.axis], range(self.ndim)[axis]
+        return self.ndim - 1 if axis == own else axis - (axis > own)
+
+    def holding(self, array: Any) -> Rows:
+        """Another value in this layout."""
+        return Rows(array, self.lead if array.ndim < self.ndim else array.shape[:-1], self.axis)
+
     def astype(self, dtype: Any) -> Rows:
         return Rows(self.array.astype(dtype), self.lead, self.axis)
 
@@ -138,6 +147,13 @@ def aligned(operands: Sequence[Any]) -> tuple[list[Any], Rows | None]:
     own = [x if x is None or not x.ndim else rows(x) for x in operands]
     merges = first.is_merged and all(is_like(x.lead) for x in own if type(x) is Rows)
     return [(x.matrix if merges else x.whole) if type(x) is Rows else x for x in own], first
+
+
+def as_they_lie(operands: Sequence[Any], count: int) -> tuple[list[Any], Rows | None]:
+    """The first `count` of them in the layout of an image that is among those, and that image."""
+    first = next((x for x in operands[:count] if type(x) is Rows and x.axis == 1), None)
+    own = [Rows.of(x, 1).whole for x in operands[:count]] if first else []
+    return [*own, *map(plain, operands[len(own) :])], first
 
 
 def _moved(x: Any, source: int, destination: int) -> Any:

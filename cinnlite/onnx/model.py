@@ -184,6 +184,9 @@ class _Compiled(Jitted):
         variant, every = self._standalone(tuple(np.asarray(x, order="C") for x in inputs), {})
         return ModelKernel(variant.kernel, len(inputs), every[len(inputs) :])
 
+    def _advice(self) -> str:
+        return "One of its operators needs that as a constant. Pad the inputs to a few shapes."
+
     def _fail_as_python(self, error: BaseException, args: Any, kwargs: Any) -> Any:
         """A model never falls back on NumPy."""
         raise error

@@ -68,7 +68,15 @@ MOVES = dict.fromkeys(["Gather", "Identity", "Reshape", "Slice", "Squeeze", "Uns
     "Concat": 99
 }
 #: These take sizes as they are, from that operand on.
-TAKE_SIZES = {"ConstantOfShape": 0, "Range": 0, "Expand": 1, "Reshape": 1, "Slice": 1, "Tile": 1}
+TAKE_SIZES = {
+    "ConstantOfShape": 0,
+    "Range": 0,
+    "Expand": 1,
+    "Reshape": 1,
+    "Resize": 3,
+    "Slice": 1,
+    "Tile": 1,
+}
 
 
 def on_sizes(name: str, function: Any, arrays: Sequence[Any], keywords: Any) -> Any:

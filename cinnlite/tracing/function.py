@@ -287,12 +287,16 @@ class Jitted(Wrapper):
             causes = self._history.causes.most_common(1)
             warnings.warn(
                 f"{self._name} has been traced {MANY_TRACES} times, as "
-                f"{causes[0][0] if causes else 'what it reads'} keeps changing. Use a number that "
-                "varies only in arithmetic, ranges and shapes. With dynamic=, a refusal shows "
-                "what needs a length as a constant.",
+                f"{causes[0][0] if causes else 'what it reads'} keeps changing. {self._advice()}",
                 RuntimeWarning,
                 stacklevel=4,
             )
+
+    def _advice(self) -> str:
+        return (
+            "Use a number that varies only in arithmetic, ranges and shapes. With dynamic=, a "
+            "refusal shows what needs a length as a constant."
+        )
 
     def _trace(
         self, args: Any, kwargs: Any, journal: Journal, history: History, assumed: Assumptions

@@ -168,3 +168,34 @@ def test_the_header_warns_of_partial_writes_only_with_indices(tmp_path):
     for where, warns in [(3, False), (np.arange(2), True)]:
         header = put.kernel(np.ones(9), where).export(tmp_path)[1].read_text()
         assert ("unless a later step" in header) == warns
+
+
+@needs("gcc")
+def test_captured_arrays_go_into_a_file(tmp_path, rng):
+    first, second = rng.normal(size=(20, 9)).T, rng.normal(size=(20, 7)).astype(">f8")
+    counts = np.zeros(70)
+
+    @cl.jit
+    def layers(weights):
+        counts[:] += 1
+        return np.tanh(weights @ first) @ second + rng.normal(size=7)
+
+    source, header, data = layers.export(tmp_path, x := rng.normal(size=9))
+    assert "const void *weights_2, double *out" in " ".join(header.read_text().split())
+    succeeds(["gcc", "-O2", "-shared", "-fPIC", source, "-lm", "-o", tmp_path / "a.so"])
+    noise, y, memory = np.arange(7.0), np.empty(7), np.fromfile(data, np.uint8)
+    pointers = (ctypes.c_void_p(a.ctypes.data) for a in (x, counts, noise, memory, y))
+    assert ctypes.CDLL(str(tmp_path / "a.so")).layers(*pointers) == 0
+    np.testing.assert_allclose(y, np.tanh(x @ first) @ second + noise)
+    assert (counts == 1).all()
+
+
+def test_a_function_that_assigns_to_its_state_has_no_such_file(tmp_path):
+    state = {"w": np.ones(99)}
+
+    @cl.jit
+    def step(x):
+        state["w"] = state["w"] - x
+
+    with pytest.raises(cl.TraceError, match="assigns"):
+        step.export(tmp_path, np.ones(99))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import onnx
@@ -49,6 +50,7 @@ def test_the_session(tmp_path):
 
 def test_wrong_inputs_are_named():
     model, x = load(dense()), normal(3, 4)
+    model(x)  # so that its kernel is tried first
     for call, message in [
         (lambda: model(X=x), r"\['x'\].*\['X'\]"),
         (lambda: model(x, x), "each of its inputs once"),
@@ -71,7 +73,7 @@ def test_results_are_the_callers_own():
 
 def test_bad_files(tmp_path):
     whole = dense().SerializeToString()
-    for model in b"", whole[:-300], b"<html>", tmp_path / "absent.onnx", tmp_path:
+    for model in b"", b"\xff" * 99, whole[:-300], b"<html>", tmp_path / "absent.onnx", tmp_path:
         with pytest.raises(cl.Error, match="cannot be read"):
             load(model)
     text = "g (float[2] x) => (float[2] y) { a = own.Odd(x)  y = RandomNormalLike(a) }"
@@ -196,30 +198,106 @@ MAIN = r"""
 #include <stdio.h>
 #include <stdlib.h>
 #include "model.h"
-#include "model.weights.h"
 
-int main(void) {
-    void *memory = malloc(MODEL_WEIGHTS_BYTES);
+int main(int argc, char **argv) {
+    void *memory = malloc(CINNLITE_MODEL_WEIGHTS_BYTES);
     float x[4] = {1, 2, 3, 4}, y[32], z[32];
-    if (!fread(memory, MODEL_WEIGHTS_BYTES, 1, fopen("model.weights", "rb"))) return 1;
-    return model(x, MODEL_WEIGHTS(memory), y, z) || !fwrite(z, sizeof z, 1, stdout);
+    if (!fread(memory, CINNLITE_MODEL_WEIGHTS_BYTES, 1, fopen(argv[argc - 1], "rb"))) return 1;
+    return -model(x, memory, y, z) || !fwrite(z, sizeof z, 1, stdout);
 }
 """
 
 
 @pytest.mark.needs("gcc")
-def test_exported_with_its_weights(tmp_path):
-    kernel = load(dense()).kernel(x := np.float32([[1, 2, 3, 4]]))
+@pytest.mark.parametrize("target", ["host", "portable"])
+def test_exported_with_its_weights(tmp_path, target):
+    kernel = load(dense(), target=target).kernel(x := np.float32([[1, 2, 3, 4]]))
     assert kernel.export(tmp_path) == kernel.export(tmp_path)
+    assert "int model(const float *x, const void *weights, " in (tmp_path / "model.h").read_text()
     (tmp_path / "main.c").write_text(MAIN)
     command = "gcc -O2 -Wall -Werror main.c model.c -lm -pthread"
     subprocess.run(command.split(), cwd=tmp_path, check=True)
-    got = np.frombuffer(subprocess.check_output("./a.out", cwd=tmp_path), "f4")
+    got = np.frombuffer(subprocess.check_output(["./a.out", "model.weights"], cwd=tmp_path), "f4")
     np.testing.assert_array_equal(got, kernel(x)[1][0])
     np.testing.assert_allclose(got, np.maximum(x[0] @ normal(4, 32) + normal(32), 0), 1e-5)
+
+    load(dense(), target=target).kernel(normal(2, 4)).export(tmp_path / "other")
+    assert subprocess.run(["./a.out", "other/model.weights"], cwd=tmp_path, check=False).returncode
     (tmp_path / "model.weights").write_text("mine")
+    (tmp_path / "model.c").unlink()
     with pytest.raises(cl.Error, match="not written by cinnlite"):
         kernel.export(tmp_path)
+    assert not (tmp_path / "model.c").exists()
+
+
+def test_weights_are_held_once_for_all_kernels():
+    model = load(
+        parsed("g (float[n, 64] x) => (float[n, 40] y) { y = MatMul(x, w) }", w=normal(64, 40))
+    )
+    (first,), (second,) = (model.kernel(normal(n, 64))._weights.values() for n in (1, 2))
+    assert np.shares_memory(first, second)
+    assert first.ctypes.data % 64 == 0
+
+
+def test_the_key_of_a_kernel_has_no_weights():
+    text = "g (float[1, 64] x) => (float[1, 32] y) { y = MatMul(x, w) }"
+    kernels = (
+        load(parsed(text, w=w)).kernel(normal(1, 64))
+        for w in (normal(64, 32), np.ones((64, 32), "f4"))
+    )
+    assert len({ascii(kernel._kernel._compilation.key) for kernel in kernels}) == 1
+
+
+def test_a_weight_with_several_uses():
+    text = """g (float[3, 32] x, int64[2] k) => (float[3, 32] a, float[3, 32] b, float[2, 32] c) {
+        a = MatMul(x, w)  b = Gemm<transB = 1>(x, w)  c = Gather(w, k) }"""
+    agree(parsed(text, w=normal(32, 32)), normal(3, 32), np.array([5, -1]))
+
+
+def test_a_weight_that_is_also_an_input_may_be_replaced():
+    text = "g (float[1, 4] x, float[4, 16] w) => (float[1, 16] y) { v = Neg(w)  y = MatMul(x, v) }"
+    model, x = load(parsed(text, w=normal(4, 16))), normal(1, 4)
+    for w, named in (
+        (normal(4, 16), {}),
+        (1 + normal(4, 16), {"w": 1 + normal(4, 16)}),
+        (normal(4, 16), {}),
+    ):
+        np.testing.assert_allclose(model(x, **named), -x @ w, 1e-5, 1e-6)
+    with pytest.raises(cl.Error, match="inputs are"):
+        load(dense())(x, w=normal(4, 32))
+
+
+def test_a_batch_norm_leaves_a_convolution_that_others_read():
+    text = """g (float[1, 3, 4] x) => (float[1, 16, 4] a, float[1, 16, 4] b, float[1, 16, 4] c) {
+        a = Conv(x, w)  b = BatchNormalization(a, v, v, v, p)
+        d = Conv(x, w, v)  c = BatchNormalization<epsilon = 0.5>(d, v, p, v, p) }"""
+    agree(parsed(text, w=normal(16, 3, 1), v=normal(16), p=normal(16) ** 2 + 1), normal(1, 3, 4))
+
+
+@pytest.mark.long
+def test_filters_too_many_to_keep_at_winograds_points():
+    text = """g (float[2, 264, 7, 8] x) => (float[2, 260, 7, 8] y) {
+        y = Conv<pads = [1, 1, 1, 1]>(x, w) }"""
+    agree(parsed(text, w=normal(260, 264, 3, 3)), normal(2, 264, 7, 8), reference=runtime)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [0, 2, 4, 17])
+def test_random_networks(seed):
+    pytest.importorskip("tests.onnx.networks").check_network(seed)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_what_pytorch_exports(dynamo, tmp_path):
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(32, 4, 48, activation="gelu", batch_first=True)
+    module = torch.nn.Sequential(torch.nn.Conv1d(5, 32, 3), torch.nn.BatchNorm1d(32), layer).eval()
+    x, path = torch.randn(2, 5, 34), tmp_path / "model.onnx"
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module, (x,), path, dynamo=dynamo)
+    np.testing.assert_allclose(load(path)(x.numpy()), module(x).detach().numpy(), 0, 1e-5)
 
 
 @pytest.mark.long
@@ -231,6 +309,6 @@ def test_the_command_line(tmp_path):
 
     (tmp_path / "m.ONNX").write_bytes(dense().SerializeToString())
     assert "give an example of the input 'x'" in run("explain")
-    assert "m.weights.h" in run("emit", "x=float32[8,4]", "--out", "c", "--target", "portable")
+    assert "m.weights" in run("emit", "x=float32[8,4]", "--out", "c", "--target", "portable")
     assert "onnxruntime" in run("bench", "float32[8,4]", "--seconds", "0.1")
     assert "Schedule" in run("tune", "float32[8,4]", "--seconds", "1")

@@ -1,5 +1,7 @@
 """Operators where they are delicate, and a sample of ONNX's own tests."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,13 @@ DELICATE = [
     ("Resize", [TENS, None, None, [2]], {"nearest_mode": "round_prefer_ceil"}, [20, 40]),
     ("Resize", [TENS[:3], None, [1.5]], {}, [10, 10, 20, 30]),
     ("Resize", [TENS[:2], None, [2.0]], {"nearest_mode": "floor"}, [10, 10, 10, 20]),
+    ("Gather", [MATRIX, -1], {"axis": 1}, [-2, 4]),
+    (
+        "ReduceLogSumExp",
+        [[[-np.inf, -np.inf], [np.inf, 0]], [1]],
+        {"keepdims": 0},
+        [-np.inf, np.inf],
+    ),
     ("Div", [[-9, 9], [2, -4]], {}, [-4, -2]),
     ("Mod", [[-9, 9], [2, -4]], {}, [1, -3]),
     ("Mod", [[-9, 9], [2, -4]], {"fmod": 1}, [-1, 1]),
@@ -67,6 +76,14 @@ def test_a_sample_of_onnxs_own(part):
     found = {name: verdict(cases()[name]) for name in names}
     assert not {name: text for name, text in found.items() if text.startswith("wrong")}
     assert [*found.values()].count("passed") > 0.75 * len(names)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "pattern", ["nonmax.*two_classes", "roialign_aligned_true", "deform_conv_with_mask"]
+)
+def test_detection(pattern):
+    assert {verdict(x) for name, x in cases().items() if re.search(pattern, name)} == {"passed"}
 
 
 def test_the_manuals_table_is_current():

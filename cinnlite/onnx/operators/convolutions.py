@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import reduce
-from operator import and_
+from itertools import chain
+from operator import and_, mul
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from cinnlite.onnx.operators.layers import IMAGE
 from cinnlite.onnx.operators.products import axis_to_pack, by_panels, packed, unravelled
 from cinnlite.onnx.operators.windows import Window, given_windows, halves, patches, windows
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import bounded, emitted, is_known, lasting, lifted
+from cinnlite.onnx.values import bounded, emitted, is_known, lasting, lifted, sliced
 
 
 def _filter_axis(weights: Any, attributes: Any) -> int | None:
@@ -107,27 +108,43 @@ def transposed_convolution(
     pads: Any = None,
     strides: Any = None,
 ) -> Any:
-    """The convolution of an image with zeros between its points, by weights turned round."""
+    """A convolution with channels for each place within a stride, which are then interleaved."""
     rank, own, cuts = x.ndim - 2, [], []
-    for d, w in enumerate(given_windows(weights.shape[2:], strides, dilations, pads)):
-        n = int(x.shape[d + 1])
-        whole = (n - 1) * w.stride + w.span + (output_padding[d] if output_padding else 0)
+    given, (depth, count) = (
+        given_windows(weights.shape[2:], strides, dilations, pads),
+        weights.shape[:2],
+    )
+    for d, (n, w) in enumerate(zip(x.shape[1:-1], given, strict=True)):
+        extra = w.span - w.stride + (output_padding[d] if output_padding else 0)  # beyond n strides
         if output_shape or auto_pad.startswith("SAME"):
-            wanted = output_shape[d - rank] if output_shape else n * w.stride
-            w = w._replace(**halves(max(whole - wanted, 0), auto_pad == "SAME_UPPER"))
-            w = w._replace(after=whole - wanted - w.before)
-        x = _spaced(x, d + 1, w.stride)
-        after = max(whole - w.after - n * w.stride, 0)
-        own.append(Window(w.length, 1, w.dilation, w.span - 1, after))
-        cuts.append(slice(w.before, whole - w.after))
-    turned = np.flip(weights, (*range(2, rank + 2),)).reshape(group, -1, *weights.shape[1:])
-    turned = turned.swapaxes(1, 2).reshape(-1, len(weights) // group, *weights.shape[2:])
-    y = convolved(Rows(x, x.shape[:-1], 1), turned, own, group).whole[:, *cuts]
-    return y if bias is None else y + bias
+            spare = extra + (int(n) * w.stride - output_shape[d - rank] if output_shape else 0)
+            w = w._replace(**halves(max(spare, 0), auto_pad == "SAME_UPPER"))
+            w = w._replace(after=spare - w.before)
+        taps = -(-w.span // w.stride)
+        weights = _spaced(weights, d + 2, w.dilation, taps * w.stride)
+        own.append(Window(taps, 1, 1, taps - 1, max(-((w.after - extra) // w.stride), 0)))
+        cuts.append(slice(w.before, n * w.stride + extra - w.after))
+    phases, lengths = [w.stride for w in given], [w.length for w in own]
+    parts = weights.reshape(
+        group, depth // group, count, *chain(*zip(lengths, phases, strict=True))
+    )
+    steps = range(3, parts.ndim, 2)
+    turned = np.flip(parts, (*steps,)).transpose(0, *(d + 1 for d in steps), 2, 1, *steps)
+    y = convolved(
+        Rows(x, x.shape[:-1], 1), turned.reshape(-1, depth // group, *lengths), own, group
+    )
+    n, *image = y.lead
+    order = chain(*((d + 1, d + rank + 2) for d in range(rank)))
+    z = y.array.reshape(*y.lead, group, *phases, count).transpose(0, *order, rank + 1, -1)
+    z = z.reshape(n, *map(mul, image, phases), group * count)[:, *cuts]
+    return z if bias is None else z + bias
 
 
-def _spaced(x: Any, axis: int, stride: int) -> Any:
-    bounded([*x.shape, stride], x)
-    widths = [(0, (stride - 1) * (d == axis + 1)) for d in range(x.ndim + 1)]
-    shape = [n * stride if d == axis else n for d, n in enumerate(x.shape)]
-    return np.pad(np.expand_dims(x, axis + 1), widths).reshape(shape)
+def _spaced(x: Any, axis: int, step: int, length: int) -> Any:
+    """With zeros between its elements along that axis, and after them up to `length`."""
+    bounded([x.size // max(x.shape[axis], 1), length + step], x)
+    widths = [(0, (step - 1) * (d == axis + 1)) for d in range(x.ndim + 1)]
+    shape = [n * step if d == axis else n for d, n in enumerate(x.shape)]
+    x = np.pad(np.expand_dims(x, axis + 1), widths).reshape(shape)
+    x = np.pad(x, [(0, max(length - n, 0) * (d == axis)) for d, n in enumerate(shape)])
+    return sliced(x, axis, slice(length))

@@ -76,9 +76,9 @@ def scatter_tuples(x: Any, indices: Any, updates: Any, reduction: str = "none") 
 
 @operator("TensorScatter")
 def update_cache(cache: Any, update: Any, starts: Any = None, *, axis: int, mode: str) -> Any:
-    steps = np.arange(update.shape[axis]) + (0 if starts is None else starts[:, None])
+    steps = made(np.arange, update.shape[axis]) + (0 if starts is None else starts[:, None])
     steps = steps % cache.shape[axis] if mode == "circular" else steps
-    places = np.arange(len(cache))[:, None], steps
+    places = made(np.arange, cache.shape[0])[:, None], steps
     old, new = (np.moveaxis(x, axis, 1) for x in (cache, update))
     return np.moveaxis(_scattered(old, places, new, "none"), 1, axis)
 
@@ -93,7 +93,7 @@ def one_hot(indices: Any, depth: Any, values: Any, axis: int, version: int) -> A
 
 @operator("ReverseSequence")
 def reverse_sequence(x: Any, lengths: Any, batch_axis: int, time_axis: int) -> Any:
-    steps = along(np.arange(x.shape[time_axis]), time_axis, 2)
+    steps = along(made(np.arange, x.shape[time_axis]), time_axis, 2)
     lengths = along(lengths, batch_axis, 2)
     return lifted(x, lengths)[
         _places(np.where(steps < lengths, lengths - 1 - steps, steps), time_axis)

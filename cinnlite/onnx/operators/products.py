@@ -14,7 +14,7 @@ from cinnlite.lang.reducers import reduce_axis
 from cinnlite.lang.tensor import Tensor
 from cinnlite.onnx.layouts import Panels, Rows, panel_width, plain
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import bounded, emitted, is_known
+from cinnlite.onnx.values import bounded, emitted, is_known, lifted
 from cinnlite.tracing.trace import current
 
 
@@ -93,8 +93,13 @@ def gemm(
     a = Rows.of(a.whole.swapaxes(-1, -2), -1) if transA and a.ndim > 1 else a
     y = matrix_product(a, b, transB).whole
     y = y if alpha == 1 else alpha * y
-    y = y if c is None or beta == 0 else y + np.broadcast_to(c if beta == 1 else beta * c, y.shape)
+    y = y if c is None or beta == 0 else y + _bias(c if beta == 1 else beta * c, y)
     return y if y.dtype == a.dtype else y.astype(a.dtype)
+
+
+def _bias(c: Any, y: Any) -> Any:
+    """It may stretch to `y`, and not the other way."""
+    return np.broadcast_to(lifted(c, *y.shape), y.shape)
 
 
 @operator("Einsum", Trait.WIDE)

@@ -11,7 +11,7 @@ import numpy as np
 from cinnlite.onnx.operators.control import scan
 from cinnlite.onnx.operators.products import product
 from cinnlite.onnx.registry import OPERATORS, Trait, operator
-from cinnlite.onnx.values import own_array
+from cinnlite.onnx.values import lifted, own_array
 
 Activations = Sequence[Callable[..., Any]]
 #: The alpha and beta of each activation that has them, if none are given.
@@ -73,7 +73,7 @@ def _layer(
             pairs = zip(new, states, strict=True)
             return [np.where(counts, *pair) for pair in pairs], [np.where(counts, new[0], 0)]
 
-        zeros = np.zeros((int(x.shape[1]), size), x.dtype)
+        zeros = np.broadcast_to(lifted(np.zeros((), x.dtype), x.shape[1]), (x.shape[1], size))
         starts = [zeros if h is None else h[:, d] if layout else h[d] for h in firsts]
         *lasts, rows = scan(step, x.shape[0], starts)
         return [rows[::order], *lasts]

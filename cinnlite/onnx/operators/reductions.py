@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import along, listed, number, sliced
+from cinnlite.onnx.values import along, listed, made, number, sliced
 
 
 def limit(dtype: np.dtype[Any], is_greatest: bool) -> Any:
@@ -77,7 +77,7 @@ operator("CumProd", Trait.WIDE)(partial(_scan, np.multiply))
 
 def _over_rows(function: Any, x: Any, axis: int, version: int) -> Any:
     """Before opset 13, the axes from `axis` on are one."""
-    if not x.size:
+    if any(type(n) is int and not n for n in x.shape):
         return x
     if version >= 13:
         return function(x, axis)
@@ -95,7 +95,7 @@ def _log_softmax(x: Any, axis: int) -> Any:
 
 
 def _hardmax(x: Any, axis: int) -> Any:
-    places = along(np.arange(x.shape[axis]), axis, x.ndim)
+    places = along(made(np.arange, x.shape[axis]), axis, x.ndim)
     return (places == x.argmax(axis, keepdims=True)).astype(x.dtype)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from cinnlite.onnx.operators.windows import windows
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import along, bounded, lifted, listed
+from cinnlite.onnx.values import along, bounded, is_known, lifted, listed, made
 
 _ROUNDINGS = {
     "floor": np.floor,
@@ -34,7 +34,7 @@ def _weight(distance: Any, radius: int, a: float = -0.75) -> Any:
 
 def _sources(mode: str, n: int, count: int, scale: float, start: float, end: float) -> Any:
     """Where each of `count` new points lies among the `n` old ones."""
-    x, spans = np.arange(count), max(count - 1, 1)
+    x, spans = made(np.arange, count), count - 1 if count > 1 else 1
     centred = (x + 0.5) / scale - 0.5
     return {
         "half_pixel": centred,
@@ -48,21 +48,24 @@ def _sources(mode: str, n: int, count: int, scale: float, start: float, end: flo
     }[mode]
 
 
-@operator("Resize Upsample", Trait.WIDE)
-def resize(x: Any, *inputs: Any, mode: str, axes: Any = None, **how: Any) -> Any:
+@operator("Resize Upsample", Trait.WIDE | Trait.ALONG)
+def resize(x: Any, *inputs: Any, mode: str, place: Any, axes: Any = None, **how: Any) -> Any:
     if "nearest_mode" not in how:  # before opset 11
         inputs = None, *(inputs or [how["scales"]])
         how = {"coordinate_transformation_mode": "asymmetric"}
     roi, scales, sizes = map(listed, (*inputs, None, None)[:3])
-    axes = axes or range(x.ndim)
+    axes = [*map(place, axes or range(x.ndim))]
     lengths, policy = (
-        [int(x.shape[d]) for d in axes],
+        [x.shape[d] for d in axes],
         how.get("keep_aspect_ratio_policy", "stretch"),
     )
     if not sizes:
-        sizes = [int(np.float32(n) * np.float32(s)) for n, s in zip(lengths, scales, strict=True)]
+        sizes = [
+            n * int(s) if s == int(s) else int(np.float32(int(n)) * np.float32(s))
+            for n, s in zip(lengths, scales, strict=True)
+        ]
     else:
-        scales = [m / n if n else 1 for n, m in zip(lengths, sizes, strict=True)]
+        scales = [1 if n == m or n == 0 else m / n for n, m in zip(lengths, sizes, strict=True)]
         if policy != "stretch":
             scales = [{"not_larger": min, "not_smaller": max}[policy](scales)] * len(scales)
             sizes = [int(n * scales[0] + 0.5) for n in lengths]
@@ -71,7 +74,7 @@ def resize(x: Any, *inputs: Any, mode: str, axes: Any = None, **how: Any) -> Any
     for k, (axis, n, count, scale) in enumerate(zip(axes, lengths, sizes, scales, strict=True)):
         crops = (mapping := how["coordinate_transformation_mode"]) == "tf_crop_and_resize"
         ends = (roi[k], roi[k + len(axes)]) if crops else (0, 1)
-        if (count, scale, *ends) != (n, 1, 0, 1):
+        if count != n or (scale, *ends) != (1, 0, 1):
             at = _sources(mapping, n, bounded([count])[0], scale, *ends)
             y = _resampled(y, axis, at, scale, mode, **how)
             if crops:
@@ -82,10 +85,10 @@ def resize(x: Any, *inputs: Any, mode: str, axes: Any = None, **how: Any) -> Any
 
 
 def _resampled(x: Any, axis: int, at: Any, scale: float, mode: str, **how: Any) -> Any:
-    n = int(x.shape[axis])
+    x, n = lifted(x, at), x.shape[axis]
     if mode == "nearest":
-        rounding: Any = _ROUNDINGS[how.get("nearest_mode", "ceil" if scale < 1 else "floor")]
-        return np.take(x, np.clip(rounding(at), 0, n - 1).astype(int), axis)
+        rounding: Any = _ROUNDINGS[how.get("nearest_mode") or ("ceil" if scale < 1 else "floor")]
+        return _taken(x, np.clip(rounding(at), 0, n - 1).astype(int), axis)
     radius, shrink = {"linear": 1, "cubic": 2}[mode], min(scale, 1) if how.get("antialias") else 1
     reach = math.ceil(radius / shrink)
     places = np.floor(at).astype(int) + np.arange(1 - reach, reach + 1)[:, None]
@@ -99,6 +102,19 @@ def _resampled(x: Any, axis: int, at: Any, scale: float, mode: str, **how: Any) 
     return reduce(np.add, terms)
 
 
+def _taken(x: Any, places: Any, axis: int) -> Any:
+    """Where it repeats each element, it needs no table."""
+    n = x.shape[axis]
+    if (
+        is_known(places)
+        and type(n) is int
+        and n
+        and np.array_equal(places, np.arange(n).repeat(len(places) // n))
+    ):
+        return np.repeat(x, len(places) // n, axis)
+    return np.take(x, places, axis)
+
+
 def _reflected(at: Any, low: float, high: float) -> Any:
     return high - abs((at - low) % (2 * (high - low)) - (high - low)) if high > low else at * 0
 
@@ -106,7 +122,7 @@ def _reflected(at: Any, low: float, high: float) -> Any:
 @operator("GridSample", Trait.WIDE)
 def grid_sample(x: Any, grid: Any, align_corners: int, mode: str, padding_mode: str) -> Any:
     radius, taps = {"nearest": 0, "linear": 1, "cubic": 2}[mode.removeprefix("bi")], []
-    for d, n in enumerate(map(int, x.shape[2:])):
+    for d, n in enumerate(x.shape[2:]):
         low, high = (0, n - 1) if align_corners else (-0.5, n - 0.5)
         at = (grid[..., -1 - d] + 1) * (high - low) / 2 + low
         first, own = np.floor(at) if radius else np.rint(at), []
@@ -118,7 +134,10 @@ def grid_sample(x: Any, grid: Any, align_corners: int, mode: str, padding_mode: 
             place = _reflected(place, low, high) if padding_mode == "reflection" else place
             own.append((np.clip(place, 0, n - 1).astype(np.int64), weight))
         taps.append(own)
-    images, batch = np.moveaxis(lifted(x, grid), 1, -1), along(np.arange(len(x)), 0, grid.ndim - 1)
+    images, batch = (
+        np.moveaxis(lifted(x, grid), 1, -1),
+        along(made(np.arange, x.shape[0]), 0, grid.ndim - 1),
+    )
     return np.moveaxis(_blended(images, [batch], taps), -1, 1).astype(x.dtype)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cinnlite.onnx.registry import operator
+from cinnlite.onnx.registry import Trait, operator
 from cinnlite.onnx.sizes import is_sizes, sizes
 from cinnlite.onnx.values import (
     bounded,
@@ -122,25 +122,28 @@ def tile(x: Any, repeats: Any) -> Any:
     return np.tile(lifted(x, *listed(repeats)), listed(repeats))
 
 
-@operator("Concat")
-def concatenate(*xs: Any, axis: int) -> Any:
+@operator("Concat", Trait.ALONG)
+def concatenate(*xs: Any, axis: int, place: Any) -> Any:
     bounded([sum(x.size for x in xs)], *xs)
-    return np.concatenate(xs, axis)
+    return np.concatenate(xs, place(axis))
 
 
-@operator("Split")
-def split(x: Any, split: Any = None, *, axis: int, outputs: int, num_outputs: int = 0) -> Any:
+@operator("Split", Trait.ALONG)
+def split(
+    x: Any, split: Any = None, *, axis: int, outputs: int, place: Any, num_outputs: int = 0
+) -> Any:
+    axis = place(axis)
     lengths = listed(split) or [-(-x.shape[axis] // outputs)] * outputs
     if listed(split) and (sum(lengths) != x.shape[axis] or min(lengths) < 0):
         raise ValueError(f"the lengths {lengths} do not make up {x.shape[axis]}")
     return [sliced(x, axis, slice(*ends)) for ends in pairwise(accumulate(lengths, initial=0))]
 
 
-@operator("Slice")
-def cut(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
+@operator("Slice", Trait.ALONG)
+def cut(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None, *, place: Any) -> Any:
     starts = listed(starts)
     axes, steps = listed(axes) or range(len(starts)), listed(steps) or [1] * len(starts)
-    for axis, start, end, step in zip(axes, starts, listed(ends), steps, strict=True):
+    for axis, start, end, step in zip(map(place, axes), starts, listed(ends), steps, strict=True):
         if step < 0:  # Python would take nothing from before the first element
             start = max(int(start), -int(x.shape[axis]))
         is_open = step > 0 and type(end) is int and end >= 2**48
@@ -148,11 +151,11 @@ def cut(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> 
     return x
 
 
-@operator("Pad")
-def pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str) -> Any:
+@operator("Pad", Trait.ALONG)
+def pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str, place: Any) -> Any:
     pads, widths = listed(pads), [(0, 0)] * x.ndim
     ends = pads[: len(pads) // 2], pads[len(pads) // 2 :]
-    for axis, before, after in zip(listed(axes) or range(x.ndim), *ends, strict=True):
+    for axis, before, after in zip(map(place, listed(axes) or range(x.ndim)), *ends, strict=True):
         n = x.shape[axis]
         x = sliced(x, axis, slice(max(-before, 0), after if after < 0 else None))
         widths[axis] = max(before, 0), max(after, 0)

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from cinnlite.onnx.operators.layers import IMAGE
 from cinnlite.onnx.operators.reductions import limit
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import bounded, lifted, listed
+from cinnlite.onnx.values import along, bounded, lifted, listed
 
 
 class Window(NamedTuple):
@@ -47,6 +47,11 @@ def halves(total: int, is_upper: bool) -> dict[str, int]:
     return {"before": before, "after": total - before}
 
 
+def _remainder(n: Any, divisor: int) -> int:
+    """A kernel for many sizes serves those that have the same."""
+    return n % divisor if type(n) is int else next(r for r in range(divisor) if n % divisor == r)
+
+
 def windows(
     image: Sequence[Any],
     kernel_shape: Sequence[int],
@@ -59,14 +64,13 @@ def windows(
     found = []
     for n, w in zip(image, given_windows(kernel_shape, strides, dilations, pads), strict=True):
         if auto_pad.startswith("SAME"):
-            total = max((-(-int(n) // w.stride) - 1) * w.stride + w.span - int(n), 0)
+            total = max(w.span - (_remainder(n, w.stride) or w.stride), 0)
             w = w._replace(**halves(total, auto_pad == "SAME_UPPER"))
         elif auto_pad == "VALID":
             w = w._replace(before=0, after=0)
         elif ceil_mode:
-            room = int(n) + w.before + w.after - w.span
-            last = -(-room // w.stride) * w.stride
-            w = w._replace(overhang=last - room) if last < int(n) + w.before else w
+            overhang = (w.span - w.before - w.after - _remainder(n, w.stride)) % w.stride
+            w = w._replace(overhang=overhang * (w.after + overhang < w.span))
         found.append(w)
     return found
 
@@ -109,9 +113,11 @@ def average_pool(x: Any, *, count_include_pad: int, **how: Any) -> Any:
     for d, (n, w) in enumerate(zip(x.shape[1:-1], own, strict=True)):
         if count_include_pad:
             n, w = n + w.before + w.after, w._replace(before=0, after=0)
-        is_full = not (w.before or w.after or w.overhang)
-        each = w.length if is_full else patches(np.ones((1, int(n), 1), x.dtype), [w]).sum(-1)
-        counts = counts * (each if is_full else np.reshape(each, (-1, *[1] * (len(own) - d))))
+        each: Any = w.length
+        if w.before or w.after or w.overhang:
+            ones = np.broadcast_to(lifted(np.ones((), x.dtype), n), (1, n, 1))
+            each = along(patches(ones, [w]).sum(-1), d + 1, x.ndim)
+        counts = counts * each
     return patches(x, own).sum(_taps(own)) / counts
 
 

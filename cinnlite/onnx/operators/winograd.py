@@ -114,7 +114,8 @@ def _filters(weights: Panels) -> Any:
 def convolved(x: Any, weights: Panels, own: Sequence[Window]) -> Rows:
     lengths = [n + w.before + w.after - 2 for n, w in zip(x.shape[1:3], own, strict=True)]
     tiles = [
-        w._replace(length=6, stride=4, overhang=-n % 4) for n, w in zip(lengths, own, strict=True)
+        w._replace(length=6, stride=4, overhang=-n % 4 if type(n) is int else 3)
+        for n, w in zip(lengths, own, strict=True)
     ]
     seen, count = np.moveaxis(patches(x, tiles), 3, -1), weights.shape[0]
     n, down, across = seen.shape[:3]
