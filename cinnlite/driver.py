@@ -37,14 +37,19 @@ class Compilation:
     fast_math: bool = False
     #: The schedules that were written or tuned, by the number of their definition.
     chosen: Mapping[int, State] = field(default_factory=dict)
+    is_modest: bool = False  # whether its sizes are likely to be small
 
     @cached_property
     def schedules(self) -> list[State]:
         """One for each definition."""
         if len(self.chosen) < len(self.program.definitions):
+            from cinnlite.schedules.analysis.typical import Typical
             from cinnlite.schedules.auto import schedule_automatically
         return [
-            self.chosen.get(n) or schedule_automatically(definition, self.target)
+            self.chosen.get(n)
+            or schedule_automatically(
+                definition, self.target, None, Typical.of(definition, self.is_modest)
+            )
             for n, definition in enumerate(self.program.definitions)
         ]
 
@@ -81,7 +86,7 @@ class Compilation:
         from cinnlite.schedules.polls import with_polls
 
         polled = with_polls(self.program, self.function)
-        return library_units(Printer(polled, self.name, self.target), most)
+        return library_units(Printer(polled, self.name, self.target, is_loaded=True), most)
 
     def library(self) -> Any:
         """From the cache, or else compiled. A target that cannot run here gets None."""
@@ -112,4 +117,5 @@ class Compilation:
         if self.program.lowered:
             return self.source
         primitives = sorted((n, state.primitives) for n, state in self.chosen.items())
-        return self.program.fingerprint, primitives, self.name, self.target, self.fast_math
+        options = self.target, self.fast_math, self.is_modest
+        return self.program.fingerprint, primitives, self.name, *options

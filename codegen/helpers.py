@@ -45,6 +45,7 @@ _MACROS = {
     "LIKELY": "#define LIKELY(condition) __builtin_expect(condition, 1)",
     "RARELY": "#define RARELY(condition) __builtin_expect_with_probability(condition, 1, 0)",
     "cinnlite_allocate": ALLOCATE,
+    "cinnlite_borrow": "void *cinnlite_borrow(uint64_t), cinnlite_return(void *, uint64_t);",
     "RESERVE": """\
 /* Room for n elements in a. If there is none, a is freed. */
 #define RESERVE(a, room, n) (__builtin_expect((n) <= room, 1) \\

@@ -77,7 +77,11 @@ class CParameter(NamedTuple):
 class Printer:
     """Prints `function` as `static int <name>_kernel(arguments, [parallel_for, threads])`."""
 
-    def __init__(self, function: Function, name: str, target: Target) -> None:
+    def __init__(
+        self, function: Function, name: str, target: Target, is_loaded: bool = False
+    ) -> None:
+        """One that `is_loaded` by Python can call the library that all kernels share."""
+        self._is_loaded = is_loaded
         self.function, self.name, self.target = function, public_identifier(name), target
         self.helpers, self.names = Helpers(target), Names()
         self.expressions = Expressions(self.helpers, self.names)
@@ -132,13 +136,22 @@ class Printer:
             heap = self.names.declare(function, "heap")
             scratch = self.names.declare(SCRATCH, SCRATCH.name)
             is_small = function.scratch.constant in range(LARGE_SCRATCH)
-            allocate = "__builtin_malloc" if is_small else self.helpers.macro("cinnlite_allocate")
+            size, free = self.expressions.text(function.scratch + 64), f"__builtin_free({heap});"
+            if is_small:
+                allocate = "__builtin_malloc"
+            elif self._is_loaded:
+                allocate, free = (
+                    self.helpers.macro("cinnlite_borrow"),
+                    f"cinnlite_return({heap}, {size});",
+                )
+            else:
+                allocate = self.helpers.macro("cinnlite_allocate")
             lines += [
-                f"void *{heap} = {allocate}({self.expressions.text(function.scratch + 64)});",
+                f"void *{heap} = {allocate}({size});",
                 f"if (!{heap}) return {OUT_OF_MEMORY};",
                 f"uint8_t *{scratch} = (uint8_t *){heap} + -(uintptr_t){heap} % 64;",
             ]
-            self._cleanup.append(f"__builtin_free({heap});")
+            self._cleanup.append(free)
         lines += self._lines(function.body)
         if any(parameter.buffer.streamed for parameter in function.parameters):
             lines.append("__atomic_thread_fence(__ATOMIC_SEQ_CST); /* after streaming stores */")

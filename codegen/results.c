@@ -51,6 +51,11 @@ static void block_free(void *context, void *data, bytes size) {
     spare.busy = 0;
 }
 
+/* A kernel's scratch memory is such a block too, past the size that the C library would keep. */
+enum { LARGE_SCRATCH = 1 << 24 };
+void *cinnlite_borrow(uint64_t size) { return size < LARGE_SCRATCH ? cinnlite_allocate(size) : block_malloc(0, size); }
+void cinnlite_return(void *data, uint64_t size) { size < LARGE_SCRATCH ? __builtin_free(data) : block_free(0, data, size); }
+
 static void *block_calloc(void *context, bytes count, bytes size) {
     void *data = block_malloc(context, count * size);
     return data ? __builtin_memset(data, 0, count * size) : 0;

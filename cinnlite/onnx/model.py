@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import onnx
 
+from cinnlite.driver import Compilation
 from cinnlite.errors import ArgumentError, DTypeError, ShapeError, TraceError, user_line
 from cinnlite.ir.definition import fresh_name
 from cinnlite.onnx import operators  # noqa: F401, which fills the table
@@ -21,6 +22,7 @@ from cinnlite.onnx.graphs import Evaluator
 from cinnlite.onnx.kernels import ModelKernel
 from cinnlite.onnx.layouts import TARGET
 from cinnlite.onnx.values import UnknownError, as_results, dtype_of
+from cinnlite.programs.assembly import Recorded, assemble
 from cinnlite.target import Target, find_target
 from cinnlite.tracing.function import Jitted
 from cinnlite.tracing.state.functions import Wrapper
@@ -183,6 +185,9 @@ class _Compiled(Jitted):
     def with_weights(self, *inputs: Any) -> ModelKernel:
         variant, every = self._standalone(tuple(np.asarray(x, order="C") for x in inputs), {})
         return ModelKernel(variant.kernel, len(inputs), every[len(inputs) :])
+
+    def _compilation(self, traced: Recorded) -> Compilation:
+        return Compilation(assemble(traced), self._name, self._target, is_modest=True)
 
     def _advice(self) -> str:
         return "One of its operators needs that as a constant. Pad the inputs to a few shapes."

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import mmap
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from cinnlite.tracing.traced import Traced, value_of
 
 #: No constant that a model computes has more elements.
 MAX_CONSTANT = 2**27
+HUGE_PAGE = 2**21  # bytes
 
 
 class UnknownError(Exception):
@@ -132,7 +133,10 @@ def to_last(shape: Sequence[int], dtype: Any) -> Iterator[Any]:
     if size < mmap.PAGESIZE or np.dtype(dtype).hasobject:
         yield np.zeros(shape, dtype)
     else:
-        yield (values := np.ndarray(shape, dtype, mmap.mmap(-1, size, mmap.MAP_PRIVATE)))
+        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        with suppress(AttributeError, OSError):  # where there are none
+            pages.madvise(mmap.MADV_HUGEPAGE if size >= HUGE_PAGE else mmap.MADV_NORMAL)
+        yield (values := np.ndarray(shape, dtype, pages))
         values.flags.writeable = False
 
 

@@ -107,7 +107,7 @@ class Jitted(Wrapper):
         self._function, self._options = function, (static, dynamic, fast_math)
         self._name = getattr(getattr(function, "func", function), "__name__", "kernel").strip("<>")
         self._parameters = Parameters(function, self._name, static, dynamic)
-        self._history, self._traces, self._target = History(), 0, find_target("host")
+        self._history, self._traces = History(), 0
         self._variants: list[Variant] = []  # the newest first, but those for many sizes last
         self._tuned: list[Variant] = []  # which go before any other
         self._likely: dict[Any, Variant] = {}  # by the shapes of the arguments
@@ -332,7 +332,7 @@ class Jitted(Wrapper):
             return variant
 
     def _compilation(self, traced: Recorded) -> Compilation:
-        return Compilation(assemble(traced), self._name, self._target, self._options[2])
+        return Compilation(assemble(traced), self._name, find_target("host"), self._options[2])
 
     def _build(self, traced: Recorded) -> Kernel:
         key = _key(compilation := self._compilation(traced))

@@ -23,6 +23,7 @@ LONGEST_SUM = 2048
 #: The most bytes of an operand that all tasks share, and of what each task keeps.
 MAX_SHARED, MAX_OWN = 2**23, 2**21
 MANY_TASKS = 64
+MANY_TILES = 16  # of rows, that a task has room for if their number is not known
 
 
 class Candidates:
@@ -147,12 +148,14 @@ class Candidates:
         packings = [Packing.NONE] if model.is_in_panels else packings
         counts = (1, 2, 8, 16, MANY_TASKS, 2 * MANY_TASKS) if self.is_root and not rows else (1,)
         counts = (1,) if model.makes_panels else counts
+        least = model.tile.height * (MANY_TILES if model.is_in_panels and model.may_grow else 1)
         for columns, count in product(sorted(groups), counts):
             wanted = -(-count // (model.batch * -(-model.columns // columns)))
             most = MAX_OWN // (columns * self.accesses.write.dtype.bytes)
             for parts in {1, min(wanted, model.depth // 256) or 1 if may_part else 1}:
                 down = max(-(-wanted // parts), -(-model.rows // most) if self.is_root else 1)
                 height = model.tile.height * -(-model.rows // (model.tile.height * down))
+                height = max(height, least)
                 depth = -(-model.depth // parts)
                 for packing, steps in product(packings, (8, 256, 512, 1024, LONGEST_SUM)):
                     steps = _evenly(depth, steps)

@@ -27,7 +27,7 @@ LONG = 8
 #: With more operations to an element, streaming stores only get in their way.
 BOUND_BY_MEMORY = 24
 MAX_STREAMS = 8
-MANY_TILES = 48  # of rows, of which only the first waits for its weights
+MAX_TILES = 48  # of rows, of which only the first waits for its weights
 MAX_REPEATS = 8  # of the request for one line
 
 Request = tuple[LoopHandle, int]
@@ -88,7 +88,7 @@ def _prefetch_panels(site: Site, placement: Placement, pipeline: Pipeline) -> No
             typical = typical.inside(level.loop._var, level.stop)
         loops = [loop for loop, count in trips.items() if count > 1]
         again = [n for n, loop in enumerate(loops) if loop._var not in read.free]
-        if read.stage.is_input and again and trips[loops[again[-1]]] <= MANY_TILES:
+        if read.stage.is_input and again and trips[loops[again[-1]]] <= MAX_TILES:
             for loop in [k for k in loops[: again[-1]] if k._var in read.free][-1:]:
                 StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(read.stage), loop)
 

@@ -174,6 +174,8 @@ class TileModel:
     def cycles(self, vectors: int, height: int) -> float:
         """For each point and each step of the reduction, with the tiles at the edges."""
         accesses, rows = self.accesses, self.accesses.extents[self.rows] if self.rows else 1
+        if self.is_contraction and self.rows and self.rows.extent.constant is None:
+            rows += -rows % height  # as its edge is only a guess
         count = -(-self.extent // accesses.lanes)
         (down, low), (across, narrow) = divmod(rows, height), divmod(count, vectors)
         total = down * across * self.step(vectors, height)
@@ -214,6 +216,7 @@ class BlockingModel:
         self.right = next(r for r in operands if tile.lanes in r.free and tile.rows not in r.free)
         self.bytes = sum(accesses.bytes[r.stage] for r in (self.left, self.right, accesses.write))
         self.is_whole = accesses.is_whole(tile.rows)
+        self.may_grow = is_root and tile.rows.extent.constant is None
         self.is_dense = abs(accesses.stride(self.right, tile.lanes)) <= 1
         self.is_in_panels = bool(accesses.panel(tile.lanes))
         #: Whether they are computed. Each task then makes its own, for all of a batch's last axis.

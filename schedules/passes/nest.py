@@ -278,7 +278,8 @@ def _spread(offset: Poly, inner: Levels) -> Poly:
     if offset.slope(steps.loop._var) is not poly(width := math.prod(map(_first_trips, within))):
         return offset
     start = substitute(offset, {x.loop._var: ZERO for x in run})
-    share = -(-width // _first_trips(again[-1]))
+    trips = again[-1].stop if find(Size, [again[-1].stop]) else poly(_first_trips(again[-1]))
+    share = (trips + width - 1) // trips
     return start + (steps.stop * again[-1].loop._var + steps.loop._var) * share
 
 

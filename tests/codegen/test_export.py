@@ -182,7 +182,7 @@ def test_captured_arrays_go_into_a_file(tmp_path, rng):
 
     source, header, data = layers.export(tmp_path, x := rng.normal(size=9))
     assert "const void *weights_2, double *out" in " ".join(header.read_text().split())
-    succeeds(["gcc", "-O2", "-shared", "-fPIC", source, "-lm", "-o", tmp_path / "a.so"])
+    succeeds("gcc", "-O2", "-shared", "-fPIC", source, "-lm", "-o", tmp_path / "a.so")
     noise, y, memory = np.arange(7.0), np.empty(7), np.fromfile(data, np.uint8)
     pointers = (ctypes.c_void_p(a.ctypes.data) for a in (x, counts, noise, memory, y))
     assert ctypes.CDLL(str(tmp_path / "a.so")).layers(*pointers) == 0
