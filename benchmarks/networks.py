@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import architectures
+from benchmarks.architectures import ARCHITECTURES
+
 TOKENS = 128
 TINY = 64, 128, 64, 10  # the widths of a dense network with random weights
 HUB = {
@@ -33,10 +36,22 @@ def inputs(name: str, batch: int) -> dict[str, Any]:
     return {"input_ids": ids, "attention_mask": np.ones_like(ids)}
 
 
+def feed_for(path: Path, batch: int) -> dict[str, Any]:
+    """Those of `architectures.py` have one shape."""
+    return (
+        dict(np.load(path.with_suffix(".npz")))
+        if path.stem in ARCHITECTURES
+        else inputs(path.stem, batch)
+    )
+
+
 def exported(name: str, folder: Path) -> Path:
     if (path := folder / f"{name}.onnx").exists():
         return path
     folder.mkdir(parents=True, exist_ok=True)
+    if name in ARCHITECTURES:
+        np.savez(path.with_suffix(".npz"), **architectures.export(name, path))
+        return path
     if name == "distilgpt2":
         from examples.generate import export
 

@@ -36,7 +36,7 @@ def prepared(path: Path, batch: int, engine: str) -> Any:
         model = module.InferenceSession(path, options)
     else:
         model = module.load(path)
-    return partial(model.run, None, networks.inputs(path.stem, batch))
+    return partial(model.run, None, networks.feed_for(path, batch))
 
 
 def first_call(path: Path, batch: int, engine: str) -> tuple[Any, float]:
@@ -77,14 +77,15 @@ def compared(path: Path, batch: int, rounds: int) -> tuple[float, list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.time_models", description=__doc__)
-    parser.add_argument("names", nargs="*", choices=[[], *networks.HUB, "tiny"], metavar="model")
+    names = [*networks.HUB, *networks.ARCHITECTURES, "tiny"]
+    parser.add_argument("names", nargs="*", choices=[[], *names], metavar="model")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 8])
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--folder", type=Path, default=Path("out/models"), help="for the files")
     options, rows, leads = parser.parse_args(), [], []
     for name in options.names or networks.HUB:
         path = apart(networks.exported, name, options.folder)
-        for batch in options.batches:
+        for batch in [1] if name in networks.ARCHITECTURES else options.batches:
             lead, cells = compared(path, batch, options.rounds)
             leads.append(lead)
             rows.append([f"{name}, {batch}", *cells])

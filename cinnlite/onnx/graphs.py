@@ -174,7 +174,7 @@ def _applied(name: str, inputs: list[Any], keywords: dict[str, Any], extra: Any)
         inputs.insert(0, rows if Trait.ROWS in its.traits else rows.whole)
         like = None if Trait.ROWS in its.traits else rows
     elif Trait.ALONG in its.traits:
-        inputs, like = as_they_lie(inputs, len(inputs) if name == "Concat" else 1)
+        inputs, like = as_they_lie(inputs, len(inputs) if name == "Concat" else 1, name == "Resize")
         keywords |= {"place": like.place} if like else {}
     elif name != "Shape":
         inputs = [*map(plain, inputs)]

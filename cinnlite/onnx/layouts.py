@@ -149,9 +149,13 @@ def aligned(operands: Sequence[Any]) -> tuple[list[Any], Rows | None]:
     return [(x.matrix if merges else x.whole) if type(x) is Rows else x for x in own], first
 
 
-def as_they_lie(operands: Sequence[Any], count: int) -> tuple[list[Any], Rows | None]:
+def as_they_lie(
+    operands: Sequence[Any], count: int, gathers: bool
+) -> tuple[list[Any], Rows | None]:
     """The first `count` of them in the layout of an image that is among those, and that image."""
     first = next((x for x in operands[:count] if type(x) is Rows and x.axis == 1), None)
+    if gathers and operands[0].ndim > 3 and type(n := operands[0].shape[1]) is int and n >= 8:
+        first = Rows.of(operands[0], 1)  # so that it takes whole vectors
     own = [Rows.of(x, 1).whole for x in operands[:count]] if first else []
     return [*own, *map(plain, operands[len(own) :])], first
 

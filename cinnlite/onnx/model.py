@@ -27,6 +27,7 @@ from cinnlite.target import Target, find_target
 from cinnlite.tracing.function import Jitted
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
+from cinnlite.tracing.trace import current
 
 T = TypeVar("T")
 
@@ -212,6 +213,7 @@ class _Forward(Wrapper):
         return self
 
     def __call__(self, /, *inputs: Any) -> tuple[Any, ...]:
+        current().assumptions.is_counted = True  # the evaluator has a limit of its own
         evaluator = Evaluator(self._source)
         given = dict(zip(self._free, inputs, strict=True)) | self._fixed
         try:

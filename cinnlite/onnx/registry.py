@@ -22,6 +22,7 @@ class Trait(Flag):
     WIDE = auto()  # narrow floats come as float32, and the results are rounded to them
     POINTWISE = auto()  # its operands broadcast, and may be in any layout that they share
     CHANNELS_LAST = auto()  # its first operand and its first result have their channels last
+    PRODUCT = auto()  # it is a layer of weights, though it does not take them in panels
     ALONG = auto()  # it takes images in either layout: `place` gives where each axis lies
     ROWS = auto()  # its first operand comes as `Rows`, and its first result may be such
 

@@ -31,7 +31,7 @@ class Steps:
             type(x) is not Rows and is_known(x) for x in inputs
         ):
             return
-        kind = _Kind.OTHER
+        kind = _Kind.PRODUCT if Trait.PRODUCT in its.traits else _Kind.OTHER
         if its.packs and is_known(inputs[1]) and type(inputs[1]) is not Rows:
             kind = _Kind.PRODUCT if type(inputs[1]) is Panels else _Kind.LIGHT
         if kind is self._open is _Kind.OTHER:

@@ -35,7 +35,7 @@ def is_short(axes: Sequence[Axis]) -> bool:
     return 0 < (product(axis.extent for axis in axes).constant or 0) <= SHORT
 
 
-def _panel(read: Read, axis: Axis) -> int:
+def panel_of(read: Read, axis: Axis) -> int:
     """The width of a tensor's panels, if `axis` runs across each of them in turn. Else 0."""
     width = read.indices and read.stage.shape[-1].constant
     own = [index for index in read.indices if axis in index.free]
@@ -97,7 +97,7 @@ class Accesses:
         """How many elements apart `read` lies when `axis` has taken `steps`."""
         if steps > 1:
             read = substitute(read, {axis: poly(axis) * steps})
-        elif _panel(read, axis):
+        elif panel_of(read, axis):
             return 1
         stride = 0
         for index, extent in zip(read.indices, read.stage.shape, strict=True):
@@ -118,7 +118,9 @@ class Accesses:
 
     def panel(self, lanes: Axis) -> int:
         """The vectors in a panel, if a sum reads a tensor that is packed in such along `lanes`."""
-        widths = (_panel(read, lanes) for read in self.reads if self.folded and lanes in self.data)
+        widths = (
+            panel_of(read, lanes) for read in self.reads if self.folded and lanes in self.data
+        )
         return next((width // self.lanes for width in widths if width % self.lanes == 0 < width), 0)
 
     @property

@@ -11,6 +11,7 @@ from cinnlite.ir.graph import Read, Stage
 from cinnlite.ir.index import IndexOp, Poly
 from cinnlite.ir.walk import find
 from cinnlite.schedules.analysis.typical import Typical
+from cinnlite.schedules.auto.accesses import panel_of
 from cinnlite.schedules.auto.choices import Choices
 from cinnlite.schedules.auto.cost import operations
 from cinnlite.schedules.language.inlining import at_point
@@ -51,6 +52,13 @@ class _Fuser:
         self.own = {plan.stage: operations(plan.body) for plan in self.plans}
         self.wraps = {plan.stage: WRAP * _wraps(plan) for plan in self.plans}
         self.folds = {plan.stage: plan.reduce.axes for plan in self.plans if plan.reduce}
+        self.by_panels = {
+            p.stage
+            for p in self.plans
+            if p.reduce
+            and p.stage.axes
+            and any(panel_of(r, p.stage.axes[-1]) for r in find(Read, p.body))
+        }
         self.points = {p.stage: typical.volume(axis.extent for axis in p.roots) for p in self.plans}
 
     def chains(self, stored: Readers) -> dict[Stage, int]:
@@ -80,7 +88,7 @@ class _Fuser:
                 for host in hosts
             )
             wraps = self.wraps[stage] * (not self.folds.keys().isdisjoint(hosts))
-            wraps += WRAP * any(self._divides_steps(plan, *access) for access in reads)
+            wraps += WRAP * any(self._hinders(plan, *access) for access in reads)
             joins = max(1, _joins(plan))  # a reader's loop is written out again for each
             if (
                 plan.reduce is not None
@@ -104,12 +112,19 @@ class _Fuser:
                     accesses[read.stage][host, read.indices] = None
         return stored
 
-    def _divides_steps(self, plan: Plan, host: Stage, indices: tuple[Poly, ...]) -> bool:
-        """Whether its innermost loop would have a quotient, as where a product reads a reshape."""
-        if not self.folds.get(host) or not find(IndexOp, plan.body):
+    def _hinders(self, plan: Plan, host: Stage, indices: tuple[Poly, ...]) -> bool:
+        """Whether a fold's innermost loop would have a quotient, or go down the columns of rows
+        that nothing will pack, as where a product reads a reshape or a transpose.
+        """
+        if not self.folds.get(host) or plan.reduce:
             return False
-        ops = find(IndexOp, at_point(plan, indices))
-        return any(op.name == "floordiv" and self.folds[host][-1] in op.free for op in ops)
+        if not (host in self.by_panels or find(IndexOp, plan.body)):
+            return False
+        body, step = at_point(plan, indices), self.folds[host][-1]
+        outer = (index for read in find(Read, body) for index in read.indices[:-1])
+        if host in self.by_panels and any(step in index.free for index in outer):
+            return step in indices[-1].free
+        return any(op.name == "floordiv" and step in op.free for op in find(IndexOp, body))
 
     def _is_cheap(self, stage: Stage, chain: int, reads: Collection[Access]) -> bool:
         repeats = sum(self.points[host] for host, _ in reads) / self.points[stage]

@@ -248,6 +248,20 @@ def test_the_key_of_a_kernel_has_no_weights():
     assert len({ascii(kernel._kernel._compilation.key) for kernel in kernels}) == 1
 
 
+@pytest.mark.parametrize("depth", [200, 3000])
+def test_products_of_bytes_are_exact(depth):
+    text = f"""g (uint8[2, {depth}] a, uint8[1, {depth // 8}, 8, 8] x)
+        => (int32[2, 32] y, int32[1, 32, 6, 6] z) {{
+        y = MatMulInteger(a, b, zero)  z = ConvInteger(x, w, zero) }}"""
+    rng = np.random.default_rng(0)
+    a, x = (rng.integers(200, 256, shape, "u1") for shape in ((2, depth), (1, depth // 8, 8, 8)))
+    b, w = (rng.integers(99, 128, shape, "i1") for shape in ((depth, 32), (32, depth // 8, 3, 3)))
+    y, z = load(parsed(text, b=b, w=w, zero=np.uint8(3)))(a, x)
+    seen = np.lib.stride_tricks.sliding_window_view(x.astype(int) - 3, (3, 3), (2, 3))
+    assert (y == (a.astype(int) - 3) @ b).all()
+    assert (z == np.einsum("nchwrs,ocrs->nohw", seen, w)).all()
+
+
 def test_a_weight_with_several_uses():
     text = """g (float[3, 32] x, int64[2] k) => (float[3, 32] a, float[3, 32] b, float[2, 32] c) {
         a = MatMul(x, w)  b = Gemm<transB = 1>(x, w)  c = Gather(w, k) }"""

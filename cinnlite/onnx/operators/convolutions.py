@@ -34,7 +34,10 @@ def _filter_axis(weights: Any, attributes: Any) -> int | None:
     return axis_to_pack(weights, 0) if is_whole else None
 
 
-def convolved(x: Rows, weights: Any, own: Sequence[Window], group: int) -> Rows:
+def convolved(
+    x: Rows, weights: Any, own: Sequence[Window], group: int, is_exact: bool = False
+) -> Rows:
+    """One that `is_exact` only multiplies and adds what it is given."""
     (count, depth), channels = weights.shape[:2], x.array.shape[-1]
     if channels != depth * group or count % group:
         raise ValueError(
@@ -45,7 +48,7 @@ def convolved(x: Rows, weights: Any, own: Sequence[Window], group: int) -> Rows:
     if group == 1 and all(w[:2] + w[3:] == (1, 1, 0, 0, 0) for w in own):
         panels = weights.array.reshape(-1, *weights.array.shape[-2:])
         return Rows(by_panels(x.array, panels, count), x.lead, 1)
-    if group == 1 and winograd.pays(x, weights, own):
+    if group == 1 and not is_exact and winograd.pays(x, weights, own):
         return winograd.convolved(x.whole, weights, own)
     seen, rank = patches(x.whole, own), len(own)
     lead, panels = seen.shape[: rank + 1], weights.array

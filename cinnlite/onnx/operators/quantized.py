@@ -10,9 +10,10 @@ import numpy as np
 from cinnlite.onnx.layouts import Rows
 from cinnlite.onnx.operators.convolutions import convolved
 from cinnlite.onnx.operators.elementwise import converted
+from cinnlite.onnx.operators.products import product
 from cinnlite.onnx.operators.windows import windows
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import along, dtype_of, sliced
+from cinnlite.onnx.values import along, dtype_of, is_known, sliced
 
 
 def _spread(values: Any, x: Any, axis: int, block_size: int) -> Any:
@@ -87,12 +88,22 @@ def _rows(values: Any) -> Any:
     return values[:, None] if values is not None and values.ndim == 1 else values
 
 
-@operator("MatMulInteger")
+@operator("MatMulInteger", Trait.PRODUCT)
 def integer_product(a: Any, b: Any, a_zero: Any = None, b_zero: Any = None) -> Any:
-    return _centred(a, _rows(a_zero) if a.ndim > 1 else a_zero) @ _centred(b, b_zero)
+    a, b = _centred(a, _rows(a_zero) if a.ndim > 1 else a_zero), _centred(b, b_zero)
+    if b.ndim != 2 or not _is_exact(b.T):
+        return a @ b
+    return product(a.astype(np.float32), b.astype(np.float32)).astype(np.int32)
 
 
-@operator("QLinearMatMul", Trait.WIDE)
+def _is_exact(weights: Any) -> bool:
+    """Whether float32, which is faster, holds every sum of bytes by one item of them."""
+    if not is_known(weights) or not weights.size:
+        return False
+    return bool(255 * abs(weights).reshape(len(weights), -1).sum(1).max() <= 2**24)
+
+
+@operator("QLinearMatMul", Trait.WIDE | Trait.PRODUCT)
 def quantized_product(
     a: Any, a_scale: Any, a_zero: Any, b: Any, b_scale: Any, b_zero: Any, scale: Any, zero: Any
 ) -> Any:
@@ -100,7 +111,7 @@ def quantized_product(
     return _rounded(y * (_rows(a_scale) * b_scale / _rows(scale)), _rows(zero), zero.dtype)
 
 
-@operator("ConvInteger", Trait.CHANNELS_LAST)
+@operator("ConvInteger", Trait.CHANNELS_LAST | Trait.PRODUCT)
 def integer_convolution(
     x: Any,
     w: Any,
@@ -112,11 +123,13 @@ def integer_convolution(
     **how: Any,
 ) -> Any:
     w = _centred(w, None if w_zero is None else along(w_zero, 0, w.ndim))
-    rows = Rows(_centred(x, x_zero), x.shape[:-1], 1)
-    return convolved(rows, w, windows(rows.lead[1:], w.shape[2:], **how), group).whole
+    dtype = np.float32 if _is_exact(w) else np.int32
+    rows = Rows(_centred(x, x_zero).astype(dtype), x.shape[:-1], 1)
+    own = windows(rows.lead[1:], w.shape[2:], **how)
+    return convolved(rows, w.astype(dtype), own, group, is_exact=True).whole.astype(np.int32)
 
 
-@operator("QLinearConv", Trait.CHANNELS_LAST)
+@operator("QLinearConv", Trait.CHANNELS_LAST | Trait.PRODUCT)
 def quantized_convolution(
     x: Any,
     x_scale: Any,
