@@ -20,8 +20,9 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, arrays: Mapping[int, Any], code: str, signature: str) -> Weights:
-        """The stamp is a digest of the `code` that reads them."""
-        stamp = hashlib.sha256(code.encode()).hexdigest()[:16]
+        """The stamp is a digest of their shapes, and of the `code` that reads them."""
+        shapes = [(number, x.shape, x.dtype.name) for number, x in arrays.items()]
+        stamp = hashlib.sha256(ascii((code, signature, shapes)).encode()).hexdigest()[:16]
         data, places = bytearray(MAGIC + struct.pack("<I", VERSION)), {}
         data += (stamp + signature).encode()
         for number, x in arrays.items():

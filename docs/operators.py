@@ -20,7 +20,7 @@ def page() -> str:
 TAIL = """\
 Any other operator that ONNX defines as a function of these is expanded, such as Attention, Gelu,
 GroupNormalization, RMSNormalization and RotaryEmbedding. The rest are refused: among them those on
-sequences, optionals and strings, the random ones, DeformConv, NonMaxSuppression and RoiAlign.
+sequences, optionals and strings, and the random ones.
 """
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from cinnlite.lang.convert import as_dtype
 from cinnlite.runtime.arguments import Array
 
 _ARRAY = re.compile(r"(\w+)\s*\[([^\[\]]*)\]")
-_KEYWORD = re.compile(r"([^\W\d]\w*)\s*=\s*(.*)", re.DOTALL)
+_KEYWORD = re.compile(r"([^\W\d][\w.:]*)\s*=\s*(.*)", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
 
 

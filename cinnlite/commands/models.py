@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from os.path import expanduser
+from os.path import exists, expanduser
 from typing import Any
 
 import cinnlite as cl
@@ -20,13 +20,15 @@ def loaded(subject: str, examples: Examples, target: str = "host") -> tuple[Any,
     """The model, and its inputs by name. One of a fixed shape needs no example."""
     if find_spec("onnx") is None:
         raise UsageError('a model needs the extra: pip install "cinnlite[onnx]".')
-    model = import_module("cinnlite.onnx").load(expanduser(subject.strip()), target=target)
+    if not exists(path := expanduser(subject.strip())):
+        raise UsageError(f"there is no file {subject}.")
+    model = import_module("cinnlite.onnx").load(path, target=target)
     feed = model._feed(examples.args, examples.kwargs)
     for x in (x for x in model.get_inputs() if x.name not in feed):
         if not all(type(n) is int for n in x.shape):
             raise UsageError(f"give an example of the input {x.name!r}: {x.dtype}{x.shape}.")
         feed[x.name] = examples.array(x.shape, x.dtype)
-    return model, feed
+    return model, model._arrays(feed)
 
 
 def rivals(subject: str, feed: dict[str, Any]) -> dict[str, Callable[[], Any]]:

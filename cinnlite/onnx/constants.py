@@ -6,6 +6,8 @@ Each constant is dropped as soon as nothing reads it, so a model's weights are i
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +16,8 @@ from onnx import AttributeProto, helper
 from cinnlite.onnx.files import Source, domain_of, nodes_in
 from cinnlite.onnx.graphs import Evaluator
 from cinnlite.onnx.layouts import Panels
-from cinnlite.onnx.registry import OPERATORS
-from cinnlite.onnx.values import along, is_narrow, lasting
+from cinnlite.onnx.registry import OPERATORS, Trait
+from cinnlite.onnx.values import along, lasting
 
 
 class Prepared(NamedTuple):
@@ -27,45 +29,94 @@ class Prepared(NamedTuple):
 
 def prepare(source: Source, constants: dict[str, Any]) -> Prepared:
     """It takes over `constants`, which has those of the weights that no call replaces."""
-    graph = source.proto.graph
-    uses = Counter(name for node in graph.node for name in _read_by(node))
-    uses.update(y.name for y in graph.output)
-
-    def release(names: Any) -> None:
-        for name in names:
-            uses[name] -= 1
-            if uses[name] <= 0:
-                constants.pop(name, None)
-
-    evaluator, nodes, makers = Evaluator(source), list[Any](), dict[str, Any]()
-    for node in graph.node:
-        is_flat = not any(x.type == AttributeProto.GRAPH for x in node.attribute)
-        if is_flat and constants.keys() >= {*node.input} - {""}:
-            constants |= evaluator.folded(node, constants)
-            release(node.input)
-        elif (maker := makers.get("".join(node.input[:1]))) and _joins(
-            maker, node, constants, uses
-        ):
-            constants |= _joined(maker, node, constants)
-            release([*maker.input[1:], *node.input[1:]])
-            maker.input[1:], maker.output[0] = _names_for(node), node.output[0]
-            uses.update(maker.input[1:])
-        elif (total := _sum_of_powers(node, makers, uses)) is not None:
-            nodes.remove(powers := makers[total.input[0]])
-            total.op_type, total.input[0], total.output[0] = (
-                "ReduceLogSumExp",
-                powers.input[0],
-                *node.output,
-            )
-        else:
-            nodes.append(own := type(node)())
-            own.CopyFrom(node)
-            makers |= dict.fromkeys(own.output, own)
-    for name, axis in _packed_axes(nodes, constants, uses).items():
-        constants[name] = Panels.of(constants[name], axis)
+    rewriter = _Rewriter(source, constants)
+    for node in source.proto.graph.node:
+        if not (rewriter.fold(node) or rewriter.join_norm(node) or rewriter.join_log(node)):
+            rewriter.keep(node)
+    nodes, uses = [*rewriter.nodes.values()], rewriter.uses
     for name in [name for name in constants if not uses[name]]:
         del constants[name]
+    for name, axis in _packed_axes(nodes, constants, uses).items():
+        constants[name] = Panels.of(constants[name], axis)
     return Prepared(nodes, constants)
+
+
+class _Rewriter:
+    """Each method that is given a node tells whether it has dealt with it."""
+
+    def __init__(self, source: Source, constants: dict[str, Any]) -> None:
+        graph, self._evaluator, self._constants = source.proto.graph, Evaluator(source), constants
+        self.uses = Counter(name for node in graph.node for name in _read_by(node))
+        self.uses.update(y.name for y in graph.output)
+        #: Copies of those that are kept, in order and by their ids, and by their results.
+        self.nodes: dict[int, Any] = {}
+        self._makers: dict[str, Any] = {}
+
+    def keep(self, node: Any) -> None:
+        own = copy(node)
+        self.nodes[id(own)] = own
+        self._makers |= dict.fromkeys(own.output, own)
+
+    def fold(self, node: Any) -> bool:
+        its = OPERATORS.get(node.op_type)
+        has_loops = any(x.type == AttributeProto.GRAPH for x in node.attribute)
+        if has_loops or (its and Trait.LOOPS in its.traits) or not self._are_known(node.input):
+            return False
+        self._constants |= self._evaluator.folded(node, self._constants)
+        self._release(node.input)
+        return True
+
+    def join_norm(self, norm: Any) -> bool:
+        """A batch norm by constants goes into the weights of a convolution."""
+        conv = _is(norm, "BatchNormalization") and self._only_source(norm, "Conv")
+        if not conv or len(norm.output) > 1 or _attributes(norm).get("training_mode"):
+            return False
+        if not self._are_known(
+            names := [name for name in (*conv.input[1:], *norm.input[1:]) if name]
+        ):
+            return False
+        weights, *vectors = (self._constants[name] for name in names)
+        if weights.dtype not in (np.float32, np.float64) or weights.ndim < 3:
+            return False
+        if any((x.shape, x.dtype) != (weights.shape[:1], weights.dtype) for x in vectors):
+            return False
+        *bias, scale, shift, mean, variance = (x.astype(float) for x in vectors)
+        with np.errstate(all="ignore"):
+            factor = scale / np.sqrt(variance + _attributes(norm).get("epsilon", 1e-5))
+            both = weights * along(factor, 0, weights.ndim), (sum(bias) - mean) * factor + shift
+            conv.input[1:] = [f"{norm.output[0]}\0{part}" for part in ("weights", "bias")]
+            for name, values in zip(conv.input[1:], both, strict=True):
+                self._constants[name], self.uses[name] = lasting(values, weights.dtype), 1
+        conv.output[0] = norm.output[0]
+        self._release(names)
+        return True
+
+    def join_log(self, log: Any) -> bool:
+        """As one operator, the Log of a ReduceSum of an Exp loses no small terms."""
+        total = _is(log, "Log") and self._only_source(log, "ReduceSum")
+        if not (powers := total and self._only_source(total, "Exp")):
+            return False
+        del self.nodes[id(powers)]
+        total.op_type, total.input[0], total.output[0] = (
+            "ReduceLogSumExp",
+            powers.input[0],
+            log.output[0],
+        )
+        return True
+
+    def _only_source(self, node: Any, op_type: str) -> Any:
+        """The node that makes its first input, if that is of this type and has no other reader."""
+        maker = self._makers.get(node.input[0])
+        return maker if _is(maker, op_type) and self.uses[node.input[0]] == 1 else None
+
+    def _are_known(self, names: Sequence[str]) -> bool:
+        return all(name in self._constants for name in names if name)
+
+    def _release(self, names: Sequence[str]) -> None:
+        for name in names:
+            self.uses[name] -= 1
+            if self.uses[name] <= 0:
+                self._constants.pop(name, None)
 
 
 def _read_by(node: Any) -> list[str]:
@@ -83,44 +134,12 @@ def _is(node: Any, name: str) -> bool:
     return node is not None and (domain_of(node), node.op_type) == ("", name)
 
 
-def _joins(conv: Any, norm: Any, constants: dict[str, Any], uses: Counter[str]) -> bool:
-    """Whether `norm` is a batch norm by constants, which alone reads a convolution by constants."""
-    if not (_is(conv, "Conv") and _is(norm, "BatchNormalization") and len(norm.output) == 1):
-        return False
-    names = [name for name in (*conv.input[1:], *norm.input[1:]) if name]
-    if uses[norm.input[0]] > 1 or _attributes(norm).get("training_mode"):
-        return False
-    if not constants.keys() >= {*names} or is_narrow(weights := constants[names[0]]):
-        return False
-    return weights.ndim > 2 and all(constants[x].shape == weights.shape[:1] for x in names[1:])
-
-
-def _joined(conv: Any, norm: Any, constants: dict[str, Any]) -> dict[str, Any]:
-    weights, bias = (constants.get(name, 0) for name in [*conv.input, ""][1:3])
-    scale, shift, mean, variance = (constants[name].astype(float) for name in norm.input[1:])
-    with np.errstate(all="ignore"):
-        factor = scale / np.sqrt(variance + _attributes(norm).get("epsilon", 1e-5))
-        both = weights * along(factor, 0, weights.ndim), (bias - mean) * factor + shift
-        return dict(zip(_names_for(norm), (lasting(x, weights.dtype) for x in both), strict=True))
-
-
-def _sum_of_powers(log: Any, makers: dict[str, Any], uses: Counter[str]) -> Any:
-    """The ReduceSum, if `log` is its Log, and it is of an Exp. As one they lose no small terms."""
-    total = makers.get(log.input[0]) if _is(log, "Log") and uses[log.input[0]] == 1 else None
-    is_sum = total is not None and _is(total, "ReduceSum") and uses[total.input[0]] == 1
-    return total if total and is_sum and _is(makers.get(total.input[0]), "Exp") else None
-
-
-def _names_for(norm: Any) -> list[str]:
-    return [f"{norm.output[0]}\0{part}" for part in ("weights", "bias")]
-
-
 def _packed_axes(nodes: list[Any], constants: dict[str, Any], uses: Counter[str]) -> dict[str, int]:
     """Of the constants that are only ever the weights of products, each along one axis."""
     wanted = defaultdict[str, list[int | None]](list)
     for node in nodes_in(nodes):
-        its, name = OPERATORS.get(node.op_type), "".join(node.input[1:2])
-        if its and its.packs and not domain_of(node) and name in constants:
+        its = None if domain_of(node) else OPERATORS.get(node.op_type)
+        if its and its.packs and (name := node.input[1]) in constants:
             wanted[name].append(its.packs(constants[name], _attributes(node)))
     return {
         name: axis

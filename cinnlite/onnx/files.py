@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -52,7 +53,11 @@ class Source:
                 self.weights: dict[str, Any] = {}
                 self.proto = onnx.ModelProto.FromString(without(file, _INITIALIZERS, self._keep))
             graph = self.proto.graph
+            self.bytes = self.proto.ByteSize() + sum(x.nbytes for x in self.weights.values())
+            bounded([sum(math.prod(x.dims) for x in graph.sparse_initializer)])
             self.weights |= self.initializers(graph)
+            if self._folder:
+                external_data_helper.load_external_data_for_model(self.proto, self._folder)
             del graph.sparse_initializer[:]
             #: The weights that a call may replace, as ONNX Runtime has it.
             self.defaults = {x.name for x in graph.input if self.proto.ir_version >= 4}
@@ -61,16 +66,13 @@ class Source:
             self.functions = {(f.domain, f.name, f.overload): f for f in self.proto.functions}
             unsupported = sorted({*self._unsupported()})
             if not unsupported:
-                onnx.checker.check_model(
-                    os.fspath(model) if is_path and _has_external(self.proto) else self.proto
-                )
+                onnx.checker.check_model(self.proto)
         except _FAULTS as error:
             raise ArgumentError(f"{title} cannot be read as an ONNX model: {error}") from None
         if unsupported:
             raise ArgumentError(
                 f"{title} has what cinnlite does not support: {', '.join(unsupported)}."
             )
-        self.bytes = self.proto.ByteSize() + sum(x.nbytes for x in self.weights.values())
 
     def _keep(self, file: BinaryIO, length: int) -> None:
         tensor = onnx.TensorProto.FromString(file.read(length))
@@ -150,17 +152,6 @@ def nodes_in(nodes: Sequence[Any]) -> Iterator[Any]:
         yield node
         for x in node.attribute:
             yield from nodes_in(x.g.node)
-
-
-def _has_external(model: Any) -> bool:
-    attributes = [
-        x
-        for owner in (model.graph, *model.functions)
-        for node in nodes_in(owner.node)
-        for x in node.attribute
-    ]
-    tensors = (tensor for x in attributes for tensor in (x.t, *x.g.initializer))
-    return any(map(external_data_helper.uses_external_data, tensors))
 
 
 def _declare(graph: Any, weights: Mapping[str, Any]) -> None:

@@ -19,12 +19,14 @@ from cinnlite.errors import (
     ShapeError,
     TraceError,
 )
+from cinnlite.onnx.applying import applied
 from cinnlite.onnx.files import MAX_DEPTH, Source, domain_of, opsets_of, schema_of
-from cinnlite.onnx.layouts import Panels, Rows, aligned, as_they_lie, plain
-from cinnlite.onnx.registry import OPERATORS, Trait
-from cinnlite.onnx.sizes import TAKE_SIZES, as_data, is_sizes, on_sizes
+from cinnlite.onnx.layouts import Rows, plain
+from cinnlite.onnx.registry import OPERATORS
+from cinnlite.onnx.sizes import as_data
 from cinnlite.onnx.steps import Steps
-from cinnlite.onnx.values import UnknownError, bounded, is_known, is_narrow, lasting
+from cinnlite.onnx.values import UnknownError, is_known, lasting
+from cinnlite.tracing.state.world import ACTIVE
 
 #: Limits on what a model unfolds to: the nodes that it runs, and the bytes of the constants that
 #: they make, beyond four times its own.
@@ -39,7 +41,8 @@ class Evaluator:
     def __init__(self, source: Source) -> None:
         self._source, self._opsets, self._depth = source, opsets_of(source.proto), 0
         self._nodes, self._room = MAX_NODES, MAX_FOLDED + 4 * source.bytes
-        self._steps = Steps()
+        self._steps, self._flags = Steps(), set[str]()
+        self.failed_at = ""  # the title of a node
         #: By id, each stand-in with the model's inputs whose values it comes from.
         self._origins: dict[int, tuple[Any, frozenset[str]]] = {}
 
@@ -48,6 +51,11 @@ class Evaluator:
     ) -> list[Any]:
         for name, value in inputs.items():
             self._origins[id(value)] = value, frozenset([name])
+        self._flags = {
+            name
+            for name, x in inputs.items()
+            if x.dtype == bool and all(type(n) is int and n == 1 for n in x.shape)
+        }
         outputs = [y.name for y in self._source.proto.graph.output]
         return self._body(nodes, outputs, {**constants, **inputs}, self._opsets, {})
 
@@ -56,7 +64,7 @@ class Evaluator:
         scope = {name: constants[name] for name in node.input if name}
         results = self._body([node], node.output, scope, self._opsets, {})
         return {
-            name: y if y is None or y.base is not None else lasting(y)
+            name: lasting(y) if y is not None and y.flags.carray else y
             for name, y in zip(node.output, results, strict=True)
             if name
         }
@@ -64,6 +72,10 @@ class Evaluator:
     def origins(self, *values: Any) -> frozenset[str]:
         found = (self._origins.get(id(x)) for x in values if not is_known(x) or type(x) is Rows)
         return frozenset[str]().union(*(pair[1] for pair in found if pair))
+
+    def _is_from_flags(self, value: Any) -> bool:
+        """Whether it is of single bools. With a kernel for each, branches may differ freely."""
+        return bool(names := self.origins(value)) and names <= self._flags
 
     def _body(
         self, nodes: Sequence[Any], outputs: Sequence[str], scope: Scope, opsets: Opsets, given: Any
@@ -92,7 +104,7 @@ class Evaluator:
             self._origins.setdefault(id(value), (value, self.origins(*inputs)))
             return value
         value = value if value is None else np.asarray(value)
-        self._room -= value.nbytes if value is not None and value.base is None else 0
+        self._room -= 0 if value is None or _is_view(value, inputs) else value.nbytes
         if self._room < 0:
             raise ShapeError(f"the constants that it computes take over {MAX_FOLDED:,} bytes")
         return value
@@ -109,9 +121,10 @@ class Evaluator:
                     name: self._attribute(x, scope, opsets, given) for name, x in attributes.items()
                 }
                 extra = {"version": opsets[""], "outputs": len(node.output), "place": index}
-                if node.op_type != "Shape":
-                    self._steps.note(OPERATORS[node.op_type], inputs)
-                return _applied(node.op_type, inputs, keywords, extra)
+                if node.op_type == "If" and self._is_from_flags(inputs[0]):
+                    raise UnknownError(inputs[0])
+                self._steps.note(OPERATORS[node.op_type], inputs)
+                return applied(node.op_type, inputs, keywords, extra)
             function = function or _function_of(
                 schema, node, [as_data(plain(x)) for x in inputs], opsets[domain]
             )
@@ -127,6 +140,7 @@ class Evaluator:
         except Exception as error:
             if self._depth > 1:
                 raise
+            self.failed_at = _title(node)
             kind = next((x for x in _KINDS if isinstance(error, x)), ArgumentError)
             raise kind(f"{_title(node)}: {error}") from error
 
@@ -152,43 +166,12 @@ class Evaluator:
         )
 
 
-def _applied(name: str, inputs: list[Any], keywords: dict[str, Any], extra: Any) -> list[Any]:
-    its = OPERATORS[name]
-    keywords |= {key: x for key, x in extra.items() if key in its.parameters}
-    if any(map(is_sizes, inputs)):
-        if (found := on_sizes(name, its.function, inputs, keywords)) is not None:
-            return [found]
-        first = TAKE_SIZES.get(name, len(inputs))
-        inputs = [*map(as_data, inputs[:first]), *inputs[first:]]
-    like, axis = None, 1 if Trait.CHANNELS_LAST in its.traits else -1
-    if Trait.POINTWISE in its.traits:
-        inputs, like = aligned(inputs)
-        if all(map(is_known, inputs)):
-            bounded(np.broadcast_shapes(*(x.shape for x in inputs if x is not None)))
-    elif its.traits & (Trait.ROWS | Trait.CHANNELS_LAST):
-        rows, *others = Rows.of(inputs[0], axis), *inputs[1:]
-        inputs = [
-            x if its.packs and type(x) is Panels and not n else plain(x)
-            for n, x in enumerate(others)
-        ]
-        inputs.insert(0, rows if Trait.ROWS in its.traits else rows.whole)
-        like = None if Trait.ROWS in its.traits else rows
-    elif Trait.ALONG in its.traits:
-        inputs, like = as_they_lie(inputs, len(inputs) if name == "Concat" else 1, name == "Resize")
-        keywords |= {"place": like.place} if like else {}
-    elif name != "Shape":
-        inputs = [*map(plain, inputs)]
-    narrow = inputs[0].dtype if Trait.WIDE in its.traits and is_narrow(inputs[0]) else None
-    if Trait.WIDE in its.traits:
-        inputs = [x.astype(np.float32) if is_narrow(x) else x for x in inputs]
-    with np.errstate(all="ignore"):
-        found = its.function(*inputs, **keywords)
-    results = list(found) if type(found) in (tuple, list) else [found]
-    if narrow is not None:
-        results = [y.astype(narrow) if y.dtype == np.float32 else y for y in results]
-    for n, y in enumerate(results[: len(results) if Trait.ALONG in its.traits else 1]):
-        results[n] = like.holding(y) if like else y
-    return [plain(y) if type(y) is Rows and is_known(y.array) else y for y in results]
+def _is_view(value: Any, inputs: Sequence[Any]) -> bool:
+    """One that stretches counts in full at load, where it may come to be packed."""
+    if ACTIVE.get() is not None and 0 in value.strides:
+        return True
+    arrays = (x for x in inputs if type(x) is np.ndarray and x.size >= value.size)
+    return any(np.may_share_memory(value, x) for x in arrays)
 
 
 def _resolved(node: Any, given: Mapping[str, Any]) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cinnlite.errors import ArgumentError, user_line
 from cinnlite.runtime.kernel import Kernel
 
 
@@ -15,9 +16,13 @@ class ModelKernel:
 
     def __init__(self, kernel: Kernel, first: int, weights: Sequence[Any]) -> None:
         """`first` is the number of the kernel's input at which its `weights` begin."""
-        self._kernel, self._weights = kernel, dict(enumerate(weights, first))
+        self._kernel, self._first, self._weights = kernel, first, dict(enumerate(weights, first))
 
     def __call__(self, /, *inputs: Any) -> Any:
+        if len(inputs) != self._first:
+            raise ArgumentError(
+                f"{user_line()}: this kernel takes {self._first} inputs, not {len(inputs)}."
+            )
         results = self._kernel(*inputs, *self._weights.values())
         return results[0] if isinstance(results, tuple) and len(results) == 1 else results
 

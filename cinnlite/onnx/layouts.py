@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import mmap
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -106,6 +108,16 @@ class Panels:
                 panel[..., : own.shape[-1]] = own
         return cls(array, weights.shape, axis)
 
+    @classmethod
+    def shared(cls, weights: Any, axis: int) -> Panels:
+        """The same ones each time, for a part of an array that lasts."""
+        pages = weights
+        while type(pages) is np.ndarray:
+            pages = pages.base
+        known = _PACKED.setdefault(pages, {}) if type(pages) is mmap.mmap else {}
+        key = weights.ctypes.data, weights.shape, weights.strides, weights.dtype, axis
+        return known.get(key) or known.setdefault(key, cls.of(weights, axis))
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -113,6 +125,9 @@ class Panels:
     def unpacked(self) -> Any:
         rows = np.moveaxis(self.array, -1, 1).reshape(-1, *self.array.shape[1:-1])
         return np.moveaxis(rows[: self.shape[self.axis]], (0, -1), (self.axis, 1 - self.axis))
+
+
+_PACKED = WeakKeyDictionary[mmap.mmap, dict[Any, Panels]]()
 
 
 def panel_width(weights: Any) -> int:

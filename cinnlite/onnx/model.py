@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from inspect import Parameter, Signature
 from keyword import iskeyword
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 import onnx
@@ -27,7 +27,10 @@ from cinnlite.target import Target, find_target
 from cinnlite.tracing.function import Jitted
 from cinnlite.tracing.state.functions import Wrapper
 from cinnlite.tracing.state.journal import EMPTY, Journal
+from cinnlite.tracing.state.refusal import refuse
+from cinnlite.tracing.state.world import ACTIVE
 from cinnlite.tracing.trace import current
+from cinnlite.tracing.variants import Variant
 
 T = TypeVar("T")
 
@@ -108,6 +111,14 @@ class Model:
         """The jitted function for such inputs, and its arguments."""
         return self._call("bound", self._feed(inputs, named))
 
+    def __deepcopy__(self, memo: Any) -> Model:
+        return self  # as nothing in it changes what it gives
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError(
+            f"{user_line()}: a model cannot be pickled. Send its path, and load that."
+        )
+
     def __repr__(self) -> str:
         return f"<model {self._source.name!r} of {', '.join(x.name for x in self._inputs)}>"
 
@@ -117,18 +128,27 @@ class Model:
             raise ArgumentError(f"{user_line()}: {self!r} takes each of its inputs once.")
         return feed | {**named}
 
-    def _call(self, method: str, feed: Mapping[str, Any]) -> Any:
+    def _arrays(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+        """Checked, and in the model's order."""
+        if ACTIVE.get() is not None:
+            refuse("a model is compiled by itself. Call it outside the jitted function.")
         missing = [x.name for x in self._inputs if x.name not in feed]
         if missing or not feed.keys() <= self._arguments.keys():
             raise ArgumentError(
-                f"{user_line()}: the model's inputs are {[x.name for x in self._inputs]}. "
-                f"It is given {[*feed]}."
+                f"{user_line()}: the model's inputs are {self._names}. It is given {[*feed]}."
             )
-        arrays = {
+        return {
             name: _checked(x, feed[name]) for name, x in self._arguments.items() if name in feed
         }
+
+    def _call(self, method: str, feed: Mapping[str, Any]) -> Any:
+        arrays = self._arrays(feed)
         while True:
-            fixed = {name: arrays[name] for name in arrays if name in self._fixed}
+            fixed = {
+                name: arrays[name]
+                for name in arrays
+                if name in self._fixed and arrays[name].size <= MAX_FIXED
+            }
             free = {name: x for name, x in arrays.items() if name not in fixed}
             key = tuple((name, x.dtype, x.shape, x.tobytes()) for name, x in fixed.items())
             try:
@@ -171,10 +191,12 @@ class _FixError(Exception):
 class _Compiled(Jitted):
     def __init__(self, forward: _Forward) -> None:
         super().__init__(forward, (), None, False)
-        self._target = forward.target
+        self._forward = forward
 
     def attempt(self, *inputs: Any) -> Any:
         """Its results, if the last kernel takes these inputs. They then need no other checks."""
+        if ACTIVE.get() is not None:
+            return None
         run, kernel = self._last
         results = run(inputs, {}, EMPTY, kernel)
         return None if type(results) is Journal else results
@@ -188,7 +210,19 @@ class _Compiled(Jitted):
         return ModelKernel(variant.kernel, len(inputs), every[len(inputs) :])
 
     def _compilation(self, traced: Recorded) -> Compilation:
-        return Compilation(assemble(traced), self._name, self._target, is_modest=True)
+        return Compilation(assemble(traced), self._name, self._forward.target, is_modest=True)
+
+    def _trace(self, *given: Any) -> Variant:
+        """A refusal of the trace's own speaks of Python, so the node is named before it."""
+        try:
+            return super()._trace(*given)
+        except TraceError as error:
+            if not (title := self._forward.failed_at) or title in str(error):
+                raise
+            raise TraceError(
+                f"{user_line()}: {title} cannot be compiled. A branch or a loop on data must keep "
+                "its shapes, and most operators need a shape that data does not decide."
+            ) from error
 
     def _advice(self) -> str:
         return "One of its operators needs that as a constant. Pad the inputs to a few shapes."
@@ -203,7 +237,8 @@ class _Forward(Wrapper):
         self, source: Source, target: Target, prepared: Prepared, free: Sequence[str], fixed: Any
     ) -> None:
         self._source, self.target, self._prepared = source, target, prepared
-        self._free, self._fixed = free, fixed
+        self._free, self._fixed, self.failed_at = free, fixed, ""
+        # It wraps no function of the user's, so any will do.
         self._function, self.__name__, self.__qualname__ = print, source.name, source.name
         self.__signature__ = Signature(
             [Parameter(x, Parameter.POSITIONAL_ONLY) for x in _titles(free)]
@@ -220,6 +255,14 @@ class _Forward(Wrapper):
             results = _on(self.target, evaluator.run, *self._prepared, given)
         except UnknownError as error:
             raise _FixError(*error.args, evaluator.origins(error.value)) from None
+        finally:
+            self.failed_at = evaluator.failed_at
+        for y, wanted in zip(results, map(_argument, self._source.proto.graph.output), strict=True):
+            if wanted.dtype is not None and y.dtype != wanted.dtype:
+                raise DTypeError(
+                    f"{user_line()}: the output {wanted.name!r} is declared {wanted.dtype}, "
+                    f"and its nodes give {y.dtype}."
+                )
         return as_results(results, inputs)
 
 
@@ -255,22 +298,23 @@ def _argument(value: Any) -> Argument:
 
 def _checked(wanted: Argument, value: Any) -> Any:
     """Python's own numbers take the input's dtype, if it is of their kind or a wider one."""
-    x, dtype = np.asarray(value), wanted.dtype
+    dtype, title = wanted.dtype, f"the input {wanted.name!r}"
+    is_pythons = isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic)
+    try:
+        x = np.asarray(value)
+        if dtype is not None and x.dtype != dtype:
+            is_whole = not x.size or (x.dtype.kind == "i" and dtype.kind == "u")
+            rule: Any = ("unsafe" if is_whole else "same_kind") if is_pythons else "equiv"
+            x = np.asarray(value, dtype) if np.can_cast(x.dtype, dtype, rule) else x
+    except (ValueError, OverflowError) as error:
+        raise ArgumentError(f"{user_line()}: {title} is no array of {dtype}: {error}") from None
     if dtype is not None and x.dtype != dtype:
-        is_pythons = isinstance(value, list | tuple | int | float) and not isinstance(
-            value, np.generic
+        raise DTypeError(
+            f"{user_line()}: {title} takes {dtype}, not {x.dtype}. Convert it with .astype."
         )
-        if not np.can_cast(x.dtype, dtype, "same_kind" if is_pythons else "equiv"):
-            raise DTypeError(
-                f"{user_line()}: the input {wanted.name!r} takes {dtype}, not {x.dtype}. "
-                "Convert it with .astype."
-            )
-        x = np.asarray(value, dtype)
     if (shape := wanted.shape) is not None and (
         len(shape) != x.ndim
         or any(type(n) is int and n != m for n, m in zip(shape, x.shape, strict=True))
     ):
-        raise ShapeError(
-            f"{user_line()}: the input {wanted.name!r} takes the shape {shape}, not {[*x.shape]}."
-        )
+        raise ShapeError(f"{user_line()}: {title} takes the shape {shape}, not {[*x.shape]}.")
     return x

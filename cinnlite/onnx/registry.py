@@ -24,6 +24,10 @@ class Trait(Flag):
     CHANNELS_LAST = auto()  # its first operand and its first result have their channels last
     PRODUCT = auto()  # it is a layer of weights, though it does not take them in panels
     ALONG = auto()  # it takes images in either layout: `place` gives where each axis lies
+    JOINS = auto()  # with that: all its operands are such images
+    GATHERS = auto()  # with that: it is worth moving their channels last
+    SHAPE = auto()  # it reads no element
+    LOOPS = auto()  # it has loops of its own, which are compiled even for constants
     ROWS = auto()  # its first operand comes as `Rows`, and its first result may be such
 
 

@@ -27,7 +27,7 @@ class Steps:
 
     def note(self, its: Operator, inputs: Sequence[Any]) -> None:
         """An operator is about to be traced."""
-        if Trait.POINTWISE in its.traits or all(
+        if its.traits & (Trait.POINTWISE | Trait.SHAPE) or all(
             type(x) is not Rows and is_known(x) for x in inputs
         ):
             return

@@ -199,3 +199,11 @@ def test_a_function_that_assigns_to_its_state_has_no_such_file(tmp_path):
 
     with pytest.raises(cl.TraceError, match="assigns"):
         step.export(tmp_path, np.ones(99))
+
+
+def test_weights_of_another_layout_have_another_stamp(tmp_path):
+    def head(table):
+        function = cl.jit(lambda x: x * table[:100])
+        return function.export(tmp_path, np.ones(100))[2].read_bytes()[:36]
+
+    assert head(np.arange(200.0)) == head(-np.arange(200.0)) != head(np.arange(400.0))

@@ -117,6 +117,20 @@ def doubling(depth):
             lambda: parsed("g () => (float[n] y) { y = ConstantOfShape(w) }", w=np.array([2**40])),
             "elements",
         ),
+        (
+            lambda: parsed(
+                "g () => (float[1, 1, 1] y) { y = LRN<size = 999999999>(w) }", w=normal(1, 1, 1)
+            ),
+            "elements",
+        ),
+        (
+            lambda: parsed(
+                """g () => (float[n] a, float[n] b, float[n] c) {
+                a = ConstantOfShape(w)  b = ConstantOfShape(w)  c = ConstantOfShape(w) }""",
+                w=np.array([2**27]),
+            ),
+            "bytes",
+        ),
         (lambda: doubling(40), "deep"),
         pytest.param(lambda: doubling(28), "nodes", marks=pytest.mark.long),
     ],
@@ -260,6 +274,50 @@ def test_products_of_bytes_are_exact(depth):
     seen = np.lib.stride_tricks.sliding_window_view(x.astype(int) - 3, (3, 3), (2, 3))
     assert (y == (a.astype(int) - 3) @ b).all()
     assert (z == np.einsum("nchwrs,ocrs->nohw", seen, w)).all()
+
+
+def test_a_flag_chooses_between_branches_of_any_shapes():
+    text = """g (bool c, float[n] x) => (float[m] y) {
+        y = If(c) <then_branch = p () => (float[m] r) { r = Concat<axis = 0>(x, x) },
+                   else_branch = q () => (float[m] r) { r = Add(x, w) }> }"""
+    model = load(parsed(text, w=np.float32([1, 2])))
+    assert model(True, [1, 2, 3]).tolist() == [1, 2, 3] * 2
+    assert model(False, [1, 2]).tolist() == [2, 4]
+
+
+def test_a_loop_whose_state_grows():
+    text = """g (float[1] x) => (float[m] y) {
+        y = Loop(most, , x) <body = body (int64 t, bool go, float[k] a) => (bool on, float[m] b) {
+            on = Identity(go)  b = Concat<axis = 0>(a, x) }> }"""
+    assert load(parsed(text, most=np.array(9)))([7]).tolist() == [7] * 10
+
+
+def test_the_limit_on_values_that_shape_holds_in_any_order():
+    text = "g (int64[n] x) => (float[m] y) { s = ReduceMax(x)  y = ConstantOfShape(s) }"
+    model = load(parsed(text))
+    assert len(model([1, 3])) == 3
+    with pytest.raises(cl.Error, match="up to 64"):
+        model(np.ones(99, int))
+
+
+def test_pythons_own_numbers():
+    model = load(parsed("g (uint8[n] x) => (uint8[n] y) { y = Identity(x) }"))
+    assert (model([1, 255]).tolist(), model([]).tolist()) == ([1, 255], [])
+    for value in [-1], [256], [1.5], [[1], [1, 2]]:
+        with pytest.raises(cl.Error, match="'x'"):
+            model(value)
+
+
+@pytest.mark.long
+def test_boxes_that_are_chosen_and_then_pooled():
+    text = """g (float[1, 9, 4] b, float[1, 1, 9] s, float[1, 3, 8, 8] x) => (float[k, 3, 2, 2] y) {
+        kept = NonMaxSuppression(b, s, most, overlap)  n = Gather<axis = 1>(kept, two)
+        images = Gather<axis = 1>(kept, zero)  all = Gather(b, zero)  boxes = Gather(all, n)
+        y = RoiAlign<output_height = 2, output_width = 2>(x, boxes, images) }"""
+    constants = {"most": [9], "overlap": np.float32([0.2]), "two": 2, "zero": 0}
+    proto = parsed(text, **{name: np.array(x) for name, x in constants.items()})
+    corners = abs(normal(1, 9, 2, 2) * 3).cumsum(2).reshape(1, 9, 4)
+    agree(proto, corners, normal(1, 1, 9), normal(1, 3, 8, 8), reference=runtime)
 
 
 def test_a_weight_with_several_uses():

@@ -12,8 +12,10 @@ from cinnlite.onnx.registry import operator
 from cinnlite.onnx.values import followed, is_known, known, number, own_array
 from cinnlite.tracing.flow.variables import Sealed
 
-#: A loop of up to so many trips is written out, so its shapes may change and its constants fold.
+#: A loop of up to so many trips is written out, as is one whose shapes change.
 UNROLLED = 8
+#: The trips of a loop that has no limit, and the least that are taken to mean that.
+ENDLESS, UNBOUNDED = 2**62, 2**31
 
 Step = Callable[[Any, Sequence[Any]], tuple[Sequence[Any], Sequence[Any]]]
 
@@ -94,17 +96,23 @@ def loop(trips: Any = None, condition: Any = None, *states: Any, body: Any, outp
         going = np.True_ if condition is None else np.reshape(going, ())
         return (going, *results[:count]), results[count:]
 
-    count, most = len(states), 2**62 if trips is None else number(trips)
+    def changes_shape() -> bool:
+        return any(
+            np.shape(a) != np.shape(b) for a, b in zip(first, step(0, first)[0], strict=True)
+        )
+
+    count, most = len(states), ENDLESS if trips is None else number(trips)
     first = (np.True_ if condition is None else np.reshape(condition, ()), *states)
     now, found = first, list[Any]()
-    while is_known(now[0]) and (most <= UNROLLED or all(map(is_known, now))):
+    is_unrolled = most <= UNROLLED or (most < UNBOUNDED and changes_shape())
+    while is_known(now[0]) and (is_unrolled or all(map(is_known, now))):
         if len(found) >= most or not known(now[0]):
             if not found and outputs > count:
                 break
             return *now[1:], *map(np.stack, zip(*found, strict=True))
         now, rows = step(len(found), now)
         found.append(rows)
-    if outputs > count and most >= 2**31:
+    if outputs > count and most >= UNBOUNDED:
         raise ValueError("it gives a value for each trip, so it needs a limit on its trips")
     rooms = _rooms(step, max(most, 0), first) if outputs > count else []
     now, made = followed(following.repeated)(_traced(step), most, _own(first), (*rooms,))

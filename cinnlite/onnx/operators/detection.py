@@ -8,14 +8,14 @@ import numpy as np
 
 from cinnlite.onnx import following
 from cinnlite.onnx.registry import Trait, operator
-from cinnlite.onnx.values import bounded, followed, is_known, number, own_array
+from cinnlite.onnx.values import bounded, followed, is_known, lifted, number, own_array
 
 
 def _for_loops(*arrays: Any) -> list[Any]:
     return [own_array(x) if is_known(x) else x for x in arrays]
 
 
-@operator("NonMaxSuppression")
+@operator("NonMaxSuppression", Trait.LOOPS)
 def suppress(
     boxes: Any,
     scores: Any,
@@ -40,7 +40,7 @@ def suppress(
     return arrays[-1][: followed(following.suppressed)(*arrays, count, overlap, least)]
 
 
-@operator("RoiAlign", Trait.WIDE)
+@operator("RoiAlign", Trait.WIDE | Trait.LOOPS)
 def align(
     x: Any,
     boxes: Any,
@@ -60,8 +60,9 @@ def align(
         [output_height, output_width], x.dtype
     )
     counts = np.full_like(bins, sampling_ratio) if sampling_ratio > 0 else np.ceil(bins)
-    shape = bounded([len(boxes), output_height, output_width, x.shape[1]], x, boxes)
-    pixels, room = np.moveaxis(x, 1, -1).copy(), np.zeros(shape, x.dtype)
+    shape = bounded([boxes.shape[0], output_height, output_width, x.shape[1]], x, boxes)
+    room = own_array(np.broadcast_to(lifted(np.zeros((), x.dtype), *shape), shape))
+    pixels, images = np.moveaxis(x, 1, -1).copy(), np.where(images < 0, 2**48, images)
     arrays = _for_loops(pixels, images, corners, bins, counts.astype(np.int64), room)
     followed(following.aligned)(*arrays, {"avg": False, "max": True}[mode])
     return np.moveaxis(arrays[-1], -1, 1)

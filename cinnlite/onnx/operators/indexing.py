@@ -45,6 +45,7 @@ def _tuples(indices: Any, batch_dims: int = 0) -> tuple[Any, ...]:
 
 @operator("GatherND")
 def gather_tuples(x: Any, indices: Any, batch_dims: int = 0) -> Any:
+    bounded([*indices.shape[:-1], *x.shape[batch_dims + indices.shape[-1] :]], x, indices)
     if not indices.shape[-1]:
         x = np.expand_dims(x, batch_dims)
         indices = np.zeros((*indices.shape[:-1], 1), int)

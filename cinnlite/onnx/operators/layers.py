@@ -65,6 +65,7 @@ def lp_norm(x: Any, axis: int, p: int) -> Any:
 
 @operator("LRN", IMAGE)
 def local_norm(x: Any, alpha: float, beta: float, bias: float, size: int) -> Any:
+    bounded([*x.shape, size], x)
     squares = np.pad(x * x, [(0, 0)] * (x.ndim - 1) + [((size - 1) // 2, size // 2)])
     sums = np.lib.stride_tricks.sliding_window_view(squares, size, -1).sum(-1)
     return x / (bias + alpha / size * sums) ** beta

@@ -57,7 +57,7 @@ def packed(weights: Any, axis_of: Any, x: Rows, **attributes: Any) -> Any:
     if is_known(x.array):
         return plain(weights)
     if type(weights) is np.ndarray and (axis := axis_of(weights, attributes)) is not None:
-        return Panels.of(weights, axis)
+        return Panels.shared(weights, axis)
     return weights
 
 
@@ -73,6 +73,7 @@ def matrix_product(a: Rows, b: Any, transB: int = 0) -> Rows:
         return Rows(y if a.lead else y[0], a.lead, -1)
     b = b.T if transB else b
     bounded([*a.lead, *b.shape[:-2], *b.shape[-1:]], a.array, b)
+    bounded([*a.shape, *b.shape[:-2], b.shape[-1] // 512], a.array, b)  # its work
     return Rows(y := a.whole @ b, y.shape[:-1], -1)
 
 

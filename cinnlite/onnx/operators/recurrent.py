@@ -76,6 +76,9 @@ def _layer(
         zeros = np.broadcast_to(lifted(np.zeros((), x.dtype), x.shape[1]), (x.shape[1], size))
         starts = [zeros if h is None else h[:, d] if layout else h[d] for h in firsts]
         *lasts, rows = scan(step, x.shape[0], starts)
+        lasts = (
+            lasts if lengths is None else [np.where((lengths > 0)[:, None], h, 0) for h in lasts]
+        )
         return [rows[::order], *lasts]
 
     rows, *lasts = zip(*map(one_way, range(ways)), strict=True)
@@ -83,7 +86,7 @@ def _layer(
     return np.moveaxis(y, 2, 0) if layout else y, *(np.stack(last, layout) for last in lasts)
 
 
-@operator("RNN", Trait.WIDE)
+@operator("RNN", Trait.WIDE | Trait.LOOPS)
 def rnn(
     x: Any, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None, **how: Any
 ) -> Any:
@@ -93,7 +96,7 @@ def rnn(
     return _layer(cell, ["Tanh"], x, w, r, b, lengths, h, **how)
 
 
-@operator("GRU", Trait.WIDE)
+@operator("GRU", Trait.WIDE | Trait.LOOPS)
 def gru(
     x: Any, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None, **how: Any
 ) -> Any:
@@ -109,7 +112,7 @@ def gru(
     return _layer(cell, ["Sigmoid", "Tanh"], x, w, r, b, lengths, h, **how)
 
 
-@operator("LSTM", Trait.WIDE)
+@operator("LSTM", Trait.WIDE | Trait.LOOPS)
 def lstm(
     x: Any,
     w: Any,

@@ -48,7 +48,7 @@ def _sources(mode: str, n: int, count: int, scale: float, start: float, end: flo
     }[mode]
 
 
-@operator("Resize Upsample", Trait.WIDE | Trait.ALONG)
+@operator("Resize Upsample", Trait.WIDE | Trait.ALONG | Trait.GATHERS)
 def resize(x: Any, *inputs: Any, mode: str, place: Any, axes: Any = None, **how: Any) -> Any:
     if "nearest_mode" not in how:  # before opset 11
         inputs = None, *(inputs or [how["scales"]])

@@ -62,7 +62,7 @@ def arange(start: Any, limit: Any, delta: Any, stash_type: int = 1) -> Any:
     return (first + np.arange(count).astype(dtype) * step).astype(start.dtype)
 
 
-@operator("Shape")
+@operator("Shape", Trait.SHAPE)
 def shape_of(x: Any, start: int = 0, end: int | None = None) -> Any:
     return sizes(x.shape[start:end])
 
@@ -122,7 +122,7 @@ def tile(x: Any, repeats: Any) -> Any:
     return np.tile(lifted(x, *listed(repeats)), listed(repeats))
 
 
-@operator("Concat", Trait.ALONG)
+@operator("Concat", Trait.ALONG | Trait.JOINS)
 def concatenate(*xs: Any, axis: int, place: Any) -> Any:
     bounded([sum(x.size for x in xs)], *xs)
     return np.concatenate(xs, place(axis))

@@ -82,7 +82,8 @@ def patches(x: Any, own: Sequence[Window], fill: Any = 0) -> Any:
     x = np.pad(x, widths, constant_values=fill) if np.any(widths) else x
     view = sliding_window_view(x, [w.span for w in own], range(1, len(own) + 1))  # type: ignore[call-overload]
     strides, dilations = ([slice(None, None, w[k]) for w in own] for k in (1, 2))
-    return view[:, *strides, :, *dilations]
+    bounded((seen := view[:, *strides, :, *dilations]).shape, x)  # which is its work
+    return seen
 
 
 def _taps(own: Sequence[Window]) -> tuple[int, ...]:
