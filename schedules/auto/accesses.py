@@ -29,6 +29,7 @@ SCATTERED = 2**40
 OFTEN = 32
 #: The longest reduction, or group of short inner axes, that is written out.
 SHORT = 16
+PANEL = 2  # the vectors across one, where weights come packed
 
 
 def is_short(axes: Sequence[Axis]) -> bool:
@@ -97,7 +98,7 @@ class Accesses:
         """How many elements apart `read` lies when `axis` has taken `steps`."""
         if steps > 1:
             read = substitute(read, {axis: poly(axis) * steps})
-        elif panel_of(read, axis):
+        elif self._panel_width(read, axis):
             return 1
         stride = 0
         for index, extent in zip(read.indices, read.stage.shape, strict=True):
@@ -118,10 +119,11 @@ class Accesses:
 
     def panel(self, lanes: Axis) -> int:
         """The vectors in a panel, if a sum reads a tensor that is packed in such along `lanes`."""
-        widths = (
-            panel_of(read, lanes) for read in self.reads if self.folded and lanes in self.data
-        )
-        return next((width // self.lanes for width in widths if width % self.lanes == 0 < width), 0)
+        return max([0, *(self._panel_width(read, lanes) for read in self.reads)]) // self.lanes
+
+    def _panel_width(self, read: Read, axis: Axis) -> int:
+        width = panel_of(read, axis) if self.folded and axis in self.data else 0
+        return width * (width * read.dtype.bytes == PANEL * self.target.vector_bytes)
 
     @property
     def stacked(self) -> Axis | None:

@@ -9,6 +9,8 @@ parallel for each block of columns and of rows:
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from cinnlite.ir.graph import Read
 from cinnlite.ir.index import Axis, greatest, poly, product
 from cinnlite.ir.walk import find
@@ -80,9 +82,17 @@ def _pack(loops: Loops, axis: Axis, width: int, reused_along: Axis, at: LoopHand
             and reused_along not in read.free
             and not read.free.isdisjoint(loops.accesses.folded)
             and sum(other.stage is read.stage for other in reads) == 1
+            and not _is_one_panel(read, axis, width, loops.accesses.folded)
         ):
             others = [d for d in range(len(read.indices)) if d not in along]
             panels = loops.s.cache_read(Tensor(read.stage), [*along, *others, (along[0], width)])
             stage = loops.adopt(panels, loops.pipeline.typical.volume(read.stage.shape))
             if at:
                 loops.pipeline.hosts[stage] = at
+
+
+def _is_one_panel(read: Read, axis: Axis, width: int, folded: Sequence[Axis]) -> bool:
+    """Whether it is an input whose last axis is one tile wide, with a step of the sum before it."""
+    if not read.stage.is_input or len(read.indices) < 2 or read.stage.shape[-1].constant != width:
+        return False
+    return read.indices[-1].atom is axis and read.indices[-2].atom in folded

@@ -56,8 +56,9 @@ class _Fuser:
             p.stage
             for p in self.plans
             if p.reduce
+            and p.reduce.axes
             and p.stage.axes
-            and any(panel_of(r, p.stage.axes[-1]) for r in find(Read, p.body))
+            and any(r.stage.is_input and panel_of(r, p.stage.axes[-1]) for r in find(Read, p.body))
         }
         self.points = {p.stage: typical.volume(axis.extent for axis in p.roots) for p in self.plans}
 
@@ -113,18 +114,12 @@ class _Fuser:
         return stored
 
     def _hinders(self, plan: Plan, host: Stage, indices: tuple[Poly, ...]) -> bool:
-        """Whether a fold's innermost loop would have a quotient, or go down the columns of rows
-        that nothing will pack, as where a product reads a reshape or a transpose.
-        """
-        if not self.folds.get(host) or plan.reduce:
+        """Whether a product that packs nothing would have to step down its columns."""
+        if host not in self.by_panels or plan.reduce:
             return False
-        if not (host in self.by_panels or find(IndexOp, plan.body)):
-            return False
-        body, step = at_point(plan, indices), self.folds[host][-1]
-        outer = (index for read in find(Read, body) for index in read.indices[:-1])
-        if host in self.by_panels and any(step in index.free for index in outer):
-            return step in indices[-1].free
-        return any(op.name == "floordiv" and step in op.free for op in find(IndexOp, body))
+        step = self.folds[host][-1]
+        outer = (i for read in find(Read, at_point(plan, indices)) for i in read.indices[:-1])
+        return any(step in index.free for index in outer) and step in indices[-1].free
 
     def _is_cheap(self, stage: Stage, chain: int, reads: Collection[Access]) -> bool:
         repeats = sum(self.points[host] for host, _ in reads) / self.points[stage]

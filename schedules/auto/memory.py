@@ -88,7 +88,7 @@ def _prefetch_panels(site: Site, placement: Placement, pipeline: Pipeline) -> No
             typical = typical.inside(level.loop._var, level.stop)
         loops = [loop for loop, count in trips.items() if count > 1]
         again = [n for n, loop in enumerate(loops) if loop._var not in read.free]
-        if read.stage.is_input and again and trips[loops[again[-1]]] <= MAX_TILES:
+        if again and trips[loops[again[-1]]] <= MAX_TILES:
             for loop in [k for k in loops[: again[-1]] if k._var in read.free][-1:]:
                 StageSchedule(placement.state, site.plan.stage).prefetch(Tensor(read.stage), loop)
 
@@ -97,7 +97,7 @@ def _packed(site: Site, pipeline: Pipeline) -> list[Read]:
     if not site.plan.reduce or site.plan.filled:
         return []
     own = pipeline.candidates(site.plan.stage)
-    is_packed = own.partner and own.model.is_in_panels
+    is_packed = own.partner and own.model.is_in_panels and not own.model.makes_panels
     return [r for r in find(Read, site.body) if is_packed and r.stage is own.model.right.stage]
 
 
