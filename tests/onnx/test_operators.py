@@ -43,6 +43,7 @@ DELICATE = [
     ("Resize", [TENS, None, None, [2]], {"nearest_mode": "round_prefer_ceil"}, [20, 40]),
     ("Resize", [TENS[:3], None, [1.5]], {}, [10, 10, 20, 30]),
     ("Resize", [TENS[:2], None, [2.0]], {"nearest_mode": "floor"}, [10, 10, 10, 20]),
+    ("MatMul", [TENS, TENS], {}, 3000),
     ("Gather", [MATRIX, -1], {"axis": 1}, [-2, 4]),
     (
         "ReduceLogSumExp",

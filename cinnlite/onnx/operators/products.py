@@ -65,16 +65,16 @@ def _matrix_axis(b: Any, attributes: Any) -> int | None:
     return axis_to_pack(b, 1 - bool(attributes.get("transB"))) if b.ndim == 2 else None
 
 
-def matrix_product(a: Rows, b: Any, transB: int = 0) -> Rows:
+def matrix_product(a: Rows, b: Any, transB: int = 0) -> Any:
     if type(b := packed(b, _matrix_axis, a, transB=transB)) is Panels:
         if a.shape[-1] != b.array.shape[1]:
             raise ValueError(f"rows of {a.shape[-1]} do not fit weights of shape {b.shape}")
         y = by_panels(a.array, b.array, b.shape[b.axis])
-        return Rows(y if a.lead else y[0], a.lead, -1)
+        return Rows(y, a.lead, -1) if a.ndim > 2 else y if a.lead else y[0]
     b = b.T if transB else b
     bounded([*a.lead, *b.shape[:-2], *b.shape[-1:]], a.array, b)
     bounded([*a.shape, *b.shape[:-2], b.shape[-1] // 512], a.array, b)  # its work
-    return Rows(y := a.whole @ b, y.shape[:-1], -1)
+    return a.whole @ b
 
 
 def product(a: Any, b: Any) -> Any:
@@ -83,8 +83,7 @@ def product(a: Any, b: Any) -> Any:
 
 @operator("MatMul", Trait.WIDE | Trait.ROWS, _matrix_axis)
 def matmul(a: Rows, b: Any) -> Any:
-    y = matrix_product(a, b)
-    return y if y.is_merged else y.array
+    return matrix_product(a, b)
 
 
 @operator("Gemm", Trait.WIDE | Trait.ROWS, _matrix_axis)
@@ -92,7 +91,7 @@ def gemm(
     a: Rows, b: Any, c: Any = None, *, alpha: float, beta: float, transA: int, transB: int
 ) -> Any:
     a = Rows.of(a.whole.swapaxes(-1, -2), -1) if transA and a.ndim > 1 else a
-    y = matrix_product(a, b, transB).whole
+    y = plain(matrix_product(a, b, transB))
     y = y if alpha == 1 else alpha * y
     y = y if c is None or beta == 0 else y + _bias(c if beta == 1 else beta * c, y)
     return y if y.dtype == a.dtype else y.astype(a.dtype)
