@@ -35,6 +35,7 @@ _MASK = "__builtin_ia32_cvt{d}2mask{width}((raw)m)"
 _ROUNDINGS = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
 # Left to itself, gcc moves a tile's sums between registers, and spills one.
 _IN_PLACE = '__asm__("vfmadd231{ps} %2, %1, %0" : "+v"(c) : "v"(a), "vm"(b));\n    return c;'
+_IN_REGISTERS = _IN_PLACE.replace('"vm"', '"v"')  # as clang takes memory wherever it may
 _UNARY = '__asm__("v%s %%1, %%0" : "=x"(a) : "x"(a)); return a;'
 _MEMORY = "(*(char (*)[sizeof m])p)"
 _LOAD = f'{{t}} v; __asm__("%s" : "=x"(v) : "m"{_MEMORY}, "x"(m)%s); return v;'
@@ -56,9 +57,9 @@ _FLOATS = [
     Builtin("sqrt", AVX512, "avx512f", "sqrt{ps}512_mask", f"return {{f}}(a, a, {_ALL});",
         assembly=_UNARY % "sqrt{ps}"),
     Builtin("muladd", SSE + AVX, "fma", "vfmadd{ps}{size}", "return {f}(a, b, c);",
-        assembly=_IN_PLACE),
+        assembly=_IN_REGISTERS),
     Builtin("muladd", AVX512, "avx512f", "vfmadd{ps}512_mask", f"return {{f}}(a, b, c, {_ALL});",
-        assembly=_IN_PLACE),
+        assembly=_IN_REGISTERS),
     Builtin("accumulate", SSE + AVX, "fma", "", _IN_PLACE),
     Builtin("accumulate", AVX512, "avx512f", "", _IN_PLACE),
     *(Builtin(name, SSE + AVX, "avx2", "round{ps}{size}", f"return {{f}}(a, {mode});",
