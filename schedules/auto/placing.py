@@ -10,7 +10,7 @@ from statistics import fmean
 from cinnlite.errors import ScheduleError
 from cinnlite.ir.expr import CheckedIndex
 from cinnlite.ir.graph import Stage
-from cinnlite.ir.index import ONE, ZERO, Size
+from cinnlite.ir.index import ONE, ZERO, IndexOp, Size
 from cinnlite.ir.walk import find
 from cinnlite.schedules.analysis.typical import Typical
 from cinnlite.schedules.auto.accesses import OFTEN
@@ -176,6 +176,9 @@ def _runs_well(stage: Stage, region: Box, shape: list[int], pipeline: Pipeline) 
     d, whole = accesses.data.index(lanes), accesses.extents[lanes]
     if rows is None:
         return accesses.depth <= 16 or shape[d] >= min(whole, LONG_RUN)
+    first = region[accesses.data.index(rows)].first
+    if any(op.name in ("min", "max") for op in find(IndexOp, [first])):
+        return False  # as the height of a tile would be too long a formula to bound
     is_aligned = shape[d] % candidates.model.width == 0 and region[d].first % shape[d] is ZERO
     merger = pipeline.blocked.get(stage)  # whose loops were cut for it
     blocks = (merger and pipeline.blocks.get(merger)) or pipeline.own_blocks(candidates)

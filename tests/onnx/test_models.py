@@ -354,7 +354,7 @@ def test_filters_too_many_to_keep_at_winograds_points():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", [0, 2, 4, 17])
+@pytest.mark.parametrize("seed", [0, 2, 17, 223])
 def test_random_networks(seed):
     pytest.importorskip("tests.onnx.networks").check_network(seed)
 
