@@ -300,6 +300,23 @@ def test_the_limit_on_values_that_shape_holds_in_any_order():
         model(np.ones(99, int))
 
 
+def test_a_sequence_has_a_length_that_it_can():
+    text = """g (float[3, 1, 4] x, int32[1] n) => (float[3, 1, 1, 5] y) {
+        y = RNN<hidden_size = 5>(x, w, r, , n) }"""
+    model = load(parsed(text, w=normal(1, 5, 4), r=normal(1, 5, 5)))
+    assert model(normal(3, 1, 4), [2]).any((1, 2, 3)).tolist() == [True, True, False]
+    for length in -1, 4:
+        with pytest.raises(cl.BoundsError):
+            model(normal(3, 1, 4), [length])
+
+
+def test_each_box_has_one_image():
+    text = """g (float[1, 2, 4, 4] x, float[1, 4] b, int64[2] n) => (float[1, 2, 1, 1] y) {
+        y = RoiAlign(x, b, n) }"""
+    with pytest.raises(cl.Error, match="1 boxes, and 2 indices"):
+        load(parsed(text))(normal(1, 2, 4, 4), [[0, 0, 2, 2]], [0, 0])
+
+
 def test_pythons_own_numbers():
     model = load(parsed("g (uint8[n] x) => (uint8[n] y) { y = Identity(x) }"))
     assert (model([1, 255]).tolist(), model([]).tolist()) == ([1, 255], [])

@@ -53,6 +53,8 @@ def align(
     spatial_scale: float,
     coordinate_transformation_mode: str = "output_half_pixel",
 ) -> Any:
+    if all(type(y.shape[0]) is int for y in (boxes, images)) and len(boxes) != len(images):
+        raise ValueError(f"it has {len(boxes)} boxes, and {len(images)} indices of their images")
     is_centred = coordinate_transformation_mode == "half_pixel"
     corners = boxes[:, [1, 0, 3, 2]] * spatial_scale - 0.5 * is_centred
     sides = corners[:, 2:] - corners[:, :2]

@@ -11,7 +11,7 @@ import numpy as np
 from cinnlite.onnx.operators.control import scan
 from cinnlite.onnx.operators.products import product
 from cinnlite.onnx.registry import OPERATORS, Trait, operator
-from cinnlite.onnx.values import lifted, own_array
+from cinnlite.onnx.values import lifted, made, own_array
 
 Activations = Sequence[Callable[..., Any]]
 #: The alpha and beta of each activation that has them, if none are given.
@@ -58,6 +58,9 @@ def _layer(
     """`cell(d, activations, projected input, weights, biases, *states)` gives the next states."""
     x, ways, size = x.swapaxes(0, 1) if layout else x, len(w), r.shape[-1]
     b = np.zeros((ways, 2 * w.shape[1]), x.dtype) if b is None else b
+    if lengths is not None:  # as an index, one that is negative or too long is an error
+        possible = lifted(made(np.arange, x.shape[0] + 1), lengths)
+        lengths = np.take(possible, np.where(lengths < 0, np.iinfo(np.int32).max, lengths))
     activations = [*_activations(how.get("activations") or [*defaults] * ways, how)]
 
     def one_way(d: int) -> list[Any]:
